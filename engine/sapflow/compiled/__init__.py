@@ -1,0 +1,18 @@
+"""How the project uses Numba: cached kernels, and structs that they share with Python."""
+
+from sapflow.compiled.kernels import allocating_kernel, entry_point, helper, kernel
+from sapflow.compiled.structs import Array, Struct, array, grown, integer, nested, real
+
+__all__ = [
+    "Array",
+    "Struct",
+    "allocating_kernel",
+    "array",
+    "entry_point",
+    "grown",
+    "helper",
+    "integer",
+    "kernel",
+    "nested",
+    "real",
+]

@@ -1,0 +1,188 @@
+"""Classes whose fields both Python and compiled code can read by name.
+
+    class Tally(Struct):
+        total: int = integer()
+        counts: Array = array(np.int64)
+
+A kernel receives a struct as one pointer, however many arrays it has, so a call costs tens of
+nanoseconds. Kernels may assign numbers and array elements; only Python replaces a whole array.
+"""
+
+from typing import Any, ClassVar
+
+import numba
+import numpy as np
+from numba.core import cgutils, types
+from numba.core.imputils import lower_getattr_generic, lower_setattr_generic
+from numba.core.typing.templates import AttributeTemplate, infer_getattr
+from numba.extending import NativeValue, models, register_model, unbox
+from numba.np.arrayobj import populate_array
+from numpy.typing import DTypeLike, NDArray
+
+Array = NDArray[Any]
+
+
+class _Number:
+    """A field of one word in the struct's header."""
+
+    words = 1
+    offset = 0
+
+    def __init__(self, kind: Any) -> None:
+        self.kind = kind
+        self.view = "_reals" if kind is types.float64 else "_words"
+
+    def __get__(self, struct: Any, owner: type) -> Any:
+        return self if struct is None else getattr(struct, self.view)[self.offset]
+
+    def __set__(self, struct: Any, value: Any) -> None:
+        getattr(struct, self.view)[self.offset] = value
+
+
+class _Reference:
+    """A field that points to an array or a struct. Python reads it from the instance's own dict."""
+
+    offset = 0
+
+    def __init__(self, kind: Any, dtype: DTypeLike | None = None) -> None:
+        self.kind, self.dtype = kind, dtype
+        self.words = 1 if dtype is None else 1 + kind.ndim
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __set__(self, struct: Any, value: Any) -> None:
+        if self.dtype is None:
+            words = (value.address,)
+        else:
+            value = np.require(value, self.dtype, ("C", "W", "A"))
+            if value.ndim != self.kind.ndim:
+                raise ValueError(f"{self.name} must have {self.kind.ndim} dimensions, not {value.ndim}")
+            words = (value.ctypes.data, *value.shape)
+        for i, word in enumerate(words):
+            struct._words[self.offset + i] = word
+        struct.__dict__[self.name] = value
+
+
+def integer() -> Any:
+    return _Number(types.int64)
+
+
+def real() -> Any:
+    return _Number(types.float64)
+
+
+def array(dtype: DTypeLike, ndim: int = 1) -> Any:
+    return _Reference(types.Array(numba.from_dtype(np.dtype(dtype)), ndim, "C"), dtype)
+
+
+def nested(struct: type["Struct"]) -> Any:
+    """Another struct, which must be assigned before a kernel runs."""
+    return _Reference(struct._numba_type_)
+
+
+class Struct:
+    """Numbers start at zero and arrays empty."""
+
+    _numba_type_: ClassVar[Any]
+    _fields: ClassVar[dict[str, _Number | _Reference]]
+    _size: ClassVar[int]
+    _words: Any
+    _reals: Any
+    address: int
+
+    def __init_subclass__(cls) -> None:
+        cls._fields = {name: f for name, f in vars(cls).items() if isinstance(f, _Number | _Reference)}
+        cls._size = 0
+        for field in cls._fields.values():
+            field.offset = cls._size
+            cls._size += field.words
+        layout = tuple((name, field.offset, field.kind) for name, field in cls._fields.items())
+        cls._numba_type_ = _StructType(cls.__name__, layout)
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        self = super().__new__(cls)
+        header = np.zeros(cls._size + 8, np.int64)  # padded, so that two cores share no cache line
+        self._words, self._reals = header.data.cast("B").cast("q"), header.view(np.float64).data
+        self.address = header.ctypes.data
+        for name, field in cls._fields.items():
+            if isinstance(field, _Reference) and field.dtype is not None:
+                setattr(self, name, np.zeros((0,) * field.kind.ndim, field.dtype))
+        return self
+
+    def __reduce__(self) -> Any:
+        raise TypeError(f"{type(self).__name__} holds addresses, and cannot be copied or pickled")
+
+
+def grown(old: Array, *shape: int, fill: Any = 0) -> Array:
+    """`old` itself if it has at least this shape; else a copy with room to spare, padded with `fill`.
+
+    The first axis at least doubles. Zero padding takes no memory until it is written.
+    """
+    shape += old.shape[len(shape) :]
+    if all(have >= want for have, want in zip(old.shape, shape, strict=True)):
+        return old
+    rows = len(old) if len(old) >= shape[0] else max(shape[0], 2 * len(old))
+    new = np.zeros((rows, *map(max, old.shape[1:], shape[1:])), old.dtype)
+    if fill:
+        new[...] = fill
+    new[tuple(map(slice, old.shape))] = old
+    return new
+
+
+class _StructType(types.Type):
+    def __init__(self, name: str, layout: tuple[tuple[str, int, Any], ...]) -> None:
+        self.layout = layout
+        self.fields = {field: (offset, kind) for field, offset, kind in layout}
+        super().__init__(name)
+
+    @property
+    def key(self) -> Any:
+        return self.name, self.layout
+
+
+register_model(_StructType)(models.OpaqueModel)
+
+
+@unbox(_StructType)
+def _unbox(kind: Any, struct: Any, c: Any) -> Any:
+    address = c.pyapi.object_getattr_string(struct, "address")
+    pointer = c.pyapi.long_as_voidptr(address)
+    c.pyapi.decref(address)
+    return NativeValue(pointer)
+
+
+@infer_getattr
+class _FieldTypes(AttributeTemplate):
+    key = _StructType
+
+    def generic_resolve(self, struct: Any, name: str) -> Any:
+        return struct.fields[name][1] if name in struct.fields else None
+
+
+def _word(builder: Any, header: Any, offset: int, llvm_type: Any) -> Any:
+    return cgutils.pointer_add(builder, header, 8 * offset, llvm_type.as_pointer())
+
+
+@lower_getattr_generic(_StructType)
+def _get_field(context: Any, builder: Any, struct: Any, header: Any, name: str) -> Any:
+    offset, kind = struct.fields[name]
+    if not isinstance(kind, types.Array):
+        return builder.load(_word(builder, header, offset, context.get_value_type(kind)))
+    result = context.make_array(kind)(context, builder)
+    data = builder.load(_word(builder, header, offset, result.data.type))
+    shape = [builder.load(_word(builder, header, offset + 1 + i, cgutils.intp_t)) for i in range(kind.ndim)]
+    strides = [cgutils.intp_t(context.get_abi_sizeof(context.get_data_type(kind.dtype)))]
+    for length in shape[:0:-1]:
+        strides.insert(0, builder.mul(strides[0], length))
+    populate_array(result, data=data, shape=shape, strides=strides, itemsize=strides[-1], meminfo=None)
+    return result._getvalue()
+
+
+@lower_setattr_generic(_StructType)
+def _set_field(context: Any, builder: Any, signature: Any, args: Any, name: str) -> None:
+    offset, kind = signature.args[0].fields[name]
+    if not isinstance(kind, types.Number):
+        raise TypeError(f"only Python can replace {name}")
+    value = context.cast(builder, args[1], signature.args[1], kind)
+    builder.store(value, _word(builder, args[0], offset, value.type))

@@ -1,0 +1,1 @@
+"""What is known: names, links, labels, signs and features."""

@@ -1,0 +1,1 @@
+"""The models that turn what is known into answers."""

@@ -1,0 +1,1 @@
+"""Spanning forests, their decomposition, Shazoo and D-propagation."""

@@ -1,0 +1,70 @@
+"""What commands show: results on standard output, warnings and progress on standard error."""
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Annotated, Any
+
+import typer
+
+from sapflow_protocols.errors import Rejection
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+Strict = Annotated[bool, typer.Option("--strict", help="Stop at the first bad event or row.")]
+
+
+def printable(value: object) -> str:
+    """Users' text with control characters escaped, so that it cannot drive the terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
+
+
+def warn(message: object) -> None:
+    print(printable(message), file=sys.stderr)
+
+
+def print_json(result: dict[str, Any]) -> None:
+    import msgspec
+
+    sys.stdout.buffer.write(msgspec.json.encode(result) + b"\n")
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Aligned columns: the first to the left, the others to the right."""
+    cells = [[printable(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join(
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in cells
+    )
+
+
+@contextlib.contextmanager
+def progress(description: str) -> Iterator[Callable[[float, float | None], None]]:
+    """Yield `show(done, total)`, which draws a bar if standard error is a terminal."""
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(escape(printable(description)), total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+class Rejections:
+    """Names each rejection as it comes, and turns them into exit status 1."""
+
+    def __init__(self, strict: bool = False) -> None:
+        self.strict = strict
+        self.count = 0
+
+    def __call__(self, rejection: Rejection) -> None:
+        self.count += 1
+        warn(rejection)
+        if self.strict:
+            self.exit_if_any()
+
+    def exit_if_any(self) -> None:
+        if self.count:
+            raise typer.Exit(1)

@@ -1,0 +1,89 @@
+"""The `sapflow` command. Each subcommand is the function `command` in the module of its name.
+
+Those modules import their work inside the function, so that `--help` stays quick.
+"""
+
+import importlib
+import importlib.util
+import logging
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from sapflow_protocols.cli.console import warn
+
+COMMANDS = (
+    "replay",
+    "predict",
+    "serve",
+    "evaluate",
+    "suggest",
+    "weights",
+    "inspect",
+    "convert",
+    "publish",
+    "export",
+    "compact",
+)
+_CANNOT_RUN, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"sapflow {version('sapflow')}")
+        raise typer.Exit
+
+
+def _about(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Online prediction of vertex labels and edge signs on a changing graph."""
+
+
+def _application() -> typer.Typer:
+    app = typer.Typer(
+        callback=_about,
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    for name in COMMANDS:
+        if importlib.util.find_spec(f"sapflow_protocols.cli.{name}"):
+            app.command(name)(importlib.import_module(f"sapflow_protocols.cli.{name}").command)
+    return app
+
+
+def main() -> None:
+    notices = logging.getLogger("sapflow.compiling")
+    notices.addHandler(logging.StreamHandler())
+    notices.setLevel(logging.INFO)
+    notices.propagate = False
+    try:
+        try:
+            _application()(prog_name="sapflow")
+        finally:
+            sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(_PIPE_CLOSED)
+    except KeyboardInterrupt:
+        sys.exit(_INTERRUPTED)
+    except (ValueError, OSError, MemoryError) as error:
+        if os.environ.get("SAPFLOW_TRACEBACK"):
+            raise
+        warn(f"sapflow: {_one_line(error)}")
+        sys.exit(_CANNOT_RUN)
+
+
+def _one_line(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return "out of memory" if isinstance(error, MemoryError) else str(error)

@@ -1,0 +1,57 @@
+"""Groups of flags that several commands share."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+Command = Callable[..., None]
+
+
+def flag(kind: type, name: str, metavar: str | None, about: str) -> inspect.Parameter:
+    """The optional flag --name, for `flag_group`."""
+    option = typer.Option(f"--{name.replace('_', '-')}", metavar=metavar, help=about, show_default=False)
+    annotation: Any = Annotated[kind | None, option]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+def flag_group(argument: str, *flags: inspect.Parameter) -> Callable[[Command], Command]:
+    """A decorator that adds `flags` to a command, and passes those given as the dict `argument`.
+
+    A flag that the command declares itself stays the command's own.
+    """
+
+    def decorate(command: Command) -> Command:
+        own = inspect.signature(command).parameters
+        added = [f for f in flags if f.name not in own]
+
+        @functools.wraps(command)
+        def gather(**given: Any) -> None:
+            group = {f.name: value for f in added if (value := given.pop(f.name)) is not None}
+            command(**given, **{argument: group})
+
+        parameters = [p for p in own.values() if p.name != argument] + added
+        gather.__dict__["__signature__"] = inspect.Signature(parameters)
+        gather.__annotations__ = {p.name: p.annotation for p in parameters}
+        return gather
+
+    return decorate
+
+
+with_engine_options = flag_group(
+    "engine_options",
+    flag(str, "model", "NAME", "blend (the default), shazoo, dprop or vote."),
+    flag(int, "trees", "N", "Spanning forests in the committee (8)."),
+    flag(int, "seed", "N", "Seed of the forests (0)."),
+    flag(float, "coupling", "X", "How strongly a link of weight 1 favours equal labels (2)."),
+    flag(bool, "undirected", None, "Signs have no direction."),
+    flag(str, "edge_labels", "NEGATIVE,POSITIVE", "Names of the two edge labels."),
+    flag(int, "retrain_every", "N", "Retrain after every N edge labels (10000; 0 for never)."),
+    flag(int, "retrain_window", "N", "Retrain on the latest N examples (100000)."),
+    flag(str, "retrain_hook", "MODULE:FUNCTION", "Retrain with this function, not the built-in learner."),
+    flag(int, "max_classes", "N", "Limit on classes (256)."),
+    flag(int, "max_waiting", "N", "Limit on predictions that wait for a label (1000000)."),
+    flag(int, "max_features", "N", "Limit on distinct features (65536)."),
+)

@@ -1,0 +1,34 @@
+"""Users' own code, named on the command line as MODULE:NAME."""
+
+import functools
+import importlib
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from sapflow_protocols.errors import InputError
+
+
+def import_callable(reference: str, flag: str) -> Any:
+    """Import a function or class from the installed packages or the working directory."""
+    module, _, name = reference.partition(":")
+    if not module or not name:
+        raise InputError(f"{flag} {reference}: expected MODULE:NAME, such as my_code:train")
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    try:
+        found = functools.reduce(getattr, name.split("."), importlib.import_module(module))
+    except (Exception, SystemExit) as error:
+        raise InputError(f"{flag} {reference}: cannot import it: {type(error).__name__}: {error}") from error
+    if not callable(found):
+        raise InputError(f"{flag} {reference}: {name} is not callable")
+    return found
+
+
+def engine_arguments(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """The engine's flags as arguments for `Engine`, with the hook imported."""
+    arguments = dict(flags)
+    if "retrain_hook" in arguments:
+        arguments["retrain_hook"] = import_callable(arguments["retrain_hook"], "--retrain-hook")
+    return arguments
