@@ -1,0 +1,199 @@
+"""Read users' graph, label, rating and feature files, in any of the forms that docs/files.md lists.
+
+A file that cannot be read raises `InputError`. Every result has a `report`, with notes on the choices
+that were made and the rows that were refused.
+"""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sapflow.errors import brief
+from sapflow.values import Name, text_of
+from sapflow_protocols.formats.inputs import features as feature_tables
+from sapflow_protocols.formats.inputs.features import Features
+from sapflow_protocols.formats.inputs.labels import Labels, attribute_choices, labels_of
+from sapflow_protocols.formats.inputs.links import Graph, graph_of
+from sapflow_protocols.formats.inputs.pairs import Pairs, lists_vertices, pairs_of, vertex_names
+from sapflow_protocols.formats.inputs.signs import Signs, count_pairs, signs_of
+from sapflow_protocols.formats.networks.detect import read_network
+from sapflow_protocols.formats.networks.network import Network
+from sapflow_protocols.formats.output import PathLike
+from sapflow_protocols.formats.reading import Reading, Report
+from sapflow_protocols.formats.tables.cells import to_name
+from sapflow_protocols.formats.tables.delimited import read_table
+from sapflow_protocols.formats.tables.text import as_text, read_bytes, read_text
+
+__all__ = [
+    "Features",
+    "Graph",
+    "Inputs",
+    "Labels",
+    "Pairs",
+    "Reading",
+    "Signs",
+    "read_features",
+    "read_graph",
+    "read_inputs",
+    "read_labels",
+    "read_pairs",
+    "read_points",
+    "read_signs",
+]
+_DEFAULT = Reading()
+_HARDLY_ANY = 0.2
+
+
+def _network(path: PathLike, kind: str, reading: Reading) -> Network:
+    report = Report(str(path))
+    return read_network(read_text(path, reading, report), kind, reading, report)
+
+
+def read_graph(path: PathLike, reading: Reading = _DEFAULT) -> Graph:
+    return graph_of(_network(path, "graph", reading), reading)
+
+
+def read_labels(path: PathLike, reading: Reading = _DEFAULT) -> Labels:
+    return labels_of(_network(path, "labels", reading), reading)
+
+
+def read_signs(path: PathLike, reading: Reading = _DEFAULT) -> Signs:
+    return signs_of(_network(path, "signs", reading), reading)
+
+
+def read_pairs(path: PathLike, reading: Reading = _DEFAULT) -> Pairs:
+    """One pair for each row, with repeats and self loops kept and other columns ignored."""
+    return pairs_of(_network(path, "pairs", reading), reading)
+
+
+def read_features(
+    path: PathLike, reading: Reading = _DEFAULT, known: Iterable[Name] | None = None
+) -> Features:
+    """A table of numbers and categories. The `known` vertices help to find its column of names."""
+    report = Report(str(path))
+    data = read_bytes(path, reading, report)
+    if feature_tables.is_sparse_matrix(data):
+        return feature_tables.sparse_features(data, reading, report)
+    table = read_table(as_text(data, reading, report), "features", reading, report)
+    return feature_tables.features_of(table, reading, None if known is None else frozenset(known))
+
+
+def read_points(path: PathLike, reading: Reading = _DEFAULT, known: Iterable[Name] | None = None) -> Features:
+    """A table of features whose `numbers` are all present; columns of text are left out."""
+    return feature_tables.require_numbers(read_features(path, reading, known))
+
+
+class Inputs(NamedTuple):
+    """The files of one command, read together."""
+
+    graph: Graph | None = None
+    labels: Labels | None = None
+    signs: Signs | None = None
+
+    @property
+    def reports(self) -> list[Report]:
+        """One for each file. A graph file that holds its own labels has one report."""
+        return list({id(part.report): part.report for part in self if part is not None}.values())
+
+    def names(self) -> list[Name]:
+        """Every vertex: the graph's first, in the same positions, then those that only the labels list."""
+        linked = self.graph.names if self.graph else []
+        return list(dict.fromkeys([*linked, *self.labels.listed])) if self.labels else linked
+
+    def counts(self, undirected: bool = False) -> dict[str, int]:
+        """The `graph` block of the summary of an engine that has loaded these files."""
+        labels = self.labels.as_dict() if self.labels else {}
+        return {
+            "vertices": len({*self.names(), *self.signs.names} if self.signs else self.names()),
+            "links": len(self.graph.sources) if self.graph else 0,
+            "labelled_vertices": len(labels),
+            "labelled_edges": count_pairs(self.signs, undirected) if self.signs else 0,
+            "classes": len(set(map(text_of, labels.values()))),
+        }
+
+    def load_into(self, engine: Any) -> None:
+        """Give an engine the vertices, links, labels and signs. It learns from them and counts no trial."""
+        labels = self.labels.as_dict() if self.labels else {}
+        if self.labels and (classes := self.labels.report.facts["classes"]) > engine.options.max_classes:
+            raise self.labels.report.error(
+                f"has {classes:,} classes, and the limit is {engine.options.max_classes}; "
+                "--label-column names another column, and --max-classes raises the limit"
+            )
+        names = list(dict.fromkeys([*self.names(), *self.signs.names])) if self.signs else self.names()
+        if self.graph:
+            engine.load_links(names, self.graph.sources, self.graph.targets, self.graph.weights)
+        elif names:
+            engine.load_links(names, np.empty(0, np.int64), np.empty(0, np.int64))
+        if labels:
+            engine.load_labels(labels.items())
+        if self.signs:
+            engine.load_signs(self.signs.triples(engine.options.edge_labels))
+
+
+def read_inputs(
+    graph: PathLike | None = None,
+    labels: PathLike | None = None,
+    signs: PathLike | None = None,
+    reading: Reading = _DEFAULT,
+) -> Inputs:
+    """Read whichever files are given. Without `labels`, `label_attribute` takes them from the graph file."""
+    found = None if labels is None else read_labels(labels, reading)
+    links = None
+    if graph is not None:
+        links, found = _graph_and_labels(_network(graph, "graph", reading), found, reading)
+    return Inputs(links, found, None if signs is None else read_signs(signs, reading))
+
+
+def _graph_and_labels(network: Network, labels: Labels | None, reading: Reading) -> tuple[Graph | None, Any]:
+    report, listed = network.edges.report, network.vertices
+    if labels is not None:
+        graph = graph_of(network, _naming_that_matches(network, labels, reading))
+        _note_strangers(graph, labels)
+        return graph, labels
+    if not reading.class_column:
+        if listed is not None and len(listed.columns) > 1 + bool(network.named_by):
+            report.note(f"--label-attribute can take labels from this file: {attribute_choices(listed)}")
+        return graph_of(network, reading), None
+    if listed is not None:
+        reading = dataclasses.replace(reading, label_attribute=reading.class_column)
+        return graph_of(network, reading), labels_of(network, reading)
+    if not lists_vertices(network.edges):
+        raise report.error("has no attributes of vertices to take labels from; give their file with --labels")
+    report.note("is a table of vertices, so the graph has no links")
+    return None, labels_of(network, reading)
+
+
+def _naming_that_matches(network: Network, labels: Labels, reading: Reading) -> Reading:
+    """A label file may call a graph file's vertices by their ids or by their names."""
+    if network.vertices is None or reading.name_attribute:
+        return reading
+    wanted, table = set(labels.listed), network.vertices
+    best, most = None, len(wanted.intersection(vertex_names(network, reading)[1]))
+    for title in ("id", "label", "name"):
+        if (column := table.find(title)) is not None:
+            names = {to_name(text) for text in table.distinct(column)[0]} - {""}
+            if len(names) == len(table) and len(wanted & names) > 2 * most:
+                best, most = title, len(wanted & names)
+    if best is None:
+        return reading
+    table.report.facts.pop("named_by", None)
+    table.report.note(
+        f"named the vertices by {brief(best)}, as the labels do; --name-attribute names another"
+    )
+    return dataclasses.replace(reading, name_attribute=best)
+
+
+def _note_strangers(graph: Graph, labels: Labels) -> None:
+    linked, labelled = set(graph.names), list(labels.as_dict())
+    strangers = [vertex for vertex in labelled if vertex not in linked]
+    outcome = "with a label but not in the graph: added without links"
+    labels.report.count("not_in_graph", len(strangers), "vertex", outcome)
+    matched = len(labelled) - len(strangers)
+    if matched < _HARDLY_ANY * min(len(labelled), len(linked)):
+        labels.report.note(
+            f"hardly any label matches a vertex ({matched:,} of {len(labelled):,}): the labels name vertices "
+            f"like {brief(strangers[0])} and the graph like {brief(graph.names[0])}; "
+            "--vertex-column names another column"
+        )

@@ -1,0 +1,1 @@
+"""What tables mean: links, labels, signs and features."""

@@ -1,0 +1,125 @@
+"""A table of features: one row for each vertex or point."""
+
+import io
+import zipfile
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sapflow.errors import brief
+from sapflow.values import MAX_FEATURE_SIZE, Name
+from sapflow_protocols.formats.inputs.labels import row_names, vertex_column
+from sapflow_protocols.formats.reading import Reading, Report, counted
+from sapflow_protocols.formats.tables.cells import MISSING, is_number, mostly, to_name
+from sapflow_protocols.formats.tables.numbers import read_numbers
+from sapflow_protocols.formats.tables.table import Table
+
+
+class Features(NamedTuple):
+    """`numbers` has a row for each name and NaN where a cell is missing; from a .npz it is sparse.
+
+    `categories` holds the columns of text, with None for a missing cell. Unless `named`, the file has
+    no column of vertices and `names` are the rows' numbers from 0.
+    """
+
+    names: list[Name]
+    named: bool
+    numbers: Any
+    titles: list[str]
+    categories: dict[str, list[Name | None]]
+    report: Report
+
+
+def features_of(table: Table, reading: Reading, known: frozenset[Name] | None) -> Features:
+    """An untitled first column names the rows if it is text or, given `known`, mostly those vertices."""
+    report = table.report
+    label = table.find(reading.class_column) if reading.class_column else None
+    vertex = vertex_column(table, reading, [label])
+    if vertex is None and not reading.vertex_column and label != 0 and _first_column_names(table, known):
+        vertex = 0
+        report.note("took the first column as the vertex; --vertex-column names another, or none")
+    names, rows = row_names(table, vertex)
+    titles = [title or str(i + 1) for i, title in enumerate(table.titles or [""] * len(table.columns))]
+    classes = [i for i, title in enumerate(titles) if i == label or title.lower() in ("label", "class")]
+    if classes:
+        report.note(f"column {table.listing(classes)} is the class, and so not a feature")
+    free = table.others([vertex, *classes])
+    if not free:
+        raise report.error("has no column of features")
+    numeric = [i for i in free if mostly(is_number, table.sample(i)) or set(table.distinct(i)[0]) <= MISSING]
+    numbers = np.empty((len(table), len(numeric)))
+    for position, i in enumerate(numeric):
+        numbers[:, position] = read_numbers(table, i, f"column {table.title(i)}", reading)
+    too_large = (np.abs(numbers) > MAX_FEATURE_SIZE).any(axis=1)
+    table.reject(too_large, lambda row: f"a feature is beyond ±{MAX_FEATURE_SIZE:g}")
+    again = np.ones(len(table), bool)
+    again[np.unique(rows, return_index=True)[1]] = False
+    table.reject(again, lambda row: f"vertex {brief(names[rows[row]])} is listed again")
+    table.finish()
+    report.facts |= {"rows": int(table.good.sum()), "features": len(free)}
+    return Features(
+        [names[row] for row in rows[table.good].tolist()],
+        vertex is not None,
+        numbers[table.good],
+        [titles[i] for i in numeric],
+        {titles[i]: _categories(table, i) for i in sorted(set(free) - set(numeric))},
+        report,
+    )
+
+
+def _first_column_names(table: Table, known: frozenset[Name] | None) -> bool:
+    sample = table.sample(0)
+    if len(table.columns) < 2 or len(set(sample)) < 0.9 * len(sample):
+        return False
+    if known is not None:
+        return mostly(lambda cell: to_name(cell) in known, sample)
+    return not mostly(is_number, sample) or (table.titles is not None and not table.titles[0])
+
+
+def _categories(table: Table, column: int) -> list[Name | None]:
+    texts, codes = table.distinct(column)
+    values = [None if text in MISSING else to_name(text) for text in texts]
+    return [values[code] for code in codes[table.good].tolist()]
+
+
+def is_sparse_matrix(data: bytes) -> bool:
+    return data.startswith(b"PK\3\4") and b".npy" in data[:100]
+
+
+def sparse_features(data: bytes, reading: Reading, report: Report) -> Features:
+    """A matrix saved by `scipy.sparse.save_npz`, which holds no pickle."""
+    from scipy import sparse
+
+    try:
+        size = sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(data)).infolist())
+        if size > reading.max_megabytes << 20:
+            raise ValueError(f"it unpacks to more than {reading.max_megabytes} MB (see --max-megabytes)")
+        matrix = sparse.load_npz(io.BytesIO(data))
+        if hasattr(matrix, "check_format"):
+            matrix.check_format()
+        if max(matrix.shape) > reading.max_megabytes << 14:
+            raise ValueError(f"its shape is {matrix.shape} (see --max-megabytes)")
+        matrix = sparse.csr_matrix(matrix, dtype=float)
+    except Exception as error:  # NumPy, SciPy, zipfile and zlib each raise their own
+        raise report.error(f"cannot be read as a SciPy sparse matrix: {error}") from None
+    if not (np.abs(matrix.data) <= MAX_FEATURE_SIZE).all():
+        raise report.error(f"holds a number that is not finite and within ±{MAX_FEATURE_SIZE:g}")
+    rows, columns = matrix.shape
+    report.facts |= {"format": "SciPy sparse matrix", "rows": rows, "features": columns}
+    return Features(list(range(rows)), False, matrix, [], {}, report)
+
+
+def require_numbers(features: Features) -> Features:
+    """Points have only numbers, and all of them."""
+    report = features.report
+    if features.categories:
+        titles = ", ".join(map(brief, list(features.categories)[:12]))
+        report.note(f"{counted(len(features.categories), 'column')} of text left out: {titles}")
+    if not features.numbers.shape[1]:
+        raise report.error("has no column of numbers")
+    if isinstance(features.numbers, np.ndarray) and np.isnan(features.numbers).any():
+        row, column = np.argwhere(np.isnan(features.numbers))[0]
+        raise report.error(
+            f"point {brief(features.names[row])} has no value in column {features.titles[column]}"
+        )
+    return features

@@ -1,0 +1,152 @@
+"""An edge table as links: weights, self loops and repeated pairs."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sapflow.values import MAX_WEIGHT, MIN_WEIGHT, Name
+from sapflow_protocols.formats.inputs.pairs import Pairs, column_fact, end_columns, keep_good, read_ends
+from sapflow_protocols.formats.networks.network import Network
+from sapflow_protocols.formats.reading import Reading, Report
+from sapflow_protocols.formats.tables.cells import is_date, is_number, is_time, mostly
+from sapflow_protocols.formats.tables.numbers import read_numbers
+from sapflow_protocols.formats.tables.table import Table
+
+_MAX_NEGATIVE_ROWS = 100
+_USE_SIGNS = "read ratings with --signs, or ignore the weights with --weight-column none"
+_REPEATS = {"last": "the last weight", "sum": "the sum of the weights", "max": "the greatest weight"}
+
+
+class Graph(NamedTuple):
+    """Each link once, as positions in `names`, in the file's order. No weights means that all are 1."""
+
+    names: list[Name]
+    sources: np.ndarray
+    targets: np.ndarray
+    weights: np.ndarray | None
+    report: Report
+
+
+def graph_of(network: Network, reading: Reading) -> Graph:
+    table = network.edges
+    if not len(table) and len(table.columns) < 2:
+        table = Table.of_records(table.report, [], ("source", "target"))
+        network = network._replace(edges=table)
+    columns = end_columns(table, reading)
+    names, ends = read_ends(network, columns, reading)
+    column = _weight_column(table, columns, reading)
+    weights = None if column is None else _weights(table, column, reading)
+    return _links(keep_good(network, names, ends), weights, reading)
+
+
+def _weight_column(table: Table, ends: tuple[int, int], reading: Reading) -> int | None:
+    if reading.weight_column:
+        none = reading.weight_column.lower() == "none"
+        return None if none else table.require(reading.weight_column, "--weight-column")
+    if named := table.with_role("weight", ends):
+        if len(named) > 1 or "weight" not in table.title(named[0]).lower():
+            table.report.note(
+                f"took {table.title(named[0])} as the weight; --weight-column names another, or none"
+            )
+        return named[0]
+    free = table.others([*ends, *table.with_role("time")])
+    numeric = [i for i in free[:20] if mostly(lambda c: is_number(c) and not is_date(c), table.sample(i))]
+    if table.titles is None and numeric and not mostly(is_time, table.sample(numeric[0])):
+        table.report.note(
+            f"took column {numeric[0] + 1} as the weight; --weight-column names another, or none"
+        )
+        return numeric[0]
+    unused = (
+        [i for i in numeric if table.titles[i].lower() not in ("", "id", "key")] if table.titles else free
+    )
+    if unused:
+        table.report.note(f"every link has weight 1; --weight-column can name column {table.listing(unused)}")
+    return None
+
+
+def _weights(table: Table, column: int, reading: Reading) -> np.ndarray:
+    """The weights of the good rows."""
+    report = table.report
+    report.facts["columns"]["weight"] = column_fact(table, column)
+    weights = read_numbers(table, column, "the weight", reading)
+    negative = weights < 0
+    if negative.sum() > _MAX_NEGATIVE_ROWS:
+        raise report.error(
+            f"{negative.sum():,} weights are negative: {_USE_SIGNS}", table.lines[negative.argmax()]
+        )
+    table.reject(negative, lambda row: f"the weight {weights[row]:g} is negative: {_USE_SIGNS}")
+    table.reject(weights > MAX_WEIGHT, lambda row: f"the weight {weights[row]:g} is above {MAX_WEIGHT:g}")
+    kept = weights[table.good]
+    missing = np.isnan(kept)
+    report.count("missing_weights", missing.sum(), "row", "without a weight: given weight 1")
+    kept[missing] = 1
+    return kept
+
+
+def _links(pairs: Pairs, weights: np.ndarray | None, reading: Reading) -> Graph:
+    names, sources, targets, report = pairs
+    keep = sources != targets
+    report.count("self_loops", len(keep) - keep.sum(), "self loop", "left out (the vertex stays)")
+    if not keep.all():
+        sources, targets, weights = sources[keep], targets[keep], None if weights is None else weights[keep]
+    sources, targets, weights = _merge_repeats(sources, targets, weights, len(names), reading, report)
+    if weights is not None:
+        zero = weights == 0
+        if reading.drop_zero_weights:
+            report.count("zero_weights", zero.sum(), "pair", "of weight 0: not linked")
+            sources, targets, weights = sources[~zero], targets[~zero], weights[~zero]
+        else:
+            outcome = (
+                f"of weight 0: linked at the least weight, {MIN_WEIGHT:g}; --drop-zero-weights unlinks them"
+            )
+            report.count("zero_weights", zero.sum(), "pair", outcome)
+        tiny = (weights > 0) & (weights < MIN_WEIGHT)
+        report.count("raised_weights", tiny.sum(), "weight", f"below {MIN_WEIGHT:g}: raised to that")
+        report.count("lowered_weights", (weights > MAX_WEIGHT).sum(), "sum", f"lowered to {MAX_WEIGHT:g}")
+        weights = weights.clip(MIN_WEIGHT, MAX_WEIGHT)
+    report.facts |= {"vertices": len(names), "links": len(sources)}
+    return Graph(names, sources, targets, weights, report)
+
+
+def _merge_repeats(
+    sources: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray | None,
+    count: int,
+    reading: Reading,
+    report: Report,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """One link for each pair, where the pair first appears."""
+    keys, order = _sorted_with_order(np.minimum(sources, targets) * count + np.maximum(sources, targets))
+    again = np.flatnonzero(keys[1:] == keys[:-1]) + 1
+    if weights is None and reading.repeats == "sum":
+        weights = np.ones(len(sources))
+    rule = "" if weights is None else f" with {_REPEATS[reading.repeats]} (see --repeats)"
+    report.count(
+        "repeated_pairs", len(again), "row", f"repeating a pair, in either direction: one link{rule}"
+    )
+    if not len(again):
+        return sources, targets, weights
+    keep = np.ones(len(keys), bool)
+    keep[order[again]] = False
+    if weights is not None:
+        starts = np.delete(np.arange(len(keys)), again)
+        if reading.repeats == "last":
+            merged = weights[order[np.append(starts[1:], len(keys)) - 1]]
+        else:
+            merged = (np.add if reading.repeats == "sum" else np.maximum).reduceat(weights[order], starts)
+        weights[order[starts]] = merged
+        weights = weights[keep]
+    return sources[keep], targets[keep], weights
+
+
+def _sorted_with_order(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A stable sort. Where a key and its position fit in 64 bits, sorting them as one is far quicker."""
+    bits = len(keys).bit_length()
+    if int(keys.max(initial=0)).bit_length() + bits > 64:
+        order = np.argsort(keys, kind="stable")
+        return keys[order], order
+    packed = keys.view(np.uint64) << np.uint64(bits)
+    packed |= np.arange(len(keys), dtype=np.uint64)
+    packed.sort()
+    return packed >> np.uint64(bits), (packed & np.uint64((1 << bits) - 1)).view(np.int64)

@@ -1,0 +1,1 @@
+"""Graph file formats. Each reader gives a table of edges and a table of vertices."""

@@ -1,0 +1,28 @@
+"""Tell a file's format from its content, whatever its name."""
+
+import re
+
+from sapflow_protocols.formats.networks import gml, markup, matrix_market, node_link, pajek
+from sapflow_protocols.formats.networks.dict_list import read_dict_list
+from sapflow_protocols.formats.networks.network import Network
+from sapflow_protocols.formats.reading import Reading, Report
+from sapflow_protocols.formats.tables.delimited import read_table
+
+_COMMENTS = rb"(?:\s*+[#%][^\n]*+)*+\s*+"
+_FORMATS = (
+    (rb"\s*%+\s*MatrixMarket", matrix_market.read_matrix_market),
+    (rb"\s*<(?:[?!]|(?:\w+:)?(?:graphml|gexf|html)\b)", markup.read_markup),
+    (rb'\s*(?:\{\s*(?:["}]|$)|\[\s*[\[{\]])', node_link.read_node_link),
+    (_COMMENTS + rb"\*(?:network|vertices)\b", pajek.read_pajek),
+    (_COMMENTS + rb'(?:\w++\s++(?:"[^"]*+"|[\d.]++)\s++){0,9}graph\s*\[', gml.read_gml),
+    (_COMMENTS + rb"""[^\n{"]+[ \t,;]\{(?:'[^\n]*)?\}[ \t]*(?:\n|$)""", read_dict_list),
+)
+
+
+def read_network(data: bytes, kind: str, reading: Reading, report: Report) -> Network:
+    head = data[: 1 << 16]
+    for pattern, read in _FORMATS:
+        if re.match(pattern, head, re.IGNORECASE):
+            return read(data, reading, report)
+    konect_bipartite = bool(re.match(rb"%\s*bip\b", head))
+    return Network(read_table(data, kind, reading, report), bipartite=konect_bipartite)

@@ -1,0 +1,95 @@
+"""Node-link JSON, as networkx, D3, Cytoscape and graphology write it. A row's "line" is its position."""
+
+import json
+from typing import Any
+
+from sapflow.errors import brief
+from sapflow_protocols.formats.networks.network import Network
+from sapflow_protocols.formats.reading import Reading, Report
+from sapflow_protocols.formats.tables.table import Table
+
+Records = list[tuple[int, dict[str, Any]]]
+
+
+def read_node_link(data: bytes, reading: Reading, report: Report) -> Network:
+    report.facts["format"] = "node-link JSON"
+    document = _decode(data, report)
+    if isinstance(document, list):
+        return Network(Table.of_records(report, _records(document, ("source", "target"), report)))
+    for wrapper in ("elements", "graph"):
+        if "nodes" not in document and isinstance(document.get(wrapper), dict):
+            document = document[wrapper]
+    nodes, links = document.get("nodes", []), document.get("links", document.get("edges"))
+    if links is None and isinstance(document.get("adjacency"), list) and isinstance(nodes, list):
+        links = _from_adjacency(nodes, document["adjacency"])
+    if isinstance(nodes, dict):
+        nodes = [(node if isinstance(node, dict) else {}) | {"id": key} for key, node in nodes.items()]
+    if not isinstance(nodes, list) or not isinstance(links, list):
+        raise report.error('is JSON without a list of "links" or "edges"')
+    vertices, edges = _records(nodes, ("id",), report), _records(links, ("source", "target"), report)
+    named_by = _identify(vertices, edges)
+    return Network(Table.of_records(report, edges), Table.of_records(report, vertices, ("id",)), named_by)
+
+
+def _decode(data: bytes, report: Report) -> Any:
+    try:
+        # Numbers stay text, so that a name keeps its spelling and no integer is too long.
+        return json.loads(data, parse_int=str, parse_float=str, parse_constant=str, strict=False)
+    except json.JSONDecodeError as error:
+        if error.msg == "Extra data":
+            cause = "holds several JSON values; an event log is read by `sapflow replay LOG`"
+        elif error.msg.startswith("Unterminated") or not error.doc.rstrip().endswith(("}", "]")):
+            cause = "the JSON is truncated"
+        else:
+            cause = f"is truncated or not valid JSON: {error.msg}"
+        raise report.error(cause, error.lineno) from None
+    except RecursionError:
+        raise report.error("the JSON is nested too deeply") from None
+
+
+def _records(items: list[Any], keys: tuple[str, ...], report: Report) -> Records:
+    records = []
+    for position, item in enumerate(items, 1):
+        if isinstance(item, list):
+            item = dict(zip((*keys, "attributes"), item, strict=False))
+            if isinstance(item.get("attributes"), str):
+                item["weight"] = item.pop("attributes")
+        elif isinstance(item, str) and len(keys) == 1:
+            item = {"id": item}
+        if not isinstance(item, dict):
+            report.reject(position, f"item {position} must be an object, not {brief(item)}")
+            continue
+        for nested in ("data", "attributes", "properties", "metadata"):
+            if isinstance(item.get(nested), dict):
+                item = item.pop(nested) | item
+        for key in keys:
+            if isinstance(item.get(key), dict):  # D3 puts the node itself in place of its id
+                item[key] = item[key].get("id", item[key].get("index"))
+        records.append((position, item))
+    return records
+
+
+def _from_adjacency(nodes: list[Any], adjacency: list[Any]) -> list[dict[str, Any]]:
+    return [
+        other | {"source": node.get("id"), "target": other.get("id")}
+        for node, row in zip(nodes, adjacency, strict=False)
+        if isinstance(node, dict) and isinstance(row, list)
+        for other in row
+        if isinstance(other, dict)
+    ]
+
+
+def _identify(vertices: Records, edges: Records) -> str | None:
+    """Put under "id" what the links call each node. If that is its position, return what names it."""
+    ends = {str(edge[end]) for _, edge in edges for end in ("source", "target", "from", "to") if end in edge}
+    keys = [key for key in ("id", "key", "name", "label") if any(key in node for _, node in vertices)]
+    matches = {key: len(ends & {str(node.get(key)) for _, node in vertices}) for key in keys}
+    best = max(keys, key=matches.__getitem__, default=None)
+    by_position = best is None or len(ends & {str(position - 1) for position, _ in vertices}) > matches[best]
+    for position, node in vertices:
+        if by_position and "id" in node:
+            node["id attribute"] = node["id"]
+        node["id"] = position - 1 if by_position else node.get(str(best))
+    if not by_position or not keys:
+        return None
+    return "id attribute" if keys[0] == "id" else keys[0]

@@ -1,0 +1,109 @@
+"""What a user may say about how to read files, and what the readers say back."""
+
+import codecs
+from dataclasses import dataclass, field
+from typing import Any
+
+from sapflow.errors import brief
+from sapflow.values import Label
+from sapflow_protocols.errors import InputError, Rejection
+
+KINDS = ("graph", "labels", "signs", "features", "pairs")
+_DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " "}
+_CHOICES = {
+    "decimal": ("point", "comma"),
+    "date_order": ("dmy", "mdy"),
+    "repeats": ("last", "sum", "max"),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """The reading flags. None leaves the choice to the file; a column is a name or a number from 1."""
+
+    source_column: str | None = None
+    target_column: str | None = None
+    weight_column: str | None = None
+    vertex_column: str | None = None
+    label_column: str | None = None
+    label_attribute: str | None = None
+    name_attribute: str | None = None
+    sign_column: str | None = None
+    time_column: str | None = None
+    header: str | None = None
+    delimiter: str | None = None
+    comments: str | None = None
+    encoding: str | None = None
+    decimal: str | None = None
+    date_order: str | None = None
+    repeats: str = "last"
+    keep_missing: bool = False
+    drop_zero_weights: bool = False
+    max_megabytes: int = 1024
+    edge_labels: tuple[Label, Label] | None = None
+
+    def __post_init__(self) -> None:
+        for name, choices in _CHOICES.items():
+            if (value := getattr(self, name)) not in (None, *choices):
+                flag = name.replace("_", "-")
+                raise InputError(f"--{flag} must be {' or '.join(choices)}, not {brief(value)}")
+        if self.max_megabytes < 1:
+            raise InputError(f"--max-megabytes must be 1 or more, not {self.max_megabytes}")
+        if self.separator is not None and (len(self.separator.encode()) != 1 or self.separator in '"\r\n'):
+            raise InputError("--delimiter must be comma, semicolon, tab, space or one ASCII character")
+        try:
+            codecs.lookup(self.encoding or "utf-8")
+        except LookupError:
+            raise InputError(f"--encoding {brief(self.encoding)} is not a known encoding") from None
+        self.has_header("graph")
+
+    @property
+    def separator(self) -> str | None:
+        return None if self.delimiter is None else _DELIMITERS.get(self.delimiter.lower(), self.delimiter)
+
+    @property
+    def class_column(self) -> str | None:
+        return self.label_column or self.label_attribute
+
+    def has_header(self, kind: str) -> bool | None:
+        """What --header says of this kind of file."""
+        answers = {}
+        for part in self.header.lower().split(",") if self.header else ():
+            which, _, answer = part.strip().rpartition("=")
+            if answer not in ("yes", "no") or which not in ("", *KINDS):
+                raise InputError(
+                    f"--header must be yes, no or like graph=no,labels=yes, not {brief(self.header)}"
+                )
+            answers[which] = answer == "yes"
+        return answers.get(kind, answers.get(""))
+
+
+@dataclass
+class Report:
+    """How one file was read: plain facts, choices worth a note, and the rows that were refused."""
+
+    source: str
+    facts: dict[str, Any] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    rejected: list[Rejection] = field(default_factory=list)
+
+    def note(self, text: str) -> None:
+        if (line := f"{self.source}: {text}") not in self.notes:
+            self.notes.append(line)
+
+    def count(self, fact: str, number: int, noun: str, outcome: str) -> None:
+        """Record a number, and unless it is zero note what became of those things."""
+        self.facts[fact] = int(number)
+        if number:
+            self.note(f"{counted(number, noun)} {outcome}")
+
+    def reject(self, line: int, cause: str) -> None:
+        self.rejected.append(Rejection(self.source, int(line), cause))
+
+    def error(self, cause: str, line: int | None = None) -> InputError:
+        return InputError(f"{self.source}{'' if line is None else f':{line}'}: {cause}")
+
+
+def counted(number: int, noun: str) -> str:
+    plural = {"vertex": "vertices", "class": "classes"}.get(noun, noun + "s")
+    return f"{number:,} {noun if number == 1 else plural}"

@@ -1,0 +1,186 @@
+"""A file's rows as columns of cells, each row knowing its line."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from sapflow.errors import EventError, brief
+from sapflow.values import MAX_NAME_LENGTH, Name, as_name, text_of
+from sapflow_protocols.formats.reading import Report
+from sapflow_protocols.formats.tables import cells, words
+
+SAMPLE_ROWS = 200
+_MAX_ATTRIBUTE_CELLS = 200_000_000
+
+
+@dataclass
+class Table:
+    """A column is an array of text (dtype object) or, from a large file, of numbers.
+
+    A float has lost its spelling, so `reread` fetches that column as text when a name is wanted.
+    """
+
+    report: Report
+    titles: list[str] | None
+    columns: list[np.ndarray]
+    lines: np.ndarray
+    reread: Callable[[int], np.ndarray] | None = None
+    good: np.ndarray = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.good = np.ones(len(self.lines), bool)
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    @classmethod
+    def of_records(
+        cls, report: Report, records: Sequence[tuple[int, Mapping[str, Any]]], first: Sequence[str] = ()
+    ) -> "Table":
+        """From (line, attributes) pairs. The titles `first` lead, whether or not a record has them."""
+        titles = list(dict.fromkeys([*first, *(key for _, record in records for key in record)]))
+        if len(titles) * len(records) > _MAX_ATTRIBUTE_CELLS:
+            raise report.error(f"has too many different attributes ({len(titles):,})")
+        columns = [text_column(_text(record.get(title)) for _, record in records) for title in titles]
+        return cls(report, titles, columns, np.array([line for line, _ in records], np.int64))
+
+    def title(self, column: int) -> str:
+        """How messages refer to a column."""
+        return brief(self.titles[column]) if self.titles and self.titles[column] else str(column + 1)
+
+    def listing(self, columns: Iterable[int]) -> str:
+        titles = [self.title(column) for column in columns]
+        return ", ".join(titles[:12]) + (", ..." if len(titles) > 12 else "")
+
+    def with_role(self, role: str, taken: Iterable[int | None] = ()) -> list[int]:
+        hidden = set(taken)
+        titles = ["" if i in hidden else title for i, title in enumerate(self.titles or ())]
+        return words.with_role(titles, role)
+
+    def others(self, taken: Iterable[int | None]) -> list[int]:
+        hidden = set(taken)
+        return [column for column in range(len(self.columns)) if column not in hidden]
+
+    def find(self, wanted: str) -> int | None:
+        """The column with this title, in any case, or with this number, from 1."""
+        tests: tuple[Callable[[str], bool], ...] = (
+            lambda title: title == wanted,
+            lambda title: words.fold(title) == words.fold(wanted) != "",
+            lambda title: words.fold(title.partition(":")[0]) == words.fold(wanted) != "",
+        )
+        for test in tests:
+            for column, title in enumerate(self.titles or ()):
+                if test(title):
+                    return column
+        if wanted.lower() in ("last", "-1"):
+            return len(self.columns) - 1
+        if wanted.isdecimal() and len(wanted) < 9 and 1 <= int(wanted) <= len(self.columns):
+            return int(wanted) - 1
+        return None
+
+    def require(self, wanted: str, flag: str) -> int:
+        column = self.find(wanted)
+        if column is None:
+            there = self.listing(self.others(()))
+            raise self.report.error(f"has no column {brief(wanted)} for {flag}; it has {there}")
+        return column
+
+    def sample(self, column: int) -> list[str]:
+        return [cells.trim(str(cell)) for cell in self.columns[column][:SAMPLE_ROWS].tolist()]
+
+    def exact(self, column: int) -> np.ndarray:
+        """The column as text or as integers that were spelled in the plain way."""
+        if self.columns[column].dtype.kind == "f" and self.reread:
+            return self.reread(column)
+        return self.columns[column]
+
+    def distinct(self, column: int) -> tuple[list[str], np.ndarray]:
+        """The column's different cells, trimmed, and each row's position among them."""
+        values, codes = factorize(self.exact(column))
+        return [cells.trim(str(value)) for value in values.tolist()], codes
+
+    def reject(self, rows: np.ndarray, cause: Callable[[int], str]) -> None:
+        """Refuse the rows of a mask. A row is named once, for its first fault."""
+        if rows.any():
+            for row in np.flatnonzero(rows & self.good).tolist():
+                self.report.reject(self.lines[row], cause(row))
+            self.good &= ~rows
+
+    def names(self, columns: Sequence[int], roles: Sequence[str]) -> tuple[list[Name], np.ndarray]:
+        """The names in these columns by first appearance, and a row of positions for each row."""
+        parts = [self.exact(column) for column in columns]
+        if len({part.dtype for part in parts}) > 1:
+            parts = [part if part.dtype == object else text_column(map(str, part.tolist())) for part in parts]
+        values, codes = factorize(np.column_stack(parts).ravel())
+        codes = codes.reshape(len(self), len(columns))
+        if values.dtype != object:
+            return values.tolist(), codes
+        names = [cells.to_name(value) for value in values.tolist()]
+        if len(set(names)) < len(names):
+            merged, renumbering = factorize(text_column(names))
+            names, codes = merged.tolist(), renumbering[codes]
+        self._check_names(names, codes, roles)
+        return names, codes
+
+    def _check_names(self, names: list[Name], codes: np.ndarray, roles: Sequence[str]) -> None:
+        odd = [
+            i
+            for i, name in enumerate(names)
+            if type(name) is str and not (0 < len(name) <= MAX_NAME_LENGTH and name.isascii())
+        ]
+        faults = {i: fault for i in odd if (fault := fault_in_name(names[i]))}
+        for side, role in enumerate(roles) if faults else ():
+            column = codes[:, side]
+            self.reject(np.isin(column, list(faults)), lambda r, c=column, s=role: f"{s}{faults[c[r]]}")  # type: ignore[misc]
+        if rounded := next(filter(cells.lost_digits, names), None):
+            self.report.note(f"names such as {rounded} look rounded by a spreadsheet, and may have merged")
+
+    def finish(self) -> None:
+        """Put the refused rows in order, and refuse the whole file if no row is left."""
+        self.report.rejected.sort()
+        self.report.facts["rejected"] = len(self.report.rejected)
+        if self.report.rejected and not self.good.any():
+            first = self.report.rejected[0]
+            raise self.report.error(f"{first.cause}; no row of the file could be read", first.line)
+
+
+def fault_in_name(name: Name) -> str:
+    """The end of a sentence about a name that the engine would refuse, or nothing."""
+    try:
+        as_name(name, "")
+    except EventError as error:
+        return str(error)
+    return ""
+
+
+def text_column(texts: Iterable[Any]) -> np.ndarray:
+    return np.fromiter(texts, object)
+
+
+def _text(value: Any) -> str:
+    """An attribute as a cell. Nested values, such as drawing instructions, count as empty."""
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        return ";".join(value)
+    return text_of(value) if isinstance(value, str | int | float) else ""  # type: ignore[arg-type]
+
+
+def factorize(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The different values by first appearance, and each value's position among them."""
+    count = len(values)
+    if values.dtype.kind == "i" and 0 < count < 2**31 and values.min() >= 0 and values.max() < 4 * count:
+        # Small integers index a table directly, which is several times quicker than hashing them.
+        first = np.full(values.max() + 1, count, np.int32)
+        np.minimum.at(first, values, np.arange(count, dtype=np.int32))
+        distinct = values[np.sort(first[first < count])]
+        first[distinct] = np.arange(len(distinct))
+        return distinct, first[values]
+    if count > 1_000_000:
+        import pandas as pd
+
+        codes, distinct = pd.factorize(values)
+        return distinct, codes
+    seen: dict[Any, int] = {}
+    positions = [seen.setdefault(value, len(seen)) for value in values.tolist()]
+    return np.fromiter(seen, values.dtype, len(seen)), np.array(positions, np.int64)
