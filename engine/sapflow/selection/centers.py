@@ -1,0 +1,88 @@
+"""k centres in p-resistance, farthest first: within 2^(p-1) of the least radius (Herbster, 2010)."""
+
+import math
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any
+
+import numpy as np
+
+from sapflow.compiled import Array
+from sapflow.selection.distances import Certified, Distances, Projected, Shortlisted, Table
+from sapflow.selection.network import Network, checked_count, generator
+from sapflow.selection.resistance import checked_p
+
+TABLE_VERTICES = 1000
+CERTIFIED_VERTICES, CERTIFIED_EDGES = 200, 2000
+
+Progress = Callable[[float, float | None], None]
+
+
+class Vertices(list[Any]):
+    """Chosen vertices in order, and how they were found.
+
+    For centres, `radius` is the greatest p-resistance from a vertex to its nearest centre (infinite
+    if a component has none), and `approximate` says whether the resistances were estimates.
+    """
+
+    strategy: str
+    method: str
+    approximate: bool = False
+    radius: float | None = None
+
+
+def k_centers(
+    graph: Any,
+    k: int,
+    p: float = 2,
+    *,
+    chosen: Iterable[Hashable] = (),
+    exact: bool | None = None,
+    seed: int = 0,
+    progress: Progress | None = None,
+) -> Vertices:
+    """k more centres, each the farthest from those before it and from `chosen`.
+
+    `graph` is a networkx graph whose `weight` is a conductance. Components with no centre are
+    infinitely far, so they come first, from the largest down, each by its vertex of most weight.
+    Resistances are exact on small graphs and estimated on large ones, unless `exact` decides.
+    """
+    p, rng = checked_p(p), generator(seed)
+    network = Network.of(graph)
+    given = np.unique([network.find(name) for name in chosen]).astype(np.int64)
+    k = checked_count(k, "k", network, len(given))
+    centres = _openers(network, given).tolist()
+    result = Vertices()
+    result.strategy, result.method, result.radius = "centres", "exact", math.inf
+    if len(centres) <= k:
+        distances = _distances(network, p, exact, rng)
+        distances.add(np.array([*given, *centres], np.int64))
+        v, distance = distances.farthest()
+        while len(centres) < k:
+            centres.append(v)
+            distances.add(np.array([v]))
+            v, distance = distances.farthest()
+            if progress:
+                progress(len(centres), k)
+        result.method, result.approximate = distances.method, distances.method != "exact"
+        with np.errstate(over="ignore"):
+            result.radius = float(np.exp(distance))
+    result.extend(network.names[v] for v in centres[:k])
+    return result
+
+
+def _openers(network: Network, given: Array) -> Array:
+    """The vertex of most weight in each component that has no centre, largest component first."""
+    components = network.components
+    order = np.lexsort((-network.degrees, -np.bincount(components)[components]))
+    order = order[~np.isin(components[order], components[given])]
+    return order[np.sort(np.unique(components[order], return_index=True)[1])]
+
+
+def _distances(network: Network, p: float, exact: bool | None, rng: np.random.Generator) -> Distances:
+    if p == 2 and network.size <= TABLE_VERTICES and exact is not False:
+        return Table(network)
+    if exact is None:
+        exact = network.size <= CERTIFIED_VERTICES and len(network.edges) <= CERTIFIED_EDGES
+    if exact:
+        return Certified(network, p)
+    return Projected(network, rng) if p == 2 else Shortlisted(network, p, rng)
