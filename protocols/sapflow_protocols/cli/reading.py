@@ -7,6 +7,7 @@ import typer
 
 from sapflow_protocols.cli.console import Rejections, warn
 from sapflow_protocols.cli.options import flag, flag_group
+from sapflow_protocols.errors import InputError
 
 if TYPE_CHECKING:
     from sapflow_protocols.formats.files import Inputs
@@ -23,6 +24,10 @@ LabelsFile = Annotated[
 SignsFile = Annotated[
     Path | None,
     typer.Option("--signs", metavar="FILE", help="A table of signed ratings.", show_default=False),
+]
+EdgeLabels = Annotated[
+    str | None,
+    typer.Option("--edge-labels", metavar="NEGATIVE,POSITIVE", help="Names of the two edge labels.", show_default=False),
 ]
 
 _TEXT_FLAGS = (
@@ -63,6 +68,11 @@ def reading_from(reading_options: dict[str, Any], edge_labels: Any = None) -> "R
     from sapflow_protocols.formats.reading import Reading
 
     return Reading(**reading_options, edge_labels=Options(edge_labels=edge_labels).edge_labels)
+
+
+def require_a_file(*paths: Path | None) -> None:
+    if all(path is None for path in paths):
+        raise InputError("give at least one of --graph, --labels and --signs")
 
 
 def show_report(report: "Report", rejections: Rejections) -> None:

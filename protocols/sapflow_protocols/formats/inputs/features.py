@@ -50,7 +50,7 @@ def features_of(table: Table, reading: Reading, known: frozenset[Name] | None) -
     numbers = np.empty((len(table), len(numeric)))
     for position, i in enumerate(numeric):
         numbers[:, position] = read_numbers(table, i, f"column {table.title(i)}", reading)
-    too_large = (np.abs(numbers) > MAX_FEATURE_SIZE).any(axis=1)
+    too_large = np.any(np.abs(numbers) > MAX_FEATURE_SIZE, axis=1)
     table.reject(too_large, lambda row: f"a feature is beyond ±{MAX_FEATURE_SIZE:g}")
     again = np.ones(len(table), bool)
     again[np.unique(rows, return_index=True)[1]] = False

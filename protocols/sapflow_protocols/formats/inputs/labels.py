@@ -167,7 +167,7 @@ def _collect(
         times = None
     listed = [names[row] for row in dict.fromkeys(rows[table.good].tolist())]
     vertices = [names[row] for row in rows[labelled].tolist()]
-    labels = Labels(vertices, [classes[code] for code in codes[labelled].tolist()], times, listed, report)  # type: ignore[misc]
+    labels = Labels(vertices, [classes[code] for code in codes[labelled].tolist()], times, listed, report)
     _note_oddities(labels)
     return labels
 
