@@ -1,5 +1,6 @@
 """The seven events. Each is frozen, and checks itself when it is made."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,7 +14,15 @@ from sapflow.values import Feature, Label, Name
 Pair = tuple[Name, Name]
 
 
-class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="op", tag=str.lower):
+class Event(
+    msgspec.Struct,
+    frozen=True,
+    kw_only=True,
+    omit_defaults=True,
+    forbid_unknown_fields=True,
+    tag_field="op",
+    tag=str.lower,
+):
     """What any event may carry. `ignored` names the keys that it came with and has no use for."""
 
     id: Name | None = None
@@ -130,13 +139,18 @@ _REQUIRED = {"link": "edge", "unlink": "edge", "erase": "vertex", "update": "lab
 
 
 def parse(given: object) -> Event:
-    """Turn a decoded map into its event, or raise `EventError` with the cause."""
+    """Turn a decoded map into its event, or raise `EventError` with the cause.
+
+    A decoder passes an `EventError` in the place of what it could not read, and that is raised here.
+    """
     if type(given) is dict:
         fields = given.copy()
     elif isinstance(given, Event):
         return given
     elif isinstance(given, Mapping):
         fields = dict(given)
+    elif isinstance(given, EventError):
+        raise EventError(str(given))
     else:
         raise EventError(f'an event must be an object with an "op", not {brief(given)}')
     op = fields.pop("op", None)
@@ -148,6 +162,16 @@ def parse(given: object) -> Event:
     if op in _REQUIRED and _REQUIRED[op] not in fields:
         raise EventError(f'{op} needs the field "{_REQUIRED[op]}"')
     return KINDS[op](**fields)
+
+
+def numbering(given: object) -> tuple[Name | None, int | None]:
+    """The producer and seq of an event that may be bad, if both are good."""
+    if isinstance(given, Event):
+        return given.producer, given.seq
+    if isinstance(given, Mapping):
+        with contextlib.suppress(EventError):
+            return values.as_name(given.get("producer")), values.as_seq(given.get("seq"))
+    return None, None
 
 
 def _set_aside_unknown(fields: dict[Any, Any], keys: frozenset[str]) -> dict[str, Any]:

@@ -1,6 +1,8 @@
 """An engine's options, with their defaults and valid ranges."""
 
+from collections.abc import Mapping
 from numbers import Integral, Real
+from typing import Any
 
 import msgspec
 from msgspec.structs import force_setattr
@@ -55,6 +57,21 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
         force_setattr(self, "undirected", bool(self.undirected))
         if self.edge_labels is not None:
             force_setattr(self, "edge_labels", _two_labels(self.edge_labels))
+
+
+def reopened(stored: Mapping[str, Any], given: Mapping[str, Any]) -> Options:
+    """The options of a stored engine that is opened with `given`, which may only raise its limits."""
+    old, new = Options(**stored), Options(**{**stored, **given})
+    for name in given:
+        before, after = getattr(old, name), getattr(new, name)
+        if name in LIMITS and after < before:
+            raise ValueError(f"{name} is {before} in the stored state, and cannot be lowered to {after}")
+        if name not in LIMITS and after != before:
+            raise ValueError(
+                f"{name} is {brief(before)} in the stored state, not {brief(after)}: "
+                "to change it, write the facts out with `sapflow export` and start a new state from them"
+            )
+    return new
 
 
 def _two_labels(given: object) -> tuple[Label, ...]:

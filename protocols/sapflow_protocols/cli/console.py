@@ -1,6 +1,7 @@
 """What commands show: results on standard output, warnings and progress on standard error."""
 
 import contextlib
+import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Annotated, Any
@@ -50,6 +51,32 @@ def progress(description: str) -> Iterator[Callable[[float, float | None], None]
     with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(escape(printable(description)), total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+class _Notices(logging.Handler):
+    def __init__(self, most: int) -> None:
+        super().__init__()
+        self.left = most
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if self.left >= 0:
+            warn(record.getMessage() if self.left else "(more of these are counted, and not shown)")
+        self.left -= 1
+
+
+@contextlib.contextmanager
+def showing_notices(name: str, most: int = 20) -> Iterator[None]:
+    """Show the first few messages of one of the library's loggers on standard error."""
+    logger, handler = logging.getLogger(name), _Notices(most)
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(logging.NOTSET)
+        logger.propagate = True
 
 
 class Rejections:

@@ -5,14 +5,13 @@ Those modules import their work inside the function, so that `--help` stays quic
 
 import importlib
 import importlib.util
-import logging
 import os
 import sys
 from typing import Annotated
 
 import typer
 
-from sapflow_protocols.cli.console import warn
+from sapflow_protocols.cli.console import showing_notices, warn
 
 COMMANDS = (
     "replay",
@@ -62,13 +61,10 @@ def _application() -> typer.Typer:
 
 
 def main() -> None:
-    notices = logging.getLogger("sapflow.compiling")
-    notices.addHandler(logging.StreamHandler())
-    notices.setLevel(logging.INFO)
-    notices.propagate = False
     try:
         try:
-            _application()(prog_name="sapflow")
+            with showing_notices("sapflow.compiling"):
+                _application()(prog_name="sapflow")
         finally:
             sys.stdout.flush()
     except BrokenPipeError:

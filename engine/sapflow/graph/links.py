@@ -1,0 +1,204 @@
+"""The links: a hash table from a pair to its link, and a list of neighbours for each vertex.
+
+Finding, adding and removing a link take constant time. A link enters in two steps, `register` and
+then `attach`, and leaves by `unregister` and then `detach`: so a batch can be given its link numbers
+ahead of time, while the neighbour lists move in step with the predictions.
+"""
+
+import numpy as np
+
+from sapflow.compiled import Array, Struct, array, grown, helper, integer, kernel
+
+# `ends[0] < ends[1]`; `places` are the link's positions in their lists. A free record has weight 0.
+LINK = np.dtype([("ends", np.int32, 2), ("places", np.int32, 2), ("weight", np.float64)])
+LIST = np.dtype([("start", np.int64), ("degree", np.int32), ("room", np.int32)])
+NEIGHBOUR = np.dtype([("vertex", np.int32), ("link", np.int32)])
+NO_LINK = 0
+_LEAST_ROOM = 2
+
+
+class Links(Struct):
+    """The neighbours of v are `neighbours[lists[v].start :][: lists[v].degree]`."""
+
+    count: int = integer()
+    used: int = integer()  # link numbers given out, NO_LINK included
+    free: int = integer()  # heads a chain through `places[0]`
+    records: Array = array(LINK)
+    table: Array = array(np.int32)  # open addressing, at most half full
+    name_hashes: Array = array(np.uint64)
+    lists: Array = array(LIST)
+    neighbours: Array = array(NEIGHBOUR)
+    neighbours_used: int = integer()
+    spare_lists: Array = array(np.int64)  # by log2 of room, chained through the first `vertex`
+
+    def __init__(self) -> None:
+        self.used = self.neighbours_used = 1
+        self.spare_lists = np.zeros(32, np.int64)
+        self.reserve_vertices(1)
+        self.reserve(16)
+        self.grow_lists()
+
+    def reserve_vertices(self, vertices: int) -> None:
+        self.lists = grown(self.lists, vertices)
+        self.name_hashes = grown(self.name_hashes, vertices)
+
+    def reserve(self, more: int) -> None:
+        """Make room to register this many more links."""
+        if self.used + more > len(self.records):
+            self.records = grown(self.records, self.used + more)
+        if 2 * (self.count + more) > len(self.table):
+            self.table = np.zeros(1 << (2 * (self.count + more)).bit_length(), np.int32)
+            _refill_table(self)
+
+    def grow_lists(self) -> None:
+        self.neighbours = grown(self.neighbours, len(self.neighbours) + 64)
+
+    def live(self) -> Array:
+        """The numbers of all links."""
+        return np.flatnonzero(self.records["weight"][: self.used])
+
+    def around(self, vertex: int) -> tuple[Array, Array]:
+        """A vertex's neighbours, and the weights of its links to them."""
+        start, degree, _ = self.lists[vertex].item()
+        entries = self.neighbours[start : start + degree]
+        return entries["vertex"], self.records["weight"][entries["link"]]
+
+    def reorder(self, places: Array) -> None:
+        """Put the lists in a stored order, so that sums over them round as they did before."""
+        numbers = self.live()
+        ends = self.records["ends"][numbers]
+        self.records["places"][numbers] = places
+        for side in (0, 1):
+            at = self.lists["start"][ends[:, side]] + places[:, side]
+            self.neighbours["vertex"][at], self.neighbours["link"][at] = ends[:, 1 - side], numbers
+
+
+@helper
+def scramble(bits: int) -> int:
+    """The finaliser of SplitMix64: every input bit reaches every output bit."""
+    x = np.uint64(bits)
+    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return x ^ (x >> np.uint64(31))  # type: ignore[return-value]
+
+
+@helper
+def _home(links: Links, low: int, high: int) -> int:
+    return int(np.int64(scramble((low << 32) | high)) & (len(links.table) - 1))
+
+
+@helper
+def _slot(links: Links, a: int, b: int) -> int:
+    """Where the pair is in the table, or where it would go."""
+    low, high = min(a, b), max(a, b)
+    slot = _home(links, low, high)
+    while links.table[slot] != NO_LINK:
+        ends = links.records[links.table[slot]].ends
+        if ends[0] == low and ends[1] == high:
+            break
+        slot = (slot + 1) & (len(links.table) - 1)
+    return slot
+
+
+@helper
+def find_link(links: Links, a: int, b: int) -> int:
+    return links.table[_slot(links, a, b)]
+
+
+@helper
+def register(links: Links, a: int, b: int, weight: float) -> int:
+    """Number a link that is not there yet."""
+    link = links.free
+    if link != NO_LINK:
+        links.free = links.records[link].places[0]
+    else:
+        link = links.used
+        links.used += 1
+    links.table[_slot(links, a, b)] = link
+    record = links.records[link]
+    record.ends[0], record.ends[1], record.weight = min(a, b), max(a, b), weight
+    links.count += 1
+    return link
+
+
+@helper
+def unregister(links: Links, link: int) -> None:
+    """Take a link out of the table, and move up the entries that had to pass it."""
+    mask = len(links.table) - 1
+    hole = slot = _slot(links, links.records[link].ends[0], links.records[link].ends[1])
+    while links.table[(slot + 1) & mask] != NO_LINK:
+        slot = (slot + 1) & mask
+        ends = links.records[links.table[slot]].ends
+        if (slot - _home(links, ends[0], ends[1])) & mask >= (slot - hole) & mask:
+            links.table[hole] = links.table[slot]
+            hole = slot
+    links.table[hole] = NO_LINK
+    links.count -= 1
+
+
+@kernel
+def _refill_table(links: Links) -> None:
+    for link in range(1, links.used):
+        record = links.records[link]
+        if record.weight > 0:
+            slot = _home(links, record.ends[0], record.ends[1])
+            while links.table[slot] != NO_LINK:
+                slot = (slot + 1) & (len(links.table) - 1)
+            links.table[slot] = link
+
+
+@helper
+def attach(links: Links, link: int) -> bool:
+    """Enter a link in both its ends' lists. False, with nothing done, asks for `grow_lists`."""
+    record = links.records[link]
+    for side in range(2):
+        own = links.lists[record.ends[side]]
+        if own.degree == own.room and not _double(links, record.ends[side]):
+            return False
+    for side in range(2):
+        own = links.lists[record.ends[side]]
+        entry = links.neighbours[own.start + own.degree]
+        entry.vertex, entry.link = record.ends[1 - side], link
+        record.places[side] = own.degree
+        own.degree += 1
+    return True
+
+
+@helper
+def _double(links: Links, vertex: int) -> bool:
+    own = links.lists[vertex]
+    room = max(_LEAST_ROOM, 2 * own.room)
+    size = 1
+    while 1 << size < room:
+        size += 1
+    start = links.spare_lists[size]
+    if start:
+        links.spare_lists[size] = np.uint32(links.neighbours[start].vertex)
+    elif links.neighbours_used + room <= len(links.neighbours):
+        start = links.neighbours_used
+        links.neighbours_used += room
+    else:
+        return False
+    for i in range(own.degree):
+        links.neighbours[start + i] = links.neighbours[own.start + i]
+    if own.room:
+        links.neighbours[own.start].vertex = links.spare_lists[size - 1]
+        links.spare_lists[size - 1] = own.start
+    own.start, own.room = start, room
+    return True
+
+
+@helper
+def detach(links: Links, link: int) -> None:
+    """Take a link out of its ends' lists, and free its number."""
+    record = links.records[link]
+    for side in range(2):
+        own = links.lists[record.ends[side]]
+        own.degree -= 1
+        last = links.neighbours[own.start + own.degree]
+        moved = links.records[last.link]
+        moved.places[0 if moved.ends[0] == record.ends[side] else 1] = record.places[side]
+        links.neighbours[own.start + record.places[side]] = last
+    record.weight = 0.0
+    record.places[0] = links.free
+    links.free = link

@@ -1,0 +1,74 @@
+"""Vertex names and the indices that stand for them in arrays."""
+
+from collections.abc import Iterator, Sequence
+from hashlib import blake2b
+
+from sapflow.values import Name
+
+NOBODY = 0
+"""The index of every unknown vertex. It never has a link, a label or a feature."""
+
+
+class Names:
+    """Gives each name an index from 1 up, and reuses the index of an erased vertex.
+
+    `index` is keyed by a name's text, so that 7 and "7" are one vertex.
+    """
+
+    def __init__(self) -> None:
+        self.index: dict[str, int] = {}
+        self.texts: list[str] = [""]
+        self.unhashed: list[int] = []
+        self._integer = bytearray(1)
+        self._free: list[int] = []
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def __iter__(self) -> Iterator[Name]:
+        return (self[vertex] for vertex, text in enumerate(self.texts) if text)
+
+    def __getitem__(self, vertex: int) -> Name:
+        """The name in the form that it first came in."""
+        return int(self.texts[vertex]) if self._integer[vertex] else self.texts[vertex]
+
+    def find(self, name: Name) -> int:
+        return self.index.get(str(name), NOBODY)
+
+    def add(self, name: Name) -> int:
+        """The index of this name, new if need be."""
+        text = str(name)
+        vertex = self.index.get(text)
+        if vertex is not None:
+            return vertex
+        if self._free:
+            vertex = self._free.pop()
+            self.texts[vertex], self._integer[vertex] = text, text is not name
+        else:
+            vertex = len(self.texts)
+            self.texts.append(text)
+            self._integer.append(text is not name)
+        self.index[text] = vertex
+        self.unhashed.append(vertex)
+        return vertex
+
+    def remove(self, vertex: int) -> None:
+        del self.index[self.texts[vertex]]
+        self.texts[vertex] = ""
+        self._free.append(vertex)
+
+    def hashes(self, vertices: Sequence[int]) -> bytes:
+        """Eight bytes for each vertex that depend on its name alone."""
+        return b"".join([blake2b(self.texts[vertex].encode(), digest_size=8).digest() for vertex in vertices])
+
+    def state(self) -> dict[str, list]:
+        """`names` is by index, with "" where an index is free."""
+        names = [self[vertex] if text else "" for vertex, text in enumerate(self.texts)]
+        return {"names": names, "free": list(self._free)}
+
+    def restore(self, state: dict[str, list]) -> None:
+        self.texts = [str(name) for name in state["names"]]
+        self._integer = bytearray(type(name) is int for name in state["names"])
+        self.index = {text: vertex for vertex, text in enumerate(self.texts) if text}
+        self.unhashed = list(self.index.values())
+        self._free = list(state["free"])

@@ -1,0 +1,74 @@
+"""`sapflow replay`."""
+
+import contextlib
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from sapflow_protocols.cli.console import AsJson, Rejections, Strict, print_json, progress, showing_notices
+from sapflow_protocols.cli.options import with_engine_options
+from sapflow_protocols.cli.reading import GraphFile, LabelsFile, SignsFile, read_files, with_reading_options
+from sapflow_protocols.cli.summary import summary_text
+from sapflow_protocols.errors import InputError
+
+
+@with_engine_options
+@with_reading_options
+def command(
+    logs: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="LOG...", help="JSON Lines or MessagePack, plain or gzipped; - is standard input."
+        ),
+    ],
+    graph: GraphFile = None,
+    labels: LabelsFile = None,
+    signs: SignsFile = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write the answers here as JSON Lines; - is standard output."),
+    ] = None,
+    strict: Strict = False,
+    as_json: AsJson = False,
+    workers: Annotated[
+        int | None, typer.Option(metavar="N", help="Threads for the forests (one a core).")
+    ] = None,
+    *,
+    engine_options: dict[str, Any],
+    reading_options: dict[str, Any],
+) -> None:
+    """Run event logs through an engine, and report its mistakes."""
+    from sapflow import Engine, Prediction
+    from sapflow_protocols.formats.events import encode_answers
+    from sapflow_protocols.formats.output import open_output
+    from sapflow_protocols.plugins import engine_arguments
+    from sapflow_protocols.replay import check_logs, replay
+
+    piped = str(out) == "-"
+    if piped and as_json:
+        raise InputError("--json and --out - both need standard output: write the answers to a file")
+    check_logs(logs)
+    rejections = Rejections(strict)
+    with contextlib.ExitStack() as stack:
+        stream = stack.enter_context(open_output(out, [*logs, graph, labels, signs])) if out else None
+
+        def write(answers: list[Prediction]) -> None:
+            if stream:
+                stream.write(encode_answers(answers))
+                if piped:
+                    stream.flush()
+
+        engine = Engine(**engine_arguments(engine_options), workers=workers)
+        if graph or labels or signs:
+            edge_labels = engine.options.edge_labels
+            read_files(graph, labels, signs, reading_options, rejections, edge_labels).load_into(engine)
+        rejections.strict = False  # from here on, a stop keeps the answers so far and reports them
+        with showing_notices("sapflow.duplicates"), progress("Replaying") as show:
+            replay(engine, logs, write, rejections, strict, show)
+    if as_json:
+        print_json(engine.summary())
+    else:
+        print(summary_text(engine.summary()), file=sys.stderr if piped else sys.stdout)
+    rejections.exit_if_any()

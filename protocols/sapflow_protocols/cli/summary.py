@@ -1,0 +1,81 @@
+"""An engine's summary, laid out for a person."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from sapflow_protocols.cli.console import printable, table
+
+_MOST_CLASSES = 20
+_REMARKS = {
+    "ignored_keys": "Unknown keys ignored",
+    "raised_weights": "Weights raised to the least allowed",
+    "dropped_predictions": "Waiting predictions dropped (see --max-waiting)",
+}
+
+
+def summary_text(summary: dict[str, Any]) -> str:
+    graph = summary["graph"]
+    parts = [
+        f"Events: {summary['events']:,} applied, {summary['rejected']:,} rejected, "
+        f"{summary['duplicates']:,} duplicates\n"
+        f"Graph: {graph['vertices']:,} vertices, {graph['links']:,} links, "
+        f"{graph['labelled_vertices']:,} labelled vertices in {graph['classes']:,} classes, "
+        f"{graph['labelled_edges']:,} labelled edges",
+        *_scores("Vertices", summary["model"], summary["vertex"]),
+        *_scores("Edges", "sign model", summary["edge"]),
+        "\n".join(_remarks(summary)),
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def _percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"
+
+
+def _scores(title: str, model: str, block: dict[str, Any]) -> Iterator[str]:
+    if not block["trials"]:
+        return
+    served, unserved = block["served"], block["unserved"]
+    yield (
+        f"{title}: {block['mistakes']:,} mistakes in {block['trials']:,} trials "
+        f"({_percent(block['error'])}), {block['corrections']:,} corrections\n"
+        f"  asked before the label came: {served['mistakes']:,} in {served['trials']:,}; "
+        f"not asked: {unserved['mistakes']:,} in {unserved['trials']:,}\n"
+        f"  error over the last {block['recent_trials']:,}: {_percent(block['recent_error'])}; "
+        f"log loss: {block['log_loss']:.3f}"
+    )
+    rivals = sorted(block["baselines"].items(), key=lambda item: item[1]["mistakes"])
+    rows = [(f"  {model}", block), *((f"  {name} alone", scores) for name, scores in rivals)]
+    yield table(
+        ("  predictor", "mistakes", "error"),
+        [(n, f"{s['mistakes']:,}", _percent(s["error"])) for n, s in rows],
+    )
+    classes = [(name, scores) for name, scores in block["classes"].items() if scores["trials"]]
+    measures = ("precision", "recall", "average_precision")
+    yield table(
+        ("  class", "trials", *(measure.replace("_", " ") for measure in measures)),
+        [
+            (f"  {name[:40]}", f"{scores['trials']:,}", *(_percent(scores[measure]) for measure in measures))
+            for name, scores in classes[:_MOST_CLASSES]
+        ],
+    ) + (f"\n  and {len(classes) - _MOST_CLASSES} more: see --json" if len(classes) > _MOST_CLASSES else "")
+
+
+def _remarks(summary: dict[str, Any]) -> Iterator[str]:
+    retraining = summary.get("retraining")
+    if retraining and (retraining["runs"] or retraining["failures"]):
+        last = retraining.get("last") or {}
+        figures = "".join(
+            f", {key} {last[key]:.3g}" for key in ("objective", "gap", "seconds") if last.get(key) is not None
+        )
+        yield (
+            f"Retraining: {retraining['runs']:,} runs, {retraining['failures']:,} failures"
+            + figures.replace(", ", "; last run: ", 1)
+        )
+    if not summary["vertex"]["trials"] and not summary["edge"]["trials"]:
+        yield "No trials: a trial is an update of a target that has no label yet."
+    for key, remark in _REMARKS.items():
+        if summary[key]:
+            yield f"{remark}: {summary[key]:,}"
+    for warning in summary["warnings"]:
+        yield f"Warning: {printable(warning)}"

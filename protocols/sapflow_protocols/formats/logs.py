@@ -1,0 +1,137 @@
+"""Event logs on disk or on standard input, read and written in bounded memory."""
+
+import codecs
+import contextlib
+import itertools
+import sys
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from sapflow.errors import EventError
+from sapflow.events import Event
+from sapflow_protocols.errors import InputError
+from sapflow_protocols.formats.events import (
+    MAX_EVENT_BYTES,
+    Batch,
+    decode_lines,
+    decode_records,
+    encode_events,
+    is_msgpack,
+)
+from sapflow_protocols.formats.output import PathLike, open_output
+
+_CHUNK = 1 << 18
+_GZIP = b"\x1f\x8b"
+_MSGPACK_SUFFIXES = {".msgpack", ".mpk", ".mp"}
+_ENOUGH_TO_JUDGE = 50
+
+
+class _DamageError(Exception):
+    """The stream ends here, too early."""
+
+
+def source_name(path: PathLike) -> str:
+    return "<stdin>" if str(path) == "-" else str(path)
+
+
+def read_log(path: PathLike, on_bytes: Callable[[int], None] = lambda count: None) -> Iterator[Batch]:
+    """JSON Lines or MessagePack, gzipped or not, told apart by their first bytes. "-" is standard input.
+
+    A batch holds what has arrived, so a slow pipe is answered as it goes.
+    """
+    line = 1
+    try:
+        start, chunks = _peek(_read(path, on_bytes))
+        if start.startswith(_GZIP):
+            start, chunks = _peek(_gunzip(chunks))
+        if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            chunks = (text.encode() for text in codecs.iterdecode(chunks, "utf-16", "replace"))
+        elif not is_msgpack(start):
+            _check_is_log(start, path)
+        for batch in _records(chunks) if is_msgpack(start) else _lines(chunks):
+            line = batch.lines[-1] + 1 if batch.lines else line
+            yield batch
+    except _DamageError as error:
+        yield Batch([EventError(str(error))], [line])
+
+
+def _read(path: PathLike, on_bytes: Callable[[int], None]) -> Iterator[bytes]:
+    with contextlib.nullcontext(sys.stdin.buffer) if str(path) == "-" else Path(path).open("rb") as stream:
+        while chunk := stream.read1(_CHUNK):  # type: ignore[attr-defined]
+            on_bytes(len(chunk))
+            yield chunk
+
+
+def _peek(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
+    start = b""
+    while len(start) < 3 and (chunk := next(chunks, b"")):
+        start += chunk
+    return start, itertools.chain([start], chunks)
+
+
+def _gunzip(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    unpacker = zlib.decompressobj(zlib.MAX_WBITS | 16)
+    try:
+        for chunk in chunks:
+            while chunk := chunk.lstrip(b"\0") if unpacker.eof else chunk:
+                if unpacker.eof:  # gzip files may be joined end to end
+                    unpacker = zlib.decompressobj(zlib.MAX_WBITS | 16)
+                if piece := unpacker.decompress(chunk, _CHUNK):
+                    yield piece
+                chunk = unpacker.unused_data if unpacker.eof else unpacker.unconsumed_tail
+        if piece := unpacker.flush():
+            yield piece
+    except zlib.error:
+        raise _DamageError("the gzip data is damaged; nothing after it can be read") from None
+    if not unpacker.eof:
+        raise _DamageError("the gzip data is cut short")
+
+
+def _check_is_log(start: bytes, path: PathLike) -> None:
+    """Refuse in one line a file of some other kind, rather than each of its lines."""
+    if b'"op"' in start:
+        return
+    if b"\0" in start:
+        raise InputError(f"{source_name(path)}: is a binary file, not JSON Lines or MessagePack")
+    if b"{" not in start and len(start.split()) > _ENOUGH_TO_JUDGE < start.count(b"\n"):
+        raise InputError(
+            f"{source_name(path)}: holds no JSON events; pass an edge list as --graph and labels as --labels"
+        )
+
+
+def _lines(chunks: Iterable[bytes]) -> Iterator[Batch]:
+    rest, first, after_return = b"", 1, False
+    for chunk in filter(None, chunks):
+        data = rest + (chunk.removeprefix(b"\n") if after_return else chunk)
+        after_return = chunk.endswith(b"\r")
+        lines = data.splitlines()
+        # Of a line that is too long, keep only enough to refuse it.
+        rest = lines.pop()[: MAX_EVENT_BYTES + 1] if lines and data[-1] not in b"\r\n" else b""
+        if first == 1 and lines:
+            lines[0] = lines[0].removeprefix(codecs.BOM_UTF8)
+        yield decode_lines(lines, first)
+        first += len(lines)
+    yield decode_lines([rest.removeprefix(codecs.BOM_UTF8)], first)
+
+
+def _records(chunks: Iterable[bytes]) -> Iterator[Batch]:
+    rest, first = b"", 1
+    for chunk in chunks:
+        batch, left = decode_records(rest + chunk, first, final=False)
+        yield batch
+        if left is None:
+            return
+        rest, first = left, first + len(batch.items)
+    yield decode_records(rest, first)[0]
+
+
+def write_log(path: PathLike, events: Iterable[Event], inputs: Iterable[PathLike | None] = ()) -> int:
+    """Write events as JSON Lines, or as MessagePack if the name says so. Returns their number."""
+    as_msgpack = Path(str(path).lower().removesuffix(".gz")).suffix in _MSGPACK_SUFFIXES
+    count, remaining = 0, iter(events)
+    with open_output(path, inputs) as stream:
+        while part := list(itertools.islice(remaining, 10_000)):
+            stream.write(encode_events(part, as_msgpack))
+            count += len(part)
+    return count

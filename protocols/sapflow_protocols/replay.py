@@ -1,0 +1,76 @@
+"""Logs through an engine."""
+
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from sapflow.answers import Prediction
+from sapflow.engine import Engine
+from sapflow.errors import EventError
+from sapflow_protocols.errors import InputError, Rejection
+from sapflow_protocols.formats.events import Batch
+from sapflow_protocols.formats.logs import read_log, source_name
+from sapflow_protocols.formats.output import PathLike
+
+
+class _StopError(Exception):
+    def __init__(self, answers: list[Prediction]) -> None:
+        self.answers = answers
+
+
+def check_logs(paths: Sequence[PathLike]) -> int | None:
+    """Refuse a log that cannot be opened. Returns the logs' total size, if all are plain files."""
+    files = [Path(path) for path in paths if str(path) != "-"]
+    for file in files:
+        if not file.exists():
+            raise InputError(f"{file}: no such file")
+        if file.is_file() or file.is_dir():
+            file.open("rb").close()
+    plain = len(files) == len(paths) and all(file.is_file() for file in files)
+    return sum(file.stat().st_size for file in files) if plain else None
+
+
+def replay(
+    engine: Engine,
+    paths: Sequence[PathLike],
+    on_answers: Callable[[list[Prediction]], None],
+    on_rejection: Callable[[Rejection], None],
+    strict: bool = False,
+    on_progress: Callable[[float, float | None], None] = lambda done, total: None,
+) -> None:
+    """Apply the logs in order. With `strict`, stop after the first rejection."""
+    total, done = check_logs(paths), 0
+
+    def advance(count: int) -> None:
+        nonlocal done
+        done += count
+        on_progress(done, total)
+
+    for path in paths:
+        if not apply_batches(
+            engine, source_name(path), read_log(path, advance), on_answers, on_rejection, strict
+        ):
+            return
+
+
+def apply_batches(
+    engine: Engine,
+    source: str,
+    batches: Iterable[Batch],
+    on_answers: Callable[[list[Prediction]], None],
+    on_rejection: Callable[[Rejection], None],
+    strict: bool = False,
+) -> bool:
+    """Returns whether it reached the end."""
+
+    def refuse(index: int, error: EventError) -> None:
+        on_rejection(Rejection(source, batch.lines[index], str(error)))
+        if strict:
+            raise _StopError(error.predictions)
+
+    for batch in batches:
+        try:
+            on_answers(engine.apply(batch.items, refuse))
+        except _StopError as stop:
+            on_answers(stop.answers)
+            return False
+    return True
