@@ -71,8 +71,8 @@ def _first_column_names(table: Table, known: frozenset[Name] | None) -> bool:
     sample = table.sample(0)
     if len(table.columns) < 2 or len(set(sample)) < 0.9 * len(sample):
         return False
-    if known is not None:
-        return mostly(lambda cell: to_name(cell) in known, sample)
+    if known is not None and mostly(lambda cell: to_name(cell) in known, sample):
+        return True
     return not mostly(is_number, sample) or (table.titles is not None and not table.titles[0])
 
 

@@ -88,7 +88,7 @@ def _from_table(table: Table, reading: Reading) -> Labels:
     vertex = vertex_column(table, reading, [label])
     if vertex is None and not reading.vertex_column and len(table.columns) > 1:
         vertex = _unnamed_vertex_column(table, label)
-    spare = len(table.others([vertex, label])) > (label is None)
+    spare = len(table.others([vertex, label])) > (label is None) or table.with_role("time", [vertex, label])
     time = time_column(table, [vertex, label], reading) if spare else None
     if label is None:
         label = _class_column(table, [vertex, time])
@@ -119,7 +119,7 @@ def _unnamed_vertex_column(table: Table, label: int | None) -> int:
 def _class_column(table: Table, taken: list[int | None]) -> int:
     free = table.others(taken)
     if not free:
-        raise table.report.error("has no column for the class; --delimiter names what separates the columns")
+        raise table.report.error("has no column for the class; --label-column names one")
     if len(free) == 1:
         return free[0]
     if table.titles is None:

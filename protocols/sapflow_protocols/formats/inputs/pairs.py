@@ -71,6 +71,8 @@ def _unnamed_ends(table: Table, source: int | None, target: int | None) -> tuple
         }
         if len(likely := [i for i in free if i not in aside]) >= needed:
             free = likely
+        elif needed == 1 and set(free) <= set(table.with_role("weight")):
+            raise table.report.error(f"has a column for only one end of an edge; {options} name the two")
     source = free.pop(0) if source is None else source
     target = free.pop(0) if target is None else target
     if table.titles and len(table.columns) > 2:

@@ -10,8 +10,14 @@ from sapflow_protocols.formats.csv_out import unguard
 MISSING = frozenset({"", "-", "NA", "NaN", "nan", "NAN", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "\\N"})
 _BLANKS = " \t\n\v\f\xa0\u2007\u2009\u202f\u3000\u200b\ufeff"
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,18})(?:\.0+|,00?)?")
-_SCIENTIFIC = re.compile(r"-?[0-9]\.([0-9]+)[eE]\+([0-9]{2})")
+_SCIENTIFIC = re.compile(r"-?[0-9]\.?([0-9]*)[eE]\+([0-9]{2})")
+_GROUPED = re.compile(r"[1-9][0-9]{0,2}(?:[, ][0-9]{3}){1,5}")
+_GROUP_GAPS = re.compile("(?<=[0-9])[ '’\xa0\u202f\u2009](?=[0-9]{3}(?![0-9]))")
+_ROUNDED_FROM = 11  # spreadsheets show numbers from 1e11 on with six digits, and save them so
 _NUMBER = re.compile(r"[-+−]?(?:[0-9][0-9.,]*|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?")
+_LARGE_NUMBER = re.compile(
+    r"([0-9]{9,}|[0-9]{1,3}([.,][0-9]{3}){3,})([.,][0-9]+)?|[1-9]([.,][0-9]+)?[eE]\+?(0?[89]|1[0-9])"
+)
 _DATE = re.compile(
     r"[0-9]{1,4}([-/.]) ?[0-9]{1,2}\1 ?[0-9]{1,4}\b"
     r"|(?=.*[0-9]{2}).{0,12}\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}[ ,./-]+[0-9]",
@@ -20,7 +26,17 @@ _DATE = re.compile(
 
 
 def trim(text: str) -> str:
-    return text.strip(_BLANKS)
+    return text.strip(_BLANKS).replace("\xa0", " ")
+
+
+def without_group_gaps(text: str) -> str:
+    """1 200 and 1'200 as 1200."""
+    return _GROUP_GAPS.sub("", text)
+
+
+def grouped_integer(name: Name) -> int | None:
+    """The integer that a name such as 1,033 would be, had a spreadsheet added the thousands marks."""
+    return int(re.sub("[, ]", "", name)) if isinstance(name, str) and _GROUPED.fullmatch(name) else None
 
 
 def to_name(cell: str) -> Name:
@@ -30,7 +46,7 @@ def to_name(cell: str) -> Name:
         return text
     if whole := _WHOLE.fullmatch(text):
         return int(whole[1])
-    if (parts := _SCIENTIFIC.fullmatch(text)) and int(parts[2]) <= min(len(parts[1]), 15):
+    if (parts := _SCIENTIFIC.fullmatch(text)) and int(parts[2]) <= max(min(len(parts[1]), 15), _ROUNDED_FROM - 1):
         value = Decimal(text)
         return int(value) if value == int(value) else text
     return unguard(text)
@@ -51,7 +67,7 @@ def to_label(cell: str, keep_missing: bool = False) -> Label | None:
 
 
 def is_number(text: str) -> bool:
-    return bool(_NUMBER.fullmatch(text))
+    return bool(_NUMBER.fullmatch(text) or _NUMBER.fullmatch(without_group_gaps(text)))
 
 
 def is_date(text: str) -> bool:
@@ -60,8 +76,7 @@ def is_date(text: str) -> bool:
 
 def is_time(text: str) -> bool:
     """A date, or a number as large as Unix times since 1973 are."""
-    digits = re.split("[.,]", text)[0]
-    return is_date(text) or (digits.isdecimal() and len(digits) >= 9)
+    return is_date(text) or bool(_LARGE_NUMBER.fullmatch(without_group_gaps(text)))
 
 
 def mostly(test: Callable[[str], bool], cells: Iterable[str]) -> bool:

@@ -21,7 +21,6 @@ LARGE_BYTES = 2 << 20
 """From this size on, importing pandas costs less than it saves."""
 
 _HEAD_BYTES = 1 << 20
-_MARKED_LINE = re.compile(rb"\n[ \t]*[#%]")
 
 
 def head_lines(data: bytes) -> list[str]:
@@ -149,7 +148,7 @@ def _has_padded_integers(data: bytes, offset: int) -> bool:
 
 def _marked_rows(data: bytes, offset: int, reading: Reading, layout: Layout) -> int | None:
     """How many rows of data begin with # or %, or None if there may be comments among the rows."""
-    markers = "#%/" if reading.comments is None else "" if reading.comments == "none" else reading.comments
+    markers = "#%/`" if reading.comments is None else "" if reading.comments == "none" else reading.comments
     if not any(data.find(marker.encode(), offset) >= 0 for marker in markers):
         return 0
     is_comment, count = comment_test(reading.comments), 0

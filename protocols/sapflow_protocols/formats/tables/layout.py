@@ -121,7 +121,14 @@ def _is_title(row: Sequence[str], below: Sequence[Sequence[str]], width: int) ->
         return True
     if len(row) != width:
         return len(row) == 1 or not any(map(is_number, row[2:3])) or len(row) > width + 1
-    return filled_width(row) == 1 < width and _differs_in_type(below[0], below[1:])
+    if filled_width(row) > 1 or width == 1:
+        return False
+    # A spreadsheet pads a title with empty cells, but a vertex without a label looks the same.
+    return mostly(is_number, _column(below, 0)) or _differs_in_type(below[0], below[1:]) or _is_prose(row[0], _column(below[2:], 0))
+
+
+def _is_prose(cell: str, names: Sequence[str]) -> bool:
+    return cell.count(" ") > 1 + max((name.count(" ") for name in names), default=0)
 
 
 def _column(rows: Sequence[Sequence[str]], i: int) -> list[str]:

@@ -7,10 +7,9 @@ import numpy as np
 
 from sapflow.errors import brief
 from sapflow_protocols.formats.reading import Reading
-from sapflow_protocols.formats.tables.cells import MISSING
+from sapflow_protocols.formats.tables.cells import MISSING, without_group_gaps
 from sapflow_protocols.formats.tables.table import Table
 
-_GROUP_GAPS = re.compile("(?<=[0-9])[ '’\xa0\u202f\u2009](?=[0-9]{3}(?![0-9]))")
 _EXPONENT = r"(?:[eE][-+]?[0-9]+)?"
 _FORMS = {
     "point": re.compile(rf"[-+]?(?:[0-9]*|[1-9][0-9]{{0,2}}(?:,[0-9]{{3}})+)(?:\.[0-9]*)?{_EXPONENT}"),
@@ -33,7 +32,7 @@ def parse_numbers(texts: list[str], table: Table, column: int, reading: Reading)
     """The different cells of a column as floats, NaN for those that are not finite numbers."""
     joined = "".join(texts)
     if not joined.isascii() or " " in joined or "'" in joined:
-        texts = [_GROUP_GAPS.sub("", text).replace("−", "-") for text in texts]
+        texts = [without_group_gaps(text).replace("−", "-") for text in texts]
     decimal = reading.decimal or (_decimal_mark(texts, table, column) if "," in joined else "point")
     return np.array([_number(text, decimal, strict=bool(reading.decimal)) for text in texts], float)
 

@@ -117,20 +117,33 @@ class Table:
         codes = codes.reshape(len(self), len(columns))
         if values.dtype != object:
             return values.tolist(), codes
-        names = [cells.to_name(value) for value in values.tolist()]
+        names = self._without_thousands_marks([cells.to_name(value) for value in values.tolist()])
         if len(set(names)) < len(names):
             merged, renumbering = factorize(text_column(names))
             names, codes = merged.tolist(), renumbering[codes]
         self._check_names(names, codes, roles)
         return names, codes
 
+    def _without_thousands_marks(self, names: list[Name]) -> list[Name]:
+        """Only if every name is an integer, and each from 1000 on has the marks."""
+        plain: list[Name] = []
+        for name in names:
+            number = name if isinstance(name, int) and name < 1000 else cells.grouped_integer(name)
+            if number is None:
+                return names
+            plain.append(number)
+        if plain != names:
+            self.report.note("left out the thousands marks in the vertices' numbers")
+        return plain
+
     def _check_names(self, names: list[Name], codes: np.ndarray, roles: Sequence[str]) -> None:
-        odd = [
-            i
-            for i, name in enumerate(names)
-            if type(name) is str and not (0 < len(name) <= MAX_NAME_LENGTH and name.isascii())
-        ]
-        faults = {i: fault for i in odd if (fault := fault_in_name(names[i]))}
+        texts = {i: name for i, name in enumerate(names) if isinstance(name, str)}
+        odd = [i for i, text in texts.items() if not (0 < len(text) <= MAX_NAME_LENGTH and text.isascii())]
+        faults = {i: fault for i in odd if (fault := fault_in_name(texts[i]))}
+        if len(texts) < len(names) / 2:  # among numbers, NA is no name; among words it may be Namibia
+            faults |= {i: f" is missing: {brief(text)}" for i, text in texts.items() if text and text in cells.MISSING}
+            if others := [text for i, text in texts.items() if i not in faults]:
+                self.report.note(f"most names are integers, but {brief(others[0])} is text, and a vertex of its own")
         for side, role in enumerate(roles) if faults else ():
             column = codes[:, side]
             self.reject(np.isin(column, list(faults)), lambda r, c=column, s=role: f"{s}{faults[c[r]]}")  # type: ignore[misc]

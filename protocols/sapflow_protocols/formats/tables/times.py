@@ -17,6 +17,7 @@ from sapflow_protocols.formats.tables.table import Table
 _YEAR_LAST = re.compile(r"([0-9]{1,2})([-/.]) ?([0-9]{1,2})\2 ?(?:[0-9]{4}|[0-9]{2})\b")
 _COMPACT_DATE = re.compile(r"(19|20)[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])([0-2][0-9]{5})?")
 _UNITS = ((1e17, 1e9, "nanoseconds"), (1e14, 1e6, "microseconds"), (1e11, 1e3, "milliseconds"))
+_SPREADSHEET_EPOCH = 25569  # the day number of 1 January 1970
 _ZONES = {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "CET": 1, "CEST": 2}
 
 
@@ -43,7 +44,7 @@ def read_times(table: Table, column: int, reading: Reading) -> np.ndarray:
     sample = table.sample(column)
     compact = all(_COMPACT_DATE.fullmatch(cell) for cell in sample if cell not in MISSING)
     if not compact and mostly(lambda cell: is_number(cell) and not is_date(cell), sample):
-        return _in_seconds(read_numbers(table, column, "the time", reading), table)
+        return _in_seconds(read_numbers(table, column, "the time", reading), table, column)
     texts, codes = table.distinct(column)
     day_first = _day_comes_first(texts, codes, table, reading)
     values = np.array([_seconds(text, day_first) for text in texts], float)
@@ -60,13 +61,18 @@ def time_order(times: np.ndarray, table: Table) -> np.ndarray:
     return np.argsort(times, kind="stable")
 
 
-def _in_seconds(values: np.ndarray, table: Table) -> np.ndarray:
+def _in_seconds(values: np.ndarray, table: Table, column: int) -> np.ndarray:
     present = values[~np.isnan(values)]
     typical = np.median(present) if len(present) else 0
     for least, divisor, unit in _UNITS:
         if typical >= least:
             table.report.note(f"read the times as {unit} since 1970")
             return values / divisor
+    if len(present) and present.min() > _SPREADSHEET_EPOCH and present.max() < 3 * _SPREADSHEET_EPOCH:
+        if "date" in table.title(column).lower():
+            table.report.note("read the dates as a spreadsheet's day numbers")
+            return np.round((values - _SPREADSHEET_EPOCH) * 86400, 3)
+        table.report.note("read the times as seconds; a spreadsheet's day numbers need a column titled date")
     return values
 
 
@@ -108,7 +114,7 @@ def _spelled_date(text: str, day_first: bool) -> float:
         with warnings.catch_warnings():
             warnings.simplefilter("error", parser.UnknownTimezoneWarning)
             moment = parser.parse(
-                text, datetime(4, 1, 1, tzinfo=UTC), dayfirst=day_first and bool(year_last), tzinfos=zones
+                text, default=datetime(4, 1, 1, tzinfo=UTC), dayfirst=day_first and bool(year_last), tzinfos=zones
             )
         swapped = year_last and moment.day != int(year_last[1 if day_first else 3])
         return math.nan if swapped or moment.year == 4 else as_time(moment)
