@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from sapflow.compiled import Array, Struct, allocating_kernel, array, grown, helper, integer
+from sapflow.compiled import Array, Struct, allocating_kernel, array, grown, helper, integer, kernel
 
 _NONE = -1
 _MULTIPLIER = 6364136223846793005  # Knuth's linear congruential generator
@@ -64,9 +64,24 @@ def factorise(adjacency: sparse.csr_matrix, ground: Array) -> Factor:
         rest.columns, rest.shares = grown(rest.columns, room), grown(rest.shares, room)
         _eliminate(rest)
         room *= 2
-    rank, size = np.argsort(rest.order), rest.starts[-1]
-    shares = sparse.csr_matrix((rest.shares[:size].copy(), rank[rest.columns[:size]], rest.starts), (n, n))
-    return Factor(rest.order, rest.pivots, shares)
+    stages = np.arange(n)
+    _postpone(rest, stages)
+    steps = np.argsort(stages[rest.order], kind="stable")
+    order, size = rest.order[steps], rest.starts[-1]
+    columns = np.argsort(order)[rest.columns[:size]]
+    shares = sparse.csr_matrix((rest.shares[:size], columns, rest.starts), (n, n))
+    return Factor(order, rest.pivots[steps], shares[steps])
+
+
+@kernel
+def _postpone(rest: _Remainder, stages: Array) -> None:
+    """Delay each vertex until those that feed it are done.
+
+    Any such order gives the same factor. The one nearest the caller's numbering keeps its locality.
+    """
+    for step, vertex in enumerate(rest.order):
+        for entry in range(rest.starts[step], rest.starts[step + 1]):
+            stages[rest.columns[entry]] = max(stages[rest.columns[entry]], stages[vertex])
 
 
 @allocating_kernel
