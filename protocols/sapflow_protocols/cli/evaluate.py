@@ -1,0 +1,86 @@
+"""sapflow evaluate"""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from sapflow_protocols.cli import console
+from sapflow_protocols.cli.options import flag, flag_group, with_engine_options
+from sapflow_protocols.cli.reading import GraphFile, LabelsFile, SignsFile, with_reading_options
+
+
+def _option(name: str, metavar: str, about: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=about, show_default=False)
+
+
+_MODELS = (
+    "blend, shazoo, dprop, vote, wta, labprop or majority; for signs blend, troll-trust or majority;"
+    " or your own MODULE:CLASS. Repeat it for several (all that fit)."
+)
+_with_choices = flag_group(
+    "choices",
+    flag(str, "protocol", "NAME", "online (the default), batch or adversarial."),
+    flag(int, "runs", "N", "Runs, each with its own order and trees (3)."),
+    flag(str, "order", "NAME", "The examples' order: random (the default), file, time or hostile."),
+    flag(int, "delay", "N", "Online: each label comes N questions late (0)."),
+    flag(float, "budget", "WEIGHT", "Adversarial: the most that the cut may weigh (the labels' own cut)."),
+    flag(
+        str, "tree_kind", "NAME", "The committees' trees: engine (the default), wilson, uniform or heaviest."
+    ),
+    flag(bool, "exact", None, "Exact online labprop above 10,000 vertices too."),
+)
+
+
+@with_reading_options
+@with_engine_options
+@_with_choices
+def command(
+    *,
+    graph: GraphFile = None,
+    labels: LabelsFile = None,
+    signs: SignsFile = None,
+    points: Annotated[Path | None, _option("--points", "FILE", "A table of numbers, a point a row.")] = None,
+    neighbours: Annotated[int | None, _option("--neighbours", "K", "Join a point to K others (10).")] = None,
+    model: Annotated[list[str] | None, _option("--model", "NAME", _MODELS)] = None,
+    train: Annotated[
+        list[float] | None,
+        _option("--train", "FRACTION", "Batch: the share to train on (0.05, 0.1 and 0.25)."),
+    ] = None,
+    report: Annotated[Path | None, _option("--report", "FILE", "Write an HTML page with plots.")] = None,
+    csv: Annotated[Path | None, _option("--csv", "FILE", "Write the models' figures as CSV.")] = None,
+    as_json: console.AsJson = False,
+    strict: console.Strict = False,
+    choices: dict[str, Any],
+    engine_options: dict[str, Any],
+    reading_options: dict[str, Any],
+) -> None:
+    """Compare models on a graph, beside the proven mistake bounds."""
+    from sapflow_protocols.cli.reading import reading_from, show_report
+    from sapflow_protocols.errors import InputError
+    from sapflow_protocols.evaluation import harness, loading, tables, tasks
+    from sapflow_protocols.plugins import engine_arguments
+
+    to_terminal = "-" in (str(report), str(csv))
+    if as_json and to_terminal:
+        raise InputError("--json prints to standard output, so --csv and --report need a file")
+    if train and "protocol" not in choices:
+        choices["protocol"] = "batch"
+    settings = harness.settings_of(models=model, train=train, **choices, **engine_arguments(engine_options))
+    reading = harness.reading_for(settings, reading_from(reading_options, settings.options.edge_labels))
+    rejections = console.Rejections(strict)
+    dataset = loading.load(
+        graph, labels, signs, points, neighbours, reading, lambda r: show_report(r, rejections)
+    )
+    with console.progress("Evaluating") as show:
+        runner = tasks.Runner(dataset, settings, map, show)
+        result = harness.run(runner, report, csv, [graph, labels, signs, points])
+    if as_json:
+        console.print_json(result)
+    elif not to_terminal:
+        print(tables.describe(result))
+        for table in tables.tables(result):
+            print("\n" + console.table(table.header, table.rows))
+        print("", *map(console.printable, tables.remarks(result)), sep="\n")
+    harness.check_bounds(result)
+    rejections.exit_if_any()

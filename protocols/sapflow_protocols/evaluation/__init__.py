@@ -1,0 +1,1 @@
+"""The evaluation harness: protocols, baselines, mistake bounds and the report."""

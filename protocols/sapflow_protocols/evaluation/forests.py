@@ -1,0 +1,158 @@
+"""The kinds of spanning forest that a committee can use, and their rooted form."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from sapflow.compiled import Array, allocating_kernel
+from sapflow.engine import Engine
+from sapflow_protocols.errors import InputError
+from sapflow_protocols.evaluation.dataset import Network
+from sapflow_protocols.evaluation.randomness import generator
+
+TREE_KINDS = ("engine", "wilson", "uniform", "heaviest")
+ROOT = -1
+_WALK_STEPS, _WALK_STEPS_A_VERTEX = 100_000_000, 1000
+
+
+class Rooted(NamedTuple):
+    """A forest with its vertices in preorder. `weight[v]` is that of the link to v's parent."""
+
+    order: Array
+    parent: Array
+    weight: Array
+
+
+def spanning_forest(network: Network, kind: str, seed: int, member: int) -> Network:
+    """One member of a committee. Every model and bound that asks for it gets the same forest."""
+    if kind == "engine":
+        return _engine_forest(network, seed, member)
+    rng = generator(seed, "forest", member)
+    if kind == "heaviest":
+        order = np.lexsort((rng.random(len(network.weights)), -network.weights))
+        return network.keeping(_kruskal(network, order))
+    return network.keeping(_wilson(network, kind == "wilson", rng))
+
+
+def rooted(forest: Network, preferred: Array | None = None) -> Rooted:
+    """Root each tree at a preferred vertex, or else at a leaf.
+
+    Siblings are shuffled, since a file's order can give their labels away.
+    """
+    rng = generator(0, "preorder")
+    starts, neighbours, links = _incidence(forest, rng.permutation(2 * len(forest.weights)))
+    leaves = rng.permutation(np.flatnonzero(np.diff(starts) <= 1))
+    roots = leaves if preferred is None else np.concatenate([preferred, leaves])
+    return Rooted(*_preorder(starts, neighbours, forest.weights[links], roots))
+
+
+def _engine_forest(network: Network, seed: int, member: int) -> Network:
+    engine = Engine("shazoo", member + 1, seed)
+    engine.load_links(network.names, network.sources, network.targets, network.weights)
+    index = {name: i for i, name in enumerate(network.names)}
+    links = engine.forest(member)
+    ends = np.array([(index[a], index[b]) for a, b, _ in links], np.int64).reshape(-1, 2)
+    return Network(network.names, ends[:, 0].copy(), ends[:, 1].copy(), np.array([w for *_, w in links]))
+
+
+def _kruskal(network: Network, order: Array) -> Array:
+    """The links that join two trees when they are added in this order."""
+    ends = network.sources[order], network.targets[order]
+    ranks = sparse.csr_matrix((np.arange(1.0, len(order) + 1), ends), shape=(network.size, network.size))
+    return np.sort(order[csgraph.minimum_spanning_tree(ranks).data.astype(np.int64) - 1])
+
+
+def _incidence(network: Network, shuffle: Array | None = None) -> tuple[Array, Array, Array]:
+    """Where each vertex's entries start, and for each entry the neighbour and the link."""
+    near = np.concatenate([network.sources, network.targets])
+    far = np.concatenate([network.targets, network.sources])
+    entries = np.arange(len(near)) if shuffle is None else shuffle
+    entries = entries[np.argsort(near[entries], kind="stable")]
+    starts = np.concatenate([[0], np.bincount(near, minlength=network.size).cumsum()])
+    return starts, far[entries], entries % max(len(network.weights), 1)
+
+
+@allocating_kernel
+def _preorder(starts: Array, neighbours: Array, weights: Array, roots: Array) -> tuple[Array, Array, Array]:
+    n = len(starts) - 1
+    order, stack = np.empty(n, np.int64), np.empty(n, np.int64)
+    parent, weight, seen, count = np.full(n, ROOT), np.zeros(n), np.zeros(n, np.bool_), 0
+    for root in roots:
+        stack[0], depth = root, 0 if seen[root] else 1
+        while depth:
+            v, depth = stack[depth - 1], depth - 1
+            order[count], seen[v], count = v, True, count + 1
+            for entry in range(starts[v], starts[v + 1]):
+                child = neighbours[entry]
+                if child != parent[v]:
+                    parent[child], weight[child] = v, weights[entry]
+                    stack[depth], depth = child, depth + 1
+    return order, parent, weight
+
+
+def _wilson(network: Network, weighted: bool, rng: np.random.Generator) -> Array:
+    """Wilson's loop-erased walks (STOC 1996): a forest as likely as the product of its weights."""
+    # Pendant trees are in every forest, and walks would be slow to leave a long one.
+    pendant = _pendant_links(*_incidence(network))
+    cyclic = np.flatnonzero(~pendant)
+    core = network.keeping(cyclic)
+    starts, neighbours, links = _incidence(core)
+    weights = core.weights[links] if weighted else np.ones(len(links))
+    strength = np.bincount(neighbours, weights, core.size)
+    by_strength = np.argsort(-strength, kind="stable")
+    roots = by_strength[np.unique(core.components[by_strength], return_index=True)[1]]
+    limit = _WALK_STEPS + _WALK_STEPS_A_VERTEX * core.size
+    exits, finished = _walk(starts, neighbours, weights, roots, limit, rng)
+    if not finished:
+        raise InputError(
+            f"Wilson's random walks did not span the graph in {limit:,} steps, as happens with very"
+            " unequal weights or very long cycles: use the tree kind engine or heaviest"
+        )
+    return np.sort(np.concatenate([np.flatnonzero(pendant), cyclic[links[exits[exits != ROOT]]]]))
+
+
+@allocating_kernel
+def _pendant_links(starts: Array, neighbours: Array, links: Array) -> Array:
+    """Whether each link goes when leaves are removed until none is left."""
+    degree, pendant = starts[1:] - starts[:-1], np.zeros(len(links) // 2, np.bool_)
+    for first in range(len(degree)):
+        v = first
+        while degree[v] == 1:
+            entry = starts[v]
+            while pendant[links[entry]]:
+                entry += 1
+            pendant[links[entry]], degree[v] = True, 0
+            v = neighbours[entry]
+            degree[v] -= 1
+    return pendant
+
+
+@allocating_kernel
+def _walk(
+    starts: Array, neighbours: Array, weights: Array, roots: Array, limit: int, rng: np.random.Generator
+) -> tuple[Array, bool]:
+    """For each vertex, the entry by which its walk last left it."""
+    n = len(starts) - 1
+    exits, joined, totals = np.full(n, ROOT), np.zeros(n, np.bool_), weights.copy()
+    for v in range(n):
+        for entry in range(starts[v] + 1, starts[v + 1]):
+            totals[entry] += totals[entry - 1]
+    for v in roots:
+        joined[v] = True
+    for first in range(n):
+        v = first
+        while not joined[v]:
+            low, high = starts[v], starts[v + 1] - 1
+            draw = rng.random() * totals[high]
+            while low < high:
+                middle = (low + high) // 2
+                low, high = (middle + 1, high) if totals[middle] <= draw else (low, middle)
+            exits[v], v, limit = low, neighbours[low], limit - 1
+            if limit < 0:
+                return exits, False
+        v = first
+        while not joined[v]:
+            joined[v], v = True, neighbours[exits[v]]
+    return exits, True

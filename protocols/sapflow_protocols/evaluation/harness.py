@@ -1,0 +1,181 @@
+"""`evaluate`: how each model does on a graph, and how that stands to the theory."""
+
+import contextlib
+import importlib
+import os
+import warnings
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sapflow.errors import brief
+from sapflow.options import Options
+from sapflow_protocols.errors import InputError
+from sapflow_protocols.evaluation import tables
+from sapflow_protocols.evaluation.dataset import Dataset
+from sapflow_protocols.evaluation.findings import Findings
+from sapflow_protocols.evaluation.loading import is_path, load
+from sapflow_protocols.evaluation.settings import Settings, choose
+from sapflow_protocols.evaluation.tasks import Mapper, Progress, Runner
+from sapflow_protocols.formats.csv_out import write_csv
+from sapflow_protocols.formats.output import PathLike, open_output
+from sapflow_protocols.formats.reading import Reading, Report
+
+PROTOCOLS = {"online": "comparison", "batch": "comparison", "adversarial": "comparison"}
+"""The module whose `run(dataset, settings, runner)` gives each protocol's `Findings`."""
+
+
+class BrokenBoundError(ValueError):
+    """A model made more mistakes than a theorem allows. `result` is the whole evaluation."""
+
+    result: dict[str, Any]
+
+
+def evaluate(
+    graph: Any = None,
+    labels: Any = None,
+    *,
+    signs: Any = None,
+    points: Any = None,
+    neighbours: int | None = None,
+    report: PathLike | None = None,
+    csv: PathLike | None = None,
+    mapper: Mapper = map,
+    progress: Progress | None = None,
+    **choices: Any,
+) -> dict[str, Any]:
+    """Compare models, and return what `sapflow evaluate --json` prints.
+
+    `graph` is a file, a networkx graph, a sparse matrix or rows of (a, b[, weight]). `labels` is a
+    file, a mapping, a sequence or the name of a networkx attribute. `signs` is a file or rows of
+    (source, target, sign[, time]), and `points` a file or a table of numbers.
+    `choices` are `protocol`, `models`, `runs`, `order`, `delay`, `train`, `budget`, `rho`,
+    `tree_kind`, `exact` and the engine's options.
+    `mapper(function, tasks)` runs the independent tasks and yields their results in order.
+    """
+    settings = settings_of(**choices)
+    reading = reading_for(settings, Reading(edge_labels=settings.options.edge_labels))
+    dataset = load(graph, labels, signs, points, neighbours, reading, _warn_of_refused_rows)
+    inputs = [source for source in (graph, labels, signs, points) if is_path(source)]
+    result = run(Runner(dataset, settings, mapper, progress), report, csv, inputs)
+    check_bounds(result)
+    return result
+
+
+def settings_of(protocol: str = "online", models: Any = (), train: Any = (), **choices: Any) -> Settings:
+    choose("protocol", protocol, PROTOCOLS)
+    own = {*Settings.__dataclass_fields__} - {"options", "charts"}
+    if unknown := choices.keys() - own - {*Options.__struct_fields__}:
+        raise TypeError(f"evaluate() got an unexpected keyword argument {min(unknown)!r}")
+    models = _several(models) + _several(choices.pop("model", None))
+    options = Options(**{name: choices.pop(name) for name in choices.keys() - own})
+    return Settings(protocol, models, train=_several(train), options=options, **choices)
+
+
+def reading_for(settings: Settings, reading: Reading) -> Reading:
+    """The readers sort rows by their times, which the file's own order must not."""
+    return replace(reading, time_column="none") if settings.order == "file" else reading
+
+
+def run(
+    runner: Runner,
+    report: PathLike | None = None,
+    csv: PathLike | None = None,
+    inputs: Iterable[PathLike | None] = (),
+) -> dict[str, Any]:
+    """Run the protocol and write the files. A place that cannot be written to fails before the work."""
+    runner = replace(runner, settings=replace(runner.settings, charts=report is not None))
+    dataset, settings, inputs = runner.dataset, runner.settings, list(inputs)
+    _check_labels(dataset, settings)
+    protocol = importlib.import_module(f"{__package__}.{PROTOCOLS[settings.protocol]}")
+    if report is not None and csv is not None and os.path.realpath(report) == os.path.realpath(csv):
+        raise InputError(f"{csv}: the report and the CSV need different names")
+    for path in (report, csv):
+        if path is not None:
+            _rehearse_output(path, inputs)
+    findings = protocol.run(dataset, settings, runner)
+    result = _result(dataset, settings, findings)
+    if csv is not None:
+        rows = tables.records(result)
+        write_csv(csv, list(rows[0]), [list(row.values()) for row in rows], inputs)
+    if report is not None:
+        from sapflow_protocols.evaluation.report import render
+
+        with open_output(report, inputs) as page:
+            page.write(render(result, findings.charts, dataset, settings).encode())
+    return result
+
+
+def _rehearse_output(path: PathLike, inputs: list[PathLike | None]) -> None:
+    """Open a file as the real output will, and abandon it. A pipe may be opened only once."""
+    if str(path) != "-" and not Path(path).is_fifo():
+        with contextlib.suppress(InterruptedError), open_output(path, inputs):
+            raise InterruptedError
+
+
+def check_bounds(result: dict[str, Any]) -> None:
+    for bound in result.get("bounds", ()):
+        for index in bound.get("broken_in_runs", ()):
+            mistakes = result["models"][bound["model"]]["mistakes_by_run"][index]
+            error = BrokenBoundError(
+                f"{bound['model']} broke its proven bound in run {index}: {mistakes:,} mistakes, where at"
+                f" most {bound['by_run'][index]:,.1f} are possible; this is a fault in sapflow"
+            )
+            error.result = result
+            raise error
+
+
+def _several(given: Any) -> tuple[Any, ...]:
+    if given is None:
+        return ()
+    return tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
+
+
+def _warn_of_refused_rows(report: Report) -> None:
+    if report.rejected:
+        warnings.warn(f"{len(report.rejected):,} rows refused, first {report.rejected[0]}", stacklevel=4)
+
+
+def _check_labels(dataset: Dataset, settings: Settings) -> None:
+    if settings.protocol == "adversarial":
+        return
+    present, what = np.unique(dataset.labels), "sign" if dataset.signed else "label"
+    if not len(present):
+        hint = "" if dataset.signed else ": give --labels, or try the adversarial protocol"
+        raise InputError(f"there is no {what} to score{hint}")
+    if len(present) == 1:
+        raise InputError(
+            f"every {what} is {brief(dataset.classes[present[0]])}: with a single class no model can go"
+            " wrong, so add examples of another"
+        )
+    if len(present) > settings.options.max_classes:
+        raise InputError(
+            f"the labels have {len(present):,} classes, and the limit is {settings.options.max_classes};"
+            " --label-column names another column, and --max-classes raises the limit"
+        )
+
+
+def _result(dataset: Dataset, settings: Settings, findings: Findings) -> dict[str, Any]:
+    return {
+        "protocol": settings.protocol,
+        "order": settings.order,
+        "delay": int(settings.delay),
+        "runs": int(settings.runs),
+        "seed": settings.options.seed,
+        "trees": settings.options.trees,
+        "tree_kind": settings.tree_kind,
+        "coupling": settings.options.coupling,
+        "data": {
+            "vertices": dataset.network.size,
+            "links": len(dataset.network.weights),
+            "signed": dataset.signed,
+            "examples": len(dataset.labels),
+            "classes": len(dataset.classes),
+        },
+        "models": findings.models,
+        **findings.sections,
+        "notes": findings.notes,
+    }

@@ -1,0 +1,176 @@
+"""Files and Python objects as a `Dataset`."""
+
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from sapflow import values
+from sapflow.adapters import graphs
+from sapflow.compiled import Array
+from sapflow.errors import brief
+from sapflow.graph.nearest import nearest_neighbour_graph
+from sapflow.values import Label, Name, text_of
+from sapflow_protocols.errors import InputError
+from sapflow_protocols.evaluation.dataset import Dataset, Network
+from sapflow_protocols.formats import files
+from sapflow_protocols.formats.reading import Reading, Report
+
+NEIGHBOURS = 10
+Show = Callable[[Report], None]
+
+
+class _Recorder:
+    """Takes links and labels as an engine does, so that the engine's adapters can fill it."""
+
+    def __init__(self) -> None:
+        self._names: list[Name] = []
+        self._index: dict[str, int] = {}
+        self._ends, self._weights = np.zeros((0, 2), np.int64), np.zeros(0)
+        self._labels: list[Label] = []
+        self._vertices: list[int] = []
+
+    def indices(self, names: Iterable[Any]) -> Array:
+        found = []
+        for name in map(values.as_name, names):
+            found.append(self._index.setdefault(text_of(name), len(self._names)))
+            if found[-1] == len(self._names):
+                self._names.append(name)
+        return np.array(found, np.int64)
+
+    def load_links(self, names: Iterable[Any], sources: Array, targets: Array, weights: Any = None) -> None:
+        ends = self.indices(names)[np.column_stack([sources, targets])]
+        weights = np.ones(len(ends)) if weights is None else np.maximum(weights, values.MIN_WEIGHT)
+        self._ends, self._weights = np.vstack([self._ends, ends]), np.concatenate([self._weights, weights])
+
+    def load_labels(self, pairs: Iterable[tuple[Any, Any]]) -> None:
+        pairs = list(pairs)
+        self._vertices += self.indices(vertex for vertex, _ in pairs).tolist()
+        self._labels += [values.as_label(label) for _, label in pairs]
+
+    def network(self) -> Network:
+        """A pair's last weight stands."""
+        low, high = self._ends.min(axis=1), self._ends.max(axis=1)
+        rows = _last_of_each(low * len(self._names) + high)
+        rows = rows[low[rows] != high[rows]]
+        return Network(self._names, low[rows], high[rows], self._weights[rows])
+
+    def labelled(self, times: Array | None) -> Dataset:
+        """A vertex's last label stands. Classes are sorted by their text, as the engine breaks ties."""
+        vertices = np.array(self._vertices, np.int64)
+        rows = _last_of_each(vertices)
+        labels = [self._labels[row] for row in rows.tolist()]
+        classes = dict(sorted({text_of(label): label for label in labels}.items()))
+        index = {text: i for i, text in enumerate(classes)}
+        codes = np.array([index[text_of(label)] for label in labels], np.int64)
+        times = None if times is None else times[rows]
+        return Dataset(self.network(), vertices[rows], codes, list(classes.values()), times)
+
+
+def _last_of_each(keys: Array) -> Array:
+    return np.sort(len(keys) - 1 - np.unique(keys[::-1], return_index=True)[1])
+
+
+def load(
+    graph: Any = None,
+    labels: Any = None,
+    signs: Any = None,
+    points: Any = None,
+    neighbours: int | None = None,
+    reading: Reading | None = None,
+    show: Show = lambda report: None,
+) -> Dataset:
+    """`show` is given each file's report, with its notes and refused rows."""
+    _check_choice(graph, labels, signs, points, neighbours)
+    recorder, reading = _Recorder(), reading or Reading()
+    if is_path(points) and labels is None and reading.class_column:
+        labels = points
+    is_attribute = hasattr(graph, "nodes") and isinstance(labels, str) and not Path(labels).is_file()
+    paths = [x if is_path(x) else None for x in (graph, None if is_attribute else labels, signs)]
+    inputs = files.read_inputs(paths[0], paths[1], paths[2], reading)
+    for report in inputs.reports:
+        show(report)
+    given = None if inputs.labels else labels
+    if points is not None:
+        names, points = (
+            _read_points(points, inputs.labels, reading, show) if is_path(points) else (None, points)
+        )
+        near = nearest_neighbour_graph(points, NEIGHBOURS if neighbours is None else neighbours)
+        graphs.from_scipy(recorder, near.adjacency(), given, names=names)
+    elif hasattr(graph, "nodes"):
+        graphs.from_networkx(recorder, graph, given)
+    elif sparse.issparse(graph):
+        graphs.from_scipy(recorder, graph, given)
+    else:
+        if links := inputs.graph:
+            recorder.load_links(links.names, links.sources, links.targets, links.weights)
+        graphs.from_edges(recorder, [] if graph is None or is_path(graph) else graph, given)
+    if signs is not None:
+        return _signed(recorder, inputs.signs or signs, reading)
+    if inputs.labels:
+        recorder.indices(inputs.labels.listed)
+        recorder.load_labels(zip(inputs.labels.vertices, inputs.labels.labels, strict=True))
+    return recorder.labelled(inputs.labels.times if inputs.labels else None)
+
+
+def is_path(source: object) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def _check_choice(graph: Any, labels: Any, signs: Any, points: Any, neighbours: int | None) -> None:
+    if graph is None and signs is None and points is None:
+        raise InputError("nothing to evaluate: give --graph and --labels, --points and --labels, or --signs")
+    if graph is not None and points is not None:
+        raise InputError("give --graph or --points, not both")
+    if signs is not None and (labels is not None or points is not None):
+        raise InputError("vertex labels and signs are evaluated apart: give --labels or --signs, not both")
+    if neighbours is not None and points is None:
+        raise InputError("--neighbours is for --points")
+
+
+def _read_points(
+    path: Any, labels: files.Labels | None, reading: Reading, show: Show
+) -> tuple[list[Name], Any]:
+    """Points with no names are called by their row numbers, or else follow the labels' rows."""
+    table = files.read_points(path, reading, labels.listed if labels else None)
+    show(table.report)
+    if labels is None:
+        return table.names, table.numbers
+    listed = set(labels.listed)
+    if not table.named and len(listed) == len(table.names) and listed != set(table.names):
+        return labels.listed, table.numbers
+    if listed.isdisjoint(table.names):
+        raise table.report.error(
+            f"none of its {len(table.names):,} points is among the {len(listed):,} vertices of the labels;"
+            " --vertex-column names the column of vertices"
+        )
+    return table.names, table.numbers
+
+
+def _signed(recorder: _Recorder, signs: Any, reading: Reading) -> Dataset:
+    if isinstance(signs, files.Signs):
+        pairs = recorder.indices(signs.names)[np.column_stack([signs.sources, signs.targets])]
+        return Dataset(recorder.network(), pairs, (signs.ratings > 0).astype(np.int64), [-1, 1], signs.times)
+    rows = [tuple(row) for row in (signs.itertuples(index=False) if hasattr(signs, "columns") else signs)]
+    for row in rows:
+        if len(row) not in (3, 4) or len(row) != len(rows[0]):
+            raise InputError(f"each sign is (source, target, sign), or each has a time too; not {brief(row)}")
+    pairs = recorder.indices(end for row in rows for end in row[:2]).reshape(-1, 2)
+    positive = np.array([_is_positive(row[2], reading) for row in rows], np.int64)
+    kept = pairs[:, 0] != pairs[:, 1]
+    timed = rows and rows[0][3:] and not any(graphs.is_missing(row[3]) for row in rows)
+    times = np.array([values.as_time(row[3]) for row in rows])[kept] if timed else None
+    return Dataset(recorder.network(), pairs[kept], positive[kept], [-1, 1], times)
+
+
+def _is_positive(given: Any, reading: Reading) -> bool:
+    sign, named = values.as_edge_label(given), reading.edge_labels
+    if named and (text := text_of(values.as_label(sign))) in map(text_of, named):
+        return text == text_of(named[1])
+    if named or isinstance(sign, str) or (sign == 0 and sign is not False):
+        expected = " or ".join(map(brief, named)) if named else "a non-zero number or a boolean"
+        raise InputError(f"a sign must be {expected}, not {brief(given)}")
+    return sign > 0

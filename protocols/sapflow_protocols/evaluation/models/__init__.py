@@ -1,0 +1,1 @@
+"""The models that the harness compares, each a `Predictor`."""

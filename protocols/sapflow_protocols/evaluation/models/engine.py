@@ -1,0 +1,99 @@
+"""The engine's own models, through the real `Engine`."""
+
+import functools
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from sapflow.answers import Prediction
+from sapflow.compiled import Array
+from sapflow.engine import Engine
+from sapflow.events import Event, Predict, Update
+from sapflow_protocols.evaluation.dataset import NO_CLASS
+from sapflow_protocols.evaluation.predictor import Answer, Answers, Context, Predictor
+
+_CHUNK = 20_000  # questions for one call of the engine, so that their answers take little memory
+
+
+class EngineModel(Predictor):
+    """A pair of vertices may be signed again, so every question about a sign is a fresh one."""
+
+    def __init__(self, context: Context, model: str) -> None:
+        super().__init__(context)
+        self._model = model
+        # Names that sort as the classes do, and that no dict confuses, as it does True and 1.
+        self._labels: list[Any] = (
+            [-1, 1] if context.signed else [f"{i:05}" for i in range(len(context.classes))]
+        )
+        self._index = {label: i for i, label in enumerate(self._labels)} | {None: NO_CLASS}
+
+    @functools.cached_property
+    def _engine(self) -> Engine:
+        context, network = self.context, self.context.network
+        options: dict[str, Any] = msgspec.structs.asdict(context.options) | {
+            "model": self._model,
+            "edge_labels": None,
+        }
+        options["max_classes"] = max(options["max_classes"], len(self._labels))
+        hook = context.retrain_hook if self._model == "blend" else None
+        engine = Engine(**options, retrain_hook=hook)
+        engine.load_links(network.names, network.sources, network.targets, network.weights)
+        return engine
+
+    def predict(self, target: Any) -> Answer:
+        answers = self._ask([self._question(self._named(target))])
+        return int(answers.guesses[0]), answers.probabilities[0]
+
+    def update(self, target: Any, label: int) -> None:
+        self._engine.apply([self._update(self._named(target), label)])
+
+    def online(self, targets: Array, labels: Array, delay: int = 0) -> Answers:
+        named, given = list(map(self._named, targets.tolist())), labels.tolist()
+
+        def events(rounds: range) -> Iterator[Event]:
+            for i in rounds:
+                yield self._question(named[i])
+                if i >= delay:
+                    yield self._update(named[i - delay], given[i - delay])
+
+        return _joined(self._ask(events(rounds)) for rounds in _chunks(len(named)))
+
+    def batch(self, targets: Array, labels: Array, questions: Array) -> Answers:
+        known = zip(map(self._named, targets.tolist()), labels.tolist(), strict=True)
+        if self.context.signed:
+            self._engine.load_signs((*pair, self._labels[label]) for pair, label in known)
+        else:
+            self._engine.apply(self._update(vertex, label) for vertex, label in known)
+        named = list(map(self._named, questions.tolist()))
+        chunks = ((self._question(named[i], record=False) for i in rounds) for rounds in _chunks(len(named)))
+        return _joined(map(self._ask, chunks))
+
+    def _named(self, target: Any) -> Any:
+        names = self.context.network.names
+        return (names[target[0]], names[target[1]]) if self.context.signed else names[target]
+
+    def _question(self, named: Any, record: bool = True) -> Predict:
+        if self.context.signed:
+            return Predict(edge=named, record=record, fresh=True)
+        return Predict(vertex=named, record=record)
+
+    def _update(self, named: Any, label: int) -> Update:
+        if self.context.signed:
+            return Update(edge=named, label=self._labels[label])
+        return Update(vertex=named, label=self._labels[label])
+
+    def _ask(self, events: Iterable[Event]) -> Answers:
+        answers: list[Prediction] = self._engine.apply(events)
+        shares = [answer.probabilities.get(label, 0.0) for answer in answers for label in self._labels]
+        guesses = np.array([self._index[answer.label] for answer in answers])
+        return Answers(guesses, np.reshape(shares, (len(answers), -1)))
+
+
+def _chunks(count: int) -> Iterator[range]:
+    return (range(start, min(start + _CHUNK, count)) for start in range(0, count, _CHUNK))
+
+
+def _joined(parts: Iterable[Answers]) -> Answers:
+    return Answers(*map(np.concatenate, zip(*parts, strict=True)))

@@ -1,0 +1,87 @@
+"""A user's own predictor, which sees a networkx graph and the user's own names and labels."""
+
+import inspect
+import math
+from collections.abc import Callable, Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from sapflow.answers import Prediction
+from sapflow.errors import brief
+from sapflow.values import as_label, text_of
+from sapflow_protocols.errors import InputError
+from sapflow_protocols.evaluation.dataset import NO_CLASS
+from sapflow_protocols.evaluation.predictor import Answer, Context, Predictor
+
+
+class Plugin(Predictor):
+    """It is driven one step at a time, so it can never see a label before its question."""
+
+    def __init__(self, name: str, make: Callable[..., Any], context: Context) -> None:
+        super().__init__(context)
+        self._name = name
+        self._index = {text_of(label): i for i, label in enumerate(context.classes)}
+        self._model = self._call("its constructor", _construct, make, context)
+        for method in ("predict", "update"):
+            if not callable(getattr(self._model, method, None)):
+                raise InputError(f"model {name}: it needs predict(target) and update(target, label)")
+
+    def predict(self, target: Any) -> Answer:
+        named = self._named(target)
+        given = self._call("predict", self._model.predict, named)
+        try:
+            return self._read(given)
+        except ValueError as error:
+            raise InputError(f"model {self._name}: predict({brief(named)}): {error}") from None
+
+    def update(self, target: Any, label: int) -> None:
+        self._call("update", self._model.update, self._named(target), self.context.classes[label])
+
+    def _named(self, target: Any) -> Any:
+        names = self.context.network.names
+        return (names[target[0]], names[target[1]]) if self.context.signed else names[target]
+
+    def _call(self, what: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return function(*arguments)
+        except (Exception, SystemExit) as error:
+            raise InputError(f"model {self._name}: {what} raised {type(error).__name__}: {error}") from error
+
+    def _read(self, given: Any) -> Answer:
+        if isinstance(given, Prediction):
+            return self._class_of(given.label), self._shares(given.probabilities)
+        if isinstance(given, Mapping) or given is None:
+            shares = self._shares(given or {})
+            return int(shares.argmax()) if shares.any() else NO_CLASS, shares
+        return self._class_of(given), np.full(len(self._index), np.nan)
+
+    def _class_of(self, label: Any) -> int:
+        if label is None:
+            return NO_CLASS
+        text = text_of(as_label(label))
+        if text not in self._index:
+            raise ValueError(f"{brief(label)} is none of the classes {brief(self.context.classes)}")
+        return self._index[text]
+
+    def _shares(self, given: Mapping[Any, Any]) -> Any:
+        shares = np.zeros(len(self._index))
+        for label, share in given.items():
+            if not isinstance(share, Real) or not 0 <= float(share) < math.inf:
+                raise ValueError(f"a probability must be a finite number from 0 up, not {brief(share)}")
+            shares[self._class_of(as_label(label))] += float(share)
+        return shares / (shares.sum() or 1)
+
+
+def _construct(make: Callable[..., Any], context: Context) -> Any:
+    import networkx
+
+    wanted = inspect.signature(make).parameters
+    seed = {"seed": context.options.seed} if "seed" in wanted else {}
+    if len(wanted) == len(seed):
+        return make(**seed)
+    graph = networkx.Graph()
+    graph.add_nodes_from(context.network.names)
+    graph.add_weighted_edges_from(context.network.links())
+    return make(graph, **seed)
