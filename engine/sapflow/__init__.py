@@ -7,6 +7,8 @@ _HOMES = {
     "EventError": "errors",
     "Prediction": "answers",
     "TreeMRF": "trees.mrf",
+    "GraphClassifier": "adapters.estimator",
+    "RiverClassifier": "adapters.river",
     "edge_weights": "retraining.weights",
     "DataDependentKernel": "retraining.kernel",
     "exponential_weights_bound": "retraining.bounds",

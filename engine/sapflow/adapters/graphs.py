@@ -36,8 +36,8 @@ def from_networkx(
     attributes = [data for _, data in graph.nodes(data=True)]
     for wanted in [label, *features] if isinstance(label, str) else features:
         _require_attribute(wanted, attributes, "node")
-    for wanted in {weight, sign} - {None, "weight"}:
-        _require_attribute(wanted, [data for _, _, data in edges], "edge")
+    for key in {None if weight == "weight" else weight, sign} - {None}:
+        _require_attribute(key, [data for _, _, data in edges], "edge")
     weights = None if weight in (None, sign) else [data.get(weight) for _, _, data in edges]
     _load_links(engine, nodes, ends, weights)
     for node, data in zip(nodes, attributes, strict=True) if features else ():
@@ -110,7 +110,11 @@ def from_edges(
 def is_missing(value: Any) -> bool:
     """None, NaN, or pandas' NA and NaT."""
     value = plain(value)
-    return value is None or type(value).__name__ in ("NAType", "NaTType") or (type(value) is float and value != value)
+    return (
+        value is None
+        or type(value).__name__ in ("NAType", "NaTType")
+        or (type(value) is float and value != value)
+    )
 
 
 def _require_attribute(wanted: Any, records: list[dict[str, Any]], kind: str) -> None:
@@ -143,7 +147,9 @@ def _array_columns(edges: Any) -> list[np.ndarray]:
     rows = []
     for index, row in enumerate(edges):
         if isinstance(row, str | Mapping) or not hasattr(row, "__len__") or len(row) not in (2, 3):
-            raise ValueError(f"edge {index} must be (source, target) or (source, target, weight): {brief(row)}")
+            raise ValueError(
+                f"edge {index} must be (source, target) or (source, target, weight): {brief(row)}"
+            )
         rows.append((*row, None))
     return [np.fromiter((row[i] for row in rows), object, len(rows)) for i in range(3)]
 
@@ -166,7 +172,9 @@ def _load_links(engine: Any, vertices: list[Any], ends: np.ndarray, weights: Any
     try:
         names = [as_name(vertex) for vertex in vertices]
     except EventError as error:
-        raise EventError(f"{error}; rename the vertices, as with networkx.relabel_nodes(graph, str)") from None
+        raise EventError(
+            f"{error}; rename the vertices, as with networkx.relabel_nodes(graph, str)"
+        ) from None
     if weights is not None:
         weights = _as_floats(weights, names, ends)
         _check_weights(weights, names, ends)
@@ -183,7 +191,9 @@ def _as_floats(weights: Any, names: list[Name], ends: np.ndarray) -> np.ndarray:
         try:
             floats[index] = 1.0 if is_missing(weight) else float(weight)
         except (TypeError, ValueError, OverflowError):
-            raise EventError(f"{_edge(names, ends[index])} has weight {brief(weight)}, not a number") from None
+            raise EventError(
+                f"{_edge(names, ends[index])} has weight {brief(weight)}, not a number"
+            ) from None
     return floats
 
 

@@ -1,4 +1,4 @@
-"""sapflow inspect"""
+"""`sapflow inspect`."""
 
 from typing import Annotated, Any
 
@@ -35,7 +35,10 @@ def command(
     require_a_file(graph, labels, signs)
     rejections = Rejections(strict)
     inputs = read_files(graph, labels, signs, reading_options, rejections, edge_labels)
-    found = describe_files(inputs, undirected) | {"classes": class_sizes(inputs), "structure": structure(inputs)}
+    found = describe_files(inputs, undirected) | {
+        "classes": class_sizes(inputs),
+        "structure": structure(inputs),
+    }
     if as_json:
         print_json(found)
     else:

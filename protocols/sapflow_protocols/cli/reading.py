@@ -27,7 +27,9 @@ SignsFile = Annotated[
 ]
 EdgeLabels = Annotated[
     str | None,
-    typer.Option("--edge-labels", metavar="NEGATIVE,POSITIVE", help="Names of the two edge labels.", show_default=False),
+    typer.Option(
+        "--edge-labels", metavar="NEGATIVE,POSITIVE", help="Names of the two edge labels.", show_default=False
+    ),
 ]
 
 _TEXT_FLAGS = (

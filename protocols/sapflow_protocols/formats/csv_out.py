@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Iterable, Sequence
+from typing import IO
 
 from sapflow.values import plain, text_of
 from sapflow_protocols.formats.output import PathLike, open_output
@@ -23,7 +24,7 @@ def unguard(text: str) -> str:
     return text[1:] if text[:1] == "'" and guard(text[1:]) == text else text
 
 
-def _cell(value: object) -> str:
+def cell(value: object) -> str:
     item = plain(value)
     if item is None:
         return ""
@@ -40,7 +41,11 @@ def write_csv(
     inputs: Iterable[PathLike | None] = (),
 ) -> None:
     """Write UTF-8 CSV through `open_output`: whole or not at all, and never over one of `inputs`."""
-    lines = (",".join(map(_cell, row)) + "\n" for row in itertools.chain([header], rows))
     with open_output(path, inputs) as stream:
-        while chunk := "".join(itertools.islice(lines, 10_000)):
-            stream.write(chunk.encode())
+        write_rows(stream, header, rows)
+
+
+def write_rows(stream: IO[bytes], header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    lines = (",".join(map(cell, row)) + "\n" for row in itertools.chain([header], rows))
+    while chunk := "".join(itertools.islice(lines, 10_000)):
+        stream.write(chunk.encode())

@@ -20,7 +20,11 @@ def describe_files(inputs: Inputs, undirected: bool = False) -> dict[str, Any]:
 
 
 def _file(report: Report) -> dict[str, Any]:
-    return {"path": report.source, **report.facts, "notes": [note[len(report.source) + 2 :] for note in report.notes]}
+    return {
+        "path": report.source,
+        **report.facts,
+        "notes": [note[len(report.source) + 2 :] for note in report.notes],
+    }
 
 
 def class_sizes(inputs: Inputs) -> dict[str, int]:

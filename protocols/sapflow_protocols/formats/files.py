@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sapflow.errors import brief
-from sapflow.values import Name, text_of
+from sapflow.values import Label, Name, text_of
 from sapflow_protocols.formats.inputs import features as feature_tables
 from sapflow_protocols.formats.inputs.features import Features
-from sapflow_protocols.formats.inputs.labels import Labels, attribute_choices, labels_of
+from sapflow_protocols.formats.inputs.labels import NUMBERED_ROWS, Labels, attribute_choices, labels_of
 from sapflow_protocols.formats.inputs.links import Graph, graph_of
 from sapflow_protocols.formats.inputs.pairs import Pairs, lists_vertices, pairs_of, vertex_names
 from sapflow_protocols.formats.inputs.signs import Signs, count_pairs, signs_of
@@ -41,6 +41,7 @@ __all__ = [
     "read_pairs",
     "read_points",
     "read_signs",
+    "read_vertex_features",
 ]
 _DEFAULT = Reading()
 _HARDLY_ANY = 0.2
@@ -113,23 +114,60 @@ class Inputs(NamedTuple):
             "classes": len(set(map(text_of, labels.values()))),
         }
 
-    def load_into(self, engine: Any) -> None:
-        """Give an engine the vertices, links, labels and signs. It learns from them and counts no trial."""
-        labels = self.labels.as_dict() if self.labels else {}
-        if self.labels and (classes := self.labels.report.facts["classes"]) > engine.options.max_classes:
+    def checked_labels(self, max_classes: int) -> dict[Name, Label]:
+        if self.labels and (classes := self.labels.report.facts["classes"]) > max_classes:
             raise self.labels.report.error(
-                f"has {classes:,} classes, and the limit is {engine.options.max_classes}; "
+                f"has {classes:,} classes, and the limit is {max_classes}; "
                 "--label-column names another column, and --max-classes raises the limit"
             )
+        return self.labels.as_dict() if self.labels else {}
+
+    def load_links_into(self, engine: Any) -> None:
         names = list(dict.fromkeys([*self.names(), *self.signs.names])) if self.signs else self.names()
         if self.graph:
             engine.load_links(names, self.graph.sources, self.graph.targets, self.graph.weights)
-        elif names:
+        else:
             engine.load_links(names, np.empty(0, np.int64), np.empty(0, np.int64))
+
+    def load_into(self, engine: Any) -> None:
+        """Give an engine the vertices, links, labels and signs. It learns from them and counts no trial."""
+        labels = self.checked_labels(engine.options.max_classes)
+        self.load_links_into(engine)
         if labels:
-            engine.load_labels(labels.items())
+            engine.load_labels(labels)
         if self.signs:
             engine.load_signs(self.signs.triples(engine.options.edge_labels))
+
+
+def read_vertex_features(path: PathLike, inputs: Inputs, reading: Reading = _DEFAULT) -> Features:
+    """The features of these inputs' vertices. Rows without names follow the labels file, or count from 0."""
+    vertices, listed = inputs.names(), inputs.labels.listed if inputs.labels else []
+    if inputs.labels and inputs.labels.report.source == str(path):  # one table holds both
+        column = inputs.labels.report.facts["columns"]["label"]
+        reading = dataclasses.replace(reading, label_column=str(column))
+    features = read_features(path, reading, vertices)
+    report, rows = features.report, len(features.names) + len(features.report.rejected)
+    if features.named:
+        strangers = len(set(features.names).difference(vertices))
+        if strangers == len(features.names):
+            raise report.error(
+                "names no vertex of the graph or the labels; --vertex-column names another column"
+            )
+        report.count(
+            "not_in_graph", strangers, "vertex", "with features but not in the graph: added without links"
+        )
+    elif rows == len(listed):
+        report.note("has no column of vertices, so its rows were taken to follow the labels file")
+        features = features._replace(names=[listed[int(row)] for row in features.names])
+    elif set(vertices) <= set(range(rows)):
+        report.note(NUMBERED_ROWS)
+    else:
+        raise report.error(
+            f"has no column of vertices, and its {rows:,} rows are neither the labels file's "
+            f"{len(listed):,} nor vertices numbered from 0; --vertex-column names one"
+        )
+    report.count("undescribed", len(set(vertices).difference(features.names)), "vertex", "without features")
+    return features
 
 
 def read_inputs(

@@ -14,6 +14,8 @@ from sapflow_protocols.formats.tables.cells import MISSING, is_number, mostly, t
 from sapflow_protocols.formats.tables.table import Table, fault_in_name
 from sapflow_protocols.formats.tables.times import read_times, time_column, time_order
 
+NUMBERED_ROWS = "has no column of vertices, so its rows are the vertices 0, 1, 2 and so on"
+
 
 class Labels(NamedTuple):
     """The labelled rows, in time order if the file has times; a vertex may come again.
@@ -72,7 +74,6 @@ def vertex_column(table: Table, reading: Reading, taken: list[int | None]) -> in
 def row_names(table: Table, column: int | None) -> tuple[list[Name], np.ndarray]:
     """The names in a column or, without one, the rows' numbers; and each row's position among them."""
     if column is None:
-        table.report.note("has no column of vertices, so its rows are the vertices 0, 1, 2 and so on")
         # A refused row keeps its number, or it would shift every row after it.
         refused = np.sort([rejection.line for rejection in table.report.rejected])
         numbers = np.arange(len(table)) + np.searchsorted(refused, table.lines)
@@ -92,6 +93,8 @@ def _from_table(table: Table, reading: Reading) -> Labels:
     time = time_column(table, [vertex, label], reading) if spare else None
     if label is None:
         label = _class_column(table, [vertex, time])
+    if vertex is None:
+        table.report.note(NUMBERED_ROWS)
     roles = {"vertex": vertex, "label": label, "time": time}
     table.report.facts["columns"] = {r: column_fact(table, c) for r, c in roles.items() if c is not None}
     return _collect(table, *row_names(table, vertex), label, time, reading)

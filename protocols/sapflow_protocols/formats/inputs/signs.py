@@ -54,8 +54,8 @@ def signs_of(network: Network, reading: Reading) -> Signs:
     names, sources, targets, _ = keep_good(network, names, ends)
     ratings = ratings[table.good]
     report.count("missing_signs", np.isnan(ratings).sum(), "row", "without a sign: left out")
-    report.count("self_loops", (sources == targets).sum(), "rating", "of a vertex by itself: left out")
-    rows = np.flatnonzero(~np.isnan(ratings) & (sources != targets))
+    report.count("self_loops", (sources == targets).sum(), "rating", "of a vertex by itself: kept")
+    rows = np.flatnonzero(~np.isnan(ratings))
     if times is not None and not np.isnan(times := times[table.good])[rows].all():
         rows = rows[time_order(times[rows], table)]
         times = times[rows]
@@ -80,7 +80,8 @@ def _count(signs: Signs) -> None:
     report.count("repeated_pairs", again, "row", "rating a pair again: the last sign stands")
     report.facts |= {
         "vertices": len(signs.names),
-        "undirected_pairs": count_pairs(signs, undirected=True),
+        "undirected_pairs": count_pairs(signs, undirected=True)
+        - len(set(signs.sources[signs.sources == signs.targets])),
         "positive": positive,
         "negative": len(signs.ratings) - positive,
     }

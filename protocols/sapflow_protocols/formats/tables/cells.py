@@ -46,7 +46,9 @@ def to_name(cell: str) -> Name:
         return text
     if whole := _WHOLE.fullmatch(text):
         return int(whole[1])
-    if (parts := _SCIENTIFIC.fullmatch(text)) and int(parts[2]) <= max(min(len(parts[1]), 15), _ROUNDED_FROM - 1):
+    if (parts := _SCIENTIFIC.fullmatch(text)) and int(parts[2]) <= max(
+        min(len(parts[1]), 15), _ROUNDED_FROM - 1
+    ):
         value = Decimal(text)
         return int(value) if value == int(value) else text
     return unguard(text)

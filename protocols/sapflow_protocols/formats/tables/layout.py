@@ -124,7 +124,11 @@ def _is_title(row: Sequence[str], below: Sequence[Sequence[str]], width: int) ->
     if filled_width(row) > 1 or width == 1:
         return False
     # A spreadsheet pads a title with empty cells, but a vertex without a label looks the same.
-    return mostly(is_number, _column(below, 0)) or _differs_in_type(below[0], below[1:]) or _is_prose(row[0], _column(below[2:], 0))
+    return (
+        mostly(is_number, _column(below, 0))
+        or _differs_in_type(below[0], below[1:])
+        or _is_prose(row[0], _column(below[2:], 0))
+    )
 
 
 def _is_prose(cell: str, names: Sequence[str]) -> bool:

@@ -141,9 +141,15 @@ class Table:
         odd = [i for i, text in texts.items() if not (0 < len(text) <= MAX_NAME_LENGTH and text.isascii())]
         faults = {i: fault for i in odd if (fault := fault_in_name(texts[i]))}
         if len(texts) < len(names) / 2:  # among numbers, NA is no name; among words it may be Namibia
-            faults |= {i: f" is missing: {brief(text)}" for i, text in texts.items() if text and text in cells.MISSING}
+            faults |= {
+                i: f" is missing: {brief(text)}"
+                for i, text in texts.items()
+                if text and text in cells.MISSING
+            }
             if others := [text for i, text in texts.items() if i not in faults]:
-                self.report.note(f"most names are integers, but {brief(others[0])} is text, and a vertex of its own")
+                self.report.note(
+                    f"most names are integers, but {brief(others[0])} is text, and a vertex of its own"
+                )
         for side, role in enumerate(roles) if faults else ():
             column = codes[:, side]
             self.reject(np.isin(column, list(faults)), lambda r, c=column, s=role: f"{s}{faults[c[r]]}")  # type: ignore[misc]

@@ -114,7 +114,10 @@ def _spelled_date(text: str, day_first: bool) -> float:
         with warnings.catch_warnings():
             warnings.simplefilter("error", parser.UnknownTimezoneWarning)
             moment = parser.parse(
-                text, default=datetime(4, 1, 1, tzinfo=UTC), dayfirst=day_first and bool(year_last), tzinfos=zones
+                text,
+                default=datetime(4, 1, 1, tzinfo=UTC),
+                dayfirst=day_first and bool(year_last),
+                tzinfos=zones,
             )
         swapped = year_last and moment.day != int(year_last[1 if day_first else 3])
         return math.nan if swapped or moment.year == 4 else as_time(moment)

@@ -1,0 +1,108 @@
+"""`sapflow predict`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from sapflow_protocols.cli.console import AsJson, Rejections, Strict, print_json, printable, progress
+from sapflow_protocols.cli.options import with_engine_options
+from sapflow_protocols.cli.reading import (
+    GraphFile,
+    LabelsFile,
+    SignsFile,
+    read_files,
+    reading_from,
+    show_report,
+    with_reading_options,
+)
+from sapflow_protocols.errors import InputError
+
+
+@with_reading_options
+@with_engine_options
+def command(
+    graph: GraphFile = None,
+    labels: LabelsFile = None,
+    features: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A table of the vertices' features, or a sparse .npz.")
+    ] = None,
+    signs: SignsFile = None,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The CSV to write; - is standard output.")] = Path(
+        "-"
+    ),
+    strict: Strict = False,
+    as_json: AsJson = False,
+    *,
+    engine_options: dict[str, Any],
+    reading_options: dict[str, Any],
+) -> None:
+    """Label every unlabelled vertex or, given --signs and no labels, every link without a sign."""
+    from sapflow_protocols.formats.csv_out import write_rows
+    from sapflow_protocols.formats.description import describe_files
+    from sapflow_protocols.formats.output import open_output
+
+    if str(out) == "-" and as_json:
+        raise InputError("--json and the predictions both need standard output: name a file with --out")
+    if graph is None and (features is None or labels is None):
+        raise InputError("give the graph with --graph FILE")
+    rejections = Rejections(strict)
+    with open_output(out, [graph, labels, features, signs]) as stream:
+        inputs = read_files(
+            graph, labels, signs, reading_options, rejections, engine_options.get("edge_labels")
+        )
+        result = _predict(inputs, features, engine_options, reading_options, rejections)
+        write_rows(stream, result.header, result.rows)
+    if as_json:
+        print_json(describe_files(inputs) | result.summary | {"rejected": rejections.count, "out": str(out)})
+    else:
+        print(_text(result, out), file=sys.stderr if str(out) == "-" else sys.stdout)
+    rejections.exit_if_any()
+
+
+def _predict(
+    inputs: Any,
+    features: Path | None,
+    engine_options: dict[str, Any],
+    reading_options: dict[str, Any],
+    rejections: Rejections,
+) -> Any:
+    from sapflow import Engine
+    from sapflow_protocols.formats.files import read_vertex_features
+    from sapflow_protocols.plugins import engine_arguments
+    from sapflow_protocols.predicting import predict_signs, predict_vertices
+
+    if inputs.labels is None and inputs.signs is None:
+        raise InputError("give labels to learn from, with --labels FILE or --label-attribute NAME")
+    if features and (inputs.labels is None or engine_options.get("model", "blend") != "blend"):
+        raise InputError("--features inform only vertex labels, and only with --model blend")
+    table = read_vertex_features(features, inputs, reading_from(reading_options)) if features else None
+    if table:
+        show_report(table.report, rejections)
+    engine = Engine(**engine_arguments(engine_options))
+    with progress("Predicting"):
+        return predict_vertices(engine, inputs, table) if inputs.labels else predict_signs(engine, inputs)
+
+
+def _text(result: Any, out: Path) -> str:
+    from sapflow_protocols.formats.reading import counted
+
+    summary, noun = result.summary, "vertex" if result.header[0] == "vertex" else "link"
+    place = "" if str(out) == "-" else f" into {printable(out)}"
+    lines = [f"Labelled {counted(len(result.rows), noun)}{place}."]
+    if not result.rows:
+        lines.append(f"Every {noun} has a label already; `sapflow evaluate` measures the models on them.")
+    if unreached := sum(row[-1] == "prior" for row in result.rows):
+        lines.append(
+            f"No label reaches {unreached:,} of them, so overall frequencies decided (basis: prior)."
+        )
+    if estimate := summary.get("estimate"):
+        interval = f"95% interval {estimate['low']:.1%} to {estimate['high']:.1%}"
+        lines += [
+            f"Estimated error: {estimate['error']:.1%} ({interval}), on {estimate['trials']:,} held-out labels.",
+            f"Always answering the commonest class gets {estimate['majority_error']:.1%} of those wrong.",
+        ]
+    elif "estimate" in summary:
+        lines.append("There are too few labels to estimate the error.")
+    return "\n".join(lines)
