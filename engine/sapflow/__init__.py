@@ -15,6 +15,7 @@ _HOMES = {
     "rkhs_bound": "retraining.bounds",
     "p_resistance": "selection.resistance",
     "k_centers": "selection.centers",
+    "suggest": "selection.suggestions",
 }
 __all__ = list(_HOMES)
 __getattr__ = lazy_names(globals(), _HOMES)

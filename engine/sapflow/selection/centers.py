@@ -12,7 +12,7 @@ from sapflow.selection.network import Network, checked_count, generator
 from sapflow.selection.resistance import checked_p
 
 TABLE_VERTICES = 1000
-CERTIFIED_VERTICES, CERTIFIED_EDGES = 200, 2000
+CERTIFIED_SIZE = 200_000  # vertices × edges
 
 Progress = Callable[[float, float | None], None]
 
@@ -25,7 +25,7 @@ class Vertices(list[Any]):
     """
 
     strategy: str
-    method: str
+    method: str | None = None
     approximate: bool = False
     radius: float | None = None
 
@@ -50,11 +50,25 @@ def k_centers(
     network = Network.of(graph)
     given = np.unique([network.find(name) for name in chosen]).astype(np.int64)
     k = checked_count(k, "k", network, len(given))
-    centres = _openers(network, given).tolist()
+    return farthest_first(network, k, p, given, np.ones(network.size, bool), rng, exact, progress)
+
+
+def farthest_first(
+    network: Network,
+    k: int,
+    p: float,
+    given: Array,
+    eligible: Array,
+    rng: np.random.Generator,
+    exact: bool | None = None,
+    progress: Progress | None = None,
+) -> Vertices:
+    """`k_centers` on checked arguments, among the `eligible` vertices."""
+    centres = _openers(network, given, eligible).tolist()
     result = Vertices()
     result.strategy, result.method, result.radius = "centres", "exact", math.inf
     if len(centres) <= k:
-        distances = _distances(network, p, exact, rng)
+        distances = _distances(network, np.where(eligible, np.inf, -np.inf), p, exact, rng)
         distances.add(np.array([*given, *centres], np.int64))
         v, distance = distances.farthest()
         while len(centres) < k:
@@ -70,19 +84,21 @@ def k_centers(
     return result
 
 
-def _openers(network: Network, given: Array) -> Array:
+def _openers(network: Network, given: Array, eligible: Array) -> Array:
     """The vertex of most weight in each component that has no centre, largest component first."""
     components = network.components
     order = np.lexsort((-network.degrees, -np.bincount(components)[components]))
-    order = order[~np.isin(components[order], components[given])]
+    order = order[eligible[order] & ~np.isin(components[order], components[given])]
     return order[np.sort(np.unique(components[order], return_index=True)[1])]
 
 
-def _distances(network: Network, p: float, exact: bool | None, rng: np.random.Generator) -> Distances:
+def _distances(
+    network: Network, start: Array, p: float, exact: bool | None, rng: np.random.Generator
+) -> Distances:
     if p == 2 and network.size <= TABLE_VERTICES and exact is not False:
-        return Table(network)
+        return Table(network, start)
     if exact is None:
-        exact = network.size <= CERTIFIED_VERTICES and len(network.edges) <= CERTIFIED_EDGES
+        exact = network.size * len(network.edges) <= CERTIFIED_SIZE
     if exact:
-        return Certified(network, p)
-    return Projected(network, rng) if p == 2 else Shortlisted(network, p, rng)
+        return Certified(network, start, p)
+    return Projected(network, start, rng) if p == 2 else Shortlisted(network, start, p, rng)

@@ -1,6 +1,7 @@
 """Ways to find the vertex that is farthest, in p-resistance, from a growing set of centres.
 
-Every distance here is a logarithm. `farthest` needs a centre in each component.
+Every distance here is a logarithm. Each way takes a `start` of infinity for the vertices that may be
+chosen and minus infinity for the rest. `farthest` needs a centre wherever one may be chosen.
 """
 
 import heapq
@@ -42,10 +43,10 @@ class Table:
 
     method = "exact"
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, start: Array) -> None:
         self._table = StarMesh(network.size, network.edges).resistances(network.weights)
         self._table[network.components[:, None] != network.components] = np.inf
-        self._distances = np.full(network.size, np.inf)
+        self._distances = start.copy()
 
     def add(self, centres: Array) -> None:
         with np.errstate(divide="ignore"):
@@ -60,10 +61,10 @@ class Certified:
 
     method = "exact"
 
-    def __init__(self, network: Network, p: float) -> None:
+    def __init__(self, network: Network, start: Array, p: float) -> None:
         self._network, self._p = network, p
         self._paths = _Paths(network, p)
-        self._bounds = np.full(network.size, np.inf)
+        self._bounds = start.copy()
         self._unsolved: list[list[int]] = [[] for _ in range(network.size)]
 
     def add(self, centres: Array) -> None:
@@ -92,9 +93,9 @@ class Projected:
 
     method = f"effective resistances from a random projection to {DIMENSIONS} dimensions"
 
-    def __init__(self, network: Network, rng: np.random.Generator) -> None:
+    def __init__(self, network: Network, start: Array, rng: np.random.Generator) -> None:
         self.solver = LaplacianSolver(network.adjacency)
-        self.distances = np.full(network.size, np.inf)
+        self.distances = start.copy()
         self.nearest = np.full(network.size, -1)
 
         # Rows are in the order of components, so that each component is one slice.
@@ -102,10 +103,10 @@ class Projected:
         self._components = network.components
         self._starts = np.concatenate([[0], np.cumsum(np.bincount(network.components))])
         self._points = np.empty((network.size, DIMENSIONS))
-        for start in range(0, DIMENSIONS, BLOCK):
+        for first in range(0, DIMENSIONS, BLOCK):
             signs = rng.integers(0, 2**BLOCK, len(network.edges))
             currents = _currents(network.size, network.edges, np.sqrt(network.weights / DIMENSIONS), signs)
-            self._points[:, start : start + BLOCK] = self.solver.solve(currents, _SOLVE_TOLERANCE)[
+            self._points[:, first : first + BLOCK] = self.solver.solve(currents, _SOLVE_TOLERANCE)[
                 self._vertices
             ]
 
@@ -136,10 +137,10 @@ class Shortlisted:
 
     method = "upper bounds from paths and electrical flows, on a shortlist in each round"
 
-    def __init__(self, network: Network, p: float, rng: np.random.Generator) -> None:
+    def __init__(self, network: Network, start: Array, p: float, rng: np.random.Generator) -> None:
         self._network, self._p = network, p
-        self._paths, self._projected = _Paths(network, p), Projected(network, rng)
-        self._bounds = np.full(network.size, np.inf)
+        self._paths, self._projected = _Paths(network, p), Projected(network, start, rng)
+        self._bounds = start.copy()
         self._solved: set[tuple[int, int]] = set()
 
     def add(self, centres: Array) -> None:
@@ -155,7 +156,7 @@ class Shortlisted:
             for v in shortlist.tolist()
             for nearest in (self._paths.nearest, self._projected.nearest)
         }
-        self._tighten(sorted((v, c) for v, c in pairs - self._solved if v != c))
+        self._tighten(sorted((v, c) for v, c in pairs - self._solved if self._bounds[v] > -math.inf))
         self._solved |= pairs
         best, distance = _greatest(self._bounds[shortlist])
         return int(shortlist[best]), distance

@@ -1,0 +1,127 @@
+"""What to label next: `suggest`, and the strategies that it chooses vertices by."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from sapflow import events
+from sapflow.compiled import Array
+from sapflow.engine import Engine
+from sapflow.errors import brief
+from sapflow.selection.centers import Progress, Vertices, k_centers
+from sapflow.selection.edges import EdgeSelection
+from sapflow.selection.network import Network, checked_count, generator
+from sapflow.selection.resistance import checked_p
+from sapflow.selection.uncertainty import Walks
+from sapflow.values import MAX_WEIGHT, text_of
+
+STRATEGIES = ("uncertainty", "centres", "random")
+
+
+def suggest(
+    graph: Any,
+    vertices: int | None = None,
+    *,
+    labels: Mapping[Hashable, Any] | None = None,
+    strategy: str | None = None,
+    p: float | None = None,
+    edges: bool = False,
+    seed: int = 0,
+    **edge_settings: Any,
+) -> Any:
+    """What to label next in `graph`: an `Engine`, or a networkx graph with its `labels` so far.
+
+    `vertices=K` returns a list of K unlabelled vertices, best first, by `strategy`: "uncertainty",
+    or "centres" in p-resistance (the default if `p` is given), or "random".
+
+    `edges=True` returns a selection whose `edges` are to be asked about, and whose `predict(signs)`
+    gives the signs of all others. Its settings are `rho`, `method`, `randomised` and `theta`.
+    """
+    if (vertices is None) == (not edges):
+        raise ValueError("give either vertices=K or edges=True")
+    misplaced = {"labels": labels, "strategy": strategy, "p": p} if edges else edge_settings
+    if names := [name for name, value in misplaced.items() if value is not None]:
+        raise ValueError(f"{names[0]} is not a setting for suggesting {'edges' if edges else 'vertices'}")
+    if edges:
+        return EdgeSelection(
+            _network_of(graph) if isinstance(graph, Engine) else graph, seed=seed, **edge_settings
+        )
+    if isinstance(graph, Engine):
+        if labels is not None:
+            raise ValueError("an engine has its own labels: give it these with load_labels")
+        network, labelled = _network_of(graph), list(graph.labels())
+        return choose_vertices(
+            network, vertices, labelled, lambda: doubts_of(graph, network.names), strategy, p, seed
+        )
+    network, known = Network.of(graph), {} if labels is None else dict(labels)
+    return choose_vertices(
+        network, vertices, list(known), lambda: _doubts(network, known, seed), strategy, p, seed
+    )
+
+
+def checked_strategy(strategy: str | None, p: float | None) -> str:
+    if p is not None:
+        checked_p(p)
+    if strategy is None:
+        return "uncertainty" if p is None else "centres"
+    strategy = "centres" if strategy == "centers" else strategy
+    if strategy not in STRATEGIES:
+        raise ValueError(f"strategy must be one of {', '.join(STRATEGIES)}, not {brief(strategy)}")
+    if p is not None and strategy != "centres":
+        raise ValueError(f"p is a setting of the strategy centres, not of {strategy}")
+    return strategy
+
+
+def choose_vertices(
+    network: Network,
+    count: Any,
+    labelled: Sequence[Hashable],
+    doubts: Callable[[], Array],
+    strategy: str | None,
+    p: float | None,
+    seed: int,
+    progress: Progress | None = None,
+) -> Vertices:
+    """`doubts` is called only if the strategy needs an engine's opinion."""
+    strategy, rng = checked_strategy(strategy, p), generator(seed)
+    known = np.unique([network.find(name) for name in labelled]).astype(np.int64)
+    count = checked_count(count, "vertices", network, len(known))
+    if strategy == "centres":
+        return k_centers(network, count, 2 if p is None else p, chosen=labelled, seed=seed, progress=progress)
+    if strategy == "random":
+        chosen = rng.choice(np.delete(np.arange(network.size), known), count, replace=False).tolist()
+    else:
+        chosen = Walks(network, rng).choose(count, known, doubts() if len(known) else np.ones(network.size))
+    result = Vertices(network.names[v] for v in chosen)
+    result.strategy = strategy
+    return result
+
+
+def doubts_of(engine: Engine, names: Sequence[Any]) -> Array:
+    """The engine's chance of being wrong about each vertex. Asking leaves no trace in it."""
+    answers = engine.apply(events.Predict(vertex=name, record=False) for name in names)
+    return doubts_from(
+        [max(answer.probabilities.values(), default=0.0) for answer in answers], len(engine.labels())
+    )
+
+
+def doubts_from(confidences: Any, labels: int) -> Array:
+    """With few labels, the next may well be of a class not yet seen, however sure the model is."""
+    return 1 - np.asarray(confidences, float).clip(0, 1) * labels / (labels + 1)
+
+
+def _doubts(network: Network, labels: Mapping[Hashable, Any], seed: int) -> Array:
+    """From a new engine. Its vertices are numbers, since networkx allows names that it does not."""
+    engine, numbers = Engine(seed=seed), list(range(network.size))
+    engine.load_links(numbers, network.edges[:, 0], network.edges[:, 1], network.weights.clip(max=MAX_WEIGHT))
+    engine.load_labels([(network.find(name), label) for name, label in labels.items()])
+    return doubts_of(engine, numbers)
+
+
+def _network_of(engine: Engine) -> Network:
+    names = engine.vertices()
+    index = {text_of(name): v for v, name in enumerate(names)}
+    links = [fact for fact in engine.facts() if isinstance(fact, events.Link)]
+    ends = [index[text_of(name)] for link in links for name in link.edge]
+    return Network(names, ends, [link.weight for link in links])

@@ -1,0 +1,89 @@
+"""The labels that would reach the most doubt. Linear in the number of vertices.
+
+Short random walks start from every vertex, each carrying that vertex's doubt, which fades at every
+step. A walk is informed by the first labelled vertex on it. The total that is informed is submodular
+in the set of labels, so choosing greedily comes within 1 - 1/e of the best total for these walks.
+"""
+
+import heapq
+
+import numpy as np
+
+from sapflow.compiled import Array, allocating_kernel
+from sapflow.selection.network import Network
+
+STEPS = 10
+FADING = 0.9
+OWN = 0.0
+_WALKS = 2**18  # in all, unless that is outside `_WALKS_EACH`
+_WALKS_EACH = 8, 64
+
+
+class Walks:
+    """The walks of one graph, which serve for any labels."""
+
+    def __init__(self, network: Network, rng: np.random.Generator) -> None:
+        self._size = network.size
+        self._each = int(np.clip(_WALKS // max(network.size, 1), *_WALKS_EACH))
+        links = network.adjacency
+        arrays = links.indptr.astype(np.int64), links.indices.astype(np.int32), links.data
+        self._walks = _walk(arrays, rng.random((network.size, self._each, STEPS), np.float32))
+        visits = np.flatnonzero(self._walks.ravel() >= 0)
+        visited = self._walks.ravel()[visits]
+        self._visits = visits[np.argsort(visited, kind="stable")]
+        self._starts = np.concatenate([[0], np.cumsum(np.bincount(visited, minlength=network.size))])
+
+    def choose(self, count: int, labelled: Array, doubts: Array, eligible: Array | None = None) -> list[int]:
+        """`count` unlabelled vertices, best first. `doubts` has a positive number for each vertex."""
+        fading = FADING ** np.arange(STEPS + 1)
+        known = np.zeros(self._size + 1, bool)  # the last place stands for "no vertex"
+        known[labelled] = True
+        carried = np.repeat(np.where(known[:-1], 0.0, doubts), self._each)
+        informed = (known[self._walks] * fading).max(axis=1)
+
+        def reach(v: int) -> tuple[Array, Array]:
+            walks, steps = np.divmod(self._visits[self._starts[v] : self._starts[v + 1]], STEPS + 1)
+            return walks, np.maximum(fading[steps] - informed[walks], 0.0)
+
+        own = doubts**OWN
+        walks, steps = np.divmod(self._visits, STEPS + 1)
+        gains = np.add.reduceat(carried[walks] * (fading[steps] - informed[walks]).clip(0), self._starts[:-1])
+        open_to_us = np.flatnonzero(~known[:-1] if eligible is None else ~known[:-1] & eligible)
+        queue = sorted(zip((-gains * own)[open_to_us].tolist(), open_to_us.tolist(), strict=True))
+        chosen: list[int] = []
+        while len(chosen) < count:
+            _, v = heapq.heappop(queue)
+            walks, added = reach(v)
+            entry = -float(own[v] * (carried[walks] @ added)), v
+            if queue and entry > queue[0]:  # gains only shrink, so a stale one is an upper bound
+                heapq.heappush(queue, entry)
+            else:
+                informed[walks] += added
+                chosen.append(v)
+        return chosen
+
+
+@allocating_kernel
+def _walk(links: tuple[Array, Array, Array], draws: Array) -> Array:
+    """One row a walk: its vertices, with -1 in place of any that it has visited before."""
+    starts, heads, weights = links
+    totals = weights.copy()
+    size, each, steps = draws.shape
+    for v in range(size):
+        for arc in range(starts[v] + 1, starts[v + 1]):
+            totals[arc] += totals[arc - 1]
+    walks = np.full((size * each, steps + 1), -1, np.int32)
+    for walk in range(size * each):
+        v = walk // each
+        walks[walk, 0] = v
+        for step in range(steps if starts[v] < starts[v + 1] else 0):
+            low, high = starts[v], starts[v + 1] - 1
+            mark = draws[walk // each, walk % each, step] * totals[high]
+            while low < high:
+                middle = (low + high) // 2
+                low, high = (middle + 1, high) if totals[middle] <= mark else (low, middle)
+            v = walks[walk, step + 1] = heads[low]
+            for earlier in range(step + 1):
+                if walks[walk, earlier] == v:
+                    walks[walk, step + 1] = -1
+    return walks

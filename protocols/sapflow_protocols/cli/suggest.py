@@ -1,0 +1,155 @@
+"""`sapflow suggest`: which vertices or edges to label next."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+
+import typer
+
+from sapflow_protocols.cli.console import AsJson, Rejections, Strict, print_json, printable, progress, warn
+from sapflow_protocols.cli.options import flag, flag_group, with_engine_options
+from sapflow_protocols.cli.reading import GraphFile, LabelsFile, SignsFile, read_files, with_reading_options
+from sapflow_protocols.errors import InputError
+
+if TYPE_CHECKING:
+    from sapflow_protocols.formats.files import Inputs
+
+with_selection_options = flag_group(
+    "selection_options",
+    flag(float, "rho", "R", "Above 3: ask about at most 3/R of the edges (4)."),
+    flag(str, "method", "NAME", "How to select edges: cccc (the default), scccc or tree."),
+    flag(bool, "randomised", None, "Ask a random edge of each sheaf, by --seed."),
+    flag(float, "theta", "X", "For scccc: the edges that must leave a subtree (the root of their number)."),
+)
+
+
+class _Suggestion(NamedTuple):
+    header: tuple[str, ...]
+    rows: list[Any]
+    result: dict[str, Any]
+    remark: str
+
+
+@with_reading_options
+@with_engine_options
+@with_selection_options
+def command(
+    graph: GraphFile = None,
+    labels: LabelsFile = None,
+    signs: SignsFile = None,
+    vertices: Annotated[int | None, typer.Option(metavar="K", help="Suggest this many vertices.")] = None,
+    strategy: Annotated[
+        str | None, typer.Option(metavar="NAME", help="uncertainty (the default), centres or random.")
+    ] = None,
+    p: Annotated[
+        float | None, typer.Option("--p", metavar="P", help="Centres in p-resistance, P from 1 up.")
+    ] = None,
+    edges: Annotated[
+        bool, typer.Option("--edges", help="Suggest the edges whose signs predict the rest.")
+    ] = False,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the CSV here, not to standard output.")
+    ] = None,
+    as_json: AsJson = False,
+    strict: Strict = False,
+    *,
+    selection_options: dict[str, Any],
+    engine_options: dict[str, Any],
+    reading_options: dict[str, Any],
+) -> None:
+    """Say which vertices or edges are most worth a label."""
+    from sapflow.options import Options
+    from sapflow_protocols.formats.csv_out import write_csv
+
+    options = Options(**{name: value for name, value in engine_options.items() if name != "retrain_hook"})
+    _check(vertices, edges, {"strategy": strategy, "p": p}, selection_options)
+    if graph is None and not (edges and signs):
+        raise InputError("suggest needs --graph FILE")
+    if graph and signs:
+        raise InputError(
+            "--signs stands in for --graph with --edges, and signs change no choice: give one file"
+        )
+    if as_json and str(out) == "-":
+        raise InputError("--json and --out - would both write to standard output")
+    if edges:  # only the shape counts, so a file of ratings will do
+        reading_options = {"weight_column": "none"} | reading_options
+    rejections = Rejections(strict)
+    inputs = read_files(graph, labels, signs, reading_options, rejections, options.edge_labels)
+    if edges:
+        found = _edges(inputs, selection_options | {"seed": options.seed})
+    else:
+        found = _vertices(inputs, vertices, strategy, p, options)
+    if out or not as_json:
+        write_csv(out or "-", found.header, _shown(found.rows, out), [graph, labels, signs])
+    if as_json:
+        print_json(found.result)
+    elif out and str(out) != "-":
+        print(printable(f"{found.remark} Written to {out}."))
+    else:
+        warn(found.remark)
+    rejections.exit_if_any()
+
+
+def _check(count: int | None, edges: bool, for_vertices: dict[str, Any], for_edges: dict[str, Any]) -> None:
+    """Refuse bad options before any file is read."""
+    if (count is None) == (not edges):
+        raise InputError("give either --vertices K or --edges")
+    for name, value in (for_vertices if edges else for_edges).items():
+        if value is not None:
+            raise InputError(f"--{name} goes with {'--vertices' if edges else '--edges'}")
+
+    from sapflow.selection.edges import DEFAULT_RHO, checked_rho
+    from sapflow.selection.suggestions import checked_strategy
+
+    checked_strategy(**for_vertices)
+    checked_rho(for_edges.get("rho", DEFAULT_RHO), for_edges.get("method", "cccc"))
+
+
+def _shown(rows: list[Any], out: Path | None) -> list[Any]:
+    """A terminal gets names with their control characters escaped."""
+    import sys
+
+    if str(out or "-") != "-" or not sys.stdout.isatty():
+        return rows
+    return [[printable(name) for name in row] for row in rows]
+
+
+def _edges(inputs: "Inputs", settings: dict[str, Any]) -> _Suggestion:
+    from sapflow.selection.edges import EdgeSelection
+    from sapflow_protocols.asking import network_of, summary_of
+
+    selection = EdgeSelection(network_of(inputs), **settings)
+    if selection.note:
+        warn(selection.note)
+    summary = summary_of(selection)
+    remark = (
+        "Ask about {asked:,} edges to predict the other {unasked:,} ({method}). "
+        "The greatest load on one edge is {load:,}."
+    ).format(**summary)
+    return _Suggestion(("source", "target"), selection.edges, {"edges": selection.edges} | summary, remark)
+
+
+def _vertices(
+    inputs: "Inputs", count: int | None, strategy: str | None, p: float | None, options: Any
+) -> _Suggestion:
+    import msgspec
+
+    from sapflow.engine import Engine
+    from sapflow.selection.suggestions import choose_vertices, doubts_of
+    from sapflow_protocols.asking import network_of
+
+    def doubts() -> Any:
+        inputs.load_into(engine := Engine(**msgspec.structs.asdict(options)))
+        return doubts_of(engine, network.names)
+
+    network, labelled = network_of(inputs), list(inputs.labels.as_dict() if inputs.labels else ())
+    with progress("Choosing") as show:
+        chosen = choose_vertices(network, count, labelled, doubts, strategy, p, options.seed, show)
+    result = {"vertices": list(chosen), "strategy": chosen.strategy, "approximate": chosen.approximate}
+    remark = (
+        f"Chose {len(chosen):,} of {network.size - len(labelled):,} unlabelled vertices ({chosen.strategy})."
+    )
+    if chosen.radius is not None:
+        result |= {"p": p or 2.0, "radius": chosen.radius, "method": chosen.method}
+        how = f"approximate: {chosen.method}" if chosen.approximate else "exact"
+        remark += f" The radius at p = {p or 2:g} is {chosen.radius:.4g} ({how})."
+    return _Suggestion(("vertex",), [(name,) for name in chosen], result, remark)
