@@ -18,17 +18,23 @@ from sapflow_protocols.errors import InputError
 @with_reading_options
 def command(
     logs: Annotated[
-        list[Path],
+        list[Path] | None,
         typer.Argument(
-            metavar="LOG...", help="JSON Lines or MessagePack, plain or gzipped; - is standard input."
+            metavar="LOG...",
+            help="JSON Lines or MessagePack, plain or gzipped; - is standard input. "
+            "The first may be a state directory, whose journal is replayed.",
         ),
-    ],
+    ] = None,
     graph: GraphFile = None,
     labels: LabelsFile = None,
     signs: SignsFile = None,
     out: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Write the answers here as JSON Lines; - is standard output."),
+    ] = None,
+    state: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Start from this state if it exists, and save the engine to it."),
     ] = None,
     strict: Strict = False,
     as_json: AsJson = False,
@@ -40,18 +46,30 @@ def command(
     reading_options: dict[str, Any],
 ) -> None:
     """Run event logs through an engine, and report its mistakes."""
-    from sapflow import Engine, Prediction
+    from sapflow import Prediction
     from sapflow_protocols.formats.events import encode_answers
     from sapflow_protocols.formats.output import open_output
+    from sapflow_protocols.journal.offline import replay_journal, stored_or_new
+    from sapflow_protocols.journal.store import Store
     from sapflow_protocols.plugins import engine_arguments
     from sapflow_protocols.replay import check_logs, replay
 
     piped = str(out) == "-"
     if piped and as_json:
         raise InputError("--json and --out - both need standard output: write the answers to a file")
+    logs, has_files = logs or [], bool(graph or labels or signs)
+    if not (logs or has_files or (state and state.exists())):
+        raise InputError("nothing to replay: name a LOG, or - for standard input")
+    journal = logs.pop(0) if logs and logs[0].is_dir() else None
+    if journal and strict:
+        raise InputError(f"{journal}: a journal is replayed to its end, so --strict does not apply")
     check_logs(logs)
+    _check_states(journal, state, out)
+    arguments = engine_arguments(engine_options) | {"workers": workers}
     rejections = Rejections(strict)
     with contextlib.ExitStack() as stack:
+        stack.enter_context(showing_notices("sapflow.journal"))
+        store = stack.enter_context(Store(state)) if state else None
         stream = stack.enter_context(open_output(out, [*logs, graph, labels, signs])) if out else None
 
         def write(answers: list[Prediction]) -> None:
@@ -60,15 +78,31 @@ def command(
                 if piped:
                     stream.flush()
 
-        engine = Engine(**engine_arguments(engine_options), workers=workers)
-        if graph or labels or signs:
+        engine = (
+            replay_journal(journal, arguments, write, rejections)
+            if journal
+            else stored_or_new(store, arguments)
+        )
+        if has_files:
             edge_labels = engine.options.edge_labels
             read_files(graph, labels, signs, reading_options, rejections, edge_labels).load_into(engine)
         rejections.strict = False  # from here on, a stop keeps the answers so far and reports them
         with showing_notices("sapflow.duplicates"), progress("Replaying") as show:
             replay(engine, logs, write, rejections, strict, show)
+        if store:
+            store.begin(engine)
     if as_json:
         print_json(engine.summary())
     else:
         print(summary_text(engine.summary()), file=sys.stderr if piped else sys.stdout)
     rejections.exit_if_any()
+
+
+def _check_states(journal: Path | None, state: Path | None, out: Path | None) -> None:
+    from sapflow_protocols.journal.directory import StateDirectory
+
+    if journal and state and StateDirectory(state).holds_state():
+        raise InputError(f"{state}: already holds a state, which the replay of {journal} would replace")
+    for directory in (journal, state):
+        if directory and out:
+            StateDirectory(directory).require_apart(out)

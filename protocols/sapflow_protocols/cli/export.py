@@ -1,0 +1,36 @@
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sapflow_protocols.cli.console import AsJson, print_json, printable
+from sapflow_protocols.cli.state import State
+from sapflow_protocols.errors import InputError
+
+
+def command(
+    state: State,
+    out: Annotated[
+        Path, typer.Option(metavar="LOG", help="The log to write; - is standard output.", show_default=False)
+    ],
+    as_json: AsJson = False,
+) -> None:
+    """Write a state's links, features, labels and signs as an event log.
+
+    Replay that log to move to other model options. The service may be running.
+    """
+    from sapflow_protocols.formats.logs import write_log
+    from sapflow_protocols.journal.directory import StateDirectory
+    from sapflow_protocols.journal.snapshot import load
+
+    piped = str(out) == "-"
+    if piped and as_json:
+        raise InputError("--json and --out - both need standard output: write the log to a file")
+    if not state.is_file():
+        StateDirectory(state).require_apart(out)
+    count = write_log(out, load(state).facts(), [state])
+    if as_json:
+        print_json({"events": count, "out": str(out)})
+    else:
+        print(f"Wrote {count:,} events to {printable(out)}.", file=sys.stderr if piped else sys.stdout)

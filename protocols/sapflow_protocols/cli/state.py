@@ -1,0 +1,34 @@
+"""What the commands that use a state directory or a broker share."""
+
+import logging
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sapflow_protocols.cli.console import printable
+
+State = Annotated[
+    Path, typer.Option("--state", metavar="DIR", help="The state directory.", show_default=False)
+]
+Topic = Annotated[str, typer.Option("--topic", metavar="PREFIX", help="The prefix of the service's topics.")]
+MQTT_HELP = (
+    "The broker: mqtt://HOST:PORT, or mqtts:// for TLS. Log in with SAPFLOW_MQTT_USERNAME and _PASSWORD."
+)
+
+
+class _OneLine(logging.Formatter):
+    """Users' text in a message can neither forge a line nor drive the terminal."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))
+
+
+def log_to_stderr(timed: bool = False) -> None:
+    handler = logging.StreamHandler()
+    form = "%(asctime)s %(levelname)s %(message)s" if timed else "%(message)s"
+    handler.setFormatter(_OneLine(form, "%Y-%m-%dT%H:%M:%S%z"))
+    logger = logging.getLogger("sapflow")
+    logger.handlers, logger.propagate = [handler], False
+    logger.setLevel(logging.INFO)
+    logging.getLogger("sapflow.duplicates").setLevel(logging.WARNING)  # the service logs their count instead

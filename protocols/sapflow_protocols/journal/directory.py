@@ -1,0 +1,124 @@
+"""Which files make a state directory, and which of them may go.
+
+`snapshot-G` is the engine just before `journal-G`. An `origin-G` is a snapshot that does not follow
+from the journal before it: a first start, an offline replay, or raised limits. A segment is always
+made before its snapshot, so a snapshot without one is damage.
+"""
+
+import re
+import secrets
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from sapflow_protocols.errors import InputError
+from sapflow_protocols.journal import disk
+from sapflow_protocols.journal.codec import VERSION, DamageError
+from sapflow_protocols.journal.segment import HEADER_SIZE
+
+_SETTINGS = "settings.json"
+_NAME = re.compile(r"(journal|snapshot|origin)-(\d{8,})")
+_DRAFT = re.compile(rf"\.({_NAME.pattern}|{_SETTINGS})\.\w+{re.escape(disk.DRAFT_SUFFIX)}")
+
+
+class Settings(msgspec.Struct):
+    """`identity` names the directory to a broker, which keeps a session for it."""
+
+    version: int
+    identity: str
+    keep_journal: bool
+
+
+class Generation(NamedTuple):
+    number: int
+    journal: Path
+    snapshot: Path | None
+
+    @property
+    def is_origin(self) -> bool:
+        return self.snapshot is not None and self.snapshot.name.startswith("origin")
+
+
+class StateDirectory:
+    def __init__(self, path: Path) -> None:
+        if path.exists() and not path.is_dir():
+            raise InputError(f"{path}: is a file, and a state is a directory")
+        self.path = path
+        self._settings = path / _SETTINGS
+
+    def file(self, kind: str, generation: int) -> Path:
+        return self.path / f"{kind}-{generation:08d}"
+
+    def holds_state(self) -> bool:
+        """False also where a first start died before its first snapshot."""
+        if not self.path.is_dir():
+            return False
+        first = self.file("journal", 1)
+        used = any(path != first or path.stat().st_size > HEADER_SIZE for path in self._files())
+        return used or self._settings.exists()
+
+    def require_state(self) -> None:
+        if not self.holds_state():
+            problem = "holds no sapflow state" if self.path.exists() else "no such state directory"
+            raise InputError(f"{self.path}: {problem}")
+
+    def require_apart(self, output: Path) -> None:
+        """Refuse an output that would be taken for one of the state's own files."""
+        target = output.resolve()
+        if target.parent == self.path.resolve() and (
+            _NAME.fullmatch(target.name) or target.name == _SETTINGS
+        ):
+            raise InputError(f"{output}: would be a file of the state; choose another name for the output")
+
+    def generations(self, whole: bool = False) -> list[Generation]:
+        """From the latest snapshot on, or with `whole` from the earliest."""
+        files = self._files()
+        snapshots = {number: path for path, (kind, number) in files.items() if kind != "journal"}
+        if not snapshots:
+            raise DamageError(self.path, "it has no snapshot")
+        last = max(number for _, number in files.values())
+        numbers = range(min(snapshots) if whole else max(snapshots), last + 1)
+        return [Generation(n, self.file("journal", n), snapshots.get(n)) for n in numbers]
+
+    def prune(self, keep_journal: bool) -> None:
+        """Delete drafts, and what neither recovery nor, with `keep_journal`, a replay will read."""
+        files = self._files()
+        snapshots = [number for kind, number in files.values() if kind != "journal"]
+        first, latest = min(snapshots), max(snapshots)
+        # Snapshots go first, so that a crash in between leaves none without its journal.
+        for path, (kind, number) in sorted(files.items(), key=lambda item: item[1][0] == "journal"):
+            replayed = keep_journal and number >= first and (kind != "snapshot" or number == first)
+            if number < latest and not replayed:
+                path.unlink()
+        for path in self.path.iterdir():
+            if _DRAFT.fullmatch(path.name):
+                path.unlink()
+        disk.sync_directory(self.path)
+
+    def read_settings(self) -> Settings:
+        """The stored settings, or new ones."""
+        if not self._settings.exists():
+            return Settings(VERSION, secrets.token_hex(8), keep_journal=False)
+        try:
+            settings = msgspec.json.decode(self._settings.read_bytes(), type=Settings)
+        except (msgspec.MsgspecError, UnicodeError) as error:
+            raise DamageError(self._settings, str(error)) from None
+        if settings.version != VERSION:
+            raise InputError(
+                f"{self._settings}: has format version {settings.version}, and this release reads {VERSION}"
+            )
+        return settings
+
+    def write_settings(self, settings: Settings) -> None:
+        text = msgspec.json.encode(settings) + b"\n"
+        if not self._settings.exists() or self._settings.read_bytes() != text:
+            with disk.replacing(self._settings) as stream:
+                stream.write(text)
+
+    def size(self) -> int:
+        return sum(path.stat().st_size for path in self._files())
+
+    def _files(self) -> dict[Path, tuple[str, int]]:
+        matches = {path: _NAME.fullmatch(path.name) for path in self.path.iterdir()}
+        return {path: (match[1], int(match[2])) for path, match in matches.items() if match}

@@ -1,0 +1,46 @@
+"""A state directory as the input or the output of `sapflow replay`."""
+
+import logging
+from collections.abc import Callable
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from sapflow.answers import Prediction
+from sapflow.engine import Engine
+from sapflow_protocols.errors import Rejection
+from sapflow_protocols.journal.directory import StateDirectory
+from sapflow_protocols.journal.playback import Result
+from sapflow_protocols.journal.recovery import for_offline_use, recover
+from sapflow_protocols.journal.store import Store
+
+log = logging.getLogger("sapflow.journal")
+
+
+def replay_journal(
+    path: Path,
+    arguments: dict[str, Any],
+    on_answers: Callable[[list[Prediction]], None],
+    on_rejection: Callable[[Rejection], None],
+) -> Engine:
+    """Give the live answers again. A rejection's line is its message's number in the journal."""
+    directory, numbers = StateDirectory(path), count(1)
+
+    def report(result: Result) -> None:
+        number = next(numbers)
+        on_answers(result.answers)
+        for rejection in result.rejected:
+            if "expected" not in rejection:  # an event past a gap was neither applied nor rejected
+                cause = f"event {rejection['line']}: {rejection['cause']}"
+                on_rejection(Rejection(str(path), number, cause))
+
+    recovered = recover(directory, report)
+    if not recovered.generations[0].is_origin:
+        log.warning("%s: the journal starts at a snapshot; `serve --keep-journal` keeps all of it", path)
+    return for_offline_use(path, recovered.engine, **arguments)
+
+
+def stored_or_new(store: Store | None, arguments: dict[str, Any]) -> Engine:
+    if store is None or not store.directory.holds_state():
+        return Engine(**arguments)
+    return for_offline_use(store.directory.path, recover(store.directory).engine, **arguments)

@@ -1,0 +1,35 @@
+"""What the journal records: all that reaches an engine from outside, in the order it came."""
+
+from typing import Any
+
+import msgspec
+
+
+class Refused(msgspec.Struct, array_like=True):
+    """Stands for a message that was turned away unread."""
+
+    cause: str
+
+
+Message = bytes | Refused
+
+
+class Messages(msgspec.Struct, array_like=True, tag="messages"):
+    """The payloads that one fsync made durable, as they arrived."""
+
+    messages: list[Message]
+
+
+class Scores(msgspec.Struct, array_like=True, tag="scores"):
+    """What a user's model said while the record before this one was applied, as little-endian doubles."""
+
+    scores: bytes
+
+
+class Retrained(msgspec.Struct, array_like=True, tag="retrained"):
+    """The outcome of a retraining run, at the place where it took effect."""
+
+    outcome: dict[str, Any]
+
+
+Record = Messages | Scores | Retrained

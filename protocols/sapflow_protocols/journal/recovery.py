@@ -1,0 +1,95 @@
+"""From a state directory to its engine. Nothing here writes, so a running service may be read."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from sapflow.engine import Engine
+from sapflow_protocols.errors import InputError
+from sapflow_protocols.journal import codec
+from sapflow_protocols.journal.codec import DamageError
+from sapflow_protocols.journal.directory import Generation, StateDirectory
+from sapflow_protocols.journal.playback import Result, play
+from sapflow_protocols.journal.records import Record
+from sapflow_protocols.journal.segment import SegmentReader
+
+OnResult = Callable[[Result], None]
+
+
+class Recovered(NamedTuple):
+    """`engine` defers retraining, as a service's does. `segment` is the last, read to its end."""
+
+    engine: Engine
+    generations: list[Generation]
+    segment: SegmentReader
+
+
+def engine_from(path: Path, state: dict[str, Any], **arguments: Any) -> Engine:
+    """`arguments` are a hook, and options that must agree with the stored ones or raise a limit."""
+    try:
+        return Engine.from_state(state, **arguments)
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from None
+    except (LookupError, TypeError) as error:
+        raise InputError(f"{path}: is not an engine that this release can read: {error!r}") from None
+
+
+def for_offline_use(path: Path, recovered: Engine, **arguments: Any) -> Engine:
+    """The recovered engine, retraining for itself again. `arguments` are those of `engine_from`."""
+    if any(value is not None for value in arguments.values()):
+        return engine_from(path, recovered.state(), **arguments)
+    return recovered
+
+
+def recover(directory: StateDirectory, on_result: OnResult | None = None) -> Recovered:
+    """Run the journal from the latest snapshot; or, with `on_result`, all that is kept of it."""
+    directory.require_state()
+    while True:
+        generations = directory.generations(whole=on_result is not None)
+        try:
+            return _run(generations, on_result or (lambda result: None))
+        except FileNotFoundError as error:
+            if directory.generations(whole=on_result is not None) == generations:
+                raise DamageError(Path(error.filename), "it is missing") from None
+            if on_result is not None:
+                raise InputError(f"{error.filename}: the service deleted it before it was read") from None
+
+
+def find_end(directory: StateDirectory) -> tuple[list[Generation], SegmentReader]:
+    """Where the journal ends, without running it."""
+    generations = directory.generations()
+    with generations[-1].journal.open("rb") as stream:
+        segment = SegmentReader(generations[-1].journal, stream)
+        for _ in segment:
+            pass
+    return generations, segment
+
+
+def _run(generations: list[Generation], on_result: OnResult) -> Recovered:
+    previous: SegmentReader | None = None
+    for generation in generations:
+        with generation.journal.open("rb") as stream:
+            segment = _next_segment(previous, generation.journal, stream)
+            if generation.snapshot and (previous is None or generation.is_origin):
+                path = generation.snapshot
+                engine = engine_from(path, codec.read_snapshot(path, path.read_bytes()))
+            for result in play(engine, _records(segment)):
+                on_result(result)
+        previous = segment
+    return Recovered(engine, generations, segment)
+
+
+def _next_segment(previous: SegmentReader | None, path: Path, stream: IO[bytes]) -> SegmentReader:
+    segment = SegmentReader(path, stream)
+    if previous and previous.end != segment.previous_size:
+        sizes = f"{previous.end} of its bytes are sound, and {path.name} says it had {segment.previous_size}"
+        raise DamageError(previous.path, sizes)
+    return segment
+
+
+def _records(segment: SegmentReader) -> Iterator[Record]:
+    for data in segment:
+        try:
+            yield codec.unpack(data, Record)
+        except ValueError as error:
+            raise DamageError(segment.path, f"the record that ends at byte {segment.end}: {error}") from None

@@ -1,0 +1,148 @@
+"""The one writer of a state directory."""
+
+import logging
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+
+from sapflow.engine import Engine
+from sapflow.options import Options
+from sapflow_protocols.journal import codec, disk
+from sapflow_protocols.journal.directory import Generation, StateDirectory
+from sapflow_protocols.journal.records import Record
+from sapflow_protocols.journal.recovery import engine_from, find_end, recover
+from sapflow_protocols.journal.segment import HEADER_SIZE, SegmentReader, SegmentWriter
+
+log = logging.getLogger("sapflow.journal")
+
+
+class Store:
+    """Holds the directory's lock. Call `resume` or `begin` before `append`.
+
+    `keep_journal` is remembered in the directory; None leaves it as it was.
+    """
+
+    def __init__(self, path: Path, keep_journal: bool | None = None) -> None:
+        self.directory = StateDirectory(path)
+        if not path.exists():
+            path.mkdir(0o700, parents=True, exist_ok=True)
+            disk.sync_directory(path.resolve().parent)
+        self._lock = disk.lock_directory(path)
+        try:
+            self._settings = self.directory.read_settings()
+        except BaseException:
+            os.close(self._lock)
+            raise
+        if keep_journal is not None:
+            self._settings.keep_journal = keep_journal
+        self.identity = self._settings.identity
+        self.snapshot_bytes = 0
+        self.is_past_snapshot = False
+        self._generation = 0
+        self._segment: SegmentWriter | None = None
+        self._refused_bytes = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._segment:
+            self._segment.close()
+        os.close(self._lock)
+
+    @property
+    def journal_bytes(self) -> int:
+        return self._writer.size
+
+    @property
+    def _writer(self) -> SegmentWriter:
+        assert self._segment is not None, "neither resume nor begin was called"
+        return self._segment
+
+    def resume(self, options: dict[str, Any]) -> Engine:
+        """Recover the engine, with retraining deferred. No file changes unless all is well."""
+        engine, generations, segment = recover(self.directory)
+        stored = engine.options
+        # The journal ran under the limits that it was written under; raised ones start a new origin.
+        if Options(**msgspec.structs.asdict(stored) | options) != stored:
+            engine = engine_from(self.directory.path, engine.state(), **options)
+        self._continue_after(generations, segment)
+        if engine.options != stored:
+            self.begin(engine)
+        return engine
+
+    def begin(self, engine: Engine) -> None:
+        """Make `engine` the state, whatever was here before."""
+        if self._segment is None and self.directory.holds_state():
+            self._continue_after(*find_end(self.directory))
+        self.prepare_snapshot(engine, "origin")()
+
+    def compact(self, engine: Engine) -> None:
+        """Leave one snapshot and an empty journal, even where the journal is kept."""
+        self.prepare_snapshot(engine)()
+        self.directory.prune(keep_journal=False)
+
+    def append(self, record: Record) -> None:
+        """Return once the record is on disk. After an OSError the journal is as it was."""
+        data = codec.pack(record)
+        try:
+            self._writer.append(data)
+        except OSError:
+            self._refused_bytes = len(data)
+            raise
+        self.is_past_snapshot = True
+
+    def has_room_again(self) -> bool:
+        """Whether the record that last failed would now fit."""
+        try:
+            self._writer.check_room(self._refused_bytes)
+        except OSError:
+            return False
+        return True
+
+    def prepare_snapshot(self, engine: Engine, kind: str = "snapshot") -> Callable[[], None]:
+        """Copy the engine and start a segment. The function returned does the slow rest, in any thread."""
+        packed = codec.pack(engine.state())
+        self._start_segment()
+        path = self.directory.file(kind, self._generation)
+        self.is_past_snapshot = False
+
+        def write() -> None:
+            try:
+                codec.write_snapshot(path, packed)
+            except OSError:
+                self.is_past_snapshot = True
+                raise
+            self.snapshot_bytes = len(packed)
+            self.directory.write_settings(self._settings)
+            self.directory.prune(self._settings.keep_journal)
+
+        return write
+
+    def _continue_after(self, generations: list[Generation], segment: SegmentReader) -> None:
+        snapshot = generations[0].snapshot
+        if torn := segment.size - segment.end:
+            log.warning("%s: dropped a torn last record of %d bytes, never acknowledged", segment.path, torn)
+        self._generation = generations[-1].number
+        self._segment = SegmentWriter(segment.path, segment.end)
+        self._segment.adopt()
+        self.is_past_snapshot = len(generations) > 1 or segment.end > HEADER_SIZE
+        self.snapshot_bytes = snapshot.stat().st_size if snapshot else 0
+        self.directory.write_settings(self._settings)
+        self.directory.prune(self._settings.keep_journal)
+
+    def _start_segment(self) -> None:
+        path, old = self.directory.file("journal", self._generation + 1), self._segment
+        if old:
+            old.settle()
+        try:
+            self._segment = SegmentWriter.create(path, old.size if old else 0)
+        except OSError:
+            path.unlink(missing_ok=True)  # the old segment grows on, so no file may claim to follow it
+            raise
+        self._generation += 1
+        if old:
+            old.close()
