@@ -1,0 +1,85 @@
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from sapflow_protocols.cli.console import AsJson, Rejections, print_json
+from sapflow_protocols.cli.options import with_engine_options
+from sapflow_protocols.cli.reading import GraphFile, LabelsFile, SignsFile, read_files, with_reading_options
+from sapflow_protocols.cli.state import MQTT_HELP, State, Topic, log_to_stderr
+
+_EXAMPLE = (
+    '[{"op":"link","edge":["a","b"]},{"op":"update","vertex":"a","label":"spam"},'
+    '{"op":"predict","vertex":"b"}]'
+)
+
+
+@with_reading_options
+@with_engine_options
+def command(
+    state: State,
+    http: Annotated[
+        str | None,
+        typer.Option(
+            metavar="[HOST:]PORT", help="Where to listen (127.0.0.1:8765; port 0 takes a free one)."
+        ),
+    ] = None,
+    mqtt: Annotated[str | None, typer.Option(metavar="URL", help=MQTT_HELP)] = None,
+    topic: Topic = "sapflow",
+    graph: GraphFile = None,
+    labels: LabelsFile = None,
+    signs: SignsFile = None,
+    keep_journal: Annotated[
+        bool | None,
+        typer.Option(help="Keep the whole journal, for `sapflow replay DIR`. The state remembers this."),
+    ] = None,
+    snapshot_every: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Take a snapshot at least every N events.")
+    ] = None,
+    retrain_timeout: Annotated[
+        float, typer.Option(metavar="SECONDS", help="Time limit of one retraining run.")
+    ] = 300,
+    retrain_export: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write each retraining batch here.")
+    ] = None,
+    as_json: AsJson = False,
+    *,
+    engine_options: dict[str, Any],
+    reading_options: dict[str, Any],
+) -> None:
+    """Serve the engine over HTTP and MQTT, with every event on disk before it is answered.
+
+    --graph, --labels and --signs fill a new state. Listening beyond loopback needs SAPFLOW_TOKEN.
+    """
+    from sapflow_protocols.live.broker import Broker, Topics
+    from sapflow_protocols.live.guards import Listener
+    from sapflow_protocols.live.retrainer import RetrainSettings
+    from sapflow_protocols.live.service import Settings, serve
+
+    def fill(engine: Any) -> None:
+        inputs = read_files(graph, labels, signs, reading_options, Rejections(), engine.options.edge_labels)
+        inputs.load_into(engine)
+
+    def announce(url: str) -> None:
+        if as_json:
+            print_json({"http": url, "mqtt": mqtt, "state": str(state)})
+        else:
+            token = ' -H "Authorization: Bearer $SAPFLOW_TOKEN"' if settings.listener.token else ""
+            print(f"The dashboard is at {url}/ and Ctrl-C stops the service. Try:\n")
+            print(f"  curl{token} {url}/events -d '{_EXAMPLE}'\n")
+        sys.stdout.flush()
+
+    settings = Settings(
+        state=state,
+        listener=Listener.at(http),
+        broker=None if mqtt is None else Broker.at(mqtt),
+        topics=Topics(topic),
+        retraining=RetrainSettings(engine_options.pop("retrain_hook", None), retrain_timeout, retrain_export),
+        options=engine_options,
+        fill=fill if graph or labels or signs else None,
+        keep_journal=keep_journal,
+        snapshot_every=snapshot_every,
+    )
+    log_to_stderr(timed=True)
+    serve(settings, announce)

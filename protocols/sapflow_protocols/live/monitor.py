@@ -1,0 +1,81 @@
+"""What the service remembers of its own recent past, for logs, metrics and the dashboard. All bounded."""
+
+import logging
+import time
+from collections import Counter, deque
+from typing import Any
+
+import numpy as np
+from prometheus_client import CollectorRegistry, Histogram
+
+from sapflow_protocols.journal.playback import Result
+
+log = logging.getLogger("sapflow.live")
+
+HISTORY_SECONDS = 300
+_RECENT_REJECTIONS = 20
+_LOGGED_A_SECOND = 10
+_BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
+
+
+class Monitor:
+    def __init__(self) -> None:
+        self.registry = CollectorRegistry()
+        self.messages: Counter[str] = Counter()
+        self.turned_away: Counter[int] = Counter()
+        self.past_gap = 0
+        self.rejections: deque[dict[str, Any]] = deque(maxlen=_RECENT_REJECTIONS)
+        self.history: deque[dict[str, Any]] = deque(maxlen=HISTORY_SECONDS)
+        self._latency = self._histogram("latency", "From a message's arrival to its reply.")
+        self._writes = self._histogram("journal_write", "One write to the journal, with its fsync.")
+        self._latencies: list[float] = []
+        self._rejected_since_sample = 0
+        self._last: tuple[float, dict[str, Any]] | None = None
+
+    def _histogram(self, name: str, about: str) -> Histogram:
+        return Histogram(f"sapflow_{name}_seconds", about, buckets=_BUCKETS, registry=self.registry)
+
+    def note_write(self, seconds: float) -> None:
+        self._writes.observe(seconds)
+
+    def note_turned_away(self, status: int) -> None:
+        self.turned_away[status] += 1
+
+    def note_result(self, source: str, result: Result, seconds: float) -> None:
+        self.messages[source] += 1
+        self.past_gap += result.past_gap
+        self._latency.observe(seconds)
+        self._latencies.append(seconds)
+        if result.rejected:
+            self._note_rejections(source, result.rejected)
+
+    def _note_rejections(self, source: str, rejected: list[dict[str, Any]]) -> None:
+        for rejection in rejected[: max(0, _LOGGED_A_SECOND - self._rejected_since_sample)]:
+            log.warning(
+                "rejected event %d of an %s message: %s", rejection["line"], source, rejection["cause"]
+            )
+        self._rejected_since_sample += len(rejected)
+        for rejection in rejected[-_RECENT_REJECTIONS:]:
+            self.rejections.append({"time": time.time(), "source": source, "cause": rejection["cause"]})
+
+    def sample(self, summary: dict[str, Any]) -> None:
+        """Add a point to the history. Called about once a second."""
+        now = time.monotonic()
+        if self._last is not None:
+            then, before = self._last
+            point = {"time": time.time(), "rate": (summary["events"] - before["events"]) / (now - then)}
+            if self._latencies:
+                point["median"], point["p99"] = np.quantile(self._latencies, (0.5, 0.99)).tolist()
+            self.history.append(point | {kind: _errors(summary[kind]) for kind in ("vertex", "edge")})
+            if duplicates := summary["duplicates"] - before["duplicates"]:
+                log.info("duplicate events, which changed nothing: %d", duplicates)
+        if (unlogged := self._rejected_since_sample - _LOGGED_A_SECOND) > 0:
+            log.warning("more rejected events in the last second: %d", unlogged)
+        self._last, self._latencies, self._rejected_since_sample = (now, summary), [], 0
+
+
+def _errors(block: dict[str, Any]) -> dict[str, float]:
+    """The error so far of the model, and of each baseline."""
+    if not block["trials"]:
+        return {}
+    return {"sapflow": block["error"]} | {name: b["error"] for name, b in block["baselines"].items()}

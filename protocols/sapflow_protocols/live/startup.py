@@ -1,0 +1,48 @@
+"""The engine that a service starts with: recovered from its state, or new."""
+
+import logging
+import time
+from collections.abc import Callable
+from typing import Any
+
+from sapflow.engine import Engine
+from sapflow_protocols.journal.store import Store
+
+log = logging.getLogger("sapflow.live")
+
+
+def open_engine(store: Store, options: dict[str, Any], fill: Callable[[Engine], None] | None) -> Engine:
+    start = time.perf_counter()
+    if store.directory.holds_state():
+        engine = store.resume(options)
+        if fill:
+            log.info("the state exists, so the files to start from are not read again")
+        verb = "recovered"
+    else:
+        engine = Engine(**options)
+        if fill:
+            fill(engine)
+        store.begin(engine)
+        verb = "created"
+    summary, seconds = engine.summary(), time.perf_counter() - start
+    counts = summary["events"], summary["graph"]["vertices"], summary["graph"]["links"]
+    log.info(
+        "%s %s in %.1f s: %d events, %d vertices, %d links", verb, store.directory.path, seconds, *counts
+    )
+    _warm_up(engine)
+    return engine
+
+
+def _warm_up(engine: Engine) -> None:
+    """Load the compiled code on a scratch engine, so that the first real event does not wait for it."""
+    scratch = Engine(engine.options.model, engine.options.trees, retrain_every=0)
+    events = [
+        {"op": "link", "edge": ["a", "b"]},
+        {"op": "update", "vertex": "a", "label": "x"},
+        {"op": "predict", "vertex": "b"},
+        {"op": "link", "edge": ["b", "c"]},
+        {"op": "update", "edge": ["a", "b"], "label": 1},
+        {"op": "predict", "edge": ["b", "c"]},
+    ]
+    scratch.apply(events)
+    scratch.state()

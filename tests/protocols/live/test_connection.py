@@ -1,0 +1,182 @@
+"""What `Connection` takes from the inside of aiomqtt and paho, held against a real broker."""
+
+import asyncio
+import contextlib
+import shutil
+import subprocess
+
+import pytest
+
+from sapflow_protocols.errors import InputError
+from sapflow_protocols.live.broker import Broker, Topics
+from sapflow_protocols.live.connection import Connection, ConnectionLost, Outgoing, delays
+
+
+@contextlib.asynccontextmanager
+async def listening(url, session="guard"):
+    inbox = asyncio.Queue()
+    connection = Connection(Broker.at(url), session, lambda _, message: inbox.put_nowait(message))
+    async with asyncio.timeout(60), connection.opened("t"):
+        yield connection, inbox
+
+
+def test_only_an_acknowledged_message_is_forgotten(broker, connect):
+    async def scenario():
+        async with listening(broker.url) as (connection, inbox):
+            client = connect(broker)
+            client.send(b"first", "t")
+            client.send(b"second", "t")
+            connection.acknowledge(await inbox.get())
+            assert (await inbox.get()).payload == b"second"
+        client.send(b"while away", "t")
+        async with listening(broker.url) as (connection, inbox):
+            assert connection.resumed_session
+            assert [(await inbox.get()).payload for _ in range(2)] == [b"second", b"while away"]
+
+    asyncio.run(scenario())
+
+
+def test_a_retained_message_does_not_come_with_a_subscription(broker, connect):
+    async def scenario():
+        client = connect(broker)
+        client.send(b"retained", "t", retain=True)
+        async with listening(broker.url) as (_, inbox):
+            client.send(b"new", "t")
+            assert (await inbox.get()).payload == b"new"
+
+    asyncio.run(scenario())
+
+
+def test_nothing_is_read_while_paused(broker, connect):
+    async def scenario():
+        async with listening(broker.url) as (connection, inbox):
+            connection.set_reading(False)
+            connect(broker).send(b"held", "t")
+            await asyncio.sleep(0.1)
+            assert inbox.empty()
+            connection.set_reading(True)
+            assert (await inbox.get()).payload == b"held"
+
+    asyncio.run(scenario())
+
+
+def test_properties_that_paho_cannot_read_do_not_block_the_stream(broker, connect):
+    async def scenario():
+        async with listening(broker.url) as (connection, inbox):
+            client = connect(broker)
+            client.send(b"marked", "t", UserProperty=("name", "\ufeffvalue"))
+            client.send(b"next", "t")
+            marked = await inbox.get()
+            assert marked.topic == "t"
+            assert "cannot be read" in marked.problem
+            connection.acknowledge(marked)
+        async with listening(broker.url) as (_, inbox):
+            assert (await inbox.get()).payload == b"next"
+
+    asyncio.run(scenario())
+
+
+def test_publications_keep_their_order_past_the_brokers_window(broker, connect):
+    async def scenario():
+        async with listening(broker.url) as (connection, _):
+            for number in range(200):
+                connection.publish(Outgoing("out", b"%d" % number))
+            await connection.drained()
+
+    client = connect(broker, "out")
+    asyncio.run(scenario())
+    assert [int(client.receive().payload) for _ in range(200)] == list(range(200))
+
+
+def test_a_refusal_by_the_broker_is_seen(start_broker, tmp_path):
+    (tmp_path / "acl").write_text("topic readwrite t\n")
+    broker = start_broker(f"acl_file {tmp_path / 'acl'}", "max_packet_size 1000")
+
+    async def scenario():
+        async with listening(broker.url) as (connection, _):
+            connection.publish(Outgoing("t", bytes(1000)))
+            connection.publish(Outgoing("forbidden", b"x"))
+            await connection.drained()
+            return connection.refusals
+
+    assert asyncio.run(scenario()) == {
+        "t": "it takes no packet over 1000 bytes",
+        "forbidden": "Not authorized",
+    }
+
+
+def test_a_killed_broker_is_a_lost_connection(broker):
+    async def scenario():
+        async with listening(broker.url) as (connection, _):
+            broker.kill()
+            await connection.until_lost()
+
+    for _ in range(2):  # once connected, and once with nothing to connect to
+        with pytest.raises(ConnectionLost):
+            asyncio.run(scenario())
+
+
+def test_tls_and_a_password_come_from_the_environment(start_broker, tmp_path, monkeypatch):
+    if not (shutil.which("openssl") and shutil.which("mosquitto_passwd")):
+        pytest.skip("openssl or mosquitto_passwd is not installed")
+    make_certificate = (
+        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -keyout key -out cert "
+        "-subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    )
+    for command in (make_certificate, "mosquitto_passwd -c -b passwords ann secret"):
+        subprocess.run(command.split(), cwd=tmp_path, check=True, capture_output=True)
+    files = {"certfile": "cert", "keyfile": "key", "password_file": "passwords"}
+    broker = start_broker(*(f"{key} {tmp_path / name}" for key, name in files.items()), anonymous=False)
+    url = broker.url.replace("mqtt:", "mqtts:")
+
+    async def scenario():
+        async with listening(url) as (_, inbox), listening(url, None) as (sender, _):
+            for size in (10, 100_000, 10):
+                sender.publish(Outgoing("t", bytes(size)))
+            return [len((await inbox.get()).payload) for _ in range(3)]
+
+    with pytest.raises(ConnectionLost, match="certificate verify failed"):
+        asyncio.run(scenario())
+    monkeypatch.setenv("SAPFLOW_MQTT_CA", str(tmp_path / "cert"))
+    with pytest.raises(ConnectionLost) as refused:
+        asyncio.run(scenario())
+    assert refused.value.is_refusal
+    monkeypatch.setenv("SAPFLOW_MQTT_USERNAME", "ann")
+    monkeypatch.setenv("SAPFLOW_MQTT_PASSWORD", "secret")
+    assert asyncio.run(scenario()) == [10, 100_000, 10]
+    assert "secret" not in repr(Broker.at(url))
+
+
+def test_back_off_doubles_up_to_its_limit():
+    waits = delays(longest=5.0)
+    first, *_, last = [next(waits) for _ in range(20)]
+    assert first <= 0.1
+    assert 2.5 <= last <= 5
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "localhost:1883",
+        "http://localhost:1",
+        "mqtt://",
+        "mqtt://localhost:x",
+        "mqtt://localhost/a",
+        "mqtt://a..b",
+    ],
+)
+def test_a_bad_url_is_refused(url):
+    with pytest.raises(InputError, match="expected mqtt://HOST:PORT"):
+        Broker.at(url)
+
+
+def test_a_password_in_the_url_is_refused_and_not_repeated():
+    with pytest.raises(InputError, match="SAPFLOW_MQTT_PASSWORD") as refused:
+        Broker.at("mqtt://ann:secret@localhost")
+    assert "secret" not in str(refused.value)
+
+
+@pytest.mark.parametrize("prefix", ["", "a/#", "a/+/b", "$SYS", "a\nb", "a/" * 200])
+def test_a_bad_prefix_is_refused(prefix):
+    with pytest.raises(InputError, match="--topic"):
+        Topics(prefix)

@@ -1,0 +1,187 @@
+import gzip
+import http.client
+import json
+import resource
+import socket
+
+import msgspec
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from sapflow import Engine
+from sapflow_protocols.live import limits
+from tests.protocols.journal.streams import as_dicts, assert_same, mixed_events
+from tests.protocols.live.parts import Served, json_lines, wait_until
+
+LINK = {"op": "link", "edge": ["a", "b"]}
+QUESTION = {"op": "predict", "vertex": "b", "id": "q", "meta": {"k": 1}}
+AWKWARD = 'x"}\n\\ <b>'
+
+
+@pytest.fixture(scope="module")
+def service(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("http")
+    (folder / "graph.csv").write_text("source,target\na,b\n")
+    (folder / "labels.csv").write_text("vertex,label\na,spam\n")
+    served = Served(folder, "--graph", "graph.csv", "--labels", "labels.csv")
+    try:
+        yield served.start()
+        served.stop()
+        assert "Traceback" not in served.log
+    finally:
+        served.kill()
+
+
+def metrics_of(service):
+    families = text_string_to_metric_families(service.request("GET", "/metrics")[1].decode())
+    return {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
+
+
+@pytest.mark.parametrize(
+    "payload",
+    [
+        json.dumps(QUESTION, indent=2).encode(),
+        json_lines([LINK, QUESTION]),
+        json.dumps([LINK, QUESTION]).encode(),
+        msgspec.msgpack.encode([LINK, QUESTION]),
+    ],
+    ids=["one", "lines", "array", "msgpack"],
+)
+def test_each_form_of_payload_is_answered(service, payload):
+    reply = json.loads(service.request("POST", "/events", payload)[1])
+    (answer,) = reply.pop("answers")
+    assert reply == {"rejected": []}
+    assert (answer["id"], answer["label"], answer["meta"]) == ("q", "spam", {"k": 1})
+    packed = service.request("POST", "/events", payload, {"Accept": "application/msgpack"})[1]
+    assert msgspec.msgpack.decode(packed)["answers"] == [answer]
+
+
+def test_bad_events_and_gaps_are_named_and_the_rest_applied(service):
+    reply = service.post([{"op": "lnk"}, QUESTION, LINK | {"producer": "p", "seq": 2}])
+    assert len(reply["answers"]) == 1
+    assert [rejection["line"] for rejection in reply["rejected"]] == [1, 3]
+    assert reply["confirmed"] == [{"producer": "p", "seq": 0}]
+    assert "rejected event 1 of an http message: unknown op 'lnk'" in service.log
+
+
+@pytest.mark.parametrize(
+    ("payload", "headers"),
+    [
+        (b" " * (limits.MAX_PAYLOAD_BYTES + 1), {}),
+        (gzip.compress(b" " * (limits.MAX_PAYLOAD_BYTES + 1)), {"Content-Encoding": "gzip"}),
+        (b"x\n" * (limits.MAX_PAYLOAD_EVENTS + 1), {}),
+        (json.dumps([1] * (limits.MAX_PAYLOAD_EVENTS + 1)).encode(), {}),
+        (b"\x80" * (limits.MAX_PAYLOAD_EVENTS + 2), {}),
+    ],
+    ids=["bytes", "gzip", "lines", "array", "msgpack"],
+)
+def test_a_payload_past_a_limit_is_refused_whole(service, payload, headers):
+    before = service.summary()
+    status, body = service.request("POST", "/events", payload, headers)
+    assert status == 413
+    assert "over the limit" in json.loads(body)["rejected"][0]["cause"]
+    assert service.summary() == before | {"rejected": before["rejected"] + 1}
+
+
+def test_uploads_past_the_queues_limit_meet_back_pressure(service):
+    connections, size = [], limits.MAX_PAYLOAD_BYTES
+    turned_away = ("sapflow_http_turned_away_total", "429")
+    for _ in range(limits.MAX_QUEUED_BYTES // size + 1):
+        connections.append(http.client.HTTPConnection("127.0.0.1", service.port))
+        connections[-1].request("POST", "/events", b" " * (size - 1), {"Content-Length": str(size)})
+    wait_until(lambda: turned_away in metrics_of(service), 30)
+    for connection in connections:
+        connection.close()
+    wait_until(lambda: service.request("POST", "/events", b" " * size)[0] == 200, 30)
+
+
+def test_a_broken_request_changes_nothing(service):
+    before = service.summary()
+    cut_short = b"POST /events HTTP/1.1\r\nHost: localhost\r\nContent-Length: 500\r\n\r\n" + json_lines(
+        [LINK]
+    )
+    for request in (cut_short, b"nonsense\r\n\r\n"):
+        with socket.create_connection(("127.0.0.1", service.port)) as connection:
+            connection.sendall(request)
+    assert service.request("POST", "/events", b"not gzip", {"Content-Encoding": "gzip"})[0] == 400
+    assert service.summary() == before
+
+
+@pytest.mark.parametrize(
+    "headers", [{"Origin": "http://page.invalid"}, {"Sec-Fetch-Site": "cross-site"}, {"Host": "page.invalid"}]
+)
+def test_another_origin_can_neither_post_nor_read(service, headers):
+    before = service.summary()
+    assert service.request("POST", "/events", json_lines([LINK]), headers)[0] == 403
+    for path in ("/summary", "/metrics", "/dashboard/status", "/dashboard/ask?vertex=a"):
+        assert service.request("GET", path, None, headers)[0] == 403
+    assert service.summary() == before
+
+
+def test_metrics_agree_with_the_summary_and_escape_labels(service):
+    service.post(
+        [{"op": "update", "vertex": "awkward", "label": AWKWARD}, {"op": "delete", "vertex": "none"}]
+    )
+    summary, metrics = service.summary(), metrics_of(service)
+    assert metrics["sapflow_events_total",] == summary["events"]
+    assert metrics["sapflow_rejected_total",] == summary["rejected"]
+    assert metrics["sapflow_trials_total", "vertex"] == metrics["sapflow_mistakes_total", "vertex"] == 1
+    assert metrics["sapflow_class_trials", AWKWARD, "vertex"] == 1
+    assert metrics["sapflow_latency_seconds_count",] == metrics["sapflow_messages_total", "http"]
+    assert metrics["sapflow_queue_depth",] == metrics["sapflow_retraining_runs_total",] == 0
+
+
+def test_a_second_service_on_the_state_or_the_port_exits_with_2(service, run_sapflow):
+    for state, port, cause in ((service.state, 0, "is in use"), ("other", service.port, "already in use")):
+        result = run_sapflow("serve", "--state", state, "--http", port)
+        assert (result.returncode, cause in result.stderr) == (2, True)
+
+
+def test_beyond_loopback_without_a_token_exits_with_2(run_sapflow, tmp_path, monkeypatch):
+    monkeypatch.delenv("SAPFLOW_TOKEN", raising=False)
+    result = run_sapflow("serve", "--state", "state", "--http", "0.0.0.0:0")
+    assert (result.returncode, "needs a token" in result.stderr) == (2, True)
+    assert not (tmp_path / "state").exists()
+
+
+def test_restarts_keep_everything_and_the_journal_gives_the_answers_again(serve, run_sapflow, tmp_path):
+    events = [event | {"id": n} for n, event in enumerate(mixed_events(1500))]
+    service, expected = serve("--keep-journal", "--trees", 3, "--snapshot-every", 300), Engine(trees=3)
+    answers = [
+        a for start in range(0, 1000, 100) for a in service.post(events[start : start + 100])["answers"]
+    ]
+    service.kill()
+    service = serve()
+    answers += service.post(events[900:])["answers"]  # a hundred come again
+    service.stop()
+    assert_same(answers, as_dicts(expected.apply(events[:1000] + events[900:])))
+    replayed = run_sapflow("replay", "state", "--out", "answers", "--json")
+    assert_same([json.loads(line) for line in (tmp_path / "answers").read_text().splitlines()], answers)
+    assert_same(json.loads(replayed.stdout), expected.summary())
+    assert expected.summary()["duplicates"] == 100
+    refused = run_sapflow("serve", "--state", "state", "--http", 0, "--trees", 4)
+    assert (refused.returncode, "trees" in refused.stderr) == (2, True)
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux's prlimit to fill the disk")
+def test_a_full_disk_stops_acknowledgements_until_there_is_room(serve, broker, connect):
+    service, client = serve("--mqtt", broker.url), connect(broker, "sapflow/answers")
+    service.post([LINK] * 1000)
+    full = (service.state / "journal-00000001").stat().st_size + 10
+    resource.prlimit(service.process.pid, resource.RLIMIT_FSIZE, (full, resource.RLIM_INFINITY))
+    for _ in range(2):
+        status, body = service.request("POST", "/events", json_lines([LINK]))
+        assert (status, b"cannot write the journal" in body) == (507, True)
+    for number in range(limits.MAX_QUEUED_MESSAGES + 50):
+        client.send(QUESTION | {"id": number})
+    wait_until(lambda: metrics_of(service)["sapflow_queue_depth",])
+    assert metrics_of(service)["sapflow_queue_depth",] <= limits.MAX_QUEUED_MESSAGES
+    assert service.request("GET", "/healthz")[0] == 503
+    assert service.summary()["events"] == 1000
+    assert client.inbox.empty()
+    assert "nothing is acknowledged" in service.log
+    resource.prlimit(service.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    numbers = range(limits.MAX_QUEUED_MESSAGES + 50)
+    assert [client.receive_json()[1]["id"] for _ in numbers] == list(numbers)
+    service.kill()
+    assert service.start().summary()["events"] == 1000 + len(numbers)

@@ -1,0 +1,122 @@
+import json
+import subprocess
+
+import msgpack
+import pytest
+
+from sapflow import Engine
+from sapflow_protocols import load
+from sapflow_protocols.live import limits
+from tests.protocols.journal.streams import assert_same_engines, mixed_events
+from tests.protocols.live.parts import SAPFLOW, json_lines, wait_until
+
+FACTS = [{"op": "link", "edge": ["a", "b"]}, {"op": "update", "vertex": "a", "label": "spam"}]
+QUESTION = {"op": "predict", "vertex": "b"}
+
+
+def test_the_topics(serve, broker, connect):
+    service = serve("--mqtt", broker.url)
+    client = connect(broker, "sapflow/answers", "sapflow/rejected", "sapflow/confirmed", "mine")
+    client.send(json_lines([*FACTS, QUESTION, QUESTION]))
+    assert [json.loads(line)["label"] for line in client.receive().payload.splitlines()] == ["spam"] * 2
+
+    client.send(msgpack.packb(QUESTION), ResponseTopic="mine", CorrelationData=b"42")
+    reply = client.receive()
+    assert (reply.topic, reply.properties.CorrelationData) == ("mine", b"42")
+    assert msgpack.unpackb(reply.payload)["label"] == "spam"
+
+    client.send([FACTS[0] | {"producer": "p", "seq": seq} for seq in (1, 3)])
+    assert client.receive_json()[1]["expected"] == 2
+    assert client.receive_json() == ("sapflow/confirmed", {"producer": "p", "seq": 1})
+
+    bad = [
+        (b"\x00\xff", {}, "UTF-8"),
+        (b" " * (limits.MAX_PAYLOAD_BYTES + 1), {}, "over the limit"),
+        (QUESTION, {"ResponseTopic": "sapflow/events"}, "service's own"),
+        (QUESTION, {"ResponseTopic": "sapflow/confirmed"}, "service's own"),
+        (QUESTION, {"ResponseTopic": "a/" * 300}, "levels"),
+        (QUESTION, {"UserProperty": ("a", "\ufeff")}, "cannot be read"),
+    ]
+    for payload, properties, cause in bad:
+        client.send(payload, **properties)
+        topic, rejection = client.receive_json()
+        assert (topic, cause in rejection["cause"]) == ("sapflow/rejected", True)
+
+    service.stop()
+    client.send(QUESTION | {"id": "while away"})
+    service.start()
+    assert client.receive_json()[1]["id"] == "while away"  # and no bad message came again
+    assert [service.summary()[key] for key in ("events", "rejected")] == [7, len(bad)]
+
+
+def test_readiness_follows_the_broker_and_answers_fit_its_packets(serve, start_broker, connect):
+    broker = start_broker("max_packet_size 2000")
+    broker.kill()
+    service = serve("--mqtt", broker.url, "--topic", "a/b", ready=False)
+    for _ in range(2):
+        wait_until(lambda: service.request("GET", "/healthz")[0] == 503)
+        assert service.post([QUESTION])["answers"]
+        broker.start()
+        service.wait_until_ready()
+        client, answers = connect(broker, "a/b/answers"), []
+        client.send([QUESTION | {"id": n} for n in range(40)], "a/b/events")
+        while len(answers) < 40:
+            answers += [json.loads(line)["id"] for line in client.receive().payload.splitlines()]
+        assert answers == list(range(40))
+        client.close()
+        broker.kill()
+    service.stop()
+    assert "lost the broker" in service.log
+    assert "Traceback" not in service.log
+
+
+def test_publish_names_bad_lines_and_a_second_run_doubles_nothing(serve, broker, run_sapflow, tmp_path):
+    service = serve("--mqtt", broker.url)
+    own = FACTS[0] | {"producer": "theirs", "seq": 1}
+    unsigned = {"op": "update", "edge": ["a", "b"], "label": "neither"}
+    (tmp_path / "log").write_bytes(json_lines([*FACTS, unsigned, own, own]) + b"garbage\n")
+    first = run_sapflow("publish", "log", "--mqtt", broker.url, "--batch", 2, "--json")
+    assert first.returncode == 1
+    assert sorted(line[:6] for line in first.stderr.splitlines()) == ["log:3:", "log:6:"]
+    report, summary = json.loads(first.stdout), service.summary()
+    assert [report[key] for key in ("events", "confirmed", "rejected", "resent")] == [5, 5, 2, 0]
+    assert [summary[key] for key in ("events", "rejected", "duplicates")] == [3, 2, 0]
+    assert "It had 5 from an earlier run" in run_sapflow("publish", "log", "--mqtt", broker.url).stdout
+    piped = run_sapflow("publish", "-", "--mqtt", broker.url, input=json_lines(FACTS).decode())
+    assert (piped.returncode, service.summary()["events"]) == (0, 5)
+
+
+@pytest.mark.parametrize(("anonymous", "cause"), [(True, "no service confirms"), (False, "Not authorized")])
+def test_publish_that_cannot_succeed_says_why(start_broker, run_sapflow, tmp_path, anonymous, cause):
+    (tmp_path / "log").write_bytes(json_lines(FACTS))
+    result = run_sapflow("publish", "log", "--mqtt", start_broker(anonymous=anonymous).url, "--timeout", 0.5)
+    assert (result.returncode, cause in result.stderr) == (2, True)
+
+
+def test_nothing_is_lost_or_doubled_when_the_service_and_the_broker_are_killed(
+    serve, broker, tmp_path, cleanup
+):
+    events = mixed_events(100_000, vertices=2000)
+    service = serve("--mqtt", broker.url, "--trees", 4, "--retrain-every", 0, "--snapshot-every", 15_000)
+    command = [*SAPFLOW, "publish", "-", "--mqtt", broker.url, "--json"]
+    publisher = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    cleanup(publisher.kill)
+    for step, victims in enumerate([[service], [broker], [service], [service, broker], [broker]]):
+        # The pipe is fed by parts, so that on any machine each kill comes before the end of the stream.
+        publisher.stdin.write(json_lines(events[step * 18_000 : (step + 1) * 18_000]))
+        publisher.stdin.flush()
+        while service.summary()["events"] < step * 18_000 + 9000:
+            service.get(f"/dashboard/ask?vertex=v{step}")
+        service.get("/dashboard/ask?vertex=v1&to=v2")
+        for victim in victims:
+            victim.kill()
+        for victim in reversed(victims):
+            victim.start()
+    report = json.loads(publisher.communicate(json_lines(events[90_000:]), timeout=300)[0])
+    assert (publisher.returncode, report["confirmed"]) == (0, 100_000)
+    assert report["resent"] > 0
+    assert service.summary()["events"] == 100_000
+    service.kill()
+    expected = Engine(trees=4, retrain_every=0)
+    expected.apply(events)
+    assert_same_engines(load(service.state), expected, vertices=2000, ignoring=["duplicates"])
