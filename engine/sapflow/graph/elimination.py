@@ -17,7 +17,7 @@ _MULTIPLIER = 6364136223846793005  # Knuth's linear congruential generator
 
 
 class Factor(NamedTuple):
-    """With vertices in `order`, the matrix is about (I - shares)ᵀ diag(pivots) (I - shares)."""
+    """Step i eliminated vertex `order[i]` with `pivots[i]`, and spread it over row i of `shares`."""
 
     order: Array
     pivots: Array
@@ -67,10 +67,9 @@ def factorise(adjacency: sparse.csr_matrix, ground: Array) -> Factor:
     stages = np.arange(n)
     _postpone(rest, stages)
     steps = np.argsort(stages[rest.order], kind="stable")
-    order, size = rest.order[steps], rest.starts[-1]
-    columns = np.argsort(order)[rest.columns[:size]]
-    shares = sparse.csr_matrix((rest.shares[:size], columns, rest.starts), (n, n))
-    return Factor(order, rest.pivots[steps], shares[steps])
+    size = rest.starts[-1]
+    shares = sparse.csr_matrix((rest.shares[:size], rest.columns[:size], rest.starts), (n, n))
+    return Factor(rest.order[steps], rest.pivots[steps], shares[steps])
 
 
 @kernel

@@ -44,12 +44,10 @@ class LaplacianSolver:
 
         # Neighbours get nearby numbers first, so that large graphs are read from the cache.
         free = csgraph.reverse_cuthill_mckee(links, True) if self.size else np.zeros(0, int)
-        free = free[~held[free]]
-        order, pivots, shares = factorise(links[free][:, free], ground[free])
-        self._vertices = free[order]
-        links = links[self._vertices][:, self._vertices]
-        self._links, self._shares = _arrays(links), _arrays(shares)
-        self._ground = ground[self._vertices]
+        self._vertices = free = free[~held[free]]
+        links, self._ground = links[free][:, free], ground[free]
+        order, pivots, shares = factorise(links, self._ground)
+        self._links, self._shares = _arrays(links), (order, *_arrays(shares))
         self._inverse_pivots = np.divide(1.0, pivots, out=np.zeros_like(pivots), where=pivots > 0)
         self._floating = _floating_components(links, self._ground)
 
@@ -136,12 +134,12 @@ def _ratio(top: Array, bottom: Array, wanted: Array) -> Array:
 @kernel
 def _precondition(shares: Any, inverse_pivots: Array, work: Array, energy: Array, change: Array) -> None:
     """Turn the residual in `work` into an estimate of the error; give its energy and largest entry."""
-    starts, columns, values = shares
+    order, starts, columns, values = shares
     n, width = work.shape
     energy[:] = 0.0
     change[:] = 0.0
     for i in range(n):
-        row = work[i]
+        row = work[order[i]]
         for entry in range(starts[i], starts[i + 1]):
             other, share = work[columns[entry]], values[entry]
             for c in range(width):
@@ -151,7 +149,7 @@ def _precondition(shares: Any, inverse_pivots: Array, work: Array, energy: Array
             energy[c] += row[c] * row[c] * inverse
             row[c] *= inverse
     for i in range(n - 1, -1, -1):
-        row = work[i]
+        row = work[order[i]]
         for entry in range(starts[i], starts[i + 1]):
             other, share = work[columns[entry]], values[entry]
             for c in range(width):
