@@ -13,6 +13,8 @@ _HOMES = {
     "DataDependentKernel": "retraining.kernel",
     "exponential_weights_bound": "retraining.bounds",
     "rkhs_bound": "retraining.bounds",
+    "ExponentialWeightsClassifier": "retraining.learners",
+    "KernelClassifier": "retraining.learners",
     "p_resistance": "selection.resistance",
     "k_centers": "selection.centers",
     "suggest": "selection.suggestions",
