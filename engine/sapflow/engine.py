@@ -243,7 +243,8 @@ class Engine:
             raise ValueError(f"tree must be an integer from 0 to {self.options.trees - 1}, not {brief(tree)}")
         with self._lock:
             self._machine.flush()
-            return list(self._machine.named_links(self._machine.pipeline.committee.links_of(tree)))
+            numbers = self._machine.pipeline.committee.links_of(tree, len(self._machine.names.texts))
+            return list(self._machine.named_links(numbers))
 
     def partition(self, tree: int = 0) -> dict[str, list[Any]]:
         """Shazoo's view of a forest: its `forks`, and its `hinge_trees`.

@@ -97,6 +97,7 @@ class Pipeline:
     def _run_segments(self, length: int) -> None:
         committee, start = self.committee, 0
         self.links.reserve(length)
+        committee.reserve_links()
         self.changes_links = False
         while start < length:
             unbuilt = self._uses_forests and not committee.built

@@ -1,7 +1,7 @@
 """How the project uses Numba: cached kernels, and structs that they share with Python."""
 
 from sapflow.compiled.kernels import allocating_kernel, entry_point, helper, kernel
-from sapflow.compiled.structs import Array, Struct, array, grown, integer, nested, real
+from sapflow.compiled.structs import Array, Struct, array, grown, integer, nested, real, struct_at
 
 __all__ = [
     "Array",
@@ -15,4 +15,5 @@ __all__ = [
     "kernel",
     "nested",
     "real",
+    "struct_at",
 ]

@@ -1,14 +1,41 @@
-"""The committee of spanning forests."""
+"""The committee: its forests run the tape, each on its own, and on several cores when that pays."""
 
-from sapflow.compiled import Array
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+
+import numpy as np
+
+from sapflow.compiled import Array, Struct, array, entry_point, helper, kernel, nested, struct_at
 from sapflow.graph.labels import Labels
 from sapflow.graph.links import Links
+from sapflow.graph.names import NOBODY
 from sapflow.options import Options
-from sapflow.tape import Tape
-from sapflow.trees.opinions import Opinions
+from sapflow.tape import CONSULT, ISOLATE, LABEL, LINK, REWEIGH, UNLINK, Tape
+from sapflow.trees.build import build, pair_hashes
+from sapflow.trees.forest import Forest
+from sapflow.trees.keys import salt_of
+from sapflow.trees.opinions import MARGINALS, VOTES, Opinions
+from sapflow.trees.spanning import add_link, isolate, remove_link
+from sapflow.trees.splay import refresh
+from sapflow.trees.verdict import consult
+
+_STEPS_WORTH_THREADS = 128
+_LINKS_WORTH_THREADS = 20_000
+_BUILDERS = 4  # at once, since each needs scratch memory
+_LINKS_BUILT_FOR_ONE_CHANGED = 16
 
 
-class Committee:
+class Committee(Struct):
+    """The forests are built at the first question, and from then on kept up to date."""
+
+    tape: Tape = nested(Tape)
+    opinions: Opinions = nested(Opinions)
+    first: Forest = nested(Forest)
+    addresses: Array = array(np.int64)
+    reached: Array = array(np.int64)  # how far along the tape each forest has got
+
     def __init__(
         self,
         options: Options,
@@ -18,14 +45,122 @@ class Committee:
         opinions: Opinions,
         workers: int | None,
     ) -> None:
+        self.tape, self.opinions = tape, opinions
+        self.options, self.links, self.labels = options, links, labels
+        self.workers = min(workers or _cores(), options.trees)
+        self.trees = range(options.trees)
+        self.forests: list[Forest] = []
         self.built = False
+        self._vertex_room = self._link_room = self._classes = 0
 
-    def reserve_vertices(self, vertices: int) -> None: ...
-    def reserve_classes(self, classes: int) -> None: ...
+    def reserve_vertices(self, vertices: int) -> None:
+        self._vertex_room = vertices
+        for forest in self.forests:
+            forest.reserve_vertices(vertices)
+
+    def reserve_links(self) -> None:
+        if self._link_room < len(self.links.records):
+            self._link_room = len(self.links.records)
+            for forest in self.forests:
+                forest.reserve_links(self._link_room)
+
+    def reserve_classes(self, classes: int) -> None:
+        self._classes = classes
+        for forest in self.forests:
+            forest.reserve_classes(classes)
+
     def build(self, vertices: int) -> None:
+        """Build the forests from the links and labels as they stand."""
+        self.forests = self._grow(self.trees, vertices)
+        self.first = self.forests[0]
+        self.addresses = np.array([forest.address for forest in self.forests])
+        self.reached = np.zeros(len(self.forests), np.int64)
+        self._run = entry_point(_run, self, 0, 0, 0, 0)
         self.built = True
 
-    def run(self, start: int, stop: int) -> None: ...
-    def rest_if_idle(self, changes: int, vertices: int) -> None: ...
-    def links_of(self, tree: int) -> Array:
-        raise NotImplementedError
+    def _grow(self, trees: Iterable[int], vertices: int) -> list[Forest]:
+        numbers = self.links.live()
+        hashes = pair_hashes(self.links, numbers)
+
+        def grow(tree: int) -> Forest:
+            forest = Forest(self.links, self.labels, salt_of(self.options.seed, tree), self.options.coupling)
+            forest.reserve_classes(self._classes)
+            forest.reserve_vertices(self._vertex_room)
+            forest.reserve_links(len(self.links.records))
+            build(forest, vertices, numbers, hashes)
+            return forest
+
+        return self._each(grow, trees, _BUILDERS if len(numbers) >= _LINKS_WORTH_THREADS else 1)
+
+    def _each(self, work: Callable, trees: Iterable[int], most: int) -> list:
+        threads = min(most, self.workers)
+        return list((_threads(threads, os.getpid()).map if threads > 1 else map)(work, trees))
+
+    def rest_if_idle(self, changes: int, vertices: int) -> None:
+        """Let the forests go once a run of changes with no question has cost as much as a build."""
+        if self.built and changes > 256 + (self.links.count + vertices) // _LINKS_BUILT_FOR_ONE_CHANGED:
+            self.built, self.forests = False, []
+            self.first = Forest(self.links, self.labels, 0, 0.0)
+
+    def run(self, start: int, stop: int) -> None:
+        count = len(self.forests)
+        if stop - start >= _STEPS_WORTH_THREADS and self.workers > 1:
+            self._each(lambda tree: self._finish(tree, start, stop), range(count), count)
+        elif (starved := self._run(self, 0, count, start, stop)) < count:
+            for tree in range(starved, count):
+                self._finish(tree, int(self.reached[tree]) if tree == starved else start, stop)
+
+    def _finish(self, tree: int, start: int, stop: int) -> None:
+        while True:
+            if self.forests[tree].starved:
+                self.forests[tree].grow_pool()
+            if self._run(self, tree, tree + 1, start, stop) > tree:
+                return
+            start = int(self.reached[tree])
+
+    def links_of(self, tree: int, vertices: int) -> Array:
+        """The numbers of a forest's links."""
+        forest = self.forests[tree] if self.forests else self._grow([tree], vertices)[0]
+        return np.flatnonzero(np.unpackbits(forest.members, bitorder="little"))
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def _threads(count: int, process: int) -> ThreadPoolExecutor:
+    """One pool for each process, since a forked child has none of its parent's threads."""
+    return ThreadPoolExecutor(count, "sapflow-forest")
+
+
+@kernel
+def _run(committee: Committee, first: int, last: int, start: int, stop: int) -> int:
+    """Run the steps through these forests. Returns `last`, or the first forest that ran out of room."""
+    for tree in range(first, last):
+        forest = struct_at(committee.first, committee.addresses[tree])
+        for position in range(start, stop):
+            if not _take_step(committee, forest, tree, position):
+                committee.reached[tree] = position
+                return tree
+    return last
+
+
+@helper
+def _take_step(committee: Committee, forest: Forest, tree: int, position: int) -> bool:
+    step = committee.tape.steps[position]
+    if step.does & CONSULT:
+        shares = committee.opinions.shares[tree, position]
+        consult(forest, step.vertex, shares[VOTES], shares[MARGINALS])
+        if forest.starved:
+            return False
+    if step.does & LABEL:
+        forest.nodes[step.vertex].label = step.other + 1
+        refresh(forest, step.vertex, True)
+    if step.does & (UNLINK | REWEIGH):
+        remove_link(forest, step.slot, NOBODY)
+    if step.does & (LINK | REWEIGH):
+        add_link(forest, step.slot)
+    if step.does == ISOLATE:
+        isolate(forest, step.vertex)
+    return True

@@ -58,7 +58,7 @@ def read_log(path: PathLike, on_bytes: Callable[[int], None] = lambda count: Non
 
 def _read(path: PathLike, on_bytes: Callable[[int], None]) -> Iterator[bytes]:
     with contextlib.nullcontext(sys.stdin.buffer) if str(path) == "-" else Path(path).open("rb") as stream:
-        while chunk := stream.read1(_CHUNK):  # type: ignore[attr-defined]
+        while chunk := stream.read1(_CHUNK):  # type: ignore[union-attr]
             on_bytes(len(chunk))
             yield chunk
 

@@ -1,0 +1,173 @@
+"""A whole forest at once: Kruskal's algorithm, and then a balanced top tree in linear time."""
+
+import numpy as np
+
+from sapflow.compiled import Array, helper, kernel
+from sapflow.graph.links import Links
+from sapflow.trees.forest import OWN_SPARE, Forest
+from sapflow.trees.keys import key_from, key_of, pair_hash, wins_tie
+from sapflow.trees.spanning import count_member
+from sapflow.trees.splay import new_rake, pull, set_link
+
+# `link` and `parent` gather the exclusive or of a vertex's forest links and neighbours. Once its
+# children have been peeled off, what is left leads to its parent.
+_WORK = np.dtype(
+    [(name, np.int32) for name in ("degree", "link", "parent", "size", "heavy", "first_child", "sibling")]
+)
+_LINK_BITS = 32
+
+
+def pair_hashes(links: Links, numbers: Array) -> Array:
+    """The part of these links' keys that all trees share."""
+    hashes = np.empty(len(numbers), np.uint64)
+    _hash_pairs(links, numbers, hashes)
+    return hashes
+
+
+def build(forest: Forest, vertices: int, numbers: Array, hashes: Array) -> None:
+    """Fill an empty forest from the links with these numbers, and from the labels."""
+    order = np.empty(len(numbers), np.int64)
+    _write_keys(forest, numbers, hashes, order)
+    order.sort()
+    work = np.zeros(vertices, _WORK)
+    _kruskal(forest, order, work, np.full(vertices, -1, np.int32))
+    del order
+    _assemble(forest, work, np.empty(2 * vertices, np.int32), np.empty(2 * vertices, np.int64))
+
+
+@kernel
+def _hash_pairs(links: Links, numbers: Array, hashes: Array) -> None:
+    for i in range(len(numbers)):
+        hashes[i] = pair_hash(links, links.records[numbers[i]].ends[0], links.records[numbers[i]].ends[1])
+
+
+@kernel
+def _write_keys(forest: Forest, numbers: Array, hashes: Array, order: Array) -> None:
+    """Positive floats sort as their bits do, so a key and its link fit one integer."""
+    for i in range(len(numbers)):
+        key = np.float32(key_from(hashes[i], forest.salt, forest.links.records[numbers[i]].weight))
+        order[i] = np.int64(key.view(np.int32)) << _LINK_BITS | numbers[i]
+
+
+@helper
+def _leader(leaders: Array, vertex: int) -> int:
+    while leaders[vertex] >= 0:
+        if leaders[leaders[vertex]] >= 0:
+            leaders[vertex] = leaders[leaders[vertex]]
+        vertex = leaders[vertex]
+    return vertex
+
+
+@kernel
+def _kruskal(forest: Forest, order: Array, work: Array, leaders: Array) -> None:
+    links, mask = forest.links, (1 << _LINK_BITS) - 1
+    for i in range(1, len(order)):
+        while i and order[i] ^ order[i - 1] <= mask and wins_tie(links, order[i] & mask, order[i - 1] & mask):
+            order[i], order[i - 1] = order[i - 1], order[i]
+            i -= 1
+    for i in range(len(order)):
+        link = order[i] & mask
+        record = links.records[link]
+        a, b = _leader(leaders, record.ends[0]), _leader(leaders, record.ends[1])
+        if a != b:
+            big, small = (a, b) if leaders[a] < leaders[b] else (b, a)
+            leaders[big] += leaders[small]
+            leaders[small] = big
+            count_member(forest, link, record.weight, 1)
+            for side in range(2):
+                own = work[record.ends[side]]
+                own.degree += 1
+                own.link ^= link
+                own.parent ^= record.ends[1 - side]
+
+
+@kernel
+def _assemble(forest: Forest, work: Array, items: Array, sums: Array) -> None:
+    """Peel leaves off, so that each vertex is finished after all its children."""
+    for v in range(1, len(work)):
+        forest.spares[v] = forest.links.lists[v].degree - work[v].degree
+        forest.nodes[v].flags = OWN_SPARE if forest.spares[v] else 0
+        forest.nodes[v].label = forest.labels.of[v] + 1
+    for first in range(1, len(work)):
+        v = first
+        while v and 0 <= work[v].degree <= 1 and v <= first:
+            own = work[v]
+            own.degree = -1
+            own.size += 1
+            _rake_children(forest, work, v, items, sums)
+            if own.parent:
+                _adopt(forest, work, v)
+            else:
+                _build_path(forest, work, v, items, sums)
+            v = own.parent
+
+
+@helper
+def _adopt(forest: Forest, work: Array, v: int) -> None:
+    own = work[v]
+    parent = work[own.parent]
+    key = key_of(forest.links, own.link, forest.salt)
+    set_link(forest, v, 0, own.link, key, forest.links.records[own.link].weight)
+    parent.degree -= 1
+    parent.link ^= own.link
+    parent.parent ^= v
+    parent.size += own.size
+    own.sibling, parent.first_child = parent.first_child, v
+    if own.size > work[parent.heavy].size:
+        parent.heavy = v
+
+
+@helper
+def _rake_children(forest: Forest, work: Array, v: int, items: Array, sums: Array) -> None:
+    """Continue v's path to its heaviest child, and hang the other children's paths from v."""
+    child, count, half = work[v].first_child, 0, len(items) // 2
+    while child:
+        node = forest.nodes[child]
+        if child == work[v].heavy:
+            set_link(forest, v, 1, node.link[0], node.key[0], node.weight[0])
+        else:
+            path = _build_path(forest, work, child, items, sums)
+            items[half + count] = new_rake(forest, path, node.link[0], node.key[0], node.weight[0])
+            sums[half + count] = work[child].size
+            count += 1
+        child = work[child].sibling
+    if count:
+        root = _balance(forest, items, sums, half, half + count)
+        forest.nodes[v].mid, forest.nodes[root].parent = root, v
+
+
+@helper
+def _build_path(forest: Forest, work: Array, top: int, items: Array, sums: Array) -> int:
+    count = 0
+    while top:
+        items[count], sums[count] = top, work[top].size - work[work[top].heavy].size
+        top, count = work[top].heavy, count + 1
+    return _balance(forest, items, sums, 0, count)
+
+
+@helper
+def _balance(forest: Forest, items: Array, sums: Array, start: int, stop: int) -> int:
+    """Make a tree of these nodes in which one of size s, given in `sums`, has depth log2(total / s).
+
+    A node stands as high as the highest bit that its size changes in the running total. The two
+    arrays' front parts are reused as the stack of the tree's right spine.
+    """
+    nodes, running, top = forest.nodes, 0, start
+    for i in range(start, stop + 1):
+        x, size = (items[i], sums[i]) if i < stop else (0, 1 << 62)
+        height, below = running ^ (running + size), 0
+        running += size
+        while top > start and sums[top - 1] < height:
+            top -= 1
+            nodes[items[top]].child[1] = below
+            if below:
+                nodes[below].parent = items[top]
+            below = items[top]
+            pull(forest, below)
+        if i == stop:
+            break
+        nodes[x].child[0] = below
+        if below:
+            nodes[below].parent = x
+        items[top], sums[top], top = x, height, top + 1
+    return below
