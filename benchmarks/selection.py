@@ -58,6 +58,7 @@ def row(title: str, name: str, graph: LabelledGraph, job: Job, times: int) -> li
         f"{peak / 1e6:,.0f} ({8 * len(graph.labels) ** 2 / 1e6:,.0f})",
         f"{grown:.1f}",
         f"{grown / own:.1f} ({times})",
+        f"{grown / refit_seconds(large, repeats=1):,.0f}",
     ]
 
 
@@ -82,6 +83,7 @@ def main(quick: bool) -> None:
         "MB (an n × n matrix)",
         f"seconds at {times}×",
         "growth (linear)",
+        f"refits at {times}×",
     ]
     print_table(header, [row(*job, times) for job in jobs])
 

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from sapflow.compiled import Array, kernel
-from sapflow.selection.network import Network, adjacency_of
+from sapflow.selection.network import Network, adjacency_of, arcs_of
 from sapflow.selection.rooted import RootedForest
 
 _SMOOTHING_STEPS = 100
@@ -30,7 +30,7 @@ def violations(network: Network, signs: Array, rng: np.random.Generator) -> int:
         a, b = network.edges.T
         return np.bincount(network.components[a], camps[a] * camps[b] != signs, network.size)
 
-    links, counts = (signed.indptr.astype(np.int64), signed.indices.astype(np.int64), signed.data), []
+    links, counts = arcs_of(network.size, network.edges, signs), []
     for camps in (np.ones(network.size), by_tree, np.where(smooth < 0, -1.0, 1.0)):
         counts.append(count(camps))
         for temperature in _TEMPERATURES:

@@ -7,6 +7,7 @@ classification in signed networks", COLT 2012.
 import numpy as np
 
 from sapflow.compiled import Array, allocating_kernel
+from sapflow.selection.network import arcs_of
 from sapflow.selection.rooted import RootedForest
 
 
@@ -24,8 +25,7 @@ class Covering:
     def __init__(
         self, edges: Array, sheaf: int, theta: float, rng: np.random.Generator | None = None
     ) -> None:
-        vertices, numbers = np.unique(edges.ravel(), return_inverse=True)
-        self.forest = forest = RootedForest(len(vertices), numbers.reshape(-1, 2))
+        self.forest = forest = RootedForest(int(edges.max()) + 1, edges)
         spare = forest.spare_edges()
         place, first = forest.postorder()
         subtree = _subtrees(forest, forest.edges[spare], place, first, theta)
@@ -83,12 +83,9 @@ def _proxies(owners: Array, sheaf: int, rng: np.random.Generator | None) -> Arra
 def _subtrees(forest: RootedForest, spare: Array, place: Array, first: Array, theta: float) -> Array:
     """Number each vertex's subtree, in the order of their removal."""
     order = np.argsort(place)
-    tails, heads = place[spare].ravel(), place[spare[:, ::-1]].ravel()
     ancestors = place[forest.common_ancestors(spare)]
-    arcs = np.argsort(tails)
-    degrees = np.bincount(tails, minlength=len(place))
-    leaving = degrees - 2 * np.bincount(ancestors, minlength=len(place))
-    links = np.concatenate([[0], np.cumsum(degrees)]), heads[arcs], ancestors[arcs // 2]
+    links = arcs_of(len(place), place[spare], ancestors)
+    leaving = np.diff(links[0]) - 2 * np.bincount(ancestors, minlength=len(place))
     return _remove_subtrees(place[forest.parent[order]], first[order], links, leaving, float(theta))[place]
 
 

@@ -11,16 +11,16 @@ from typing import Protocol
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from sapflow.compiled import Array, allocating_kernel
+from sapflow.compiled import Array, allocating_kernel, kernel
 from sapflow.graph.laplacian import BLOCK, LaplacianSolver
 from sapflow.selection.energy import upper_bound
-from sapflow.selection.network import Network
+from sapflow.selection.network import Network, arcs_of
 from sapflow.selection.resistance import log_resistance
 from sapflow.selection.star_mesh import StarMesh
 
 DIMENSIONS = 4 * BLOCK
 SHORTLIST = 3
-_SOLVE_TOLERANCE = 1e-3  # far below the projection's own error, which is about √(2 / DIMENSIONS)
+_SOLVE_TOLERANCE = 1e-2  # far below the projection's own error, which is about √(2 / DIMENSIONS)
 _CHUNK = 2**22  # numbers in a temporary matrix
 
 
@@ -105,7 +105,8 @@ class Projected:
         self._points = np.empty((network.size, DIMENSIONS))
         for first in range(0, DIMENSIONS, BLOCK):
             signs = rng.integers(0, 2**BLOCK, len(network.edges))
-            currents = _currents(network.size, network.edges, np.sqrt(network.weights / DIMENSIONS), signs)
+            currents = np.zeros((network.size, BLOCK))
+            _push(currents, network.edges, np.sqrt(network.weights / DIMENSIONS), signs)
             self._points[:, first : first + BLOCK] = self.solver.solve(currents, _SOLVE_TOLERANCE)[
                 self._vertices
             ]
@@ -176,8 +177,7 @@ class _Paths:
     """Each vertex's best single path to a centre: by the series law, an upper bound."""
 
     def __init__(self, network: Network, p: float) -> None:
-        links = network.adjacency
-        self._links = links.indptr.astype(np.int64), links.indices.astype(np.int64), -np.log(links.data)
+        self._links = arcs_of(network.size, network.edges, -np.log(network.weights))
         self._p = p
         self.bounds = np.full(network.size, np.inf)
         self.nearest = np.full(network.size, -1)
@@ -197,16 +197,14 @@ def _nearest(points: Array, centres: Array) -> tuple[Array, Array]:
     return np.concatenate(which), np.concatenate(squares)
 
 
-@allocating_kernel
-def _currents(size: int, edges: Array, amounts: Array, signs: Array) -> Array:
+@kernel
+def _push(currents: Array, edges: Array, amounts: Array, signs: Array) -> None:
     """In each column every edge pushes its amount one way or the other, by one bit of `signs`."""
-    currents = np.zeros((size, BLOCK))
     for e in range(len(edges)):
         for column in range(BLOCK):
             amount = amounts[e] * (2 * ((signs[e] >> column) & 1) - 1)
             currents[edges[e, 0], column] += amount
             currents[edges[e, 1], column] -= amount
-    return currents
 
 
 @allocating_kernel

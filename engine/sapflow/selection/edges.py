@@ -55,7 +55,7 @@ class EdgeSelection:
         # lesser end keeps a vertex in few batches, each of which must ask for a tree edge to it.
         hubs_first = ranks(np.argsort(-np.bincount(network.edges.ravel()), kind="stable"))
         ends = np.sort(hubs_first[network.edges], axis=1)
-        order = np.lexsort(ends.T)
+        order = np.argsort(ends[:, 1] * network.size + ends[:, 0])
         step = math.ceil(self.rho * linked) if self.method == "cccc" else count
         rng = generator(seed)
         self._batches = [

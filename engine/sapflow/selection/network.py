@@ -100,6 +100,12 @@ def adjacency_of(size: int, edges: Array, weights: Array) -> sparse.csr_matrix:
     return sparse.csr_matrix((np.tile(weights, 2), tuple(both.T)), shape=(size, size))
 
 
+def arcs_of(size: int, edges: Array, values: Array) -> tuple[Array, Array, Array]:
+    """For kernels: where each vertex's arcs start, their far ends in order, and their edges' values."""
+    links = adjacency_of(size, edges, values)
+    return links.indptr.astype(np.int64), links.indices.astype(np.int64), links.data
+
+
 def components_of(size: int, edges: Array) -> Array:
     """Each vertex's component, numbered from 0."""
     half = sparse.csr_matrix((np.ones(len(edges)), tuple(edges.T)), shape=(size, size))
@@ -108,7 +114,7 @@ def components_of(size: int, edges: Array) -> Array:
 
 def pair_codes(edges: Array, size: int) -> Array:
     """One number for each unordered pair."""
-    return edges.min(axis=1) * size + edges.max(axis=1)
+    return np.minimum(*edges.T) * size + np.maximum(*edges.T)
 
 
 def ranks(order: Array) -> Array:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from sapflow.compiled import Array, allocating_kernel
+from sapflow.selection.network import arcs_of
 
 
 class RootedForest:
@@ -13,10 +14,7 @@ class RootedForest:
 
     def __init__(self, size: int, edges: Array) -> None:
         self.edges = edges
-        tails, heads = edges.ravel(), edges[:, ::-1].ravel()
-        arcs = np.argsort(tails * size + heads)
-        starts = np.concatenate([[0], np.cumsum(np.bincount(tails, minlength=size))])
-        self.order, self.parent, self.parent_edge = _search(starts, heads[arcs], arcs // 2)
+        self.order, self.parent, self.parent_edge = _search(*arcs_of(size, edges, np.arange(len(edges))))
         self.children = np.flatnonzero(self.parent_edge >= 0)
         self.tree_edges = self.parent_edge[self.children]
 

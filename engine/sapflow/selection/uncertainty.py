@@ -10,7 +10,7 @@ import heapq
 import numpy as np
 
 from sapflow.compiled import Array, allocating_kernel
-from sapflow.selection.network import Network
+from sapflow.selection.network import Network, arcs_of
 
 STEPS = 10
 FADING = 0.9
@@ -25,9 +25,8 @@ class Walks:
     def __init__(self, network: Network, rng: np.random.Generator) -> None:
         self._size = network.size
         self._each = int(np.clip(_WALKS // max(network.size, 1), *_WALKS_EACH))
-        links = network.adjacency
-        arrays = links.indptr.astype(np.int64), links.indices.astype(np.int32), links.data
-        self._walks = _walk(arrays, rng.random((network.size, self._each, STEPS), np.float32))
+        links = arcs_of(network.size, network.edges, network.weights)
+        self._walks = _walk(links, rng.random((network.size, self._each, STEPS), np.float32))
         visits = np.flatnonzero(self._walks.ravel() >= 0)
         visited = self._walks.ravel()[visits]
         self._visits = visits[np.argsort(visited, kind="stable")]
