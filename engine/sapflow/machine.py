@@ -135,7 +135,9 @@ class Machine:
         else:
             if self.edges.pending:
                 self.edges.flush()
-            self.vertices.describe(self.names.add(target), row)
+            vertex = self.names.add(target)
+            self.edges.descriptions.outdate(vertex)
+            self.vertices.describe(vertex, row)
 
     def _erase(self, name: Name) -> None:
         self.ledger.erase(str(name))

@@ -31,4 +31,8 @@ def engine_arguments(flags: Mapping[str, Any]) -> dict[str, Any]:
     arguments = dict(flags)
     if "retrain_hook" in arguments:
         arguments["retrain_hook"] = import_callable(arguments["retrain_hook"], "--retrain-hook")
+    if "retrain_export" in arguments:
+        from sapflow_protocols.formats.batches import Exporter
+
+        arguments["retrain_hook"] = Exporter(arguments.pop("retrain_export"), arguments.get("retrain_hook"))
     return arguments

@@ -1,5 +1,6 @@
 """Logs through an engine."""
 
+import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
@@ -39,6 +40,7 @@ def replay(
 ) -> None:
     """Apply the logs in order. With `strict`, stop after the first rejection."""
     total, done = check_logs(paths), 0
+    engine.retraining.clock = time.perf_counter
 
     def advance(count: int) -> None:
         nonlocal done

@@ -51,6 +51,7 @@ with_engine_options = flag_group(
     flag(int, "retrain_every", "N", "Retrain after every N edge labels (10000; 0 for never)."),
     flag(int, "retrain_window", "N", "Retrain on the latest N examples (100000)."),
     flag(str, "retrain_hook", "MODULE:FUNCTION", "Retrain with this function, not the built-in learner."),
+    flag(str, "retrain_export", "DIR", "Also write each training batch here, as CSV."),
     flag(int, "max_classes", "N", "Limit on classes (256)."),
     flag(int, "max_waiting", "N", "Limit on predictions that wait for a label (1000000)."),
     flag(int, "max_features", "N", "Limit on distinct features (65536)."),

@@ -1,0 +1,1 @@
+"""The learned predictor of edge signs."""
