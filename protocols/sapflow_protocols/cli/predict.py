@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from sapflow_protocols.cli.console import AsJson, Rejections, Strict, print_json, printable, progress
+from sapflow_protocols.cli.console import AsJson, Rejections, Strict, print_json, printable, progress, warn
 from sapflow_protocols.cli.options import with_engine_options
 from sapflow_protocols.cli.reading import (
     GraphFile,
@@ -17,11 +17,13 @@ from sapflow_protocols.cli.reading import (
     show_report,
     with_reading_options,
 )
+from sapflow_protocols.cli.suggest import with_selection_options
 from sapflow_protocols.errors import InputError
 
 
 @with_reading_options
 @with_engine_options
+@with_selection_options
 def command(
     graph: GraphFile = None,
     labels: LabelsFile = None,
@@ -37,6 +39,7 @@ def command(
     *,
     engine_options: dict[str, Any],
     reading_options: dict[str, Any],
+    selection_options: dict[str, Any],
 ) -> None:
     """Label every unlabelled vertex or, given --signs and no labels, every link without a sign."""
     from sapflow_protocols.formats.csv_out import write_rows
@@ -47,18 +50,39 @@ def command(
         raise InputError("--json and the predictions both need standard output: name a file with --out")
     if graph is None and (features is None or labels is None):
         raise InputError("give the graph with --graph FILE")
+    if selection_options:
+        if signs is None or labels or features:
+            raise InputError("--rho and --method repeat `suggest --edges`: give --signs, and no labels")
+        reading_options = {"weight_column": "none"} | reading_options
     rejections = Rejections(strict)
     with open_output(out, [graph, labels, features, signs]) as stream:
         inputs = read_files(
             graph, labels, signs, reading_options, rejections, engine_options.get("edge_labels")
         )
-        result = _predict(inputs, features, engine_options, reading_options, rejections)
+        if selection_options:
+            result = _from_asked_edges(inputs, engine_options, selection_options)
+        else:
+            result = _predict(inputs, features, engine_options, reading_options, rejections)
         write_rows(stream, result.header, result.rows)
     if as_json:
         print_json(describe_files(inputs) | result.summary | {"rejected": rejections.count, "out": str(out)})
     else:
         print(_text(result, out), file=sys.stderr if str(out) == "-" else sys.stdout)
     rejections.exit_if_any()
+
+
+def _from_asked_edges(inputs: Any, engine_options: dict[str, Any], selection_options: dict[str, Any]) -> Any:
+    from sapflow.options import Options
+    from sapflow_protocols.asking import predict_unasked
+    from sapflow_protocols.predicting import Predictions
+
+    options = Options(
+        **{name: engine_options[name] for name in engine_options.keys() & {"seed", "edge_labels"}}
+    )
+    found = predict_unasked(inputs, options.edge_labels, seed=options.seed, **selection_options)
+    for note in found.notes:
+        warn(note)
+    return Predictions(("source", "target", "label", "basis"), found.rows, found.summary)
 
 
 def _predict(
@@ -98,9 +122,9 @@ def _text(result: Any, out: Path) -> str:
             f"No label reaches {unreached:,} of them, so overall frequencies decided (basis: prior)."
         )
     if estimate := summary.get("estimate"):
-        interval = f"95% interval {estimate['low']:.1%} to {estimate['high']:.1%}"
+        error, low, high = (f"{estimate[key]:.1%}" for key in ("error", "low", "high"))
         lines += [
-            f"Estimated error: {estimate['error']:.1%} ({interval}), on {estimate['trials']:,} held-out labels.",
+            f"Estimated error: {error} ({low} to {high} at 95%), on {estimate['trials']:,} held-out labels.",
             f"Always answering the commonest class gets {estimate['majority_error']:.1%} of those wrong.",
         ]
     elif "estimate" in summary:

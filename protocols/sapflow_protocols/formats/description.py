@@ -34,7 +34,7 @@ def class_sizes(inputs: Inputs) -> dict[str, int]:
 
 def structure(inputs: Inputs) -> dict[str, Any]:
     """How far links can carry labels: the components, and how often linked vertices agree."""
-    if inputs.graph is None:
+    if inputs.graph is None or inputs.labels is None:
         return {}
     from scipy import sparse
     from scipy.sparse.csgraph import connected_components
@@ -43,13 +43,13 @@ def structure(inputs: Inputs) -> dict[str, Any]:
     links = sparse.coo_array((np.ones(len(a), bool), (a, b)), shape=(len(names), len(names)))
     count, component = connected_components(links, directed=False)
     sizes = np.bincount(component)
-    found = {"components": count, "largest_component": int(sizes.max()), "isolated": int((sizes == 1).sum())}
-    if inputs.labels is None:
-        return found
     labels, codes = inputs.labels.as_dict(), {name: i for i, name in enumerate(class_sizes(inputs))}
     classes = np.array([codes[text_of(labels[name])] if name in labels else -1 for name in names])
     both = (classes[a] >= 0) & (classes[b] >= 0)
-    return found | {
+    return {
+        "components": count,
+        "largest_component": int(sizes.max()),
+        "isolated": int((sizes == 1).sum()),
         "beyond_any_label": int((~np.isin(component, component[classes >= 0])).sum()),
         "links_between_labels": int(both.sum()),
         "links_within_a_class": int((both & (classes[a] == classes[b])).sum()),

@@ -2,7 +2,7 @@
 
 import codecs
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, SupportsInt
 
 from sapflow.errors import brief
 from sapflow.values import Label
@@ -91,11 +91,11 @@ class Report:
         if (line := f"{self.source}: {text}") not in self.notes:
             self.notes.append(line)
 
-    def count(self, fact: str, number: int, noun: str, outcome: str) -> None:
+    def count(self, fact: str, number: SupportsInt, noun: str, outcome: str) -> None:
         """Record a number, and unless it is zero note what became of those things."""
         self.facts[fact] = int(number)
         if number:
-            self.note(f"{counted(number, noun)} {outcome}")
+            self.note(f"{counted(int(number), noun)} {outcome}")
 
     def reject(self, line: int, cause: str) -> None:
         self.rejected.append(Rejection(self.source, int(line), cause))

@@ -9,6 +9,7 @@ from sapflow_protocols.formats.inputs.pairs import Pairs, column_fact, end_colum
 from sapflow_protocols.formats.networks.network import Network
 from sapflow_protocols.formats.reading import Reading, Report
 from sapflow_protocols.formats.tables.cells import is_date, is_number, is_time, mostly
+from sapflow_protocols.formats.tables.numbering import blocks
 from sapflow_protocols.formats.tables.numbers import read_numbers
 from sapflow_protocols.formats.tables.table import Table
 
@@ -70,15 +71,16 @@ def _weights(table: Table, column: int, reading: Reading) -> np.ndarray:
     report.facts["columns"]["weight"] = column_fact(table, column)
     weights = read_numbers(table, column, "the weight", reading)
     negative = weights < 0
-    if negative.sum() > _MAX_NEGATIVE_ROWS:
+    if np.count_nonzero(negative) > _MAX_NEGATIVE_ROWS:
         raise report.error(
-            f"{negative.sum():,} weights are negative: {_USE_SIGNS}", table.lines[negative.argmax()]
+            f"{np.count_nonzero(negative):,} weights are negative: {_USE_SIGNS}",
+            table.lines[negative.argmax()],
         )
     table.reject(negative, lambda row: f"the weight {weights[row]:g} is negative: {_USE_SIGNS}")
     table.reject(weights > MAX_WEIGHT, lambda row: f"the weight {weights[row]:g} is above {MAX_WEIGHT:g}")
-    kept = weights[table.good]
+    kept = weights if table.good.all() else weights[table.good]
     missing = np.isnan(kept)
-    report.count("missing_weights", missing.sum(), "row", "without a weight: given weight 1")
+    report.count("missing_weights", np.count_nonzero(missing), "row", "without a weight: given weight 1")
     kept[missing] = 1
     return kept
 
@@ -86,67 +88,72 @@ def _weights(table: Table, column: int, reading: Reading) -> np.ndarray:
 def _links(pairs: Pairs, weights: np.ndarray | None, reading: Reading) -> Graph:
     names, sources, targets, report = pairs
     keep = sources != targets
-    report.count("self_loops", len(keep) - keep.sum(), "self loop", "left out (the vertex stays)")
+    report.count("self_loops", len(keep) - np.count_nonzero(keep), "self loop", "left out (the vertex stays)")
+    if weights is None and reading.repeats == "sum":
+        weights = np.ones(len(sources))
+    again, first = _repeats(sources, targets, len(names))
+    rule = "" if weights is None else f" with {_REPEATS[reading.repeats]} (see --repeats)"
+    report.count(
+        "repeated_pairs", keep[again].sum(), "row", f"repeating a pair, in either direction: one link{rule}"
+    )
+    keep[again] = False
+    if weights is not None:
+        _merge_weights(weights, again, first, reading.repeats)
     if not keep.all():
         sources, targets, weights = sources[keep], targets[keep], None if weights is None else weights[keep]
-    sources, targets, weights = _merge_repeats(sources, targets, weights, len(names), reading, report)
     if weights is not None:
         zero = weights == 0
         if reading.drop_zero_weights:
-            report.count("zero_weights", zero.sum(), "pair", "of weight 0: not linked")
+            report.count("zero_weights", np.count_nonzero(zero), "pair", "of weight 0: not linked")
             sources, targets, weights = sources[~zero], targets[~zero], weights[~zero]
         else:
             outcome = (
                 f"of weight 0: linked at the least weight, {MIN_WEIGHT:g}; --drop-zero-weights unlinks them"
             )
-            report.count("zero_weights", zero.sum(), "pair", outcome)
+            report.count("zero_weights", np.count_nonzero(zero), "pair", outcome)
         tiny = (weights > 0) & (weights < MIN_WEIGHT)
-        report.count("raised_weights", tiny.sum(), "weight", f"below {MIN_WEIGHT:g}: raised to that")
-        report.count("lowered_weights", (weights > MAX_WEIGHT).sum(), "sum", f"lowered to {MAX_WEIGHT:g}")
-        weights = weights.clip(MIN_WEIGHT, MAX_WEIGHT)
+        report.count(
+            "raised_weights", np.count_nonzero(tiny), "weight", f"below {MIN_WEIGHT:g}: raised to that"
+        )
+        report.count(
+            "lowered_weights", np.count_nonzero(weights > MAX_WEIGHT), "sum", f"lowered to {MAX_WEIGHT:g}"
+        )
+        weights.clip(MIN_WEIGHT, MAX_WEIGHT, out=weights)
     report.facts |= {"vertices": len(names), "links": len(sources)}
     return Graph(names, sources, targets, weights, report)
 
 
-def _merge_repeats(
-    sources: np.ndarray,
-    targets: np.ndarray,
-    weights: np.ndarray | None,
-    count: int,
-    reading: Reading,
-    report: Report,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-    """One link for each pair, where the pair first appears."""
-    keys, order = _sorted_with_order(np.minimum(sources, targets) * count + np.maximum(sources, targets))
-    again = np.flatnonzero(keys[1:] == keys[:-1]) + 1
-    if weights is None and reading.repeats == "sum":
-        weights = np.ones(len(sources))
-    rule = "" if weights is None else f" with {_REPEATS[reading.repeats]} (see --repeats)"
-    report.count(
-        "repeated_pairs", len(again), "row", f"repeating a pair, in either direction: one link{rule}"
-    )
-    if not len(again):
-        return sources, targets, weights
-    keep = np.ones(len(keys), bool)
-    keep[order[again]] = False
-    if weights is not None:
-        starts = np.delete(np.arange(len(keys)), again)
-        if reading.repeats == "last":
-            merged = weights[order[np.append(starts[1:], len(keys)) - 1]]
-        else:
-            merged = (np.add if reading.repeats == "sum" else np.maximum).reduceat(weights[order], starts)
-        weights[order[starts]] = merged
-        weights = weights[keep]
-    return sources[keep], targets[keep], weights
-
-
-def _sorted_with_order(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A stable sort. Where a key and its position fit in 64 bits, sorting them as one is far quicker."""
-    bits = len(keys).bit_length()
-    if int(keys.max(initial=0)).bit_length() + bits > 64:
+def _repeats(sources: np.ndarray, targets: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that repeat a pair, in order within each pair, and the row where each pair first came."""
+    bits = len(sources).bit_length()
+    if (count * count).bit_length() + bits > 64:
+        keys = np.minimum(sources, targets) * count + np.maximum(sources, targets)
         order = np.argsort(keys, kind="stable")
-        return keys[order], order
-    packed = keys.view(np.uint64) << np.uint64(bits)
-    packed |= np.arange(len(keys), dtype=np.uint64)
+        at = np.flatnonzero(np.diff(keys[order]) == 0)
+        return order[at + 1], order[_run_starts(at)]
+    # Where a pair and its row fit in 64 bits, sorting them as one number is far quicker.
+    packed, rows = np.empty(len(sources), np.uint64), np.uint64((1 << bits) - 1)
+    for block in blocks(len(packed)):
+        a, b = sources[block], targets[block]
+        packed[block] = (np.minimum(a, b) * count + np.maximum(a, b)) << bits | np.arange(
+            block.start, block.stop
+        )
     packed.sort()
-    return packed >> np.uint64(bits), (packed & np.uint64((1 << bits) - 1)).view(np.int64)
+    same = np.empty(max(len(packed) - 1, 0), bool)
+    for block in blocks(len(same)):
+        same[block] = packed[1:][block] ^ packed[block] <= rows
+    at = np.flatnonzero(same)
+    return (packed[at + 1] & rows).view(np.int64), (packed[_run_starts(at)] & rows).view(np.int64)
+
+
+def _run_starts(positions: np.ndarray) -> np.ndarray:
+    """For each of these rising positions, the first of its run of consecutive ones."""
+    return np.maximum.accumulate(np.where(np.diff(positions, prepend=-2) > 1, positions, 0))
+
+
+def _merge_weights(weights: np.ndarray, again: np.ndarray, first: np.ndarray, rule: str) -> None:
+    if rule == "last":
+        last = np.diff(first, append=-1) != 0
+        weights[first[last]] = weights[again[last]]
+    else:
+        (np.add if rule == "sum" else np.maximum).at(weights, first, weights[again])

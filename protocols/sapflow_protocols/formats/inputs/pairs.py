@@ -10,7 +10,8 @@ from sapflow_protocols.formats.networks.network import Network
 from sapflow_protocols.formats.reading import Reading, Report
 from sapflow_protocols.formats.tables import words
 from sapflow_protocols.formats.tables.cells import to_name
-from sapflow_protocols.formats.tables.table import Table, factorize, fault_in_name, text_column
+from sapflow_protocols.formats.tables.numbering import factorize
+from sapflow_protocols.formats.tables.table import Table, fault_in_name, text_column
 
 _MAX_UNTITLED_COLUMNS = 8
 
@@ -136,7 +137,7 @@ def keep_good(network: Network, names: list[Name], ends: np.ndarray) -> Pairs:
     """Leave out the refused rows, and the names that only they brought."""
     table = network.edges
     table.finish()
-    table.report.facts["rows"] = int(table.good.sum())
+    table.report.facts["rows"] = int(np.count_nonzero(table.good))
     if network.bipartite or not table.good.all():
         ends = ends[table.good]
         used = np.zeros(len(names), bool)
@@ -145,7 +146,7 @@ def keep_good(network: Network, names: list[Name], ends: np.ndarray) -> Pairs:
         names, ends = [names[i] for i in np.flatnonzero(used).tolist()], (np.cumsum(used) - 1)[ends]
     if not names:
         raise table.report.error("has no vertices and no edges")
-    return Pairs(names, ends[:, 0].astype(np.int64), ends[:, 1].astype(np.int64), table.report)
+    return Pairs(names, np.ascontiguousarray(ends[:, 0]), np.ascontiguousarray(ends[:, 1]), table.report)
 
 
 def pairs_of(network: Network, reading: Reading) -> Pairs:

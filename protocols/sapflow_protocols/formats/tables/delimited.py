@@ -14,6 +14,7 @@ import numpy as np
 from sapflow_protocols.formats.reading import Reading, Report
 from sapflow_protocols.formats.tables.cells import trim
 from sapflow_protocols.formats.tables.layout import DELIMITERS, Layout, find_layout
+from sapflow_protocols.formats.tables.numbering import blocks
 from sapflow_protocols.formats.tables.rows import SPACES, comment_test, filled_width, split_rows
 from sapflow_protocols.formats.tables.table import Table, text_column
 
@@ -132,7 +133,7 @@ def _is_faithful(column: np.ndarray, respelled: bool) -> bool:
 
 def _has_padded_integers(data: bytes, offset: int) -> bool:
     """Whether some cell may be spelled like 007, +7 or -0, which are not the names 7 and 0."""
-    if b"+" in data and re.search(rb"(?<![eE0-9])\+[0-9]", data):
+    if b"+" in data and re.search(rb"\+(?<![eE0-9]\+)[0-9]", data):
         return True
     if b"-" in data and re.search(rb"-0(?![.0-9])", data):
         return True
@@ -163,9 +164,11 @@ def _marked_rows(data: bytes, offset: int, reading: Reading, layout: Layout) -> 
 
 def _line_numbers(data: bytes, offset: int, rows: int) -> np.ndarray | None:
     """Each row's line from `offset` on, if every line that is not empty gave one row."""
-    if data.count(b"\n", offset) + (not data.endswith(b"\n")) == rows:
-        return np.arange(1, rows + 1)
-    ends = np.flatnonzero(np.frombuffer(data, np.uint8)[offset:] == ord("\n"))
+    codes = np.frombuffer(data, np.uint8)[offset:]
+    breaks = sum(np.count_nonzero(codes[block] == ord("\n")) for block in blocks(len(codes)))
+    if breaks + (not data.endswith(b"\n")) == rows:
+        return np.arange(1, rows + 1, dtype=np.uint32)
+    ends = np.flatnonzero(codes == ord("\n"))
     lines = np.flatnonzero(np.diff(ends, prepend=-1, append=len(data) - offset) > 1) + 1
     return lines if len(lines) == rows else None
 

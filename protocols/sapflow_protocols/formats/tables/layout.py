@@ -65,13 +65,14 @@ def _sample(lines: Sequence[str], delimiter: str, is_comment: Callable[[str], bo
 
 def _find_delimiter(lines: Sequence[str], is_comment: Callable[[str], bool]) -> str:
     """The first delimiter that splits the rows about as evenly as any does."""
-    scores = {}
+    scores, is_even = {}, {}
     for delimiter in DELIMITERS:
         rows = _sample(lines, delimiter, is_comment)
         named = next((i for i, (_, row) in enumerate(rows[:_MAX_TITLE_ROWS]) if _names_columns(row)), None)
         rows = rows[named or 0 :]
         widths = Counter(len(cells) for _, cells in rows if len(cells) > 1)
         evenness = (max(widths.values(), default=0) + widths.total()) / (2 * len(rows) or 1)
+        is_even[delimiter] = evenness == 1
         if delimiter == "," and all(_SPACED_DECIMAL_COMMAS.fullmatch(lines[i]) for i, _ in rows):
             evenness = 0
         if delimiter == SPACES:  # names and titles hold spaces more often than they hold the others
@@ -79,6 +80,8 @@ def _find_delimiter(lines: Sequence[str], is_comment: Callable[[str], bool]) -> 
         if delimiter == "\t" and any(" " in c and all(map(is_number, c.split())) for _, r in rows for c in r):
             evenness /= 2
         scores[delimiter] = evenness * (1 if named is None else 1.5)
+    if is_even[SPACES] and not is_even["\t"]:
+        scores["\t"] = 0  # tabs and spaces are mixed
     best = max(scores.values())
     return next(d for d, score in scores.items() if score >= 0.9 * best) if best else ","
 

@@ -10,6 +10,7 @@ from sapflow.errors import EventError, brief
 from sapflow.values import MAX_NAME_LENGTH, Name, as_name, text_of
 from sapflow_protocols.formats.reading import Report
 from sapflow_protocols.formats.tables import cells, words
+from sapflow_protocols.formats.tables.numbering import factorize, number_rows
 
 SAMPLE_ROWS = 200
 _MAX_ATTRIBUTE_CELLS = 200_000_000
@@ -113,8 +114,7 @@ class Table:
         parts = [self.exact(column) for column in columns]
         if len({part.dtype for part in parts}) > 1:
             parts = [part if part.dtype == object else text_column(map(str, part.tolist())) for part in parts]
-        values, codes = factorize(np.column_stack(parts).ravel())
-        codes = codes.reshape(len(self), len(columns))
+        values, codes = number_rows(parts)
         if values.dtype != object:
             return values.tolist(), codes
         names = self._without_thousands_marks([cells.to_name(value) for value in values.tolist()])
@@ -183,23 +183,3 @@ def _text(value: Any) -> str:
     if isinstance(value, list) and all(isinstance(item, str) for item in value):
         return ";".join(value)
     return text_of(value) if isinstance(value, str | int | float) else ""  # type: ignore[arg-type]
-
-
-def factorize(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The different values by first appearance, and each value's position among them."""
-    count = len(values)
-    if values.dtype.kind == "i" and 0 < count < 2**31 and values.min() >= 0 and values.max() < 4 * count:
-        # Small integers index a table directly, which is several times quicker than hashing them.
-        first = np.full(values.max() + 1, count, np.int32)
-        np.minimum.at(first, values, np.arange(count, dtype=np.int32))
-        distinct = values[np.sort(first[first < count])]
-        first[distinct] = np.arange(len(distinct))
-        return distinct, first[values]
-    if count > 1_000_000:
-        import pandas as pd
-
-        codes, distinct = pd.factorize(values)
-        return distinct, codes
-    seen: dict[Any, int] = {}
-    positions = [seen.setdefault(value, len(seen)) for value in values.tolist()]
-    return np.fromiter(seen, values.dtype, len(seen)), np.array(positions, np.int64)

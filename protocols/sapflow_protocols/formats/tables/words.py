@@ -1,5 +1,6 @@
 """The words by which headers name their columns. Within a role, earlier groups outrank later ones."""
 
+import functools
 import re
 from collections.abc import Sequence
 
@@ -51,6 +52,7 @@ def with_role(titles: Sequence[str], role: str) -> list[int]:
     return []
 
 
+@functools.lru_cache(maxsize=1024)
 def is_known(title: str) -> bool:
     """Whether a cell is a word that headers use. One letter is as likely a name."""
     return len(title) > 1 and any(spellings(title) & group for role in _GROUPS.values() for group in role)

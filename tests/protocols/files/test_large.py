@@ -1,0 +1,111 @@
+"""The paths that large files take, against the line-by-line reader and plain dicts."""
+
+import random
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from sapflow_protocols.errors import InputError
+from sapflow_protocols.formats.files import Reading, read_graph
+from sapflow_protocols.formats.inputs.links import _repeats
+from sapflow_protocols.formats.tables import delimited
+from sapflow_protocols.formats.tables.numbering import factorize
+from tests.protocols.files.views import links
+
+ODD_CELLS = [
+    "007",
+    "+7",
+    "-0",
+    "-3",
+    "7.0",
+    "1.50",
+    "1e3",
+    "",
+    " ",
+    "NA",
+    "inf",
+    "x",
+    "#x",
+    "True",
+    "é",
+    "2,5",
+]
+ODD_CELLS += ['"5"', '"a,b"', '"open', " 4 ", "9" * 19, "9" * 25, '"two\nlines"', "\xa0"]
+ODD_ROWS = ["", "  ", "# a remark", "#x", "% 1 2", ",,", "1", "1,2,3,4", "source,target,weight"]
+
+
+def messy_file(rng):
+    prefix, width = rng.choice(["", "", "v"]), rng.choice([2, 3])
+    rows = [
+        [f"{prefix}{rng.randrange(9)}" for _ in range(2)] + [rng.choice(["1", "0.5", "2", "1e-05"])]
+        for _ in range(12)
+    ]
+    for _ in range(rng.choice([0, 1, 1, 2])):
+        rng.choice(rows)[rng.randrange(width)] = rng.choice(ODD_CELLS)
+    lines = [",".join(row[:width]) for row in rows]
+    if rng.random() < 0.3:
+        lines.insert(rng.randrange(13), rng.choice(ODD_ROWS))
+    if rng.random() < 0.5:
+        lines.insert(0, ",".join(["source", "target", "weight"][:width]))
+    return "\n".join(lines).replace(",", rng.choice(",,;\t ")) + rng.choice(["", "\n", "\n\n"])
+
+
+def outcome(path):
+    try:
+        graph = read_graph(path)
+    except InputError as error:
+        return str(error)
+    return graph.names, links(graph), graph.report
+
+
+def test_the_bulk_reader_agrees_with_the_line_reader(write, monkeypatch):
+    rng, by_line, fallbacks = random.Random(0), delimited._read_by_line, []
+    for _ in range(300):
+        path = write(messy_file(rng))
+        expected = outcome(path)
+        with monkeypatch.context() as patch:
+            patch.setattr(delimited, "LARGE_BYTES", 0)
+            patch.setattr(delimited, "_read_by_line", lambda *a: fallbacks.append(1) or by_line(*a))
+            assert outcome(path) == expected, path.read_text()
+    assert len(fallbacks) < 110
+
+
+@pytest.mark.parametrize(("rule", "merge"), [("last", lambda w: w[-1]), ("sum", sum), ("max", max)])
+def test_repeats_merge_as_in_a_dict(write, rule, merge):
+    rows = np.random.default_rng(0).integers(1, 15, (300, 3)).tolist()
+    plain = {}
+    for a, b, weight in rows:
+        if a != b:
+            plain.setdefault(frozenset((a, b)), (a, b, []))[2].append(weight)
+    graph = read_graph(write("".join(f"{a} {b} {w}\n" for a, b, w in rows)), Reading(repeats=rule))
+    assert links(graph) == [(a, b, merge(weights)) for a, b, weights in plain.values()]
+
+
+@pytest.mark.parametrize(("scale", "count"), [(1, 70_000), (2**56, 500), (2**56, 1_000_001)])
+def test_numbering_holds_for_small_and_huge_keys(scale, count):
+    keys = np.random.default_rng(0).integers(0, 100, count) * scale
+    distinct, codes = factorize(keys)
+    assert distinct.tolist() == list(dict.fromkeys(keys.tolist()))
+    assert (distinct[codes] == keys).all()
+
+
+@pytest.mark.parametrize("vertices", [300, 2**23, 2**30])
+def test_repeats_are_found_whether_or_not_keys_pack(vertices):
+    sources, targets = vertices - 1 - np.random.default_rng(0).integers(0, 300, (2, 70_000))
+    seen = {}
+    firsts = [
+        seen.setdefault(frozenset(pair), row) for row, pair in enumerate(zip(sources, targets, strict=True))
+    ]
+    again, first = _repeats(sources, targets, vertices)
+    assert dict(zip(again, first, strict=True)) == {row: f for row, f in enumerate(firsts) if row != f}
+
+
+def test_a_small_table_needs_no_heavy_import(write):
+    script = (
+        "import sys; from sapflow_protocols.formats.files import read_inputs; read_inputs(*sys.argv[1:]);"
+        "print(sorted({'pandas', 'scipy', 'networkx', 'numba'} & sys.modules.keys()))"
+    )
+    command = [sys.executable, "-c", script, write("1,2\n", "graph.csv"), write("1,a\n")]
+    assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == "[]\n"
