@@ -12,6 +12,7 @@ from sapflow.graph.labels import UNLABELLED
 from sapflow.graph.names import NOBODY
 from sapflow.ledger import NOT_WAITING, Ledger
 from sapflow.pipeline import Pipeline
+from sapflow.predictors.explain import explanation
 from sapflow.tape import ANSWER, CONSULT, ISOLATE, LABEL, LEARN, NO_SLOT, QUIET, SCORE
 from sapflow.values import Label, Name, text_of
 
@@ -30,14 +31,22 @@ class Vertices:
         if own != UNLABELLED:
             if not fresh:
                 shares = {key: float(n == own) for key, n in zip(classes.keys, classes.alive, strict=True)}
-                return Prediction(classes.names[own], shares, "known", name)
+                answer = Prediction(classes.names[own], shares, "known", name)
+                return self._explained(answer, vertex) if explain else answer
             self._set(LABEL | QUIET, vertex, UNLABELLED)
         answer = Prediction(None, {}, "", name)
         pipeline.questions.append(answer)
         pipeline.consulted = vertex
         pipeline.write(CONSULT | ANSWER, vertex, 0, self._ledger.wait(text) if record else NO_SLOT)
+        if explain:
+            self._explained(answer, vertex)
         if own != UNLABELLED:
             self._set(LABEL | QUIET, vertex, own)
+        return answer
+
+    def _explained(self, answer: Prediction, vertex: int) -> Prediction:
+        self._pipeline.flush()
+        answer.explanation = explanation(self._pipeline, vertex)
         return answer
 
     def update(self, name: Name, label: Label, counted: bool = True) -> None:
