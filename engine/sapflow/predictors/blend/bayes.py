@@ -32,7 +32,7 @@ def _token(rows: Rows, entry: int) -> int:
     if value == 1:
         return int(_HASHED + column)
     magnitude = (np.float64(value + 0.0).view(np.int64) >> 51) & 0x1FFF  # adding 0 makes -0 into 0
-    return int(np.int64(scramble(column << 13 | magnitude)) & (_HASHED - 1))
+    return int(np.int64(scramble(int(column << 13 | magnitude))) & (_HASHED - 1))
 
 
 @helper

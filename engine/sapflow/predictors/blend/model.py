@@ -106,7 +106,7 @@ def _count_features(blend: Blend, start: int, stop: int, step: int, is_news: boo
 def relabel(blend: Blend, vertex: int, label: int, is_news: bool) -> None:
     """Bring every count up to date, just before the vertex's label changes."""
     count_label(blend.tallies, blend.links, blend.labels, vertex, label, is_news)
-    for number, step in ((np.int64(blend.labels.of[vertex]), -1), (label, 1)):
+    for number, step in ((int(np.int64(blend.labels.of[vertex])), -1), (label, 1)):
         if blend.regression.described and number != UNLABELLED:
             count_tokens(blend.bayes, blend.features, vertex, number, step)
 
@@ -144,8 +144,10 @@ def pick_alone(blend: Blend, votes: Array, marginals: Array, picks: Array) -> No
     inputs, alone = blend.survey.inputs, blend.alone
     for expert in range(len(LEADING)):
         leading = LEADING[expert]
-        if leading == VOTES or leading == MARGINALS:
-            picks[expert] = pick(blend.labels, votes if leading == VOTES else marginals, votes)
+        if leading == VOTES:
+            picks[expert] = pick(blend.labels, votes, votes)
+        elif leading == MARGINALS:
+            picks[expert] = pick(blend.labels, marginals, votes)
         elif leading >= BAYES_LIFT and blend.situation < DESCRIBED:
             picks[expert] = picks[0]
         else:

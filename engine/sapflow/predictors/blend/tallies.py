@@ -109,9 +109,9 @@ def count_label(tallies: Tallies, links: Links, labels: Labels, vertex: int, new
 
 @helper
 def _show(tallies: Tallies, links: Links, vertex: int, label: int) -> None:
-    own, old = links.lists[vertex], tallies.shown[vertex]
+    own, old = links.lists[vertex], int(np.int64(tallies.shown[vertex]))
     tallies.shown[vertex] = label
-    for number, step in ((np.int64(old), -1), (label, 1)):
+    for number, step in ((old, -1), (label, 1)):
         for i in range(own.start, own.start + (own.degree if number != UNLABELLED else 0)):
             other = links.neighbours[i].vertex
             if tallies.rows_used > 1 and tallies.row_of[other] != NO_ROW:
@@ -150,7 +150,7 @@ def count_link(tallies: Tallies, links: Links, labels: Labels, a: int, b: int, s
 
 @helper
 def _toggle_row(tallies: Tallies, links: Links, vertex: int) -> None:
-    row = np.int64(tallies.row_of[vertex])
+    row = tallies.row_of[vertex]
     if row != NO_ROW:
         tallies.rows[row, 0], tallies.free_row, tallies.row_of[vertex] = tallies.free_row, row, NO_ROW
         return
