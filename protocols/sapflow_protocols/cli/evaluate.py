@@ -16,11 +16,12 @@ def _option(name: str, metavar: str, about: str) -> Any:
 
 _MODELS = (
     "blend, shazoo, dprop, vote, wta, labprop or majority; for signs blend, troll-trust or majority;"
-    " or your own MODULE:CLASS. Repeat it for several (all that fit)."
+    " with --protocol active also cccc and tree; or your own MODULE:CLASS."
+    " Repeat it for several (all that fit)."
 )
 _with_choices = flag_group(
     "choices",
-    flag(str, "protocol", "NAME", "online (the default), batch or adversarial."),
+    flag(str, "protocol", "NAME", "online (the default), batch, adversarial or active."),
     flag(int, "runs", "N", "Runs, each with its own order and trees (3)."),
     flag(str, "order", "NAME", "The examples' order: random (the default), file, time or hostile."),
     flag(int, "delay", "N", "Online: each label comes N questions late (0)."),
@@ -28,6 +29,7 @@ _with_choices = flag_group(
     flag(
         str, "tree_kind", "NAME", "The committees' trees: engine (the default), wilson, uniform or heaviest."
     ),
+    flag(float, "rho", "R", "Active, with signs: ask about at most 3/R of the edges (4)."),
     flag(bool, "exact", None, "Exact online labprop above 10,000 vertices too."),
 )
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sapflow.compiled import Array, allocating_kernel, helper
+from sapflow.compiled import Array, allocating_kernel
 from sapflow_protocols.evaluation.adversary import xi
 from sapflow_protocols.evaluation.dataset import NO_CLASS, Network
-from sapflow_protocols.evaluation.forests import ROOT, Rooted
+from sapflow_protocols.evaluation.forests import ROOT, Rooted, find_leader
 from sapflow_protocols.evaluation.models.line import SAME_DISTANCE, Line
 
 _NEAR_TIES = 100 * SAME_DISTANCE  # a split vote may be a mistake although the right label is nearer
@@ -97,19 +97,11 @@ def _surprise(
 def _spread(sources: Array, targets: Array, labels: Array) -> Array:
     leader = np.arange(len(labels))
     for link in range(len(sources)):
-        a, b = _find(leader, sources[link]), _find(leader, targets[link])
+        a, b = find_leader(leader, sources[link]), find_leader(leader, targets[link])
         if labels[a] == NO_CLASS:
             leader[a] = b
         elif labels[b] == NO_CLASS:
             leader[b] = a
     for v in range(len(labels)):
-        labels[v] = labels[_find(leader, v)]
+        labels[v] = labels[find_leader(leader, v)]
     return labels
-
-
-@helper
-def _find(leader: Array, v: int) -> int:
-    while leader[v] != v:
-        leader[v] = leader[leader[v]]
-        v = leader[v]
-    return v

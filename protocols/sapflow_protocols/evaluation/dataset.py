@@ -8,6 +8,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from sapflow.compiled import Array
+from sapflow.graph.names import Names
 from sapflow.values import Label, Name
 
 NO_CLASS = -1
@@ -34,6 +35,11 @@ class Network:
     @functools.cached_property
     def components(self) -> Array:
         return csgraph.connected_components(self.adjacency, directed=False)[1]
+
+    @functools.cached_property
+    def name_hashes(self) -> Array:
+        names = Names()
+        return np.frombuffer(names.hashes([names.add(name) for name in self.names]), np.uint64)
 
     def keeping(self, links: Array) -> "Network":
         """The same vertices with only these links, given as indices or as a mask."""

@@ -3,11 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse import csgraph
 
-from sapflow.compiled import Array, allocating_kernel
-from sapflow.engine import Engine
+from sapflow.compiled import Array, allocating_kernel, helper
+from sapflow.graph.links import Links
+from sapflow.trees.keys import key_from, pair_hash, salt_of
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.evaluation.dataset import Network
 from sapflow_protocols.evaluation.randomness import generator
@@ -27,13 +26,14 @@ class Rooted(NamedTuple):
 
 def spanning_forest(network: Network, kind: str, seed: int, member: int) -> Network:
     """One member of a committee. Every model and bound that asks for it gets the same forest."""
-    if kind == "engine":
-        return _engine_forest(network, seed, member)
     rng = generator(seed, "forest", member)
-    if kind == "heaviest":
+    if kind == "engine":
+        order = _engine_order(network, seed, member)
+    elif kind == "heaviest":
         order = np.lexsort((rng.random(len(network.weights)), -network.weights))
-        return network.keeping(_kruskal(network, order))
-    return network.keeping(_wilson(network, kind == "wilson", rng))
+    else:
+        return network.keeping(_wilson(network, kind == "wilson", rng))
+    return network.keeping(_kruskal(network.size, network.sources, network.targets, order))
 
 
 def rooted(forest: Network, preferred: Array | None = None) -> Rooted:
@@ -48,20 +48,42 @@ def rooted(forest: Network, preferred: Array | None = None) -> Rooted:
     return Rooted(*_preorder(starts, neighbours, forest.weights[links], roots))
 
 
-def _engine_forest(network: Network, seed: int, member: int) -> Network:
-    engine = Engine("shazoo", member + 1, seed)
-    engine.load_links(network.names, network.sources, network.targets, network.weights)
-    index = {name: i for i, name in enumerate(network.names)}
-    links = engine.forest(member)
-    ends = np.array([(index[a], index[b]) for a, b, _ in links], np.int64).reshape(-1, 2)
-    return Network(network.names, ends[:, 0].copy(), ends[:, 1].copy(), np.array([w for *_, w in links]))
+def _engine_order(network: Network, seed: int, member: int) -> Array:
+    """The links by the engine's own keys, which is far quicker than asking an engine for its forest."""
+    links = Links()
+    links.name_hashes = network.name_hashes
+    pairs, keys = _keys(links, network.sources, network.targets, network.weights, salt_of(seed, member))
+    by_pair = np.argsort(pairs)
+    ranked = keys[by_pair].astype(np.float32).view(np.int32).astype(np.int64) << 32 | np.arange(len(keys))
+    return by_pair[np.sort(ranked) & 0xFFFFFFFF]  # positive floats sort as their bits do
 
 
-def _kruskal(network: Network, order: Array) -> Array:
-    """The links that join two trees when they are added in this order."""
-    ends = network.sources[order], network.targets[order]
-    ranks = sparse.csr_matrix((np.arange(1.0, len(order) + 1), ends), shape=(network.size, network.size))
-    return np.sort(order[csgraph.minimum_spanning_tree(ranks).data.astype(np.int64) - 1])
+@allocating_kernel
+def _keys(links: Links, sources: Array, targets: Array, weights: Array, salt: int) -> tuple[Array, Array]:
+    pairs, keys = np.empty(len(weights), np.uint64), np.empty(len(weights))
+    for link in range(len(weights)):
+        pairs[link] = pair_hash(links, sources[link], targets[link])
+        keys[link] = key_from(pairs[link], salt, weights[link])
+    return pairs, keys
+
+
+@allocating_kernel
+def _kruskal(size: int, sources: Array, targets: Array, order: Array) -> Array:
+    """Whether each link joins two trees when they are added in this order."""
+    leaders, kept = np.arange(size), np.zeros(len(order), np.bool_)
+    for link in order:
+        a, b = find_leader(leaders, sources[link]), find_leader(leaders, targets[link])
+        leaders[a], kept[link] = b, a != b
+    return kept
+
+
+@helper
+def find_leader(leaders: Array, v: int) -> int:
+    """Union-find, with path halving."""
+    while leaders[v] != v:
+        leaders[v] = leaders[leaders[v]]
+        v = leaders[v]
+    return v
 
 
 def _incidence(network: Network, shuffle: Array | None = None) -> tuple[Array, Array, Array]:

@@ -24,7 +24,7 @@ from sapflow_protocols.formats.csv_out import write_csv
 from sapflow_protocols.formats.output import PathLike, open_output
 from sapflow_protocols.formats.reading import Reading, Report
 
-PROTOCOLS = {"online": "comparison", "batch": "comparison", "adversarial": "comparison"}
+PROTOCOLS = {"online": "comparison", "batch": "comparison", "adversarial": "comparison", "active": "active"}
 """The module whose `run(dataset, settings, runner)` gives each protocol's `Findings`."""
 
 

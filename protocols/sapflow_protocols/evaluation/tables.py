@@ -35,9 +35,9 @@ def describe(result: dict[str, Any]) -> str:
 
 
 def records(result: dict[str, Any]) -> list[dict[str, Any]]:
-    """One flat record a model, or in the batch protocol one a model and training share."""
+    """One flat record a model, or one a model and training share where the protocol has several."""
     rows = [{"model": name} | figures for name, figures in result["models"].items()]
-    if result["protocol"] == "batch":
+    if result["protocol"] in ("batch", "active") and "by_train" in rows[0]:
         rows = [{"model": row["model"]} | part for row in rows for part in row["by_train"]]
         rows.sort(key=lambda row: row["train"])
     keys = dict.fromkeys(k for row in rows for k, value in row.items() if not isinstance(value, list | dict))

@@ -78,7 +78,7 @@ def test_batch_answers_equal_the_online_engines(model, weights):
         context = context_of(network, classes, trees=1 + seed % 3, seed=seed)
         found = make_model(model, context).batch(order[:size], labels[:size], order[size:])
         shares = [[answer.probabilities.get(c, 0) for c in range(classes)] for answer in expected]
-        np.testing.assert_allclose(found.probabilities, shares, atol=1e-3 if weights == "extreme" else 1e-9)
+        np.testing.assert_allclose(found.probabilities, shares, atol=1e-9)
         assert found.guesses.tolist() == [answer.label for answer in expected]
 
 
@@ -132,4 +132,4 @@ def test_troll_trust_follows_the_published_rule():
     for pair, guess in zip(pairs[100:], found.guesses, strict=True):
         seen = [signs[:100][pairs[:100, end] == pair[end]] for end in (0, 1)]
         margin = sum(s.mean() if len(s) else 0.5 for s in seen) - 0.5 - signs[:100].mean()
-        assert guess == (margin > 0) or abs(margin) < 1e-9 or not any(map(len, seen))
+        assert guess == (margin > 0) or abs(margin) < 1e-9

@@ -10,6 +10,7 @@ from sapflow_protocols.evaluation.models.engine import EngineModel
 from sapflow_protocols.evaluation.models.labprop import LabelPropagation
 from sapflow_protocols.evaluation.models.majority import Majority
 from sapflow_protocols.evaluation.models.plugin import Plugin
+from sapflow_protocols.evaluation.models.troll_trust import TrollTrust
 from sapflow_protocols.evaluation.models.wta import WeightedTreeAlgorithm
 from sapflow_protocols.evaluation.predictor import Context, Predictor
 from sapflow_protocols.plugins import import_callable
@@ -21,6 +22,7 @@ _OWN: dict[str, type[Predictor]] = {
     "wta": WeightedTreeAlgorithm,
     "labprop": LabelPropagation,
     "majority": Majority,
+    "troll-trust": TrollTrust,
 }
 
 
@@ -37,7 +39,7 @@ def make_model(model: Any, context: Context) -> Predictor:
         return _OWN[model](context)
     if model in ("shazoo", "dprop"):
         return Committee(context, model)
-    return EngineModel(context, "vote" if model == "troll-trust" else model)
+    return EngineModel(context, model)
 
 
 def chosen(models: Sequence[Any], signed: bool, tree_kind: str) -> dict[str, Any]:
@@ -64,7 +66,8 @@ def _check(model: Any, signed: bool, tree_kind: str) -> None:
     elif not is_built_in(model) and not callable(model):
         raise InputError(
             f"unknown model {brief(model)}: choose from {', '.join(VERTEX_MODELS)};"
-            f" for signs {', '.join(SIGN_MODELS)}; or give MODULE:CLASS"
+            f" for signs {', '.join(SIGN_MODELS)}; with the protocol active also cccc and tree;"
+            " or give MODULE:CLASS"
         )
     elif is_built_in(model) and model not in fitting:
         has, lacks = ("signs", "vertex labels") if signed else ("vertex labels", "signs")

@@ -1,7 +1,8 @@
 """Shazoo's votes and the marginals at every vertex of a forest, by one sweep up and one down.
 
 Each costs O(n) a class. Every tree with a label must be rooted at a labelled vertex. Columns
-follow `classes`, the classes that some vertex carries, each taken against the rest.
+follow `classes`, the classes that some vertex carries, each taken against the rest. The
+numbers are the engine's own kinds, so that ties fall as they do there.
 """
 
 import math
@@ -9,6 +10,25 @@ import math
 import numpy as np
 
 from sapflow.compiled import Array, allocating_kernel, helper
+from sapflow.trees.numbers import (
+    HUGE_CUT,
+    NO_CUT,
+    ONE,
+    Cut,
+    Odds,
+    as_cut,
+    clamp,
+    decay,
+    minus,
+    over,
+    plus,
+    sign,
+    times,
+    total,
+)
+from sapflow.trees.spanning import TIE_BITS
+from sapflow.trees.verdict import EQUALLY_FAR
+from sapflow.values import MAX_WEIGHT
 from sapflow_protocols.evaluation.dataset import NO_CLASS
 from sapflow_protocols.evaluation.forests import ROOT, Rooted
 from sapflow_protocols.evaluation.predictor import normalised
@@ -18,9 +38,11 @@ _NOWHERE = -1
 
 def shazoo_votes(tree: Rooted, known: Array, classes: Array) -> Array:
     near, far, tied = _connection_nodes(*tree, known)
+    lightest = tree.weight[tree.parent != ROOT].min(initial=MAX_WEIGHT)
+    tie = math.ldexp(1.0, math.frexp(lightest)[1] - 1 - TIE_BITS)
     verdicts = np.zeros((len(known), len(classes)))
     for column, chosen in enumerate(classes):
-        signs = np.append(_cut_signs(*tree, known, chosen), 0)
+        signs = np.append(_cut_signs(*tree, known, chosen, tie), 0)
         verdicts[:, column] = np.where(tied | (signs[near] == 0), signs[near] + signs[far], signs[near])
     positive = verdicts > 0
     votes = np.where(positive.any(axis=1, keepdims=True), positive, verdicts == 0)
@@ -28,9 +50,14 @@ def shazoo_votes(tree: Rooted, known: Array, classes: Array) -> Array:
 
 
 def marginals(tree: Rooted, known: Array, classes: Array, coupling: float) -> Array:
-    odds = np.column_stack([_log_odds(*tree, known, chosen, coupling) for chosen in classes])
-    logs = -np.logaddexp(0, -np.nan_to_num(odds))
-    return normalised(np.exp(logs - logs.max(axis=1, keepdims=True)) * ~np.isnan(odds))
+    mantissas, exponents = (
+        np.zeros((len(classes), len(known))),
+        np.zeros((len(classes), len(known)), np.int64),
+    )
+    for row, chosen in enumerate(classes):
+        _chances(*tree, known, chosen, coupling, mantissas[row], exponents[row])
+    below_best = np.maximum(exponents - exponents.max(axis=0), -8)
+    return normalised(np.ldexp(mantissas, 256 * below_best).T)
 
 
 @allocating_kernel
@@ -54,53 +81,63 @@ def _connection_nodes(order: Array, parent: Array, weight: Array, known: Array) 
         elif below[v] != _NOWHERE:
             above[v], to_above[v] = above[up], to_above[up] + 1 / weight[v]
             near[v], far[v] = (above[v], below[v]) if to_above[v] < to_below[v] else (below[v], above[v])
-            tied[v] = abs(to_above[v] - to_below[v]) <= 1e-10 * to_above[v]
+            tied[v] = min(to_above[v], to_below[v]) >= (1 - EQUALLY_FAR) * max(to_above[v], to_below[v])
         elif up != ROOT:
             near[v], far[v], tied[v] = near[up], far[up], tied[up]
     return near, far, tied
 
 
 @allocating_kernel
-def _cut_signs(order: Array, parent: Array, weight: Array, known: Array, chosen: int) -> Array:
+def _cut_signs(order: Array, parent: Array, weight: Array, known: Array, chosen: int, tie: float) -> Array:
     """The sign of Δ. A subtree sends its parent its own Δ, clamped to the weight of their link."""
-    delta, sent = np.zeros(len(order)), np.zeros(len(order))
+    delta, sent, signs = [NO_CUT] * len(order), [NO_CUT] * len(order), np.zeros(len(order))
     for v in order[::-1]:
         if known[v] != NO_CLASS:
-            delta[v] = np.inf if known[v] == chosen else -np.inf
+            delta[v] = HUGE_CUT if known[v] == chosen else minus(HUGE_CUT)
         if parent[v] != ROOT:
-            sent[v] = min(max(delta[v], -weight[v]), weight[v])
-            delta[parent[v]] += sent[v]
+            sent[v] = _clamped(delta[v], weight[v])
+            delta[parent[v]] = plus(delta[parent[v]], sent[v])
     for v in order:
         if parent[v] != ROOT:
-            delta[v] += min(max(delta[parent[v]] - sent[v], -weight[v]), weight[v])
-    return np.sign(delta)
-
-
-@allocating_kernel
-def _log_odds(
-    order: Array, parent: Array, weight: Array, known: Array, chosen: int, coupling: float
-) -> Array:
-    """Of the chosen class at each vertex; NaN where no label reaches."""
-    odds, sent = np.zeros(len(order)), np.zeros(len(order))
-    for v in order[::-1]:
-        if known[v] != NO_CLASS:
-            odds[v] = np.inf if known[v] == chosen else -np.inf
-        if parent[v] != ROOT:
-            sent[v] = _across(odds[v], coupling * weight[v])
-            odds[parent[v]] += sent[v]
-    for v in order:
-        if parent[v] != ROOT:
-            odds[v] += _across(odds[parent[v]] - sent[v], coupling * weight[v])
-        elif known[v] == NO_CLASS:
-            odds[v] = np.nan
-    return odds
+            delta[v] = plus(delta[v], _clamped(plus(delta[parent[v]], minus(sent[v])), weight[v]))
+        signs[v] = sign(delta[v], tie)
+    return signs
 
 
 @helper
-def _across(odds: float, strength: float) -> float:
-    """What log odds at one end of a link say about the other end: a softened clamp."""
-    if odds == 0 or math.isnan(odds):
-        return odds
-    size = abs(odds)
-    softening = math.log1p(math.exp(-size - strength)) - math.log1p(math.exp(-abs(size - strength)))
-    return math.copysign(min(size, strength) + softening, odds)
+def _clamped(delta: Cut, weight: float) -> Cut:
+    return clamp(delta, minus(as_cut(weight)), as_cut(weight))
+
+
+@allocating_kernel
+def _chances(
+    order: Array,
+    parent: Array,
+    weight: Array,
+    known: Array,
+    chosen: int,
+    coupling: float,
+    mantissas: Array,
+    exponents: Array,
+) -> None:
+    """The chosen class's probability at each unlabelled vertex that a label reaches."""
+    odds, sent, reached = [ONE] * len(order), [ONE] * len(order), known.copy()
+    for v in order[::-1]:
+        if parent[v] != ROOT and reached[v] != NO_CLASS:
+            sent[v] = _across(odds[v], known[v], chosen, coupling * weight[v])
+            odds[parent[v]], reached[parent[v]] = times(odds[parent[v]], sent[v]), reached[v]
+    for v in order:
+        up = parent[v]
+        if up != ROOT and reached[up] != NO_CLASS:
+            heard = _across(over(odds[up], sent[v]), known[up], chosen, coupling * weight[v])
+            odds[v], reached[v] = times(odds[v], heard), reached[up]
+            mantissas[v], exponents[v] = over(odds[v], total(odds[v], ONE))
+
+
+@helper
+def _across(odds: Odds, label: int, chosen: int, strength: float) -> Odds:
+    """What a vertex with these odds, or with this label, says about the far end of a link."""
+    disagree = decay(strength)
+    if label == NO_CLASS:
+        return over(total(odds, disagree), total(times(odds, disagree), ONE))
+    return over(ONE, disagree) if label == chosen else disagree
