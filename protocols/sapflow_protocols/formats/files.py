@@ -6,6 +6,7 @@ that were made and the rows that were refused.
 
 import dataclasses
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -188,6 +189,9 @@ def _graph_and_labels(network: Network, labels: Labels | None, reading: Reading)
     report, listed = network.edges.report, network.vertices
     if labels is not None:
         graph = graph_of(network, _naming_that_matches(network, labels, reading))
+        if _first_row_is_a_header(labels, graph):
+            labels = read_labels(labels.report.source, dataclasses.replace(reading, header="yes"))
+            labels.report.note("took the first row as a header, since it names no vertex; see --header")
         _note_strangers(graph, labels)
         return graph, labels
     if not reading.class_column:
@@ -221,6 +225,16 @@ def _naming_that_matches(network: Network, labels: Labels, reading: Reading) -> 
         f"named the vertices by {brief(best)}, as the labels do; --name-attribute names another"
     )
     return dataclasses.replace(reading, name_attribute=best)
+
+
+def _first_row_is_a_header(labels: Labels, graph: Graph) -> bool:
+    """Where the label file alone could not tell, the graph can: every row but that one names a vertex."""
+    facts = labels.report.facts
+    if facts.get("header") or not facts.get("header_is_a_guess") or not Path(labels.report.source).is_file():
+        return False
+    if len(labels.vertices) < 3 or labels.labels.count(labels.labels[0]) > 1:
+        return False
+    return set(labels.listed).difference(graph.names) == {labels.listed[0]} == {labels.vertices[0]}
 
 
 def _note_strangers(graph: Graph, labels: Labels) -> None:

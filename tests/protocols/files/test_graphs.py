@@ -43,6 +43,8 @@ SAVED = {
     "quoted decimal commas": 'source,target,weight\nZoë,Bob,"1,5"\nBob,7,2\n7,Zoë,"0,25"\n',
     "excel's hint": "sep=;\n" + CLEAN.replace(",", ";"),
     "quotes": '"source","target","weight"\n"Zoë", "Bob" ,"1.5"\n"Bob","7","2"\n"7","Zoë","0.25"\n',
+    "single quotes": "'Zoë','Bob','1.5'\n'Bob',7,2\n7,'Zoë',0.25\n",
+    "tight comments": "#Nodes: 3 all\n#Edges: 3 all\nZoë Bob 1.5\nBob 7 2\n7 Zoë 0.25\n",
     "stray spaces": CLEAN.replace(",", " ,\xa0").replace("\n", " \n"),
     "empty rows": "\n" + CLEAN.replace("\n", "\n\n,,\n"),
     "trailing delimiters": CLEAN.replace("\n", ",\n"),
@@ -90,6 +92,20 @@ def test_a_doubtful_first_row_names_the_option(write):
     assert "--header graph=yes" in notes(read_graph(path))
     assert links(read_graph(path, Reading(header="graph=yes,labels=no"))) == [("cat", "dan", 1)]
     assert len(links(read_graph(write("node1,node2\nnode2,node3\n")))) == 2
+
+
+def test_vertices_may_be_called_source_and_target(write):
+    assert read_graph(write("source,target\nsource,x\nx,target\n")).names == ["source", "x", "target"]
+
+
+def test_a_relation_between_the_ends_is_no_vertex(write):
+    assert links(read_graph(write("a -> b\nb -> c\n"))) == [("a", "b", 1), ("b", "c", 1)]
+
+
+def test_a_square_table_is_an_adjacency_matrix(write):
+    titled = read_graph(write(";a;b;c\na;0;2,5;0\nb;2,5;0;0\nc;0;;0\n"))
+    assert (titled.names, links(titled)) == (["a", "b", "c"], [("a", "b", 2.5)])
+    assert links(read_graph(write("0 0 0 0 1\n" + "0 0 0 0 0\n" * 4))) == [(0, 4, 1)]
 
 
 def test_thousands_marks_in_numbered_vertices_are_left_out(write):
@@ -186,6 +202,7 @@ UNREADABLE = {
     "one end": (b"target,weight\na,1.5\n", "only one end"),
     "a label file": (b"vertex,label\n1,a\n", "--labels"),
     "an event log": (b'{"op":"link"}\n{"op":"link"}\n', "replay"),
+    "dot": (b"digraph G { a -> b; }", "DOT"),
     "a web page": (b"<!DOCTYPE html>\n<html></html>", "not GraphML"),
     "no good row": (b"source,target,weight\na,b,x\n", "no row of the file"),
 }

@@ -42,6 +42,18 @@ def test_an_unclear_class_column_stops_and_names_the_option(write):
         assert read_labels(path, Reading(label_column=column)).labels == ["red", "red", "blue"]
 
 
+def test_a_few_rows_of_our_own_predictions_read_back(write):
+    path = write("vertex,label,probability,basis\n1,x,0.5,prior\n2,y,0.5,prior\n3,z,0.5,prior\n")
+    assert read_labels(path).labels == ["x", "y", "z"]
+
+
+def test_the_graph_settles_a_doubtful_header(write):
+    inputs = read_inputs(
+        write("ann,bob\nbob,cy\n", "graph"), write("person,party\nann,red\nbob,blue\ncy,red\n")
+    )
+    assert inputs.labels.as_dict() == {"ann": "red", "bob": "blue", "cy": "red"}
+
+
 def test_one_column_labels_the_rows_from_zero(write):
     assert read_labels(write("4\nnan\n\n0.0\n")).as_dict() == {0: 4, 3: 0}
 
@@ -95,6 +107,12 @@ def test_ratings_come_out_in_time_order_however_dates_are_spelled(write, spellin
     signs = read_signs(write("source,target,rating,date\n" + rows))
     assert list(signs.triples()) == [(1, 9, 1), (2, 9, 1), (0, 9, -1)]
     assert signs.times.tolist() == sorted(moment.timestamp() for moment in moments)
+
+
+@pytest.mark.parametrize("header", ["", "source target sign date time\n"])
+def test_the_time_of_day_may_have_its_own_column(write, header):
+    signs = read_signs(write(header + "1 2 1 2024-01-02 10:00:00\n1 3 -1 2024-01-02 09:00:00\n"))
+    assert (signs.ratings.tolist(), signs.times.tolist()) == ([-1, 1], [1704186000, 1704189600])
 
 
 def test_an_unclear_date_order_stops_and_names_the_option(write):

@@ -14,6 +14,7 @@ from sapflow_protocols.formats.tables.cells import MISSING, is_number, mostly, t
 from sapflow_protocols.formats.tables.table import Table, fault_in_name
 from sapflow_protocols.formats.tables.times import read_times, time_column, time_order
 
+_ENOUGH_ROWS = 20  # to expect that some class comes twice
 NUMBERED_ROWS = "has no column of vertices, so its rows are the vertices 0, 1, 2 and so on"
 
 
@@ -145,6 +146,8 @@ def _class_column(table: Table, taken: list[int | None]) -> int:
 
 
 def _is_caption(table: Table, column: int) -> bool:
+    if table.titles and table.titles[column] in ("label", "class") and len(table) < _ENOUGH_ROWS:
+        return False
     filled = [cell for cell in table.sample(column) if cell not in MISSING]
     return not filled or len(set(filled)) > max(0.9 * len(filled), 0.5 * len(table.sample(column)), 2)
 
@@ -187,5 +190,5 @@ def _note_oddities(labels: Labels) -> None:
         if (other := spellings.setdefault(name.casefold(), name)) != name:
             report.note(f"the classes {brief(other)} and {brief(name)} differ only in case, and stay apart")
             break
-    if len(last) >= 20 and len(classes) > 0.9 * len(last):
+    if len(last) >= _ENOUGH_ROWS and len(classes) > 0.9 * len(last):
         report.note("nearly every vertex has a class of its own; --label-column names another column")

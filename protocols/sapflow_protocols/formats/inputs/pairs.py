@@ -9,7 +9,7 @@ from sapflow.values import Name
 from sapflow_protocols.formats.networks.network import Network
 from sapflow_protocols.formats.reading import Reading, Report
 from sapflow_protocols.formats.tables import words
-from sapflow_protocols.formats.tables.cells import to_name
+from sapflow_protocols.formats.tables.cells import is_number, mostly, to_name
 from sapflow_protocols.formats.tables.numbering import factorize
 from sapflow_protocols.formats.tables.table import Table, fault_in_name, text_column
 
@@ -65,6 +65,8 @@ def _unnamed_ends(table: Table, source: int | None, target: int | None) -> tuple
         )
     free = table.others([source, target])
     needed = (source is None) + (target is None)
+    if not table.titles and len(free) == 3 == needed + 1 and _has_relation_between(table):
+        free.pop(1)
     if table.titles:
         aside = {i for role in ("weight", "sign", "time") for i in table.with_role(role)}
         aside |= {
@@ -76,11 +78,19 @@ def _unnamed_ends(table: Table, source: int | None, target: int | None) -> tuple
             raise table.report.error(f"has a column for only one end of an edge; {options} name the two")
     source = free.pop(0) if source is None else source
     target = free.pop(0) if target is None else target
-    if table.titles and len(table.columns) > 2:
+    if (table.titles and len(table.columns) > 2) or (needed == 2 and target != 1):
         table.report.note(
             f"took columns {table.listing([source, target])} as the ends; {options} name others"
         )
     return source, target
+
+
+def _has_relation_between(table: Table) -> bool:
+    """As in `a -> b`, or Cytoscape's `a binds b`."""
+    first, middle, last = (set(table.sample(column)) for column in range(3))
+    if first & middle or any(map(is_number, middle)) or len(middle) >= len(last):
+        return False
+    return bool(first & last) and (len(middle) == 1 or not mostly(is_number, last))
 
 
 def read_ends(network: Network, columns: tuple[int, int], reading: Reading) -> tuple[list[Name], np.ndarray]:

@@ -10,7 +10,7 @@ from sapflow.values import Label, Name, text_of
 from sapflow_protocols.formats.inputs.pairs import column_fact, end_columns, keep_good, read_ends
 from sapflow_protocols.formats.networks.network import Network
 from sapflow_protocols.formats.reading import Reading, Report
-from sapflow_protocols.formats.tables.cells import MISSING, to_name
+from sapflow_protocols.formats.tables.cells import MISSING, is_number, mostly, to_name
 from sapflow_protocols.formats.tables.numbers import parse_numbers
 from sapflow_protocols.formats.tables.table import Table
 from sapflow_protocols.formats.tables.times import read_times, time_column, time_order
@@ -46,7 +46,7 @@ def signs_of(network: Network, reading: Reading) -> Signs:
     column = _sign_column(table, columns, reading)
     time = time_column(table, [*columns, column], reading)
     if time is None and not reading.time_column and not table.titles and len(table.columns) == 4:
-        report.note("column 4 is not used; if it is the time, pass --time-column 4")
+        time = _fourth_as_time(table, [*columns, column])
     roles = {"sign": column, "time": time}
     report.facts["columns"] |= {role: column_fact(table, c) for role, c in roles.items() if c is not None}
     ratings = _ratings(table, column, reading)
@@ -64,6 +64,14 @@ def signs_of(network: Network, reading: Reading) -> Signs:
     signs = Signs(names, sources[rows], targets[rows], ratings[rows], times, report)
     _count(signs)
     return signs
+
+
+def _fourth_as_time(table: Table, taken: list[int]) -> int | None:
+    """SNAP and KONECT put the time there, and it may be a small count."""
+    if 3 in taken or not mostly(is_number, table.sample(3)):
+        return None
+    table.report.note("took column 4 as the time; --time-column names another, or none")
+    return 3
 
 
 def count_pairs(signs: Signs, undirected: bool = False) -> int:

@@ -3,6 +3,7 @@
 import re
 
 from sapflow_protocols.formats.networks import gml, markup, matrix_market, node_link, pajek
+from sapflow_protocols.formats.networks.adjacency_table import is_matrix, read_matrix
 from sapflow_protocols.formats.networks.dict_list import read_dict_list
 from sapflow_protocols.formats.networks.network import Network
 from sapflow_protocols.formats.reading import Reading, Report
@@ -24,5 +25,10 @@ def read_network(data: bytes, kind: str, reading: Reading, report: Report) -> Ne
     for pattern, read in _FORMATS:
         if re.match(pattern, head, re.IGNORECASE):
             return read(data, reading, report)
+    if re.match(rb"\s*(?:strict )?(?:di)?graph\b[^\n,;]{0,100}\{", head):
+        raise report.error("is Graphviz's DOT, which is not read; save it as GraphML or an edge list")
+    table = read_table(data, kind, reading, report)
+    if kind != "labels" and not reading.source_column and is_matrix(table):
+        return read_matrix(table, reading)
     konect_bipartite = bool(re.match(rb"%\s*bip\b", head))
-    return Network(read_table(data, kind, reading, report), bipartite=konect_bipartite)
+    return Network(table, bipartite=konect_bipartite)

@@ -69,11 +69,11 @@ def to_label(cell: str, keep_missing: bool = False) -> Label | None:
 
 
 def is_number(text: str) -> bool:
-    return bool(_NUMBER.fullmatch(text) or _NUMBER.fullmatch(without_group_gaps(text)))
+    return bool(len(text) < 400 and (_NUMBER.fullmatch(text) or _NUMBER.fullmatch(without_group_gaps(text))))
 
 
 def is_date(text: str) -> bool:
-    return bool(_DATE.match(text))
+    return bool(_DATE.match(text[:100]))
 
 
 def is_time(text: str) -> bool:

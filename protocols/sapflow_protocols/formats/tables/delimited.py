@@ -16,12 +16,13 @@ from sapflow_protocols.formats.tables.cells import trim
 from sapflow_protocols.formats.tables.layout import DELIMITERS, Layout, find_layout
 from sapflow_protocols.formats.tables.numbering import blocks
 from sapflow_protocols.formats.tables.rows import SPACES, comment_test, filled_width, split_rows
-from sapflow_protocols.formats.tables.table import Table, text_column
+from sapflow_protocols.formats.tables.table import SAMPLE_ROWS, Table, text_column
 
 LARGE_BYTES = 2 << 20
 """From this size on, importing pandas costs less than it saves."""
 
 _HEAD_BYTES = 1 << 20
+_SINGLE_QUOTED = re.compile(rb"(?<![^\s,;|])'([^'\n]*)'(?![^\s,;|])")
 
 
 def head_lines(data: bytes) -> list[str]:
@@ -30,6 +31,8 @@ def head_lines(data: bytes) -> list[str]:
 
 
 def read_table(data: bytes, kind: str, reading: Reading, report: Report) -> Table:
+    if b"'" in data[:_HEAD_BYTES] and b'"' not in data and _has_single_quotes(head_lines(data)):
+        data = _SINGLE_QUOTED.sub(rb'"\1"', data)
     layout = find_layout(head_lines(data), kind, reading, report)
     report.facts |= {
         "format": "delimited text",
@@ -40,6 +43,11 @@ def read_table(data: bytes, kind: str, reading: Reading, report: Report) -> Tabl
     if not len(table) and not report.rejected:
         raise report.error(f"has a header but no rows; if that line is data, pass --header {kind}=no")
     return table
+
+
+def _has_single_quotes(lines: list[str]) -> bool:
+    rows = [line.encode() for line in lines[:SAMPLE_ROWS] if line.strip() and line[0] not in "#%"]
+    return all(_SINGLE_QUOTED.search(row) for row in rows)
 
 
 def read_body(data: bytes, layout: Layout, reading: Reading, report: Report) -> Table:

@@ -118,7 +118,7 @@ def _is_data(row: Sequence[str]) -> bool:
 
 
 def _is_title(row: Sequence[str], below: Sequence[Sequence[str]], width: int) -> bool:
-    if is_number(row[0]) or not any(c.isalpha() for c in "".join(row)) or _recurs(row, below):
+    if is_number(row[0]) or not any(c.isalpha() for c in "".join(row)[:1000]) or _recurs(row, below):
         return False
     if row[0].startswith(("#", "%")) and len(row) != width:
         return True
@@ -159,25 +159,35 @@ def _differs_in_type(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool
 
 
 def _judge_header(first: list[str], below: list[list[str]], kind: str, report: Report) -> bool:
-    """Whether a first row with few familiar words is a header. A close call gets a note."""
+    """Whether a first row that is not plainly a header is one. A close call gets a note."""
     if not first[0] and len(first) > 1 and (len(first) > 2 or kind not in ("graph", "pairs")):
         return True  # pandas and R leave the index column untitled
-    if _recurs(first, below):
-        return False
-    if words.is_known(first[0]) or _differs_in_type(first, below):
-        return True
-    if any(map(_is_value, first)):
-        return False
-    pair = words.numbered_pair(first)
-    if pair and below and not any(words.fold(row[0]).startswith(pair[2]) for row in below):
-        verdict = True
-    else:
-        verdict = any(map(words.is_known, first)) or (kind == "labels" and _is_lone_class(first, below))
-    reading, other = ("a header", "no") if verdict else ("data", "yes")
+    verdict = _names_columns(first)
+    if not verdict:
+        if _recurs(first, below):
+            return False
+        verdict = words.is_known(first[0]) or _differs_in_type(first, below)
+        if verdict and mostly(_is_value, _column(below, 0)):
+            return True
+        if not verdict and any(map(_is_value, first)):
+            return False
+        verdict = verdict or _stands_apart(first, below, kind)
+    report.facts["header_is_a_guess"] = True
+    what, other = ("a header", "no") if verdict else ("data", "yes")
     report.note(
-        f"took the first row, {brief(', '.join(first))}, as {reading}; if not, pass --header {kind}={other}"
+        f"took the first row, {brief(', '.join(first))}, as {what}; if not, pass --header {kind}={other}"
     )
     return verdict
+
+
+def _stands_apart(first: list[str], below: list[list[str]], kind: str) -> bool:
+    """Whether a row of words is unlike the rows of words below it."""
+    names = _column(below, 0)
+    if pair := words.numbered_pair(first):
+        return bool(names) and not any(words.fold(name).startswith(pair[2]) for name in names)
+    if first[:2] in (["u", "v"], ["i", "j"], ["x", "y"]):
+        return bool(names) and all(len(name) > 1 for name in names)
+    return any(map(words.is_known, first)) or (kind == "labels" and _is_lone_class(first, below))
 
 
 def _is_lone_class(first: Sequence[str], below: Sequence[Sequence[str]]) -> bool:

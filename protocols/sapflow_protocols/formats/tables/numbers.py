@@ -19,7 +19,7 @@ _FORMS = {
 
 def read_numbers(table: Table, column: int, role: str, reading: Reading) -> np.ndarray:
     """Floats, NaN where the cell is missing. A row whose cell is no finite number is refused."""
-    if table.columns[column].dtype != object and reading.decimal != "comma":
+    if table.columns[column].dtype != object and (reading.decimal != "comma" or not table.reread):
         return table.columns[column].astype(float)
     texts, codes = table.distinct(column)
     values = parse_numbers(texts, table, column, reading)

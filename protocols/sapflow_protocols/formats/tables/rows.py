@@ -11,7 +11,7 @@ SPACES = " "
 
 _MAX_QUOTED_LINES = 100
 _GAP = re.compile(r"[ \t]+")
-_PLAIN_COMMENT = re.compile(r"[ \t]*(?:[#%]+(?:\s|$)|##|%%|[#%][-=*]{3}|//\s|```)")
+_PLAIN_COMMENT = re.compile(r"[ \t]*(?:[#%]+(?:\s|$)|[#%]\w+:\s|##|%%|[#%][-=*]{3}|//\s|```)")
 
 
 def comment_test(markers: str | None) -> Callable[[str], bool]:

@@ -24,6 +24,7 @@ _ROLES = {
     ),
     "time": ("time timestamp datetime", "date ts unixtime epoch createdat created when"),
 }
+_MAX_TITLE = 100
 _GROUPS = {role: [frozenset(group.split()) for group in groups] for role, groups in _ROLES.items()}
 _ENDINGS = re.compile(r"(node|vertex|user|account)?(id|name|index)?$")
 _NEO4J = re.compile(r"(.*):(\w+)(\[\]|\(.*\))?")
@@ -32,11 +33,12 @@ _NUMBERED = re.compile(r"(.*[^\W\d_])(?:[ _.-]?([012])|[ _.-]([abxy])|(?<=[a-z])
 
 def fold(title: str) -> str:
     """A column's title without case, spaces or punctuation."""
-    return "".join(c for c in title.casefold() if c.isalnum())
+    return "".join(c for c in title[:_MAX_TITLE].casefold() if c.isalnum())
 
 
 def spellings(title: str) -> set[str]:
     """What a title may stand for: `personId:ID` for id, `weight:float` and `Weight (kg)` for weight."""
+    title = title[:_MAX_TITLE]
     if typed := _NEO4J.fullmatch(title):
         return {fold(typed[2] if typed[2].upper() in ("ID", "START_ID", "END_ID", "LABEL") else typed[1])}
     word = fold(re.sub(r"[(\[].*", "", title))
@@ -55,14 +57,16 @@ def with_role(titles: Sequence[str], role: str) -> list[int]:
 @functools.lru_cache(maxsize=1024)
 def is_known(title: str) -> bool:
     """Whether a cell is a word that headers use. One letter is as likely a name."""
-    return len(title) > 1 and any(spellings(title) & group for role in _GROUPS.values() for group in role)
+    return 1 < len(title) < _MAX_TITLE and any(
+        spellings(title) & group for role in _GROUPS.values() for group in role
+    )
 
 
 def numbered_pair(titles: Sequence[str]) -> tuple[int, int, str] | None:
     """The positions and common stem of two titles such as `node1` and `node2`."""
     seen: dict[str, tuple[str, int]] = {}
     for i, title in enumerate(titles):
-        if match := _NUMBERED.fullmatch(title):
+        if match := _NUMBERED.fullmatch(title[:_MAX_TITLE]):
             stem = fold(match[1])
             this = ((match[2] or match[3] or match[4]).lower(), i)
             if stem in seen:
