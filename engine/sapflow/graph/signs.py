@@ -28,6 +28,7 @@ class Signs(Struct):
     given: Array = array(np.int8, 2)  # by pair: the sign that each end gave the other, or 0
     tallies: Array = array(_TALLY)
     camps: Camps = nested(Camps)
+    leanings: Array = array(np.float32)
 
     def __init__(self, undirected: bool) -> None:
         self.undirected = undirected
@@ -41,7 +42,7 @@ class Signs(Struct):
             self.vertex_room = room = max(vertices, 2 * self.vertex_room, 64)
             self.pairs.reserve_vertices(room)
             self.camps.reserve_vertices(room)
-            self.tallies = grown(self.tallies, 2 * room + 1)
+            self.tallies, self.leanings = grown(self.tallies, 2 * room + 1), grown(self.leanings, room)
         self.pairs.reserve(more_pairs)
         if len(self.given) < len(self.pairs.records):
             self.given = grown(self.given, len(self.pairs.records), 2)
@@ -67,6 +68,7 @@ class Signs(Struct):
             **{field: self.tallies[field][: 2 * vertices + 1].copy() for field in ("counts", "at")},
             "trees": camps.trees[:vertices].copy(),
             "flipped": camps.flipped[:vertices].astype(np.uint8),
+            "leanings": self.leanings[:vertices].copy(),
             "last_tree": camps.last_tree,
         }
 
@@ -83,6 +85,7 @@ class Signs(Struct):
         for field in ("counts", "at"):
             self.tallies[field][: 2 * vertices + 1] = state[field]
         camps.trees[:vertices], camps.flipped[:vertices] = state["trees"], state["flipped"]
+        self.leanings[:vertices] = state["leanings"]
         self.now, camps.last_tree = state["now"], state["last_tree"]
 
 

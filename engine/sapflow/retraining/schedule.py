@@ -25,9 +25,18 @@ from sapflow.values import Name
 
 _LOG = logging.getLogger("sapflow.retraining")
 _COUNTS = ("runs", "failures", "skipped", "models")
-_STORED = (*_COUNTS, "pending", "stored", "last", "last_failure", "_earlier", "_trees", "_columns", "_faulty")
+_STORED = (
+    *_COUNTS,
+    "pending",
+    "stored",
+    "last",
+    "last_failure",
+    "_overtaken",
+    "_trees",
+    "_columns",
+    "_faulty",
+)
 _REPORTED = ("number", "examples", "objective", "gap", "converged", "effective_size", "seconds", "failure")
-_MOST_EARLIER = 2
 
 
 class Retraining:
@@ -49,7 +58,7 @@ class Retraining:
         self.last: dict[str, Any] | None = None
         self.last_failure: str | None = None
         self._names, self._inputs = names, batch_columns(options.undirected)
-        self._earlier: list[Request] = []  # overtaken by `pending`, but a driver may be at work on one
+        self._overtaken: Request | None = None  # the one that a slow driver may be at work on
         self._trees: dict[str, Any] | None = None
         self._columns: dict[str, list[str]] | None = None
         self._model: Any = None
@@ -64,8 +73,7 @@ class Retraining:
         """A run is due."""
         if self.pending is not None:
             self.skipped += 1
-            # The oldest is the one that a slow driver took, and the newest the one that it may take next.
-            self._earlier = [*self._earlier[: _MOST_EARLIER - 1], self.pending]
+            self._overtaken = self._overtaken or self.pending
         self.pending = freeze(self.examples.count // self.every, self.examples, self._names, self._inputs)
         if self.deferred:
             return
@@ -75,15 +83,19 @@ class Retraining:
         if model is not None:
             self._model = model
 
+    def begin(self) -> None:
+        """The driver has taken `pending`, which must now be kept even if a newer request overtakes it."""
+        self._overtaken = None
+
     def accept(self, outcome: Outcome) -> None:
         """Take the outcome of a run. Its model, if it has one, answers from the next event on."""
         number = outcome["number"]
-        requests = [*self._earlier, *filter(None, [self.pending])]
+        requests = [request for request in (self._overtaken, self.pending) if request]
         if self.pending is not None and self.pending["number"] == number:
             self.pending = None
         else:
             self.skipped = max(0, self.skipped - 1)  # it was counted when it was overtaken
-        self._earlier = [request for request in self._earlier if request["number"] > number]
+        self._overtaken = None
         if outcome["skipped"]:
             self.skipped += 1
             _LOG.info("Retraining batch %d was skipped: %s.", number, outcome["skipped"])
@@ -134,7 +146,7 @@ class Retraining:
     def erase(self, vertex: int, name: Name) -> None:
         self.examples.erase(vertex)
         self.pending, self.stored = without(self.pending, name), without(self.stored, name)
-        self._earlier = [without(request, name) or request for request in self._earlier]
+        self._overtaken = without(self._overtaken, name)
         if self.last_failure and str(name) in self.last_failure:  # a hook's error may quote its batch
             self.last_failure = "an earlier batch: the cause named an erased vertex"
             if self.last and self.last["failure"]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from sapflow.compiled import Array, helper
 from sapflow.graph.camps import detour_sign, path_sign
+from sapflow.graph.leanings import NEWEST, leaning_of
 from sapflow.graph.links import NO_LINK, Links, find_link
 from sapflow.graph.signs import GAVE, GOT, OVERALL, SPANS, Signs, fading, got_tally
 from sapflow.predictors.signs import layout
@@ -67,6 +68,44 @@ def tally_inputs(signs: Signs, source: int, target: int, aside: int, stamp: int,
 
 
 @helper
+def partner_inputs(signs: Signs, source: int, target: int, row: Array) -> None:
+    """Judge what the source gave and the target got by who was at the other end.
+
+    A negative sign from someone who gives nothing else says less than one from the generous.
+    """
+    pairs, usual = signs.pairs, 1 / (1 + math.exp(-np.float64(row[layout.PRIOR])))
+    for got in range(2):
+        end, other = (target, source) if got else (source, target)
+        own = pairs.lists[end]
+        surprise = spread = lift = weighed = count = 0.0
+        for at in range(own.start + max(0, own.degree - NEWEST), own.start + own.degree):
+            partner = pairs.neighbours[at].vertex
+            sign = signs.given[pairs.neighbours[at].link, got ^ (end > partner)]
+            if sign == 0 or partner == other:
+                continue
+            gives, gets = (
+                signs.tallies[2 * partner + GAVE].counts,
+                signs.tallies[got_tally(signs, partner)].counts,
+            )
+            habit, standing = (gives, gets) if got else (gets, gives)
+            expected = (habit[0, 1] - (sign > 0) + 2 * usual) / (habit[0, 0] + habit[0, 1] + 1)
+            surprise += (sign > 0) - expected
+            spread += expected * (1 - expected)
+            lift += expected - usual
+            good, bad = standing[0, 1] * (1 - usual), standing[0, 0] * usual
+            weighed += ((sign > 0) - usual) * (good - bad) / (good + bad + 0.5)
+            count += 1
+        at = layout.SOURCE_PARTNERS + got * layout.PARTNERS_WIDTH
+        row[at], row[at + 1], row[at + 2] = (
+            surprise / (spread + 0.5),
+            4 * lift / (count + 2),
+            4 * weighed / (count + 2),
+        )
+    if signs.undirected:
+        _order_ends(row, layout.SOURCE_PARTNERS, layout.TARGET_PARTNERS, layout.PARTNERS_WIDTH)
+
+
+@helper
 def _order_ends(row: Array, first: int, second: int, width: int) -> None:
     """Put the lesser of two ends' inputs first, so that the row does not depend on the pair's order."""
     i = 0
@@ -116,7 +155,12 @@ def triad_inputs(signs: Signs, source: int, target: int, row: Array) -> None:
 
 @helper
 def pair_inputs(signs: Signs, source: int, target: int, row: Array) -> None:
-    """The reverse sign and the path sign. Neither uses what the source gave the target."""
+    """The reverse sign, the path sign and the camps. None reads what the source gave the target."""
+    agreement = leaning_of(signs, source, target) * leaning_of(signs, target, source)
+    row[layout.CAMPS], row[layout.CAMPS_ROOT] = (
+        2 * agreement,
+        math.copysign(math.sqrt(abs(agreement)), agreement),
+    )
     pair = find_link(signs.pairs, source, target)
     reverse = 0 if signs.undirected else signs.given[pair, np.int64(source < target)]
     row[layout.REVERSE_NEGATIVE], row[layout.REVERSE_POSITIVE] = reverse < 0, reverse > 0

@@ -2,8 +2,29 @@
 
 from typing import NamedTuple
 
-EXPERTS = ("prior", "source", "target", "reverse", "triads", "path", "links", "features", "retrained")
-BASELINES = ("majority", "troll-trust", "reverse", "triads", "path", "features", "online", "retrained")
+EXPERTS = (
+    "prior",
+    "source",
+    "target",
+    "reverse",
+    "triads",
+    "path",
+    "camps",
+    "links",
+    "features",
+    "retrained",
+)
+BASELINES = (
+    "majority",
+    "troll-trust",
+    "reverse",
+    "triads",
+    "path",
+    "camps",
+    "features",
+    "online",
+    "retrained",
+)
 
 
 class Input(NamedTuple):
@@ -32,6 +53,12 @@ def _add_tally(name: str, expert: str, weight: float, plain: str | None) -> int:
     return len(INPUTS) - TALLY_WIDTH
 
 
+def _add_partners(name: str, plain: str) -> int:
+    for measure in ("surprise", "partners_share", "by_standing"):
+        _add(f"{name}_{measure}", name, plain=f"{plain}_{measure}")
+    return len(INPUTS) - PARTNERS_WIDTH
+
+
 def _add_triads() -> int:
     """Each common partner counts under how the source, and how the target, stands to it."""
     ways = ("gave_negative", "gave_positive", "got_negative", "got_positive")
@@ -42,7 +69,7 @@ def _add_triads() -> int:
     return len(INPUTS) - len(ways) ** 2
 
 
-TALLY_WIDTH = 6
+TALLY_WIDTH, PARTNERS_WIDTH = 6, 3
 BIAS = _add("bias", "prior", variance=0.5)
 PRIOR = _add("overall_odds", "prior", 1.0, 0.02)
 RECENT_PRIOR = _add("overall_recent_odds", "prior")
@@ -51,12 +78,16 @@ SOURCE_GAVE = _add_tally("source_gave", "source", 0.6, "worse_end")
 SOURCE_GOT = _add_tally("source_got", "source", 0.0, None)
 TARGET_GAVE = _add_tally("target_gave", "target", 0.0, None)
 TARGET_GOT = _add_tally("target_got", "target", 0.6, "better_end")
+SOURCE_PARTNERS = _add_partners("source", "lower")
+TARGET_PARTNERS = _add_partners("target", "higher")
 TROLL_TRUST = _add("troll_trust", "prior")
 REVERSE_NEGATIVE = _add("reverse_negative", "reverse", -1.5, 2.0, None)
 REVERSE_POSITIVE = _add("reverse_positive", "reverse", 1.5, 2.0, None)
 TRIADS = _add_triads()
 BALANCE = _add("triads_balance", "triads", 0.5, 0.5)
 PATH = _add("path_sign", "path", 1.5, 2.0)
+CAMPS = _add("camps_agree", "camps", variance=2.0)
+CAMPS_ROOT = _add("camps_agree_root", "camps", variance=1.0)
 LINKED = _add("linked", "links", variance=1.0)
 LINK_WEIGHT = _add("link_weight", "links", variance=0.5)
 COMMON_LINKS = _add("common_links", "links", variance=1.0)

@@ -14,11 +14,18 @@ import numpy as np
 from sapflow.answers import EVIDENCE, NONE, PRIOR
 from sapflow.compiled import Array, Struct, array, entry_point, helper, integer, kernel, nested, real
 from sapflow.graph.features import Rows
+from sapflow.graph.leanings import spread_leanings
 from sapflow.graph.links import Links
 from sapflow.graph.signs import Signs, count_sign, has_room, set_sign
 from sapflow.predictors.signs import layout
 from sapflow.predictors.signs.described import Described, described_inputs, learn_described
-from sapflow.predictors.signs.inputs import link_inputs, pair_inputs, tally_inputs, triad_inputs
+from sapflow.predictors.signs.inputs import (
+    link_inputs,
+    pair_inputs,
+    partner_inputs,
+    tally_inputs,
+    triad_inputs,
+)
 from sapflow.predictors.signs.newton import Newton, bounded, log_odds_of, newton_step, probability
 from sapflow.retraining.boosting import Trees, trees_log_odds
 from sapflow.retraining.examples import Examples, add_example, relabel_example
@@ -35,7 +42,7 @@ ASK, TRIAL, PRELOAD, CHANGE = range(4)  # CHANGE corrects a sign, or with `sign`
 # `model` is a user's model's log odds or NaN going into the second pass, and any model's coming out.
 _RESULT = np.dtype([(name, np.float64) for name in ("basis", "overall", "model", "share")])
 
-_DRIFT = 1e-6
+_DRIFT = 1e-5
 _MOST_MODEL_LOG_ODDS = 10.0
 _LEAST_LINKED = 10  # labels with links, before links alone are evidence
 _NUMBERS = ("linked_labels", "weighed_labels", "usual_weight", "model_number")
@@ -139,6 +146,7 @@ def _first_pass(stage: SignStage, start: int, stop: int) -> int:
         if step.sign:
             count_sign(signs, source, target, step.sign, stamp, 1)
         set_sign(signs, source, target, step.sign)
+        spread_leanings(signs, source, target)
     return stop
 
 
@@ -161,6 +169,7 @@ def _consult(stage: SignStage, position: int, repeats: bool) -> None:
     signs, source, target = stage.signs, step.source, step.target
     result.overall = tally_inputs(signs, source, target, step.old, step.stamp, row)
     if source != target:
+        partner_inputs(signs, source, target, row)
         triad_inputs(signs, source, target, row)
         pair_inputs(signs, source, target, row)
     usual = stage.usual_weight if stage.weighed_labels else math.nan
@@ -214,21 +223,22 @@ def _second_pass(stage: SignStage, stop: int) -> None:
 def _post(stage: SignStage, position: int) -> None:
     """Put the prediction on the board, with what each of `layout.BASELINES` alone would answer."""
     board, row, result = stage.board, stage.rows[position], stage.results[position]
-    leanings = (
+    margins = (
         result.share - 0.5,
         result.overall - 0.5,
         np.float64(row[layout.TROLL_TRUST]),
         np.float64(row[layout.REVERSE_POSITIVE] - row[layout.REVERSE_NEGATIVE]),
         np.float64(row[layout.BALANCE]),
         np.float64(row[layout.PATH]),
+        np.float64(row[layout.CAMPS]),
         np.float64(row[layout.PRIOR] + row[layout.DESCRIBED]),
         np.float64(row[layout.ONLINE]) if result.basis == EVIDENCE else 0.0,
         result.model,
     )
-    for i in range(len(leanings)):
-        leaning = leanings[i]
-        if i > 0 and not abs(leaning) > 0:  # an expert with nothing to say goes with the majority
-            leaning = leanings[1]
-        board.picks[i] = NO_PICK if result.basis == NONE else np.int64(leaning >= 0)
+    for i in range(len(margins)):
+        margin = margins[i]
+        if i > 0 and not abs(margin) > 0:  # an expert with nothing to say goes with the majority
+            margin = margins[1]
+        board.picks[i] = NO_PICK if result.basis == NONE else np.int64(margin >= 0)
     board.shares[0] = 0.0 if result.basis == NONE else 1 - result.share
     board.shares[1] = 0.0 if result.basis == NONE else result.share
