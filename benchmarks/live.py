@@ -51,7 +51,11 @@ def trials(count: int) -> list[dict]:
     """A vertex's label is forgotten, it is asked about, and its label comes."""
     vertices = np.random.default_rng(2).integers(0, VERTICES, count // 3 + 1).tolist()
     steps = (
-        ({"op": "delete", "vertex": v}, {"op": "predict", "vertex": v}, {"op": "update", "vertex": v, "label": v % 2})
+        (
+            {"op": "delete", "vertex": v},
+            {"op": "predict", "vertex": v},
+            {"op": "update", "vertex": v, "label": v % 2},
+        )
         for v in vertices
     )
     return list(itertools.islice(itertools.chain.from_iterable(steps), count))
@@ -65,7 +69,10 @@ def churn(count: int) -> list[dict]:
         kind = len(events) // 10 % 50
         if kind == 0:
             guest = f"guest {a}"
-            events += [{"op": "link", "edge": [guest, b]}, {"op": "describe", "vertex": guest, "features": {"x": a}}]
+            events += [
+                {"op": "link", "edge": [guest, b]},
+                {"op": "describe", "vertex": guest, "features": {"x": a}},
+            ]
             events += [{"op": "predict", "vertex": guest}, {"op": "erase", "vertex": guest}]
         elif kind == 1:
             events += [{"op": "link", "edge": [a, b], "weight": 0.3}, {"op": "unlink", "edge": [a, b]}]
@@ -132,7 +139,11 @@ def rates(folder: Path, service: Served, broker: Mosquitto, sizes: Sizes) -> Ite
         command = [*SAPFLOW, "publish", log, "--mqtt", broker.url, "--producer", str(time.time_ns())]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
 
-    works = [lambda: replay(engine, [log], encode_answers, print), over_mqtt, lambda: post_all(service, payloads)]
+    works = [
+        lambda: replay(engine, [log], encode_answers, print),
+        over_mqtt,
+        lambda: post_all(service, payloads),
+    ]
     offline, *live = medians(sizes.rounds, [*works, by_publish])
     yield ["offline replay", f"{len(events) / offline:,.0f}", "1", ""]
     names = {"MQTT": "at least 0.5", "HTTP": "at least 0.5", "`sapflow publish`, with its start-up": ""}
@@ -205,10 +216,10 @@ def restart(folder: Path, sizes: Sizes) -> Iterator[list[str]]:
 def main(sizes: Sizes) -> None:
     print("## The live service\n")
     print(
-        f"The default engine on a random graph of {VERTICES:,} vertices, with the service, Mosquitto and the "
-        f"client on one machine. The stream is {sizes.rate_events:,} events (forget a label, ask, reveal it) in "
-        f"batches of {BATCH}, each synced to disk; the HTTP client waits for each reply. Replay runs in a warm "
-        f"process, and encodes its answers too. Rates are medians of {sizes.rounds} rounds.\n"
+        f"The default engine on a random graph of {VERTICES:,} vertices, with the service, Mosquitto and "
+        f"the client on one machine. The stream is {sizes.rate_events:,} events (forget a label, ask, reveal "
+        f"it) in batches of {BATCH}, each synced to disk; the HTTP client waits for each reply. Replay runs "
+        f"in a warm process, and encodes its answers too. Rates are medians of {sizes.rounds} rounds.\n"
     )
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -222,10 +233,12 @@ def main(sizes: Sizes) -> None:
         finally:
             broker.kill()
         print("Memory and disk under every kind of event, nine in ten about signs, with retraining on:\n")
-        print_table(["events", "resident memory", "ratio to the first", "target", "state"], memory(folder, sizes))
+        print_table(
+            ["events", "resident memory", "ratio to the first", "target", "state"], memory(folder, sizes)
+        )
         print(
-            f"From the start of the process, at {sizes.restart_vertices:,} vertices and three times the links: "
-            "to load the events over HTTP in batches of 10,000, and to restart after a clean stop:\n"
+            f"From the start of the process, at {sizes.restart_vertices:,} vertices and three times the "
+            "links: to load the events over HTTP in batches of 10,000, and to restart after a clean stop:\n"
         )
         print_table(["until", "load", "restart", "ratio", "target"], restart(folder, sizes))
 

@@ -1,5 +1,4 @@
 import sys
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -9,6 +8,7 @@ from sapflow_protocols.cli.options import with_engine_options
 from sapflow_protocols.cli.reading import GraphFile, LabelsFile, SignsFile, read_files, with_reading_options
 from sapflow_protocols.cli.state import MQTT_HELP, State, Topic, log_to_stderr
 
+_HOOK_FLAGS = ("retrain_hook", "retrain_export")
 _EXAMPLE = (
     '[{"op":"link","edge":["a","b"]},{"op":"update","vertex":"a","label":"spam"},'
     '{"op":"predict","vertex":"b"}]'
@@ -40,9 +40,6 @@ def command(
     retrain_timeout: Annotated[
         float, typer.Option(metavar="SECONDS", help="Time limit of one retraining run.")
     ] = 300,
-    retrain_export: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Write each retraining batch here.")
-    ] = None,
     as_json: AsJson = False,
     *,
     engine_options: dict[str, Any],
@@ -70,12 +67,13 @@ def command(
             print(f"  curl{token} {url}/events -d '{_EXAMPLE}'\n")
         sys.stdout.flush()
 
+    hook_flags = {name: str(engine_options.pop(name)) for name in _HOOK_FLAGS if name in engine_options}
     settings = Settings(
         state=state,
         listener=Listener.at(http),
         broker=None if mqtt is None else Broker.at(mqtt),
         topics=Topics(topic),
-        retraining=RetrainSettings(engine_options.pop("retrain_hook", None), retrain_timeout, retrain_export),
+        retraining=RetrainSettings(hook_flags, retrain_timeout),
         options=engine_options,
         fill=fill if graph or labels or signs else None,
         keep_journal=keep_journal,

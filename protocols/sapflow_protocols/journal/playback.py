@@ -14,7 +14,7 @@ from sapflow.errors import EventError, brief
 from sapflow.events import Event, numbering
 from sapflow.values import Name, as_meta
 from sapflow_protocols.formats.events import Batch, decode_payload
-from sapflow_protocols.journal.records import Message, Messages, Record, Refused, Retrained, Scores
+from sapflow_protocols.journal.records import Message, Messages, Record, Refused, Retrained, Scores, Training
 
 _ECHOED_BYTES = 4096
 _EXCERPT_BYTES = 200
@@ -103,7 +103,9 @@ def play(engine: Engine, records: Iterable[Record]) -> Iterator[Result]:
     for record in records:
         yield from _apply_scored(engine, waiting, record.scores if isinstance(record, Scores) else b"")
         waiting = record.messages if isinstance(record, Messages) else []
-        if isinstance(record, Retrained):
+        if isinstance(record, Training):
+            engine.retraining.begin()
+        elif isinstance(record, Retrained):
             engine.retraining.accept(record.outcome)
     yield from _apply_scored(engine, waiting, b"")
 
@@ -117,8 +119,6 @@ def _apply_scored(engine: Engine, messages: list[Message], journalled: bytes) ->
         taken, scores = scores[: len(features)], scores[len(features) :]
         return np.concatenate([taken, np.full(len(features) - len(taken), np.nan)])
 
-    if not journalled:
-        return [apply_message(engine, message) for message in messages]
     engine.retraining.scorer = next_scores
     try:
         return [apply_message(engine, message) for message in messages]

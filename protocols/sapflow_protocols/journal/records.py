@@ -26,10 +26,14 @@ class Scores(msgspec.Struct, array_like=True, tag="scores"):
     scores: bytes
 
 
+class Training(msgspec.Struct, array_like=True, tag="training"):
+    """The batch that was due went to a worker."""
+
+
 class Retrained(msgspec.Struct, array_like=True, tag="retrained"):
     """The outcome of a retraining run, at the place where it took effect."""
 
     outcome: dict[str, Any]
 
 
-Record = Messages | Scores | Retrained
+Record = Messages | Scores | Training | Retrained

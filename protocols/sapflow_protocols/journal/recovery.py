@@ -38,6 +38,7 @@ def for_offline_use(path: Path, recovered: Engine, **arguments: Any) -> Engine:
     """The recovered engine, retraining for itself again. `arguments` are those of `engine_from`."""
     if any(value is not None for value in arguments.values()):
         return engine_from(path, recovered.state(), **arguments)
+    recovered.retraining.deferred = False
     return recovered
 
 
@@ -73,6 +74,7 @@ def _run(generations: list[Generation], on_result: OnResult) -> Recovered:
             if generation.snapshot and (previous is None or generation.is_origin):
                 path = generation.snapshot
                 engine = engine_from(path, codec.read_snapshot(path, path.read_bytes()))
+                engine.retraining.deferred = True
             for result in play(engine, _records(segment)):
                 on_result(result)
         previous = segment

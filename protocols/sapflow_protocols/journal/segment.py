@@ -106,12 +106,15 @@ class SegmentWriter:
         if self.size > HEADER_SIZE:
             self._add_seal()
 
+    def cut_back(self, size: int) -> None:
+        self.size, self._has_tail = size, True
+        self.settle()
+
     def check_room(self, size: int) -> None:
         """Raise OSError unless a record of this size could be written."""
         end = self.size
         self._write(bytes(size + _FRAME.size), durably=True)
-        self.size, self._has_tail = end, True
-        self._cut_tail()
+        self.cut_back(end)
 
     def close(self) -> None:
         os.close(self._descriptor)

@@ -69,6 +69,7 @@ class Store:
         # The journal ran under the limits that it was written under; raised ones start a new origin.
         if Options(**msgspec.structs.asdict(stored) | options) != stored:
             engine = engine_from(self.directory.path, engine.state(), **options)
+            engine.retraining.deferred = True
         self._continue_after(generations, segment)
         if engine.options != stored:
             self.begin(engine)
@@ -94,6 +95,10 @@ class Store:
             self._refused_bytes = len(data)
             raise
         self.is_past_snapshot = True
+
+    def take_back(self, journal_bytes: int) -> None:
+        """Remove the records since the journal had this size. Nobody may have been told of them."""
+        self._writer.cut_back(journal_bytes)
 
     def has_room_again(self) -> bool:
         """Whether the record that last failed would now fit."""

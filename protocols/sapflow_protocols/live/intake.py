@@ -8,11 +8,12 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sapflow.engine import Engine
+from sapflow_protocols.errors import InputError
 from sapflow_protocols.journal.playback import Result, apply_message
-from sapflow_protocols.journal.records import Message, Messages, Record, Retrained, Scores
+from sapflow_protocols.journal.records import Message, Messages, Record, Retrained, Scores, Training
 from sapflow_protocols.journal.store import Store
 from sapflow_protocols.live import limits
 from sapflow_protocols.live.monitor import Monitor
@@ -54,7 +55,7 @@ class Intake:
         self._queue: deque[Submission] = deque()
         self._wake = asyncio.Event()
         self._stopping = False
-        retrainer.on_outcome = self._wake.set
+        retrainer.on_change = self._wake.set
 
     @property
     def depth(self) -> int:
@@ -83,9 +84,10 @@ class Intake:
 
     async def run(self) -> None:
         while not (self._stopping and (self.stall or not self._queue)):
-            self._retrainer.start_due_run()
             if self._retrainer.outcome is not None:
-                await self._take_outcome(self._retrainer.outcome)
+                await self._record_then(Retrained(self._retrainer.outcome), self._retrainer.accept_outcome)
+            elif self._retrainer.is_due and not self._stopping:
+                await self._record_then(Training(), self._retrainer.start_due_run)
             elif self._queue:
                 await self._commit()
             else:
@@ -96,23 +98,28 @@ class Intake:
                 self._snapshots.take_if_due()
             await asyncio.sleep(0)
 
-    async def _take_outcome(self, outcome: dict[str, Any]) -> None:
-        record = Retrained(outcome)
+    async def _record_then(self, record: Record, act: Callable[[], None]) -> None:
         if self._append(record):
-            self._retrainer.accept_outcome()
+            act()
         else:
             await self._wait_for_room()
 
     async def _commit(self) -> None:
-        group = self._next_group()
+        group, journal_bytes = self._next_group(), self._store.journal_bytes
         if not self._append(Messages([s.message for s in group])):
             await self._wait_for_room()
             return
         for _ in group:
             self.queued_bytes -= self._queue.popleft().size
         start = time.perf_counter()
-        with self._retrainer.recording() as scores:
-            results = [apply_message(self.engine, s.message) for s in group]
+        try:
+            with self._retrainer.recording() as scores:
+                results = [apply_message(self.engine, s.message) for s in group]
+        except Exception as error:  # left in the journal, the message would stop every later start too
+            self._store.take_back(journal_bytes)
+            raise InputError(
+                f"the engine failed on a message, which was not acknowledged; the state is sound: {error!r}"
+            ) from error
         self._snapshots.note(sum(result.events for result in results), time.perf_counter() - start)
         while scores and not self._append(Scores(b"".join(scores))):
             if not await self._wait_for_room():

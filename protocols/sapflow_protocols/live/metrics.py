@@ -63,6 +63,9 @@ class _ServiceCollector(Collector):
             yield _counter("snapshots", "Snapshots written.", service.snapshots.taken)
             yield _counter("snapshot_failures", "Snapshots that failed.", service.snapshots.failed)
             yield _gauge("retraining_running", "1 during a run.", service.retrainer.is_running)
+            yield _counter(
+                "scoring_failures", "Failed calls to a hook's model.", service.retrainer.scoring_failures
+            )
             yield from _engine_metrics(service.intake.engine.summary())
 
 

@@ -1,43 +1,165 @@
 """Retraining in another process, while answers go on.
 
 There are at most two workers: one holds the user's model that is in use, and the other trains. They
-change places when a run succeeds, so to kill a run that hangs never costs the last good model.
+change places when a run gives a model, so to kill a run that hangs never costs the last good one.
 """
 
+import asyncio
 import contextlib
+import logging
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from sapflow.engine import Engine
+from sapflow.retraining.training import failed
+from sapflow_protocols.errors import InputError
+from sapflow_protocols.journal import codec
+from sapflow_protocols.live.worker import Worker, WorkerError
+from sapflow_protocols.plugins import engine_arguments
+
+log = logging.getLogger("sapflow.live")
+
+SCORING_SECONDS = 10.0
+_STARTING_SECONDS = 120.0
+_LONGEST_TIMEOUT = 10**7
 
 
-@dataclass(frozen=True)
+@dataclass
 class RetrainSettings:
-    hook: str | None = None
+    """`flags` are the command's `retrain_hook` and `retrain_export`, where given."""
+
+    flags: dict[str, str] = field(default_factory=dict)
     timeout: float = 300.0
-    export: Path | None = None
+    hook: Any = field(init=False)
+
+    def __post_init__(self) -> None:
+        if not 0 < self.timeout <= _LONGEST_TIMEOUT:
+            raise InputError(f"--retrain-timeout must be above 0 and at most {_LONGEST_TIMEOUT} seconds")
+        self.hook = engine_arguments(self.flags).get(
+            "retrain_hook"
+        )  # imported here, to fail before the start
 
 
 class Retrainer:
+    """`outcome` waits until the caller has journalled it and called `accept_outcome`."""
+
     def __init__(self, engine: Engine, settings: RetrainSettings) -> None:
         self.outcome: dict[str, Any] | None = None
-        self.on_outcome: Callable[[], None] = lambda: None
-        self.is_running = False
+        self.on_change: Callable[[], None] = lambda: None
+        self.scoring_failures = 0
+        self._schedule = engine.retraining
+        self._settings = settings
+        self._training: Worker | None = None
+        self._scoring: Worker | None = None
+        self._task: asyncio.Task[None] | None = None
+        self._activity = "idle"
+        self._scores: list[bytes] | None = None
+        self._has_complained = False
+        self._schedule.scorer = self._score
+        self._schedule.hook = settings.hook  # never called here; it is for the summary's warnings
+        if self._schedule.stored and "retrain_hook" in settings.flags:
+            self._start(self._schedule.stored, "training the stored batch {} again", self._take_back)
+        elif self._schedule.stored:
+            log.warning("the state used a hook's model, which abstains: give --retrain-hook to bring it back")
+
+    @property
+    def is_running(self) -> bool:
+        return self._task is not None
+
+    @property
+    def is_due(self) -> bool:
+        return self._schedule.pending is not None and not self.is_running and self.outcome is None
 
     def activity(self) -> str:
-        return "idle"
+        return self._activity
 
     def start_due_run(self) -> None:
-        """The engine issues no requests yet."""
+        self._schedule.begin()
+        self._start(self._schedule.pending, "training batch {}", self._hold)
 
     def accept_outcome(self) -> None:
-        self.outcome = None
+        outcome, self.outcome = self.outcome, None
+        assert outcome is not None
+        self._schedule.accept(outcome)
+        if outcome["external"]:
+            self._change_places()
+        if not (outcome["failure"] or outcome["skipped"]):
+            figures = outcome["number"], outcome["examples"], outcome["seconds"]
+            log.info("retrained on batch %d, of %d examples, in %.1f s", *figures)
 
     @contextlib.contextmanager
     def recording(self) -> Iterator[list[bytes]]:
-        yield []
+        """Collect, for the journal, the scores that the engine is given."""
+        self._scores = []
+        try:
+            yield self._scores
+        finally:
+            self._scores = None
 
     async def close(self) -> None:
-        """There is no worker to end."""
+        if self._task:
+            self._task.cancel()
+            await asyncio.wait([self._task])
+        for worker in filter(None, (self._training, self._scoring)):
+            worker.kill()
+
+    def _start(
+        self, request: dict[str, Any], activity: str, finish: Callable[[dict[str, Any]], None]
+    ) -> None:
+        async def run() -> None:
+            try:
+                outcome = await self._train(codec.pack({"train": request}))
+            except (WorkerError, OSError) as error:
+                outcome = failed(request, str(error))
+            finish(outcome)
+            self._task, self._activity = None, "idle"
+            self.on_change()
+
+        self._activity = activity.format(request["number"])
+        log.info("%s", self._activity)
+        self._task = asyncio.create_task(run())
+
+    async def _train(self, order: bytes) -> dict[str, Any]:
+        if self._training and not self._training.is_alive:
+            self._training.kill()
+            self._training = None
+        if self._training is None:
+            self._training = Worker(self._settings.flags)
+            await asyncio.to_thread(self._training.call, codec.pack({}), _STARTING_SECONDS)
+        return await asyncio.to_thread(self._training.call, order, self._settings.timeout)
+
+    def _hold(self, outcome: dict[str, Any]) -> None:
+        self.outcome = outcome
+
+    def _take_back(self, outcome: dict[str, Any]) -> None:
+        """The engine already counts this model as its own, so only the scores are journalled."""
+        if outcome["external"]:
+            self._change_places()
+            log.info("the hook's model is back in use")
+        else:
+            cause = outcome["failure"] or outcome["skipped"] or "the hook gave no model"
+            log.warning("the hook's model abstains until the next run: %s", cause)
+
+    def _change_places(self) -> None:
+        self._training, self._scoring, self._has_complained = self._scoring, self._training, False
+
+    def _score(self, features: np.ndarray) -> np.ndarray:
+        scores, failure = np.full(len(features), np.nan), None
+        if self._scoring is not None:
+            try:
+                reply = self._scoring.call(codec.pack({"score": features}), SCORING_SECONDS)
+                scores, failure = reply["scores"], reply["failure"]
+            except WorkerError as error:
+                self._scoring, self._has_complained = None, False
+                failure = f"{error}, and is out of use until the next run"
+        if failure:
+            self.scoring_failures += 1
+            if not self._has_complained:
+                log.warning("the hook's model could not score: %s", failure)
+            self._has_complained = True
+        if self._scores is not None:
+            self._scores.append(scores.astype("<f8").tobytes())
+        return scores

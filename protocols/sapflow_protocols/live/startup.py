@@ -1,5 +1,6 @@
 """The engine that a service starts with: recovered from its state, or new."""
 
+import gc
 import logging
 import time
 from collections.abc import Callable
@@ -20,6 +21,7 @@ def open_engine(store: Store, options: dict[str, Any], fill: Callable[[Engine], 
         verb = "recovered"
     else:
         engine = Engine(**options)
+        engine.retraining.deferred = True
         if fill:
             fill(engine)
         store.begin(engine)
@@ -30,6 +32,7 @@ def open_engine(store: Store, options: dict[str, Any], fill: Callable[[Engine], 
         "%s %s in %.1f s: %d events, %d vertices, %d links", verb, store.directory.path, seconds, *counts
     )
     _warm_up(engine)
+    gc.freeze()  # a full collection would walk all of Numba's objects, while answers wait
     return engine
 
 

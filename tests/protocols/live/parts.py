@@ -44,12 +44,17 @@ def json_lines(events):
 class Mosquitto:
     """A broker that forgets all it holds when it is killed."""
 
-    def __init__(self, folder, *lines, anonymous=True):
+    def __init__(self, folder, *lines, anonymous=True, bare=False):
         self.port = free_port()
         self.url = f"mqtt://127.0.0.1:{self.port}"
         self._configuration = folder / f"mosquitto-{self.port}.conf"
-        settings = [f"listener {self.port} 127.0.0.1", f"allow_anonymous {str(anonymous).lower()}"]
-        settings += ["max_queued_messages 0", "set_tcp_nodelay true", *lines]
+        settings = [f"listener {self.port} 127.0.0.1", *lines]
+        if not bare:
+            settings += [
+                f"allow_anonymous {str(anonymous).lower()}",
+                "max_queued_messages 0",
+                "set_tcp_nodelay true",
+            ]
         if os.geteuid() == 0:  # it would turn into a user who cannot read the test's files
             settings.append("user root")
         self._configuration.write_text("\n".join(settings) + "\n")

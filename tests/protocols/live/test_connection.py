@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -103,6 +104,29 @@ def test_a_refusal_by_the_broker_is_seen(start_broker, tmp_path):
         "t": "it takes no packet over 1000 bytes",
         "forbidden": "Not authorized",
     }
+
+
+def test_the_documented_configuration_drops_nothing(start_broker, connect, tmp_path):
+    page = (Path(__file__).parents[3] / "docs" / "operations.md").read_text()
+    lines = page.partition("```conf\n")[2].partition("```")[0].replace("/var/lib/mosquitto", str(tmp_path))
+    broker = start_broker(
+        *(line for line in lines.splitlines() if not line.startswith("listener")), bare=True
+    )
+
+    async def receive(count):
+        async with listening(broker.url) as (connection, inbox):
+            for number in range(count):
+                connection.acknowledge(message := await inbox.get())
+                assert int(message.payload) == number
+
+    asyncio.run(receive(0))
+    client = connect(broker)
+    for sent in [client.paho.publish("t", number, 1) for number in range(2500)]:
+        sent.wait_for_publish()
+    broker.process.terminate()
+    broker.process.wait()
+    broker.start()
+    asyncio.run(receive(2500))
 
 
 def test_a_killed_broker_is_a_lost_connection(broker):

@@ -122,7 +122,7 @@ function showRetraining({ summary, retraining }) {
   const schedule = retraining.every ? `every ${count(retraining.every)} edge labels` : "never";
   const rows = [["schedule", schedule], ["now", retraining.activity]];
   for (const [key, value] of Object.entries(counts)) if (value !== null) rows.push([words(key), text(value)]);
-  for (const [key, value] of Object.entries(last ?? {})) if (value !== null) rows.push([`last ${words(key)}`, text(value)]);
+  for (const [key, value] of Object.entries(last ?? {})) if (value !== null) rows.push([`last run: ${words(key)}`, text(value)]);
   fill("retraining", table(null, rows, () => false));
 }
 
@@ -200,6 +200,7 @@ async function refresh() {
   const { vertices, links, labelled_vertices: labels, labelled_edges: signs } = state.summary.graph;
   fill("graph", `${state.model} · ${count(vertices)} vertices · ${count(links)} links · ${count(labels)} labels · ${count(signs)} signs`);
   showStatus(state.status);
+  fill("warnings", ...state.summary.warnings.map((warning) => element("p", "card warning", warning)));
   for (const show of [showTiles, showCharts, showClasses, showRetraining, showRejections]) show(state);
 }
 
