@@ -1,8 +1,8 @@
 """The labels that would reach the most doubt. Linear in the number of vertices.
 
 Short random walks start from every vertex, each carrying that vertex's doubt, which fades at every
-step. A walk is informed by the first labelled vertex on it. The total that is informed is submodular
-in the set of labels, so choosing greedily comes within 1 - 1/e of the best total for these walks.
+step. A walk is informed by the first labelled vertex on it. A vertex scores the doubt that its label
+would newly inform, times its own doubt: a label that is already expected teaches little.
 """
 
 import heapq
@@ -14,9 +14,8 @@ from sapflow.selection.network import Network, arcs_of
 
 STEPS = 10
 FADING = 0.9
-OWN = 0.0
 _WALKS = 2**18  # in all, unless that is outside `_WALKS_EACH`
-_WALKS_EACH = 8, 64
+_WALKS_EACH = 4, 64
 
 
 class Walks:
@@ -44,16 +43,15 @@ class Walks:
             walks, steps = np.divmod(self._visits[self._starts[v] : self._starts[v + 1]], STEPS + 1)
             return walks, np.maximum(fading[steps] - informed[walks], 0.0)
 
-        own = doubts**OWN
         walks, steps = np.divmod(self._visits, STEPS + 1)
         gains = np.add.reduceat(carried[walks] * (fading[steps] - informed[walks]).clip(0), self._starts[:-1])
-        open_to_us = np.flatnonzero(~known[:-1] if eligible is None else ~known[:-1] & eligible)
-        queue = sorted(zip((-gains * own)[open_to_us].tolist(), open_to_us.tolist(), strict=True))
+        candidates = np.flatnonzero(~known[:-1] if eligible is None else ~known[:-1] & eligible)
+        queue = sorted(zip((-gains * doubts)[candidates].tolist(), candidates.tolist(), strict=True))
         chosen: list[int] = []
         while len(chosen) < count:
             _, v = heapq.heappop(queue)
             walks, added = reach(v)
-            entry = -float(own[v] * (carried[walks] @ added)), v
+            entry = -float(doubts[v] * (carried[walks] @ added)), v
             if queue and entry > queue[0]:  # gains only shrink, so a stale one is an upper bound
                 heapq.heappush(queue, entry)
             else:

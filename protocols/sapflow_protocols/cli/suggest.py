@@ -60,7 +60,9 @@ def command(
     from sapflow.options import Options
     from sapflow_protocols.formats.csv_out import write_csv
 
-    options = Options(**{name: value for name, value in engine_options.items() if name != "retrain_hook"})
+    options = Options(
+        **{name: value for name, value in engine_options.items() if name in Options.__struct_fields__}
+    )
     _check(vertices, edges, {"strategy": strategy, "p": p}, selection_options)
     if graph is None and not (edges and signs):
         raise InputError("suggest needs --graph FILE")

@@ -32,7 +32,8 @@ def test_lazy_choice_is_the_plain_greedy_one(seed):
 
     chosen = [3]
     for v in walks.choose(5, np.array([3]), doubts):
-        assert informed({*chosen, v}) == pytest.approx(max(informed({*chosen, u}) for u in range(14)))
+        scores = [doubts[u] * (informed({*chosen, u}) - informed(chosen)) for u in range(14)]
+        assert scores[v] == pytest.approx(max(scores))
         chosen.append(v)
 
 
@@ -50,6 +51,12 @@ def test_uncertainty_goes_for_reach_where_centres_go_for_outliers():
     labels = {"hub0": "a", "leaf2.0": "b"}
     assert suggest(graph, 1, labels=labels) == ["hub1"]
     assert suggest(graph, 2, labels=labels, p=2) == k_centers(graph, 2, chosen=labels) == ["hub1", "alone"]
+
+
+def test_the_engine_s_doubt_decides_between_equal_stars():
+    for sure, unsure in itertools.permutations((0, 1)):
+        labels = {f"leaf{i}.{j}": "a" if i == sure or j % 2 else "b" for i in (0, 1) for j in range(4)}
+        assert suggest(stars(20, 20), 1, labels=labels) == [f"hub{unsure}"]
 
 
 @pytest.mark.parametrize("strategy", ["uncertainty", "centres", "random"])

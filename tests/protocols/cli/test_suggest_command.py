@@ -121,3 +121,17 @@ def test_bad_input(sapflow, flags, message):
     status, out, err = sapflow(f"suggest --graph graph.csv {flags}")
     assert (status, out) == (2, "")
     assert message in err
+
+
+@pytest.mark.parametrize(
+    "flags", ["--rho 4", "--method tree", "--method scccc --rho 2 --randomised --seed 3"]
+)
+def test_the_answers_predict_every_other_edge_of_two_camps(sapflow, flags):
+    sapflow(f"suggest --graph graph.csv --edges {flags} --out ask.csv")
+    asked = read("ask.csv")[1:]
+    write("answers.csv", "source,target,sign", [(a, b, sign(a, b)) for a, b in asked])
+    status, _, err = sapflow(f"predict --graph graph.csv --signs answers.csv {flags} --out signs.csv")
+    header, *rows = read("signs.csv")
+    assert (status, err, header) == (0, "", ["source", "target", "label", "basis"])
+    assert len(rows) == 300 - len(asked)
+    assert all((int(label), basis) == (sign(a, b), "evidence") for a, b, label, basis in rows)
