@@ -12,26 +12,28 @@ class Input(NamedTuple):
     expert: str
     near: float
     far: float
+    variance: float  # of the first weights: small where the input spans a wide range
 
 
 # An expert's first input is what it goes by alone. Stored weights are found by the input's name.
 INPUTS = (
-    Input("log_prior", "majority", 0.4, 0.4),
-    Input("degree_lift", "degree", 0.4, 0.4),
-    Input("recent_lift", "recent", 0.0, 0.0),
-    Input("votes", "shazoo", 0.6, 0.8),
-    Input("log_votes", "shazoo", 0.3, 0.3),
-    Input("marginals", "dprop", 0.3, 0.5),
-    Input("neighbours", "vote", 0.2, 0.0),
-    Input("close_neighbours", "vote", 0.6, 0.0),
-    Input("new_neighbours", "vote", 0.0, 0.0),
-    Input("class_links_lift", "class_links", 0.0, 0.0),
-    Input("two_hops", "two_hops", 0.4, 0.6),
-    Input("past_labelled", "two_hops", 0.2, 0.0),
-    Input("two_hops_lift", "two_hops", 0.2, 0.2),
-    Input("bayes_lift", "feature_counts", 0.7, 0.7),
-    Input("own_regression", "feature_regression", 0.3, 0.3),
-    Input("pooled_regression", "nearby_features", 0.5, 0.5),
+    Input("log_prior", "majority", 0.4, 0.4, 0.03),
+    Input("degree_lift", "degree", 0.3, 0.3, 0.1),
+    Input("recent_lift", "recent", 0.0, 0.0, 0.02),
+    Input("votes", "shazoo", 0.6, 0.8, 0.3),
+    Input("log_votes", "shazoo", 0.3, 0.3, 0.05),
+    Input("marginals", "dprop", 0.3, 0.5, 0.3),
+    Input("neighbours", "vote", 0.0, 0.0, 0.3),
+    Input("close_neighbours", "vote", 0.7, 0.0, 0.3),
+    Input("new_neighbours", "vote", 0.0, 0.0, 0.3),
+    Input("unweighted_neighbours", "vote", 0.0, 0.0, 0.3),
+    Input("class_links_lift", "class_links", 0.1, 0.0, 0.03),
+    Input("two_hops", "two_hops", 0.5, 0.5, 0.3),
+    Input("past_labelled", "two_hops", 0.3, 0.0, 0.3),
+    Input("two_hops_lift", "two_hops", 0.25, 0.25, 0.03),
+    Input("bayes_lift", "feature_counts", 0.7, 0.7, 0.15),
+    Input("own_regression", "feature_regression", 0.3, 0.3, 0.15),
+    Input("pooled_regression", "nearby_features", 0.5, 0.5, 0.15),
 )
 (
     LOG_PRIOR,
@@ -43,6 +45,7 @@ INPUTS = (
     NEIGHBOURS,
     CLOSE_NEIGHBOURS,
     NEW_NEIGHBOURS,
+    UNWEIGHTED_NEIGHBOURS,
     CLASS_LINKS_LIFT,
     TWO_HOPS,
     PAST_LABELLED,
@@ -63,14 +66,13 @@ UNREACHED, FAR, NEAR, DESCRIBED = range(4)
 SITUATIONS = tuple(
     place + features for features in ("", "_described") for place in ("unreached", "far", "near")
 )
-_VARIANCE = 0.15
 
 
 def first_beliefs() -> tuple[np.ndarray, np.ndarray]:
     """The mean and the variance of each weight in each situation, before any label."""
     near, far = [entry.near for entry in INPUTS], [entry.far for entry in INPUTS]
     means = np.array([far, far, near] * 2)
-    variances = np.full(means.shape, _VARIANCE)
+    variances = np.array([[entry.variance for entry in INPUTS]] * len(SITUATIONS))
     # With nothing else to go by the answer is the classes' frequencies, whatever has been learned.
     means[UNREACHED, LOG_PRIOR], variances[UNREACHED, LOG_PRIOR] = 1, 0
     means[UNREACHED, DEGREE_LIFT] = means[UNREACHED + DESCRIBED, LOG_PRIOR] = 0.8

@@ -22,6 +22,7 @@ from sapflow.predictors.blend.inputs import (
     RECENT_LIFT,
     TWO_HOPS,
     TWO_HOPS_LIFT,
+    UNWEIGHTED_NEIGHBOURS,
     WIDTH,
 )
 from sapflow.predictors.blend.tallies import FEW, HUB, Tallies, band
@@ -29,6 +30,7 @@ from sapflow.predictors.blend.tallies import FEW, HUB, Tallies, band
 SAMPLE = 64
 """The second hop goes through about this many neighbours at most, chosen by their names' hashes."""
 _STRONG = math.e  # a link this much heavier than usual is always taken; no ratio of weights lands on it
+_PRIOR_FLOOR = 0.02  # so that being new does not rule a class out next to its first vertices
 LEAST_COUNT = 10
 """A band of degrees, or the recent labels, say nothing until they number this many."""
 
@@ -68,12 +70,13 @@ def _weight(survey: Survey, entry: int) -> float:
 
 
 @helper
-def overall_inputs(survey: Survey, vertex: int) -> None:
+def overall_inputs(survey: Survey, vertex: int, reached: bool) -> None:
     """The prior, and how each class departs from it at this degree and among the latest labels."""
     labels, tallies = survey.labels, survey.tallies
+    floor = _PRIOR_FLOOR if reached else 0.0
     for number in range(labels.classes):
         survey.prior[number] = max(labels.counts[number], 1) / labels.labelled
-        survey.inputs[LOG_PRIOR, number] = math.log(survey.prior[number])
+        survey.inputs[LOG_PRIOR, number] = math.log(survey.prior[number] + floor)
     _lift(survey, tallies.bands[band(survey.links.lists[vertex].degree)], DEGREE_LIFT)
     _lift(survey, tallies.recent, RECENT_LIFT)
 
@@ -97,10 +100,12 @@ def neighbour_inputs(survey: Survey, vertex: int) -> bool:
         for number in range(labels.classes):
             count = tallies.rows[tallies.row_of[vertex], number]
             inputs[NEIGHBOURS, number] = inputs[CLOSE_NEIGHBOURS, number] = count
+            inputs[UNWEIGHTED_NEIGHBOURS, number] = count
     elif own.degree:
         _walk(survey, vertex)
     labelled = _class_links(survey)
     _to_shares(survey, NEIGHBOURS, 1.0)
+    _to_shares(survey, UNWEIGHTED_NEIGHBOURS, 1.0)
     _to_shares(survey, CLOSE_NEIGHBOURS, 0.3)
     _to_shares(survey, NEW_NEIGHBOURS, 0.1)
     _to_shares(survey, TWO_HOPS, 0.5)
@@ -124,6 +129,7 @@ def _walk(survey: Survey, vertex: int) -> None:
         if label != UNLABELLED:
             age = (tallies.clock - tallies.stamps[other]) / labels.labelled
             inputs[NEIGHBOURS, label] += strength
+            inputs[UNWEIGHTED_NEIGHBOURS, label] += 1
             inputs[CLOSE_NEIGHBOURS, label] += strength / math.sqrt(links.lists[other].degree)
             inputs[NEW_NEIGHBOURS, label] += strength / (1 + 4 * age) ** 2
         if (
@@ -173,19 +179,23 @@ def _count_around(survey: Survey, vertex: int) -> tuple[int, float]:
 
 @helper
 def _class_links(survey: Survey) -> bool:
-    """Read the neighbours' labels through the table of which class links to which."""
+    """Read the neighbours' labels through the table of which class links to which.
+
+    A class with few links is taken to keep to itself as much as the others do.
+    """
     tallies, inputs, classes = survey.tallies, survey.inputs, survey.labels.classes
-    count, ends = 0.0, classes
+    count, ends, alike = 0.0, classes, 1
     for number in range(classes):
         count += inputs[NEIGHBOURS, number]
         ends += tallies.ends[number]
+        alike += tallies.pairs[number, number]
     for theirs in range(classes):
         if inputs[NEIGHBOURS, theirs]:
             strength = inputs[NEIGHBOURS, theirs] / math.sqrt(max(count, 1.0))
             for number in range(classes):
-                if tallies.pairs[theirs, number]:
-                    expected = 5 * (tallies.ends[number] + 1) / ends
-                    lift = math.log(1 + tallies.pairs[theirs, number] / expected)
+                seen = tallies.pairs[theirs, number] / 5 + (number == theirs) * alike / ends
+                if seen:
+                    lift = math.log(1 + seen * ends / (tallies.ends[number] + 1))
                     inputs[CLASS_LINKS_LIFT, number] += strength * lift
     return count > 0
 

@@ -13,7 +13,7 @@ from sapflow.compiled import Array, Struct, array, helper
 from sapflow.graph.labels import Labels
 from sapflow.predictors.blend.inputs import INPUTS, SITUATIONS, WIDTH, first_beliefs
 
-_DRIFT = 1e-4  # of its first variance, what a weight's variance regains at each step
+_DRIFT = 3e-5  # of its first variance, what a weight's variance regains at each step
 _MOST_WEIGHT = 50.0
 
 

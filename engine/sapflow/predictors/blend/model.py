@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sapflow.compiled import Array, Struct, array, helper, integer, kernel, nested
+from sapflow.compiled import Array, Struct, array, helper, integer, kernel, nested, real
 from sapflow.graph.features import Row, Rows
 from sapflow.graph.labels import UNLABELLED, Labels
 from sapflow.graph.links import Links
@@ -32,6 +32,7 @@ from sapflow.predictors.blend.tallies import Tallies, count_label
 from sapflow.predictors.simple import pick
 
 _GRID = 2.0**24  # the forests' rounding depends on their shape, which a restart changes
+_SORTED = 16.0  # a run of one class with a chance below e to the minus this is a sorted file
 
 
 class Blend(Struct):
@@ -44,6 +45,8 @@ class Blend(Struct):
     regression: Regression = nested(Regression)
     mixer: Mixer = nested(Mixer)
     situation: int = integer()  # of the vertex last consulted
+    run_class: int = integer()  # the class last learned
+    run_surprise: float = real()  # less the log of the chance of its repeats since another class
     alone: Array = array(np.float64)  # one expert's scores
 
     def __init__(self, links: Links, labels: Labels, features: Rows) -> None:
@@ -79,12 +82,14 @@ class Blend(Struct):
     def state(self) -> dict[str, Any]:
         return {
             "mixer": self.mixer.state(),
+            "run": [self.run_class, self.run_surprise],
             "label_ages": self.tallies.state(),
             "regression": self.regression.state(self.labels.classes),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         self.mixer.restore(state["mixer"])
+        self.run_class, self.run_surprise = state["run"]
         self.tallies.restore(state["label_ages"], self.labels)
         if state["regression"]["described"]:
             self._reserve_columns(int(state["regression"]["columns"].max()) + 1)
@@ -126,7 +131,7 @@ def consult(blend: Blend, vertex: int, votes: Array, marginals: Array, shares: A
             inputs[LOG_VOTES, number] = math.log(1 + 10 * inputs[VOTES, number])
         if marginals[number]:
             situation = FAR
-    overall_inputs(blend.survey, vertex)
+    overall_inputs(blend.survey, vertex, situation == FAR)
     if neighbour_inputs(blend.survey, vertex):
         situation = NEAR
     if blend.regression.described:
@@ -158,9 +163,21 @@ def pick_alone(blend: Blend, votes: Array, marginals: Array, picks: Array) -> No
 
 @helper
 def learn(blend: Blend, shares: Array, truth: int) -> None:
-    """Learn the class of the vertex last consulted. No weight could have foretold a new class."""
-    inputs = blend.survey.inputs
-    if blend.labels.counts[truth]:
-        newton_step(blend.mixer, blend.situation, inputs, shares, truth)
-    if blend.regression.described and blend.labels.labelled:
+    """Learn the class of the vertex last consulted, unless the labels seem to come sorted by class.
+
+    Those would teach that the last class is always the answer. They show as an improbable run of one
+    class, or as a run that begins with a new class.
+    """
+    inputs, labels = blend.survey.inputs, blend.labels
+    if not labels.counts[truth]:
+        blend.run_surprise = _SORTED
+    elif truth == blend.run_class:
+        blend.run_surprise += math.log(labels.labelled / labels.counts[truth])
+    else:
+        blend.run_surprise = 0.0
+    blend.run_class = truth
+    if blend.run_surprise >= _SORTED:
+        return
+    newton_step(blend.mixer, blend.situation, inputs, shares, truth)
+    if blend.regression.described:
         descend(blend.regression, inputs[OWN_REGRESSION:], truth)
