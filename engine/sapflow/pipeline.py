@@ -1,5 +1,8 @@
 """Writes the tape, and runs it through the forests and the predictor when an answer is due."""
 
+import sys
+from collections.abc import Callable
+
 import numpy as np
 
 from sapflow.answers import BASES, Prediction
@@ -36,9 +39,26 @@ class Pipeline:
         self._trees, self._uses_forests = options.trees, options.model != "vote"
         self._bytes = self.tape.steps.view(np.uint8).data
         self._resolve = entry_point(resolve, self.tape, self.links, 0, 0, False)
-        self._vertex_room = 0
+        self._vertices = self._vertex_room = 0
+        self._delegate: Callable[[Array], None] | None = None
         self._admit_vertices()
         self.reserve_classes()
+
+    def delegate(self, forests: Callable[[Array], None] | None) -> None:
+        """Keep no forests here: `forests(steps)` sees each tape before it runs, and writes its opinions.
+
+        None takes the forests back.
+        """
+        self.flush()
+        self.committee.rest_if_idle(sys.maxsize, 0)
+        self._delegate, self._uses_forests = forests, forests is None and self.stage.name != "vote"
+
+    def reserve_vertices(self, vertices: int) -> None:
+        self._vertices = vertices
+        if vertices > self._vertex_room:
+            self._vertex_room = max(vertices, 2 * self._vertex_room, 64)
+            for part in (self.links, self.stage, self.committee):
+                part.reserve_vertices(self._vertex_room)
 
     def reserve_classes(self) -> None:
         """Call on an empty tape, after a class has been given a number."""
@@ -84,6 +104,8 @@ class Pipeline:
         length, self.length = self.length, 0
         if not length:
             return
+        if self._delegate:
+            self._delegate(self.tape.steps[:length])
         if self.changes_links or (self._uses_forests and not self.committee.built):
             self._run_segments(length)
         else:
@@ -102,22 +124,19 @@ class Pipeline:
         while start < length:
             unbuilt = self._uses_forests and not committee.built
             if unbuilt and self.tape.steps[start]["does"] & CONSULT:
-                committee.build(len(self.names.texts))
+                committee.build(self._vertices)
                 unbuilt = False
             stop = self._resolve(self.tape, self.links, start, length, unbuilt)
             if committee.built:
                 committee.run(start, stop)
             self.stage.run(start, stop)
             start = stop
-        committee.rest_if_idle(self.tape.idle_changes, len(self.names))
+        committee.rest_if_idle(self.tape.idle_changes, self._vertices)
 
     def _admit_vertices(self) -> None:
         """Make room for the new vertices, and hash their names for the forests' keys."""
-        new, vertices = self.names.unhashed, len(self.names.texts)
-        if vertices > self._vertex_room:
-            self._vertex_room = max(vertices, 2 * self._vertex_room, 64)
-            for part in (self.links, self.stage, self.committee):
-                part.reserve_vertices(self._vertex_room)
+        new = self.names.unhashed
+        self.reserve_vertices(len(self.names.texts))
         hashes = self.names.hashes(new)
         if len(new) == 1:
             self.links.name_hashes[new[0]] = int.from_bytes(hashes, "little")
