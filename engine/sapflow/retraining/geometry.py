@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import pairwise_distances_argmin
@@ -13,6 +14,7 @@ from sklearn.utils.extmath import row_norms
 from sapflow.compiled import Array
 from sapflow.graph.laplacian import LaplacianSolver
 from sapflow.graph.nearest import nearest_neighbour_graph
+from sapflow.values import MIN_WEIGHT
 
 _SAMPLE_PER_LANDMARK = 25
 _LEAST_DENSITY = 1e-4  # so that an outlier stays attached
@@ -83,7 +85,17 @@ def given_graph(graph: Any, n: int) -> sparse.csr_array:
     if not (np.isfinite(links.data) & (links.data >= 0)).all():
         raise ValueError("graph must have finite weights that are not negative")
     upper = sparse.triu(links.maximum(links.T), 1, format="csr")
+    upper.eliminate_zeros()
+    # A vertex's variance is one over its degree, which must not overflow.
+    upper.data = np.maximum(upper.data, MIN_WEIGHT * upper.data.max(initial=0))
     return upper + upper.T
+
+
+def component_shares(links: sparse.csr_array) -> Array:
+    """For each point, the size of its component over that of the largest."""
+    component = connected_components(links, directed=False)[1]
+    sizes = np.bincount(component)
+    return sizes[component] / sizes.max()
 
 
 def landmark_covariance(links: sparse.csr_array, landmarks: Array, power: int, ridge: float) -> Array:

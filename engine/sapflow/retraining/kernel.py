@@ -121,7 +121,8 @@ class DataDependentKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         variances, axes = np.linalg.eigh(base)
         roots = np.sqrt(np.where(variances > _NEGLIGIBLE * variances[-1], variances, 0.0))
         _, slopes, turn = np.linalg.svd(_inverse_root(covariance) @ (axes * roots))
-        self.eta_ = float(_default_knee(covariance) / variances[-1] if self.eta is None else self.eta)
+        shares = geometry.component_shares(self.graph_)[self.landmark_indices_]
+        self.eta_ = float(_default_knee(covariance, shares) / variances[-1] if self.eta is None else self.eta)
         kept = 1 / (1 + self.eta_ * slopes**2)
         whitening = (axes * np.divide(1, roots, out=np.zeros_like(roots), where=roots > 0)) @ turn.T
         projection = (whitening * np.sqrt(kept))[:, ::-1]
@@ -153,15 +154,14 @@ def _default_gamma(squares: Array) -> float:
     return float(1 / (_REACH * np.median(nearby))) if len(nearby) else 1.0
 
 
-def _default_knee(covariance: Array) -> float:
+def _default_knee(covariance: Array, shares: Array) -> float:
     """The graph's variance above which modes count alike; below it, they fade in proportion.
 
-    It lies just above the first mode after the constant, unless one or two stray pieces of the
-    graph make that mode stand far above the next ones.
+    It lies just above the first mode after the constant, which is the one that splits the clusters.
+    Small components have huge variances, so each landmark counts by its component's share.
     """
-    modes = np.maximum(np.linalg.eigvalsh(covariance)[::-1], covariance.diagonal().min())
-    second, fourth = modes.take([1, 3], mode="clip")
-    return float(min(3 * second, 30 * fourth))
+    modes = np.linalg.eigvalsh(covariance * shares * shares[:, None])[::-1]
+    return float(3 * max(modes.take(1, mode="clip"), _NEGLIGIBLE * modes[0]))
 
 
 def _inverse_root(covariance: Array) -> Array:

@@ -69,6 +69,9 @@ def test_digits_have_a_quarter_fewer_mistakes_than_with_rbf():
     points, classes = load_digits(return_X_y=True)
     features = DataDependentKernel(random_state=0).fit_transform(points)
     assert mean_error("linear", features, classes, 3) <= 0.75 * mean_error("rbf", points, classes, 3)
+    strays = np.random.default_rng(0).normal(0, 200, (8, 64))
+    features = DataDependentKernel(random_state=0).fit(np.vstack([points, strays])).transform(points)
+    assert mean_error("linear", features, classes, 3) <= 0.75 * mean_error("rbf", points, classes, 3)
 
 
 @pytest.mark.parametrize(("factor", "offset"), [(1e-90, 0), (1e90, 0), (1, 1e9)])
@@ -92,6 +95,14 @@ def test_degenerate_points_give_finite_features(points):
     assert np.isfinite(DataDependentKernel().fit_transform(points)).all()
 
 
+def test_points_that_a_graph_leaves_out_do_not_disturb_the_rest():
+    points, classes = make_moons(300, noise=0.05, random_state=0)
+    attached = sparse.diags_array((np.arange(300) >= 30).astype(float))
+    graph = attached @ DataDependentKernel().fit(points).graph_ @ attached
+    features = DataDependentKernel(300).fit_transform(points, graph=graph)
+    assert mean_error("linear", features[30:], classes[30:], 1) <= 1
+
+
 def test_a_users_graph_decides_the_clusters():
     points = np.random.default_rng(0).normal(size=(120, 8))
     classes = np.arange(120) // 60
@@ -101,7 +112,9 @@ def test_a_users_graph_decides_the_clusters():
     one_way = sparse.triu(nx.to_scipy_sparse_array(graph))
     for form in (one_way, one_way.toarray(), nx.Graph(list(graph.edges)[::-1])):
         assert (DataDependentKernel().fit_transform(points, graph=form) == features).all()
-    assert np.isfinite(DataDependentKernel().fit_transform(points, graph=nx.empty_graph(120))).all()
+    nx.set_edge_attributes(graph, dict.fromkeys(graph.edges(0), 1e-310), "weight")
+    for awkward in (graph, nx.empty_graph(120)):
+        assert np.isfinite(DataDependentKernel().fit_transform(points, graph=awkward)).all()
 
 
 @pytest.mark.parametrize(
