@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from typing import Any
 
 import numpy as np
 from sklearn.datasets import load_digits, make_moons
@@ -84,22 +85,69 @@ def scaling(n: int) -> None:
     print(f"Ten times the points take {large / small:.1f} times as long (target: at most 15).\n")
 
 
-def certificates(m: int, runs: int) -> None:
+def learners() -> tuple[Any, ...]:
+    return ExponentialWeightsClassifier(delta=DELTA), KernelClassifier(delta=DELTA, components=50)
+
+
+def risks_and_bounds(learner: Any, m: int, runs: int) -> np.ndarray:
     """The population is finite, so a classifier's true risk is known exactly."""
-    rng = np.random.default_rng(0)
+    rng, found = np.random.default_rng(0), []
     points = rng.normal(size=(4000, 2))
     labels = (points[:, 0] > 0.25) ^ (rng.random(len(points)) < 0.1)
+    for sample in rng.integers(0, len(points), (runs, m)):
+        chances = learner.fit(points[sample], labels[sample]).predict_proba(points)
+        found.append((np.where(labels, *chances.T).mean(), learner.bound_))
+    return np.transpose(found)
+
+
+def certificates(m: int, runs: int) -> None:
     rows = []
-    for learner in (ExponentialWeightsClassifier(delta=DELTA), KernelClassifier(delta=DELTA, components=50)):
-        found = []
-        for sample in rng.integers(0, len(points), (runs, m)):
-            chances = learner.fit(points[sample], labels[sample]).predict_proba(points)
-            found.append((np.where(labels, *chances.T).mean(), learner.bound_))
-        risks, bounds = np.transpose(found)
+    for learner in learners():
+        risks, bounds = risks_and_bounds(learner, m, runs)
         figures = (f"{risks.mean():.3f}", f"{bounds.mean():.3f}", f"{(risks > bounds).sum()} of {runs}")
         rows.append((f"`{type(learner).__name__}`", *figures, f"≤ {DELTA * runs:g}"))
     print(f"Risk bounds at δ = {DELTA}, on samples of {m:,} from a known population with 10% label noise:\n")
     print_table(("Learner", "Mean true risk", "Mean bound", "Failures", "Target"), rows)
+
+
+def picture(path: str) -> None:
+    """The figure of docs/guarantees.md."""
+    from matplotlib.figure import Figure
+
+    figure, colours = Figure((12, 3.4), layout="constrained"), np.array(["#0072b2", "#e69f00"])
+    *maps, chart = figure.subplots(1, 3)
+    points, classes = make_moons(5000, noise=0.1, random_state=0)
+    known = few_labels(classes, 1, np.random.default_rng(1))
+    features = DataDependentKernel(random_state=0).fit_transform(points)
+    for axes, name, kernel, rows in zip(
+        maps, ("RBF", "Data-dependent"), ("rbf", "linear"), (points, features), strict=True
+    ):
+        found = SVC(kernel=kernel).fit(rows[known], classes[known]).predict(rows)
+        axes.scatter(*points.T, s=4, c=colours[found], linewidths=0)
+        axes.scatter(*points[known].T, s=220, c=colours, marker="*", edgecolors="black")
+        axes.set(
+            title=f"{name} kernel: {(found != classes).mean():.1%} wrong",
+            xlabel="predicted from two labels (★)",
+            xticks=[],
+            yticks=[],
+        )
+    sizes = 50 * 2 ** np.arange(10)
+    for learner, name, colour in zip(
+        learners(), ("exponential weights", "kernel"), ("#009e73", "#a8508a"), strict=True
+    ):
+        risks, bounds = np.transpose([risks_and_bounds(learner, m, 5).mean(axis=1) for m in sizes])
+        chart.semilogx(sizes, bounds, color=colour, label=f"{name}: bound")
+        chart.semilogx(sizes, risks, "--", color=colour, label=f"{name}: true risk")
+    chart.axhspan(0.5, 1, color="0.92")
+    chart.text(sizes[-1], 0.51, "vacuous", color="0.35", ha="right")
+    chart.set(
+        title="Certificates, with 10% label noise",
+        xlabel="independent examples",
+        ylabel="risk",
+        ylim=(0, 0.9),
+    )
+    chart.legend(fontsize=8, frameon=False)
+    figure.savefig(path, dpi=110, metadata={"Software": None})
 
 
 def main(quick: bool) -> None:
@@ -114,4 +162,4 @@ def main(quick: bool) -> None:
 
 
 if __name__ == "__main__":
-    main("--quick" in sys.argv)
+    picture(sys.argv[2]) if sys.argv[1:2] == ["--picture"] else main("--quick" in sys.argv)

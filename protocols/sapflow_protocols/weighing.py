@@ -3,13 +3,16 @@
 from collections.abc import Iterable
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from sapflow.retraining.fptas.program import Program
 from sapflow.retraining.weights import EdgeWeights, effective_size, reference_weights
-from sapflow_protocols.formats.csv_out import write_csv
+from sapflow_protocols.formats.csv_out import cell
 from sapflow_protocols.formats.files import Pairs
-from sapflow_protocols.formats.output import PathLike
+from sapflow_protocols.formats.output import PathLike, open_output
+
+_ROWS_AT_ONCE = 50_000
 
 
 def summary(pairs: Pairs, program: Program, result: EdgeWeights) -> dict[str, Any]:
@@ -28,6 +31,12 @@ def summary(pairs: Pairs, program: Program, result: EdgeWeights) -> dict[str, An
 
 
 def write_weights(path: PathLike, pairs: Pairs, weights: np.ndarray, inputs: Iterable[PathLike]) -> None:
-    names = np.array(pairs.names, object)
-    rows = zip(names[pairs.sources], names[pairs.targets], weights.tolist(), strict=True)
-    write_csv(path, ("source", "target", "weight"), rows, inputs)
+    """Each name is escaped once, and msgspec prints floats exactly, and faster than `repr`."""
+    names = np.array([f"{n if type(n) is int else cell(n)},".encode() for n in pairs.names], object)
+    with open_output(path, inputs) as stream:
+        stream.write(b"source,target,weight\n")
+        for start in range(0, len(weights), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            numbers = msgspec.json.Encoder().encode_lines(weights[rows].tolist()).splitlines(keepends=True)
+            cells = (names[pairs.sources[rows]], names[pairs.targets[rows]], np.array(numbers, object))
+            stream.write(b"".join(np.column_stack(cells).ravel().tolist()))
