@@ -1,5 +1,6 @@
 """What to label next: `suggest`, and the strategies that it chooses vertices by."""
 
+import contextlib
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
@@ -8,13 +9,13 @@ import numpy as np
 from sapflow import events
 from sapflow.compiled import Array
 from sapflow.engine import Engine
-from sapflow.errors import brief
+from sapflow.errors import EventError, brief
 from sapflow.selection.centers import Progress, Vertices, k_centers
 from sapflow.selection.edges import EdgeSelection
 from sapflow.selection.network import Network, checked_count, generator
 from sapflow.selection.resistance import checked_p
 from sapflow.selection.uncertainty import Walks
-from sapflow.values import MAX_WEIGHT, text_of
+from sapflow.values import MAX_WEIGHT, as_name, text_of
 
 STRATEGIES = ("uncertainty", "centres", "random")
 
@@ -112,11 +113,15 @@ def doubts_from(confidences: Any, labels: int) -> Array:
 
 
 def _doubts(network: Network, labels: Mapping[Hashable, Any], seed: int) -> Array:
-    """From a new engine. Its vertices are numbers, since networkx allows names that it does not."""
-    engine, numbers = Engine(seed=seed), list(range(network.size))
-    engine.load_links(numbers, network.edges[:, 0], network.edges[:, 1], network.weights.clip(max=MAX_WEIGHT))
-    engine.load_labels([(network.find(name), label) for name, label in labels.items()])
-    return doubts_of(engine, numbers)
+    """From a new engine, whose vertices are numbered if networkx has names that it would not take."""
+    names: list[Any] = list(range(network.size))
+    with contextlib.suppress(EventError):
+        if len({text_of(as_name(name)) for name in network.names}) == network.size:
+            names = network.names
+    engine = Engine(seed=seed)
+    engine.load_links(names, network.edges[:, 0], network.edges[:, 1], network.weights.clip(max=MAX_WEIGHT))
+    engine.load_labels([(names[network.find(name)], label) for name, label in labels.items()])
+    return doubts_of(engine, names)
 
 
 def _network_of(engine: Engine) -> Network:
