@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common import data_folder, print_table, public_graph, refit_seconds
-from sapflow_protocols.evaluation import comparison, harness, loading, plots
+from sapflow_protocols.evaluation import comparison, loading, plots
 from sapflow_protocols.evaluation.models import labprop
 from sapflow_protocols.evaluation.predictor import counts_by_round, decide
+from sapflow_protocols.evaluation.settings import Settings
 from sapflow_protocols.evaluation.tasks import Runner
 
 PLOT = Path(__file__).resolve().parent.parent / "docs" / "images" / "mistakes.png"
@@ -28,7 +29,7 @@ def whole_command(name: str, *flags: str) -> tuple[dict, float]:
 
 def default_evaluation(name: str) -> None:
     whole_command("polblogs", "--runs", "1")  # compiles
-    labprop_errors("polblogs")
+    labprop_errors("polblogs")  # and so does the approximation
     result, seconds = whole_command(name)
     refit = refit_seconds(public_graph(name), repeats=15)
     row = [name, f"{seconds:.1f} s", f"{1000 * refit:.1f} ms", f"{seconds / refit:,.0f}", "at most 2,000"]
@@ -64,7 +65,7 @@ def labprop_errors(name: str) -> list[str]:
 
 def draw_plot() -> None:
     """The first chart of `sapflow evaluate --report` on polblogs."""
-    dataset, settings = loading.load(*public_graph("polblogs")), harness.settings_of(charts=True)
+    dataset, settings = loading.load(*public_graph("polblogs")), Settings(charts=True)
     charts = comparison.run(dataset, settings, Runner(dataset, settings)).charts
     figure = plots.draw(charts[0], plots.styles(charts))
     figure.suptitle("Online mistakes on 1,490 political blogs, and the proven bounds", x=0.07, ha="left")

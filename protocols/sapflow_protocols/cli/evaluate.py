@@ -1,5 +1,7 @@
 """sapflow evaluate"""
 
+import contextlib
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -44,6 +46,7 @@ def command(
     signs: SignsFile = None,
     points: Annotated[Path | None, _option("--points", "FILE", "A table of numbers, a point a row.")] = None,
     neighbours: Annotated[int | None, _option("--neighbours", "K", "Join a point to K others (10).")] = None,
+    features: Annotated[Path | None, _option("--features", "FILE", "Vertex features, for blend.")] = None,
     model: Annotated[list[str] | None, _option("--model", "NAME", _MODELS)] = None,
     train: Annotated[
         list[float] | None,
@@ -72,11 +75,15 @@ def command(
     reading = harness.reading_for(settings, reading_from(reading_options, settings.options.edge_labels))
     rejections = console.Rejections(strict)
     dataset = loading.load(
-        graph, labels, signs, points, neighbours, reading, lambda r: show_report(r, rejections)
+        graph, labels, signs, points, neighbours, features, reading, lambda r: show_report(r, rejections)
     )
-    with console.progress("Evaluating") as show:
+    # What a user's model prints must not mix with the result.
+    with (
+        console.progress("Evaluating") as show,
+        contextlib.redirect_stdout(sys.stdout if to_terminal else sys.stderr),
+    ):
         runner = tasks.Runner(dataset, settings, map, show)
-        result = harness.run(runner, report, csv, [graph, labels, signs, points])
+        result = harness.run(runner, report, csv, [graph, labels, signs, points, features])
     if as_json:
         console.print_json(result)
     elif not to_terminal:

@@ -47,7 +47,7 @@ def run(dataset: Dataset, settings: Settings, runner: Runner) -> Findings:
             ]
     if theories:
         _add_theory(findings, settings, theories, outcomes)
-    findings.notes += _notes(dataset, settings, models, shares)
+    findings.notes += _notes(dataset, settings, models)
     if settings.charts:
         findings.charts = [] if batch else [_mistakes_chart(findings, outcomes, theories)]
         findings.charts += _error_charts(findings.models, by_size)
@@ -114,10 +114,12 @@ def _add_theory(
         )
 
 
-def _notes(dataset: Dataset, settings: Settings, models: dict[str, Any], shares: list[float]) -> list[str]:
+def _notes(dataset: Dataset, settings: Settings, models: dict[str, Any]) -> list[str]:
     notes, unlabelled = [], dataset.network.size - len(dataset.labels)
     if unlabelled and not dataset.signed and settings.protocol != "adversarial":
         notes.append(f"Vertices without a label stay in the graph and are not scored: {unlabelled:,}.")
+    if dataset.features:
+        notes.append("Only blend reads the features.")
     large = dataset.network.size > labprop.EXACT_UP_TO
     if "labprop" in models and large and not settings.exact and settings.protocol != "batch":
         notes.append(f"labprop is approximate: {labprop.APPROXIMATION}. --exact asks for the exact one.")

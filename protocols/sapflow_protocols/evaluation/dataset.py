@@ -8,6 +8,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from sapflow.compiled import Array
+from sapflow.events import Describe
 from sapflow.graph.names import Names
 from sapflow.values import Label, Name
 
@@ -62,6 +63,7 @@ class Dataset:
     labels: Array
     classes: list[Label]
     times: Array | None = None
+    features: tuple[Describe, ...] = ()
 
     @property
     def signed(self) -> bool:

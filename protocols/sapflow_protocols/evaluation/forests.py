@@ -1,5 +1,6 @@
 """The kinds of spanning forest that a committee can use, and their rooted form."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -24,16 +25,21 @@ class Rooted(NamedTuple):
     weight: Array
 
 
-def spanning_forest(network: Network, kind: str, seed: int, member: int) -> Network:
-    """One member of a committee. Every model and bound that asks for it gets the same forest."""
-    rng = generator(seed, "forest", member)
-    if kind == "engine":
-        order = _engine_order(network, seed, member)
-    elif kind == "heaviest":
-        order = np.lexsort((rng.random(len(network.weights)), -network.weights))
-    else:
-        return network.keeping(_wilson(network, kind == "wilson", rng))
-    return network.keeping(_kruskal(network.size, network.sources, network.targets, order))
+def sampler(network: Network, kind: str) -> Callable[[int, int], Network]:
+    """From a seed and a member's number to its forest, the same for every model and bound."""
+    wilson = _wilson(network, kind == "wilson") if kind in ("wilson", "uniform") else None
+
+    def forest(seed: int, member: int) -> Network:
+        rng = generator(seed, "forest", member)
+        if wilson:
+            return network.keeping(wilson(rng))
+        if kind == "engine":
+            order = _engine_order(network, seed, member)
+        else:
+            order = np.lexsort((rng.random(len(network.weights)), -network.weights))
+        return network.keeping(_kruskal(network.size, network.sources, network.targets, order))
+
+    return forest
 
 
 def rooted(forest: Network, preferred: Array | None = None) -> Rooted:
@@ -54,8 +60,13 @@ def _engine_order(network: Network, seed: int, member: int) -> Array:
     links.name_hashes = network.name_hashes
     pairs, keys = _keys(links, network.sources, network.targets, network.weights, salt_of(seed, member))
     by_pair = np.argsort(pairs)
-    ranked = keys[by_pair].astype(np.float32).view(np.int32).astype(np.int64) << 32 | np.arange(len(keys))
-    return by_pair[np.sort(ranked) & 0xFFFFFFFF]  # positive floats sort as their bits do
+    bits = keys[by_pair].astype(np.float32).view(np.int32)  # positive floats sort as their bits do
+    return by_pair[_stable_order(bits)]
+
+
+def _stable_order(keys: Array) -> Array:
+    """A stable argsort of 31-bit keys, at the speed of a plain sort."""
+    return np.sort(keys.astype(np.int64) << 32 | np.arange(len(keys))) & 0xFFFFFFFF
 
 
 @allocating_kernel
@@ -91,7 +102,7 @@ def _incidence(network: Network, shuffle: Array | None = None) -> tuple[Array, A
     near = np.concatenate([network.sources, network.targets])
     far = np.concatenate([network.targets, network.sources])
     entries = np.arange(len(near)) if shuffle is None else shuffle
-    entries = entries[np.argsort(near[entries], kind="stable")]
+    entries = entries[_stable_order(near[entries])]
     starts = np.concatenate([[0], np.bincount(near, minlength=network.size).cumsum()])
     return starts, far[entries], entries % max(len(network.weights), 1)
 
@@ -114,7 +125,7 @@ def _preorder(starts: Array, neighbours: Array, weights: Array, roots: Array) ->
     return order, parent, weight
 
 
-def _wilson(network: Network, weighted: bool, rng: np.random.Generator) -> Array:
+def _wilson(network: Network, weighted: bool) -> Callable[[np.random.Generator], Array]:
     """Wilson's loop-erased walks (STOC 1996): a forest as likely as the product of its weights."""
     # Pendant trees are in every forest, and walks would be slow to leave a long one.
     pendant = _pendant_links(*_incidence(network))
@@ -126,13 +137,19 @@ def _wilson(network: Network, weighted: bool, rng: np.random.Generator) -> Array
     by_strength = np.argsort(-strength, kind="stable")
     roots = by_strength[np.unique(core.components[by_strength], return_index=True)[1]]
     limit = _WALK_STEPS + _WALK_STEPS_A_VERTEX * core.size
-    exits, finished = _walk(starts, neighbours, weights, roots, limit, rng)
-    if not finished:
-        raise InputError(
-            f"Wilson's random walks did not span the graph in {limit:,} steps, as happens with very"
-            " unequal weights or very long cycles: use the tree kind engine or heaviest"
-        )
-    return np.sort(np.concatenate([np.flatnonzero(pendant), cyclic[links[exits[exits != ROOT]]]]))
+
+    def draw(rng: np.random.Generator) -> Array:
+        exits, finished = _walk(starts, neighbours, weights, roots, limit, rng)
+        if not finished:
+            raise InputError(
+                f"Wilson's random walks did not span the graph in {limit:,} steps, as happens with very"
+                " unequal weights or very long cycles: use the tree kind engine or heaviest"
+            )
+        kept = pendant.copy()
+        kept[cyclic[links[exits[exits != ROOT]]]] = True
+        return kept
+
+    return draw
 
 
 @allocating_kernel

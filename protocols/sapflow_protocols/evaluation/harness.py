@@ -41,6 +41,7 @@ def evaluate(
     signs: Any = None,
     points: Any = None,
     neighbours: int | None = None,
+    features: Any = None,
     report: PathLike | None = None,
     csv: PathLike | None = None,
     mapper: Mapper = map,
@@ -51,15 +52,16 @@ def evaluate(
 
     `graph` is a file, a networkx graph, a sparse matrix or rows of (a, b[, weight]). `labels` is a
     file, a mapping, a sequence or the name of a networkx attribute. `signs` is a file or rows of
-    (source, target, sign[, time]), and `points` a file or a table of numbers.
+    (source, target, sign[, time]), and `points` a file or a table of numbers. `features`, which
+    only `blend` reads, is a file or a mapping from vertex to features.
     `choices` are `protocol`, `models`, `runs`, `order`, `delay`, `train`, `budget`, `rho`,
     `tree_kind`, `exact` and the engine's options.
     `mapper(function, tasks)` runs the independent tasks and yields their results in order.
     """
     settings = settings_of(**choices)
     reading = reading_for(settings, Reading(edge_labels=settings.options.edge_labels))
-    dataset = load(graph, labels, signs, points, neighbours, reading, _warn_of_refused_rows)
-    inputs = [source for source in (graph, labels, signs, points) if is_path(source)]
+    dataset = load(graph, labels, signs, points, neighbours, features, reading, _warn_of_refused_rows)
+    inputs = [source for source in (graph, labels, signs, points, features) if is_path(source)]
     result = run(Runner(dataset, settings, mapper, progress), report, csv, inputs)
     check_bounds(result)
     return result

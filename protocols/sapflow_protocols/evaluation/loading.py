@@ -1,7 +1,8 @@
 """Files and Python objects as a `Dataset`."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,10 @@ from scipy import sparse
 
 from sapflow import values
 from sapflow.adapters import graphs
+from sapflow.adapters.batch import feature_rows
 from sapflow.compiled import Array
 from sapflow.errors import brief
+from sapflow.events import Describe
 from sapflow.graph.nearest import nearest_neighbour_graph
 from sapflow.values import Label, Name, text_of
 from sapflow_protocols.errors import InputError
@@ -80,53 +83,89 @@ def load(
     signs: Any = None,
     points: Any = None,
     neighbours: int | None = None,
+    features: Any = None,
     reading: Reading | None = None,
     show: Show = lambda report: None,
 ) -> Dataset:
     """`show` is given each file's report, with its notes and refused rows."""
-    _check_choice(graph, labels, signs, points, neighbours)
+    _check_choice(graph, labels, signs, points, neighbours, features)
     recorder, reading = _Recorder(), reading or Reading()
     if is_path(points) and labels is None and reading.class_column:
         labels = points
+    if is_path(points) and is_path(labels) and Path(points).samefile(labels):
+        reading = _points_with_labels(points, reading)
     is_attribute = hasattr(graph, "nodes") and isinstance(labels, str) and not Path(labels).is_file()
     paths = [x if is_path(x) else None for x in (graph, None if is_attribute else labels, signs)]
     inputs = files.read_inputs(paths[0], paths[1], paths[2], reading)
     for report in inputs.reports:
         show(report)
     given = None if inputs.labels else labels
-    if points is not None:
-        names, points = (
+    if points is None:
+        _fill(recorder, inputs.graph or graph, given)
+    else:
+        names, table = (
             _read_points(points, inputs.labels, reading, show) if is_path(points) else (None, points)
         )
-        near = nearest_neighbour_graph(points, NEIGHBOURS if neighbours is None else neighbours)
+        near = nearest_neighbour_graph(table, NEIGHBOURS if neighbours is None else neighbours)
         graphs.from_scipy(recorder, near.adjacency(), given, names=names)
-    elif hasattr(graph, "nodes"):
-        graphs.from_networkx(recorder, graph, given)
-    elif sparse.issparse(graph):
-        graphs.from_scipy(recorder, graph, given)
-    else:
-        if links := inputs.graph:
-            recorder.load_links(links.names, links.sources, links.targets, links.weights)
-        graphs.from_edges(recorder, [] if graph is None or is_path(graph) else graph, given)
     if signs is not None:
         return _signed(recorder, inputs.signs or signs, reading)
     if inputs.labels:
         recorder.indices(inputs.labels.listed)
         recorder.load_labels(zip(inputs.labels.vertices, inputs.labels.labels, strict=True))
-    return recorder.labelled(inputs.labels.times if inputs.labels else None)
+    dataset = recorder.labelled(inputs.labels.times if inputs.labels else None)
+    return (
+        dataset if features is None else replace(dataset, features=_features(features, inputs, reading, show))
+    )
+
+
+def _fill(recorder: _Recorder, graph: Any, labels: Any) -> None:
+    if isinstance(graph, files.Graph):
+        recorder.load_links(graph.names, graph.sources, graph.targets, graph.weights)
+        graphs.from_edges(recorder, [], labels)
+    elif hasattr(graph, "nodes"):
+        graphs.from_networkx(recorder, graph, labels)
+    elif sparse.issparse(graph):
+        graphs.from_scipy(recorder, graph, labels)
+    else:
+        graphs.from_edges(recorder, [] if graph is None or is_path(graph) else graph, labels)
+
+
+def _points_with_labels(path: Any, reading: Reading) -> Reading:
+    """In one table, no coordinate may be taken for the names, nor the class for a coordinate."""
+    if not reading.vertex_column and not files.read_features(path, reading).named:
+        reading = replace(reading, vertex_column="none")
+    if reading.class_column:
+        return reading
+    return replace(
+        reading, label_column=str(files.read_labels(path, reading).report.facts["columns"]["label"])
+    )
+
+
+def _features(source: Any, inputs: files.Inputs, reading: Reading, show: Show) -> tuple[Describe, ...]:
+    if is_path(source):
+        table = files.read_vertex_features(source, inputs, reading)
+        show(table.report)
+        rows = feature_rows(table.numbers, table.titles, table.categories)
+        source = dict(zip(table.names, rows, strict=True))
+    if not isinstance(source, Mapping):
+        raise InputError(f"features must be a file, or map each vertex to its features, not {brief(source)}")
+    return tuple(Describe(vertex=vertex, features=row) for vertex, row in source.items())
 
 
 def is_path(source: object) -> bool:
     return isinstance(source, str | os.PathLike)
 
 
-def _check_choice(graph: Any, labels: Any, signs: Any, points: Any, neighbours: int | None) -> None:
+def _check_choice(graph: Any, labels: Any, signs: Any, points: Any, neighbours: Any, features: Any) -> None:
     if graph is None and signs is None and points is None:
         raise InputError("nothing to evaluate: give --graph and --labels, --points and --labels, or --signs")
     if graph is not None and points is not None:
         raise InputError("give --graph or --points, not both")
     if signs is not None and (labels is not None or points is not None):
         raise InputError("vertex labels and signs are evaluated apart: give --labels or --signs, not both")
+    if features is not None and signs is not None:
+        raise InputError("--features inform only vertex labels, not signs")
     if neighbours is not None and points is None:
         raise InputError("--neighbours is for --points")
 

@@ -11,7 +11,6 @@ from sapflow_protocols.errors import InputError
 from sapflow_protocols.evaluation.adversary import attack, hostile_order
 from sapflow_protocols.evaluation.bounds import forest_cut
 from sapflow_protocols.evaluation.dataset import NO_CLASS, Dataset, Network, labelling
-from sapflow_protocols.evaluation.forests import spanning_forest
 from sapflow_protocols.evaluation.predictor import Context
 from sapflow_protocols.evaluation.randomness import generator
 from sapflow_protocols.evaluation.settings import Settings
@@ -37,6 +36,7 @@ def context_of(dataset: Dataset, settings: Settings, run: int) -> Context:
         options=replace_fields(settings.options, seed=settings.seed_of(run)),
         tree_kind=settings.tree_kind,
         exact=settings.exact,
+        features=dataset.features,
         retrain_hook=settings.retrain_hook,
     )
 
@@ -45,10 +45,10 @@ def plan_of(dataset: Dataset, settings: Settings, run: int) -> Plan:
     context = context_of(dataset, settings, run)
     rng = generator(context.options.seed, "order")
     if settings.protocol == "adversarial":
-        forest = spanning_forest(dataset.network, settings.tree_kind, context.options.seed, 0)
+        forest = next(context.forests())
         budget = _default_budget(dataset, forest) if settings.budget is None else settings.budget
         labels, order, coins = attack(forest, budget, rng)
-        context = replace(context, network=forest, classes=[0, 1])
+        context = replace(context, network=forest, classes=[0, 1], features=())
         return Plan(context, order, labels[order], budget, coins)
     order = _order(dataset, settings.order, rng)
     return Plan(context, dataset.targets[order], dataset.labels[order])

@@ -48,7 +48,8 @@ def draw(chart: Chart, style_of: dict[str, int]) -> Figure:
     if any(series.bound_of is not None for series in chart.series):
         # A vacuous bound leaves the picture rather than flatten the rest.
         trials = max(max(series.x) for series in chart.series)
-        axes.set(xlim=(0, trials), ylim=(0, 1.03 * min(trials, max(max(s.y) for s in chart.series))))
+        top = max(max(series.y) for series in chart.series if max(series.y) <= trials)
+        axes.set(xlim=(0, trials), ylim=(0, 1.05 * top or 1))
     names = [plain_text(series.name) for series in chart.series]
     axes.legend(handles, names, loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False)
     return figure

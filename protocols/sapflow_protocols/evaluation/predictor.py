@@ -13,11 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sapflow.compiled import Array
+from sapflow.events import Describe
 from sapflow.options import Options
 from sapflow.predictors.simple import TIE
 from sapflow.values import Label
 from sapflow_protocols.evaluation.dataset import NO_CLASS, Network
-from sapflow_protocols.evaluation.forests import spanning_forest
+from sapflow_protocols.evaluation.forests import sampler
 
 Answer = tuple[int, Array]
 """A class or NO_CLASS, and each class's probability: zeros with no answer, NaN if there are none."""
@@ -40,11 +41,12 @@ class Context:
     options: Options = field(default_factory=Options)
     tree_kind: str = "engine"
     exact: bool = False
+    features: tuple[Describe, ...] = ()
     retrain_hook: Callable[..., Any] | None = None
 
     def forests(self) -> Iterator[Network]:
-        for member in range(self.options.trees):
-            yield spanning_forest(self.network, self.tree_kind, self.options.seed, member)
+        forest = sampler(self.network, self.tree_kind)
+        return (forest(self.options.seed, member) for member in range(self.options.trees))
 
 
 class Predictor(ABC):

@@ -45,10 +45,10 @@ def committee_bound(theory: Theory, model: str) -> Array:
     """The committee's bound after each of `theory.rounds`, from those of its members.
 
     The log loss of a mean of marginals is at most the mean of their log losses. A vote goes wrong
-    only if at least half of it does.
+    only if at least half of it does. A graph without cycles gives every member the same forest.
     """
     members = theory.upper[model]
-    return members.mean(axis=0) * (2 if model == "wta" and len(members) > 1 else 1)
+    return members.mean(axis=0) * (2 if model == "wta" and len(members) > 1 and not theory.acyclic else 1)
 
 
 def cuts(theories: Sequence[Theory]) -> dict[str, Any]:
@@ -88,8 +88,14 @@ def shazoo_order(xi: float) -> dict[str, Any]:
 
 
 def lower_bound(xi: float, adversarial: bool) -> dict[str, Any]:
-    note = "is ξ/2, in expectation over the adversary's coins"
+    note = "is ξ/2, in expectation over its coins"
     if not adversarial:
-        note = "is ξ/2: what an adversary can force on a tree at this cut weight, not on these labels"
+        note = "is ξ/2, on a tree at this cut weight; these labels may be easier"
     status = "proven" if xi else "vacuous"
-    return {"model": "any model", "kind": "lower", "value": xi / 2, "status": status, "note": note}
+    return {
+        "model": "any model against the adversary",
+        "kind": "lower",
+        "value": xi / 2,
+        "status": status,
+        "note": note,
+    }

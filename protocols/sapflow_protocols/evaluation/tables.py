@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+from sapflow_protocols.formats.reading import counted
+
 _HEADINGS = {"error": "error %", "macro_f1": "macro F1", "mcc": "MCC", "seconds_per_round": "µs a round"}
 _SCALES = {
     "error": (100, 2),
@@ -20,7 +22,7 @@ class Table(NamedTuple):
 
 def describe(result: dict[str, Any]) -> str:
     data, runs = result["data"], result["runs"]
-    what = f"{data['examples']:,} signs" if data["signed"] else f"{data['links']:,} links"
+    what = f"{data['examples']:,} signs" if data["signed"] else counted(data["links"], "link")
     if not data["signed"] and result["protocol"] != "adversarial":
         what += f", {data['examples']:,} labels in {data['classes']} classes"
     how = [f"{result['protocol']} protocol"]

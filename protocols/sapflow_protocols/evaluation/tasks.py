@@ -10,6 +10,7 @@ import numpy as np
 from msgspec.structs import replace as replace_fields
 
 from sapflow.compiled import Array
+from sapflow.options import Options
 from sapflow_protocols.evaluation import bounds
 from sapflow_protocols.evaluation.adversary import xi
 from sapflow_protocols.evaluation.dataset import Dataset, Network, labelling
@@ -100,6 +101,7 @@ class Theory(NamedTuple):
     xis: list[int]
     rounds: Array
     upper: dict[str, Array]
+    acyclic: bool
     budget: float | None
     coins: int
 
@@ -122,8 +124,9 @@ class Analysis(NamedTuple):
             line = line_of(tree)
             wta.append([bounds.wta_bound(line, stage) for stage in stages])
             dprop.append([bounds.dprop_bound(tree, stage, context.options.coupling) for stage in stages])
+        acyclic = len(forest.weights) == len(network.weights)
         upper = {"wta": np.array(wta), "dprop": np.array(dprop)}
-        return Theory(bounds.cut(network, known), cuts, xis, rounds, upper, budget, coins)
+        return Theory(bounds.cut(network, known), cuts, xis, rounds, upper, acyclic, budget, coins)
 
 
 def checkpoints(trials: int, count: int = _CURVE_POINTS) -> Array:
@@ -132,12 +135,12 @@ def checkpoints(trials: int, count: int = _CURVE_POINTS) -> Array:
 
 @functools.cache
 def _warm_up(model: str, signed: bool, tree_kind: str, online: bool) -> None:
-    """Load a model's compiled code on a triangle, so that its first run's time is fair."""
-    ring, labels = np.arange(3), np.array([0, 1, 0])
-    network = Network([0, 1, 2], ring, (ring + 1) % 3, np.ones(3))
+    """Load a model's compiled code, retraining's too, on a small ring, so that its first time is fair."""
+    ring = np.arange(40)
+    network, labels = Network(ring.tolist(), ring, np.roll(ring, 1), np.ones(len(ring))), ring % 2
     targets = np.column_stack([network.sources, network.targets]) if signed else ring
-    predictor = make_model(model, Context(network, [-1, 1], signed, tree_kind=tree_kind))
+    predictor = make_model(model, Context(network, [-1, 1], signed, Options(retrain_every=20), tree_kind))
     if online:
         predictor.online(targets, labels)
     else:
-        predictor.batch(targets[:2], labels[:2], targets[2:])
+        predictor.batch(targets[:-1], labels[:-1], targets[-1:])

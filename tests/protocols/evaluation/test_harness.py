@@ -185,6 +185,24 @@ def test_points_become_a_graph(sapflow, tmp_path):
         assert result["models"]["shazoo"]["mistakes"] == 2
 
 
+@pytest.mark.parametrize("flags", ["--labels p.csv", "--label-column target"])
+@pytest.mark.parametrize("first", ["vertex", "y"])
+def test_a_table_that_holds_its_labels_does_not_measure_distance_by_them(sapflow, tmp_path, flags, first):
+    rows = "".join(f"{v if first == 'vertex' else 0},{v / 100},{1000 * (v % 2)}\n" for v in range(40))
+    (tmp_path / "p.csv").write_text(f"{first},x,target\n" + rows)
+    result = json.loads(sapflow(f"--points p.csv {flags} --neighbours 2 --model vote --json").stdout)
+    assert result["cut"]["graph"]["size"] == 39
+
+
+def test_blend_reads_features(sapflow, tmp_path):
+    (tmp_path / "g.csv").write_text("source,target\n0,1\n")
+    (tmp_path / "l.csv").write_text("vertex,label\n" + "".join(f"{v},{v % 2}\n" for v in range(200)))
+    (tmp_path / "f.csv").write_text("vertex,side\n" + "".join(f"{v},{'ab'[v % 2]}\n" for v in range(200)))
+    done = sapflow("--graph g.csv --labels l.csv --features f.csv --model blend --model dprop --json")
+    models = json.loads(done.stdout)["models"]
+    assert models["blend"]["error"] < 0.15 < 0.4 < models["dprop"]["error"]
+
+
 class Wrong(LastLabel):
     def predict(self, target):
         return "no such class"
@@ -245,6 +263,17 @@ def test_the_table_the_json_and_the_csv_agree(sapflow, tmp_path):
     for row, figures in zip(rows, result["models"].values(), strict=True):
         assert float(row["error"]) == figures["error"]
         assert f"{100 * figures['error']:.2f} ± {100 * figures['error_sd']:.2f}" in text
+
+
+class Talkative(LastLabel):
+    def update(self, target, label):
+        print("learning")
+
+
+def test_what_a_model_prints_stays_out_of_the_json(sapflow):
+    done = sapflow(f"--graph g.csv --labels l.csv --model {__name__}:Talkative --json")
+    assert json.loads(done.stdout)["runs"] == 3
+    assert "learning" in done.stderr
 
 
 def test_refused_rows_give_status_1_and_outputs_never_replace_inputs(sapflow, tmp_path):

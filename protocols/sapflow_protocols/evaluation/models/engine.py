@@ -40,6 +40,7 @@ class EngineModel(Predictor):
         hook = context.retrain_hook if self._model == "blend" else None
         engine = Engine(**options, retrain_hook=hook)
         engine.load_links(network.names, network.sources, network.targets, network.weights)
+        engine.apply(context.features if self._model == "blend" else ())
         return engine
 
     def predict(self, target: Any) -> Answer:
