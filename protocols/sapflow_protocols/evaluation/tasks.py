@@ -137,7 +137,7 @@ def checkpoints(trials: int, count: int = _CURVE_POINTS) -> Array:
 def _warm_up(model: str, signed: bool, tree_kind: str, online: bool) -> None:
     """Load a model's compiled code, retraining's too, on a small ring, so that its first time is fair."""
     ring = np.arange(40)
-    network, labels = Network(ring.tolist(), ring, np.roll(ring, 1), np.ones(len(ring))), ring % 2
+    network, labels = Network([*range(len(ring))], ring, np.roll(ring, 1), np.ones(len(ring))), ring % 2
     targets = np.column_stack([network.sources, network.targets]) if signed else ring
     predictor = make_model(model, Context(network, [-1, 1], signed, Options(retrain_every=20), tree_kind))
     if online:

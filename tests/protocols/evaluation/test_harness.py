@@ -186,7 +186,7 @@ def test_points_become_a_graph(sapflow, tmp_path):
 
 
 @pytest.mark.parametrize("flags", ["--labels p.csv", "--label-column target"])
-@pytest.mark.parametrize("first", ["vertex", "y"])
+@pytest.mark.parametrize("first", ["vertex", "z"])
 def test_a_table_that_holds_its_labels_does_not_measure_distance_by_them(sapflow, tmp_path, flags, first):
     rows = "".join(f"{v if first == 'vertex' else 0},{v / 100},{1000 * (v % 2)}\n" for v in range(40))
     (tmp_path / "p.csv").write_text(f"{first},x,target\n" + rows)
