@@ -67,20 +67,26 @@ def accuracies(graph: LabelledGraph, folder: Path, seed: int) -> dict[str, float
     return found | {"estimate": 100 - 100 * result.summary["estimated_error"]}
 
 
-def accuracy_row(name: str, folder: Path, draws: int) -> list[str]:
+def accuracy_row(name: str, folder: Path, quick: bool) -> list[str]:
     graph = public_graph(name)
+    draws = 2 if quick else 15 if len(graph.labels) < 5000 else 3  # small graphs vary most between draws
     pd.DataFrame(graph.edges, columns=["source", "target"]).to_csv(folder / "edges.csv", index=False)
     runs = pd.DataFrame([accuracies(graph, folder, seed) for seed in range(draws)])
     peers = runs[[*SKNETWORK, *NETWORKX]].mean()
     lead = mean_and_error(list(runs["sapflow"] - runs[peers.idxmax()]), 1)
-    return [name, *(f"{runs[column].mean():.1f}" for column in ("sapflow", "estimate", *peers.index)), lead]
+    return [
+        name,
+        str(draws),
+        *(f"{runs[column].mean():.1f}" for column in ("sapflow", "estimate", *peers.index)),
+        lead,
+    ]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="a small smoke run")
     quick = parser.parse_args().quick
-    rows, draws, graphs = (200_000, 2, GRAPHS[:2]) if quick else (5_000_000, 5, GRAPHS)
+    rows, graphs = (200_000, GRAPHS[:2]) if quick else (5_000_000, GRAPHS)
     print("## Files\n")
     print(
         f"`read_graph` on a CSV of {rows:,} random edges over {rows // 5:,} vertices, against "
@@ -99,14 +105,14 @@ def main() -> None:
             [reading_row(folder / "large.csv", form, rows) for form in FORMS],
         )
         print(
-            f"Accuracy in % of `sapflow predict` with a random 10% of the labels known, over {draws} draws, "
+            "Accuracy in % of `sapflow predict` with a random 10% of the labels known, over several draws, "
             "and the accuracy that it estimated for itself. The first three peers are scikit-network's "
             "and the last two networkx's, all with their defaults. The lead is over the best peer, "
             "with its standard error.\n"
         )
         print_table(
-            ("graph", "sapflow", "its estimate", *SKNETWORK, *NETWORKX, "lead (target: at least 0)"),
-            [accuracy_row(graph, folder, draws) for graph in graphs],
+            ("graph", "draws", "sapflow", "its estimate", *SKNETWORK, *NETWORKX, "lead (target: at least 0)"),
+            [accuracy_row(graph, folder, quick) for graph in graphs],
         )
 
 

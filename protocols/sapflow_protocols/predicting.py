@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from sapflow.adapters.batch import describe_all, feature_rows, learn_and_estimate
+from sapflow.adapters.batch import describe_all, feature_rows, label_vertices
 from sapflow.answers import Prediction
 from sapflow.engine import Engine
 from sapflow.errors import EventError
@@ -22,7 +22,9 @@ class Predictions(NamedTuple):
     summary: dict[str, Any]
 
 
-def predict_vertices(engine: Engine, inputs: Inputs, features: Features | None = None) -> Predictions:
+def predict_vertices(
+    engine: Engine, inputs: Inputs, features: Features | None = None, diffuse: bool = True
+) -> Predictions:
     """Label every unlabelled vertex, with an empty engine."""
     assert inputs.labels is not None
     labels = inputs.checked_labels(engine.options.max_classes)
@@ -36,16 +38,18 @@ def predict_vertices(engine: Engine, inputs: Inputs, features: Features | None =
             )
         except EventError as error:
             raise features.report.error(str(error)) from None
-    estimate = learn_and_estimate(engine, labels)
-    vertices = [
-        v for v in dict.fromkeys([*inputs.names(), *(features.names if features else ())]) if v not in labels
-    ]
-    answers = engine.apply(Predict(vertex=vertex, record=False) for vertex in vertices)
+    vertices = list(dict.fromkeys([*inputs.names(), *(features.names if features else ())]))
+    # Features tell the blend more than diffusion can add to it.
+    diffuse = diffuse and features is None and engine.options.model == "blend"
+    graph = inputs.graph if diffuse else None
+    links = graph and (graph.sources, graph.targets, graph.weights)
+    answers, estimate, diffused = label_vertices(engine, labels, vertices, links)
     summary = _summary(engine, answers) | {
+        "diffused": diffused,
         "estimated_error": estimate and estimate.error,
         "estimate": estimate and estimate._asdict(),
     }
-    rows = [(vertex, *_cells(answer)) for vertex, answer in zip(vertices, answers, strict=True)]
+    rows = [(answer.vertex, *_cells(answer)) for answer in answers]
     return Predictions(("vertex", "label", "probability", "basis"), rows, summary)
 
 

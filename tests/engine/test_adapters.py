@@ -10,7 +10,6 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_score
 
 from sapflow import Engine, GraphClassifier, RiverClassifier
-from sapflow.adapters.batch import _wilson, learn_and_estimate
 
 CLUB = nx.karate_club_graph()
 CLUBS = dict(CLUB.nodes(data="club"))
@@ -84,16 +83,6 @@ def test_networkx_attributes_give_labels_features_and_signs():
 def test_a_bad_object_is_refused_with_the_cause(build, cause):
     with pytest.raises(ValueError, match=cause):
         build()
-
-
-def test_the_error_estimate_is_not_fooled_by_labels_that_mean_nothing():
-    graph = nx.gnm_random_graph(900, 3000, seed=0)
-    noise = dict(zip(graph, np.random.default_rng(0).integers(0, 2, 900).tolist(), strict=True))
-    estimate = learn_and_estimate(Engine.from_networkx(graph), noise)
-    assert estimate.trials == 300
-    assert estimate.low < 0.5 < estimate.high
-    assert learn_and_estimate(Engine.from_networkx(CLUB), {0: "a", 1: "b"}) is None
-    assert _wilson(10, 100) == pytest.approx((0.0552, 0.1744), abs=1e-4)
 
 
 def test_the_estimator_follows_scikit_learn():

@@ -34,6 +34,9 @@ def command(
     out: Annotated[Path, typer.Option(metavar="FILE", help="The CSV to write; - is standard output.")] = Path(
         "-"
     ),
+    diffuse: Annotated[
+        bool, typer.Option(help="Refine the blend's answers by diffusing the labels over the whole graph.")
+    ] = True,
     strict: Strict = False,
     as_json: AsJson = False,
     *,
@@ -62,7 +65,7 @@ def command(
         if selection_options:
             result = _from_asked_edges(inputs, engine_options, selection_options)
         else:
-            result = _predict(inputs, features, engine_options, reading_options, rejections)
+            result = _predict(inputs, features, diffuse, engine_options, reading_options, rejections)
         write_rows(stream, result.header, result.rows)
     if as_json:
         print_json(describe_files(inputs) | result.summary | {"rejected": rejections.count, "out": str(out)})
@@ -88,6 +91,7 @@ def _from_asked_edges(inputs: Any, engine_options: dict[str, Any], selection_opt
 def _predict(
     inputs: Any,
     features: Path | None,
+    diffuse: bool,
     engine_options: dict[str, Any],
     reading_options: dict[str, Any],
     rejections: Rejections,
@@ -106,7 +110,11 @@ def _predict(
         show_report(table.report, rejections)
     engine = Engine(**engine_arguments(engine_options))
     with progress("Predicting"):
-        return predict_vertices(engine, inputs, table) if inputs.labels else predict_signs(engine, inputs)
+        return (
+            predict_vertices(engine, inputs, table, diffuse)
+            if inputs.labels
+            else predict_signs(engine, inputs)
+        )
 
 
 def _text(result: Any, out: Path) -> str:
@@ -118,9 +126,7 @@ def _text(result: Any, out: Path) -> str:
     if not result.rows:
         lines.append(f"Every {noun} has a label already; `sapflow evaluate` measures the models on them.")
     if unreached := sum(row[-1] == "prior" for row in result.rows):
-        lines.append(
-            f"No label reaches {unreached:,} of them, so overall frequencies decided (basis: prior)."
-        )
+        lines.append(f"No label reaches {unreached:,} of them, so class frequencies decided (basis: prior).")
     if estimate := summary.get("estimate"):
         error, low, high = (f"{estimate[key]:.1%}" for key in ("error", "low", "high"))
         lines += [

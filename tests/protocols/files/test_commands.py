@@ -44,7 +44,12 @@ def test_predict_labels_every_unlabelled_vertex_as_the_engine_does(sapflow, tmp_
         answer = engine.predict(name.lstrip("'"))
         assert (row["label"], row["basis"]) == (answer.label, answer.basis)
         assert float(row["probability"]) == pytest.approx(answer.probabilities[answer.label], abs=1e-6)
-    assert sum(rows[str(v)]["label"] == CLUB.nodes[v]["club"] for v in CLUB if v not in KNOWN) >= 11
+    clear = [
+        v
+        for v in CLUB
+        if v not in KNOWN and {KNOWN.get(u) for u in CLUB[v]} - {None} == {CLUB.nodes[v]["club"]}
+    ]
+    assert [rows[str(v)]["label"] for v in clear] == [CLUB.nodes[v]["club"] for v in clear] != []
     summary = json.loads(out)
     assert (summary["predicted"], summary["graph"]) == (13, engine.summary()["graph"])
     assert summary["estimate"]["trials"] == len(KNOWN) // 3
