@@ -51,7 +51,8 @@ def test_vertices_without_links_follow_their_own_kind():
     labels = {v: "ab"[v % 3 > 0] for v in range(120)} | dict.fromkeys(range(600, 620), "a")
     last = run(planted(0, 0.7), labels, diffuse=True, n=621).answers[-1]
     assert (last.label, last.basis) == ("a", "prior")
-    assert last.probabilities["a"] == pytest.approx((20 + 10 * 60 / 140) / 30)
+    alone = [label for v, label in labels.items() if v not in planted(0, 0.7)]
+    assert last.probabilities["a"] == pytest.approx((alone.count("a") + 10 * 60 / 140) / (len(alone) + 10))
 
 
 def test_a_vertexs_own_label_never_reaches_its_inputs():
