@@ -1,9 +1,10 @@
 """Users' own code, named on the command line as MODULE:NAME."""
 
+import contextlib
 import functools
 import importlib
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -30,9 +31,17 @@ def engine_arguments(flags: Mapping[str, Any]) -> dict[str, Any]:
     """The engine's flags as arguments for `Engine`, with the hook imported."""
     arguments = dict(flags)
     if "retrain_hook" in arguments:
-        arguments["retrain_hook"] = import_callable(arguments["retrain_hook"], "--retrain-hook")
+        with contextlib.redirect_stdout(sys.stderr):
+            hook = import_callable(arguments["retrain_hook"], "--retrain-hook")
+        arguments["retrain_hook"] = functools.partial(_printing_aside, hook)
     if "retrain_export" in arguments:
         from sapflow_protocols.formats.batches import Exporter
 
         arguments["retrain_hook"] = Exporter(arguments.pop("retrain_export"), arguments.get("retrain_hook"))
     return arguments
+
+
+def _printing_aside(hook: Callable[[Any], Any], batch: Any) -> Any:
+    """Standard output is for the command's result, so what a hook prints goes to standard error."""
+    with contextlib.redirect_stdout(sys.stderr):
+        return hook(batch)

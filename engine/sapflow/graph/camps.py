@@ -11,6 +11,8 @@ from sapflow.compiled import Array, Struct, array, grown, helper, integer, neste
 from sapflow.graph.links import NO_LINK, Links
 
 _ALONE = 0  # the tree of a vertex that has never been joined
+_DETOUR_STEPS = 8192  # a question stops searching here, so that it stays quick between two hubs
+_NO_LIMIT = 2**62
 _SEARCH = np.dtype([("found", np.int64), ("done", np.int64), ("entry", np.int64)])
 
 
@@ -48,8 +50,9 @@ def path_sign(camps: Camps, a: int, b: int) -> int:
 
 @helper
 def detour_sign(camps: Camps, pair: int) -> int:
-    """The path sign that a forest pair's ends would have without it. It changes nothing."""
-    other = _crossing(camps, _smaller_part(camps, pair), pair)
+    """The path sign that a forest pair's ends would have without it, or 0. It changes nothing."""
+    part = _smaller_part(camps, pair, _DETOUR_STEPS)
+    other = NO_LINK if part < 0 else _crossing(camps, part, pair)
     return 0 if other == NO_LINK else _fit(camps, other) * camps.signs[pair]
 
 
@@ -61,9 +64,12 @@ def set_pair_sign(camps: Camps, pair: int, sign: int) -> None:
     ends = camps.pairs.records[pair].ends
     if not camps.in_forest[pair] and (sign == 0 or path_sign(camps, ends[0], ends[1]) != 0):
         return
+    part = _smaller_part(camps, pair, _NO_LIMIT)
+    # A pair whose sign changes gives way to another if it can, so that its next change is cheap.
+    bridge = _crossing(camps, part, pair) if camps.in_forest[pair] else NO_LINK
     camps.in_forest[pair] = False
-    part = _smaller_part(camps, pair)
-    bridge = pair if sign != 0 else _crossing(camps, part, pair)
+    if bridge == NO_LINK and sign != 0:
+        bridge = pair
     tree, flip = camps.trees[ends[1 - part]], False
     if bridge == NO_LINK or tree == _ALONE:
         camps.last_tree += 1
@@ -85,8 +91,8 @@ def _fit(camps: Camps, pair: int) -> int:
 
 
 @helper
-def _smaller_part(camps: Camps, pair: int) -> int:
-    """Search the forest from both ends of a pair by turns, not crossing it. Return the first to finish."""
+def _smaller_part(camps: Camps, pair: int, steps: int) -> int:
+    """Search the forest from a pair's two ends by turns. Return the first to finish in time, or -1."""
     pairs = camps.pairs
     camps.epoch += 2
     for part in range(2):
@@ -96,6 +102,9 @@ def _smaller_part(camps: Camps, pair: int) -> int:
     part = 0
     while camps.searches[part].done < camps.searches[part].found:
         search = camps.searches[part]
+        steps -= 1
+        if steps < 0:
+            return -1
         own = pairs.lists[camps.queues[search.done, part]]
         entry = pairs.neighbours[own.start + search.entry]
         if camps.in_forest[entry.link] and camps.marks[entry.vertex] < camps.epoch:

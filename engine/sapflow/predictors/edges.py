@@ -14,7 +14,7 @@ from sapflow.ledger import NOT_WAITING, Ledger
 from sapflow.options import Options
 from sapflow.pipeline import Pipeline
 from sapflow.predictors.signs.descriptions import Descriptions, Pair
-from sapflow.predictors.signs.explain import expert_log_odds, nearest_signs
+from sapflow.predictors.signs.explain import expert_log_odds, expert_shares, nearest_signs
 from sapflow.predictors.signs.layout import BASELINES
 from sapflow.predictors.signs.runner import Runner
 from sapflow.predictors.signs.stage import ASK, CHANGE, PRELOAD, TRIAL
@@ -93,12 +93,8 @@ class Edges:
             stage = self._runner.stage
             parts = {} if position is None else expert_log_odds(stage, position)
             nearest = nearest_signs(stage.signs, source, target, lambda pair: abs(self._own(*pair)) - 1)
-        total, towards = sum(map(abs, parts.values())), 1 if answer.label == self.labels[1] else -1
         answer.explanation = {
-            "experts": {
-                name: {"share": abs(part) / total if total else 1.0, "log_odds": towards * part}
-                for name, part in sorted(parts.items(), key=lambda item: -abs(item[1]))
-            },
+            "experts": expert_shares(parts, answer.label == self.labels[1], self.labels),
             "nearest": [
                 {"edge": [self._names[a], self._names[b]], "label": self.labels[self._own(a, b) > 0]}
                 for a, b in nearest

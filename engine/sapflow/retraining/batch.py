@@ -15,6 +15,7 @@ from sapflow.values import Name, text_of
 
 MOST_DESCRIBED = 256
 """A batch has columns for this many described features: those that most of its examples carry."""
+_CHUNK = 1024
 _ROLES = ("pair", "source", "target")
 _UNDESCRIBED: Snapshots = (NO_FEATURES,) * 3
 Request = dict[str, Any]
@@ -51,13 +52,17 @@ def freeze(number: int, examples: Examples, names: Names, columns: dict[str, int
     snapshots = (
         [examples.snapshots.get(n, _UNDESCRIBED) for n in numbers.tolist()] if examples.snapshots else []
     )
+    inputs = np.empty((len(places), len(columns)), np.float32)
+    for start in range(0, len(places), _CHUNK):  # in pieces that stay in the cache
+        part = slice(start, start + _CHUNK)
+        inputs[part] = examples.rows[places[part]][:, list(columns.values())]
     return {
         "number": number,
         "names": [names[vertex] for vertex in vertices.tolist()],
         "ends": np.ascontiguousarray(ends.reshape(2, -1).T, np.int32),
         "labels": records["label"].copy(),
         "input_names": list(columns),
-        "inputs": examples.rows[places].take(list(columns.values()), axis=1),
+        "inputs": inputs,
         **_freeze_described(snapshots, len(numbers)),
     }
 

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from sapflow.predictors.signs import layout
 from sapflow.predictors.signs.descriptions import Pair
 from sapflow.predictors.signs.inputs import MOST_SCANNED
 from sapflow.predictors.signs.stage import SignStage
+from sapflow.values import Label
 
 NEAREST = 5
 _EXPERT_OF = [layout.EXPERTS.index(entry.expert) for entry in layout.INPUTS[: layout.LEARNED]]
@@ -21,13 +23,26 @@ def expert_log_odds(stage: SignStage, position: int) -> dict[str, float]:
     """Each expert's part of the log odds of positive, for the step that has just run."""
     row, (basis, _, model, _) = stage.rows[position], stage.results[position].item()
     if basis != EVIDENCE:
-        return {"prior": float(row[layout.PRIOR])} if basis == PRIOR else {}
+        return {"majority": float(row[layout.PRIOR])} if basis == PRIOR else {}
     parts = np.bincount(_EXPERT_OF, stage.online.weights * row[: layout.LEARNED], len(layout.EXPERTS))
     if not math.isnan(model):
         online, extra = stage.mixer.weights
         parts *= online
         parts[layout.EXPERTS.index("retrained")] = extra * (model - row[layout.ONLINE])
     return {name: part for name, part in zip(layout.EXPERTS, parts.tolist(), strict=True) if part}
+
+
+def expert_shares(parts: dict[str, float], positive: bool, labels: tuple[Label, Label]) -> dict[str, Any]:
+    """The parts as seen from the answer, the largest first. One that pulls the other way is negative."""
+    total, towards = sum(map(abs, parts.values())), 1 if positive else -1
+    return {
+        name: {
+            "share": towards * part / total if total else 1.0,
+            "label": labels[part >= 0],
+            "log_odds": towards * part,
+        }
+        for name, part in sorted(parts.items(), key=lambda item: -towards * item[1])
+    }
 
 
 def nearest_signs(signs: Signs, source: int, target: int, stamp_of: Callable[[Pair], int]) -> list[Pair]:

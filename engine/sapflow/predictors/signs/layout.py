@@ -2,18 +2,6 @@
 
 from typing import NamedTuple
 
-EXPERTS = (
-    "prior",
-    "source",
-    "target",
-    "reverse",
-    "triads",
-    "path",
-    "camps",
-    "links",
-    "features",
-    "retrained",
-)
 BASELINES = (
     "majority",
     "troll-trust",
@@ -70,17 +58,17 @@ def _add_triads() -> int:
 
 
 TALLY_WIDTH, PARTNERS_WIDTH = 6, 3
-BIAS = _add("bias", "prior", variance=0.5)
-PRIOR = _add("overall_odds", "prior", 1.0, 0.02)
-RECENT_PRIOR = _add("overall_recent_odds", "prior")
-LATEST_PRIOR = _add("overall_latest_odds", "prior")
+BIAS = _add("bias", "majority", variance=0.5)
+PRIOR = _add("overall_odds", "majority", 1.0, 0.02)
+RECENT_PRIOR = _add("overall_recent_odds", "majority")
+LATEST_PRIOR = _add("overall_latest_odds", "majority")
 SOURCE_GAVE = _add_tally("source_gave", "source", 0.6, "worse_end")
 SOURCE_GOT = _add_tally("source_got", "source", 0.0, None)
 TARGET_GAVE = _add_tally("target_gave", "target", 0.0, None)
 TARGET_GOT = _add_tally("target_got", "target", 0.6, "better_end")
 SOURCE_PARTNERS = _add_partners("source", "lower")
 TARGET_PARTNERS = _add_partners("target", "higher")
-TROLL_TRUST = _add("troll_trust", "prior")
+TROLL_TRUST = _add("troll_trust", "troll-trust")
 REVERSE_NEGATIVE = _add("reverse_negative", "reverse", -1.5, 2.0, None)
 REVERSE_POSITIVE = _add("reverse_positive", "reverse", 1.5, 2.0, None)
 TRIADS = _add_triads()
@@ -102,6 +90,7 @@ LEARNED = len(INPUTS)
 """The online learner reads the inputs before this place, and its answer is the last input."""
 ONLINE = _add("online_log_odds", "retrained")
 WIDTH = len(INPUTS)
+EXPERTS = tuple(dict.fromkeys(entry.expert for entry in INPUTS))
 
 
 def batch_columns(undirected: bool) -> dict[str, int]:

@@ -69,19 +69,21 @@ def newton_step(learner: Newton, inputs: Array, positive: bool) -> None:
     for i in range(size):
         value = np.float64(inputs[i])
         if value != 0:
+            line = covariance[i]
             for j in range(size):
-                direction[j] += covariance[i, j] * value
+                direction[j] += line[j] * value
     spread = 0.0
     for i in range(size):
         spread += direction[i] * inputs[i]
     share = probability(log_odds_of(learner, inputs))
     curvature = max(share * (1 - share), _LEAST_CURVATURE)
     damping = 1 / (1 + curvature * max(spread, 0.0))
+    shrink = curvature * damping
     for i in range(size):
-        along = direction[i]
+        along, line = direction[i], covariance[i]
         if along != 0:
             learner.weights[i] += along * (positive - share) * damping
             for j in range(size):
-                covariance[i, j] -= (along * direction[j]) * (curvature * damping)  # stays symmetric
-            if covariance[i, i] < learner.variances[i]:
-                covariance[i, i] += learner.drift * learner.variances[i]
+                line[j] -= (along * direction[j]) * shrink  # stays symmetric
+            if line[i] < learner.variances[i]:
+                line[i] += learner.drift * learner.variances[i]

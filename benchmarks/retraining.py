@@ -1,0 +1,61 @@
+"""What retraining gains and costs: the built-in learner, a good hook and a bad one."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from benchmarks.common import SIGNED, print_table
+from benchmarks.signs import Run, ratings_of, run_engine, warm_up
+
+
+class Contrary:
+    """Always sure of the opposite of what the online learner thinks."""
+
+    def predict_proba(self, features: np.ndarray) -> np.ndarray:
+        return np.eye(2)[(features[:, -1] < 0).astype(int)]
+
+
+def boosted(batch: Any) -> Any:
+    from sklearn.ensemble import HistGradientBoostingClassifier
+
+    model = HistGradientBoostingClassifier(max_iter=60, max_depth=5, early_stopping=False, random_state=0)
+    return model.fit(batch.features, batch.labels, batch.sample_weight)
+
+
+def change(run: Run, base: Run) -> str:
+    """In points of error, with the standard error of the paired difference."""
+    gaps = 100.0 * run.wrong - 100.0 * base.wrong
+    return f"{gaps.mean():+.3f} ± {gaps.std() / len(gaps) ** 0.5:.3f}"
+
+
+def main(quick: bool) -> None:
+    warm_up()
+    every, errors, costs = 1000 if quick else 10_000, [], []
+    for name in SIGNED:
+        ratings = ratings_of(name, 20 * every if not quick else 3 * every)
+        base, built_in = run_engine(ratings, retrain_every=0), run_engine(ratings, retrain_every=every)
+        bad = run_engine(ratings, retrain_every=every, retrain_hook=lambda batch: Contrary())
+        good = run_engine(ratings, retrain_every=5 * every // 2, retrain_hook=boosted)
+        errors.append(
+            (name, f"{100 * base.wrong.mean():.2f}", *(change(r, base) for r in (built_in, good, bad)))
+        )
+        summary = built_in.summary["retraining"]
+        last = summary["last"]
+        figures = (f"{last['examples']:,}", f"{last['seconds']:.2f}", f"{last['gap']:.2%}")
+        costs.append((name, summary["runs"], *figures, f"{base.micros:.0f}", f"{built_in.micros:.0f}"))
+    print("## Retraining\n")
+    print(
+        f"The streams of [Edge signs](#edge-signs), retrained after every {every:,} labels. Changes are in "
+        "points of error against no retraining, with the standard error of the paired difference. One hook "
+        f"fits scikit-learn's HistGradientBoostingClassifier after every {5 * every // 2:,} labels; the other "
+        "returns a model that is always sure of the opposite of the online learner's answer.\n"
+    )
+    header = ("network", "error without, %", "built-in (target at most +0.05)", "scikit-learn hook")
+    print_table((*header, "contrary hook"), errors)
+    print("The built-in learner's last run, weights included, and a question with its label in CPU time:\n")
+    print_table(("network", "runs", "examples", "seconds", "gap", "µs without", "µs with"), costs)
+
+
+if __name__ == "__main__":
+    main("--quick" in sys.argv)
