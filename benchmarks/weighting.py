@@ -97,7 +97,7 @@ def main(quick: bool) -> None:
     )
     print("Command: `python -m benchmarks.weighting`.\n")
     simulation(5 if quick else 100)
-    networks(8000 if quick else 180_000)
+    networks(36_000 if quick else 180_000)
 
 
 if __name__ == "__main__":
