@@ -15,6 +15,7 @@ log = logging.getLogger("sapflow.live")
 HISTORY_SECONDS = 300
 _RECENT_REJECTIONS = 20
 _LOGGED_A_SECOND = 10
+_CHARTED = ("majority", "vote", "troll-trust", "shazoo")
 _BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 
 
@@ -75,7 +76,10 @@ class Monitor:
 
 
 def _errors(block: dict[str, Any]) -> dict[str, float]:
-    """The error so far of the model, and of each baseline."""
+    """The error so far of the model, and of the baselines that a chart has room for."""
     if not block["trials"]:
         return {}
-    return {"sapflow": block["error"]} | {name: b["error"] for name, b in block["baselines"].items()}
+    baselines = block["baselines"]
+    return {"sapflow": block["error"]} | {
+        name: baselines[name]["error"] for name in _CHARTED if name in baselines
+    }

@@ -46,6 +46,8 @@ def _warm_up(engine: Engine) -> None:
         {"op": "link", "edge": ["b", "c"]},
         {"op": "update", "edge": ["a", "b"], "label": 1},
         {"op": "predict", "edge": ["b", "c"]},
+        {"op": "update", "vertex": "c", "label": "y"},
+        {"op": "predict", "vertex": "b", "explain": True},
     ]
     scratch.apply(events)
     scratch.state()

@@ -82,7 +82,7 @@ def test_the_page_follows_the_stream_and_explains_without_a_trace(serve, page, p
     summary = service.summary()
     expect(page.locator("#events")).to_have_text("1,002")
     for kind in ("vertex", "edge"):
-        expect(page.locator(f"#{kind}-chart path")).to_have_count(1 + len(summary[kind]["baselines"]))
+        expect(page.locator(f"#{kind}-chart path")).to_have_count(4 if kind == "vertex" else 3)
         shown = page.locator(f"#{kind}-error").inner_text()
         assert float(shown.rstrip("%")) == pytest.approx(100 * summary[kind]["error"], abs=0.051)
     expect(page.locator("#latency-chart path")).to_have_count(2)

@@ -118,12 +118,20 @@ function showClasses({ summary }) {
 }
 
 function showRetraining({ summary, retraining }) {
-  const { last, ...counts } = summary.retraining ?? {};
-  const schedule = retraining.every ? `every ${count(retraining.every)} edge labels` : "never";
-  const rows = [["schedule", schedule], ["now", retraining.activity]];
-  for (const [key, value] of Object.entries(counts)) if (value !== null) rows.push([words(key), text(value)]);
-  for (const [key, value] of Object.entries(last ?? {})) if (value !== null) rows.push([`last run: ${words(key)}`, text(value)]);
-  fill("retraining", table(null, rows, () => false));
+  const { runs, failures, skipped, model, last, last_failure: failure } = summary.retraining;
+  const rows = [
+    ["schedule", retraining.every ? `every ${count(retraining.every)} edge labels` : "never"],
+    ["now", retraining.activity],
+    ["model", model ?? "none yet"],
+    ["runs", `${count(runs)} done, ${count(failures)} failed, ${count(skipped)} skipped`],
+  ];
+  if (last) {
+    const taken = last.seconds === null ? "" : ` in ${duration(last.seconds)}`;
+    rows.push(["last run", `${count(last.examples)} examples${taken}`]);
+    rows.push(["objective", text(last.objective)], ["gap", percent(last.gap)]);
+  }
+  if (failure) rows.push(["last failure", element("span", "bad", failure)]);
+  fill("retraining", table(null, rows.map(([name, value]) => [element("span", "key", name), value]), () => false));
 }
 
 function showRejections({ rejections }) {
@@ -146,18 +154,24 @@ function text(value) {
   return String(value);
 }
 
+function cell(key, value) {
+  if (value === null || value === undefined) return "–";
+  if (key === "edge") return value.join(" → ");
+  if (key === "vertex" || key === "label") return String(value);
+  return key === "share" ? percent(value) : text(value);
+}
+
 // Each model explains itself in its own terms, so the layout follows the shape of the value.
 function reason(value) {
-  const cell = (key, item) => (["vertex", "label"].includes(key) && item !== null ? String(item) : text(item));
-  if (Array.isArray(value) && value.length && value.every(isMap)) {
-    const keys = [...new Set(value.flatMap(Object.keys))];
-    const rows = value.map((item) => keys.map((key) => cell(key, item[key])));
-    return table(keys.map(words), rows, (i) => i > 0 && typeof value[0][keys[i]] === "number");
+  if (typeof value !== "object" || !value || !Object.keys(value).length) return text(value);
+  if (!Object.values(value).every(isMap)) {
+    if (!isMap(value)) return text(value);
+    return table(null, Object.entries(value).map(([key, item]) => [key, text(item)]), (i) => i > 0);
   }
-  if (!isMap(value) || !Object.keys(value).length) return text(value);
-  const items = Object.values(value);
-  const rows = Object.entries(value).map(([key, item]) => [key, cell(key, item)]);
-  return table(null, rows, (i) => i > 0 && items.every((item) => typeof item === "number"));
+  const items = isMap(value) ? Object.entries(value).map(([name, item]) => ({ name: words(name), ...item })) : value;
+  const keys = [...new Set(items.flatMap(Object.keys))];
+  const rows = items.map((item) => keys.map((key) => cell(key, item[key])));
+  return table(keys.map(words), rows, (i) => i > 0 && (keys[i] === "label" || typeof items[0][keys[i]] === "number"));
 }
 
 const BASES = {
