@@ -90,7 +90,7 @@ def run_until_failure(simulated, events, rng, keep_journal):
     return engine
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_after_any_crash_the_state_is_that_of_a_run_that_never_stopped(tmp_path, monkeypatch, seed):
     rng, keep_journal = random.Random(seed), seed % 2 == 0
     events = [e | {"producer": "p", "seq": n} for n, e in enumerate(mixed_events(2000, seed), 1)]

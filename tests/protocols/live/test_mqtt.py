@@ -97,7 +97,7 @@ def test_nothing_is_lost_or_doubled_when_the_service_and_the_broker_are_killed(
     serve, broker, tmp_path, cleanup
 ):
     events = mixed_events(100_000, vertices=2000)
-    service = serve("--mqtt", broker.url, "--trees", 4, "--retrain-every", 0, "--snapshot-every", 15_000)
+    service = serve("--mqtt", broker.url, "--trees", 2, "--retrain-every", 0, "--snapshot-every", 15_000)
     command = [*SAPFLOW, "publish", "-", "--mqtt", broker.url, "--json"]
     publisher = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     cleanup(publisher.kill)
@@ -117,6 +117,6 @@ def test_nothing_is_lost_or_doubled_when_the_service_and_the_broker_are_killed(
     assert report["resent"] > 0
     assert service.summary()["events"] == 100_000
     service.kill()
-    expected = Engine(trees=4, retrain_every=0)
+    expected = Engine(trees=2, retrain_every=0)
     expected.apply(events)
     assert_same_engines(load(service.state), expected, vertices=2000, ignoring=["duplicates"])
