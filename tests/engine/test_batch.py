@@ -68,13 +68,13 @@ def test_a_vertexs_own_label_never_reaches_its_inputs():
 
 def test_newton_finds_what_a_general_optimiser_finds():
     rng = np.random.default_rng(0)
-    examples, classes = rng.normal(size=(80, 3, 14)) * 5, rng.integers(0, 3, 80)
+    examples, classes = rng.normal(size=(80, 3, 16)) * 5, rng.integers(0, 3, 80)
 
     def loss(w):
         ridge = diffusion._RIDGE / 2 * np.sum((w - diffusion._START) ** 2)
         return ridge - log_softmax(examples @ w, axis=1)[np.arange(80), classes].sum()
 
-    expected = optimize.minimize(loss, np.zeros(14)).x
+    expected = optimize.minimize(loss, np.zeros(16)).x
     np.testing.assert_allclose(diffusion.fit_weights(examples, classes), expected, atol=1e-4)
 
 

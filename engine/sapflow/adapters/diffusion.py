@@ -2,8 +2,9 @@
 
 It is a softmax whose few weights are shared by all classes. Its inputs are the online model's answer,
 label spreading at four ranges (Zhou et al., NIPS 2003), the harmonic solution (Zhu, Ghahramani and
-Lafferty, ICML 2003), and how each class sits among the degrees. A labelled vertex gets its inputs with
-its own fold's labels hidden. The cost is about 400 products of the adjacency with an (n, classes) array.
+Lafferty, ICML 2003), personalised PageRank, and how each class sits among the degrees. A labelled vertex
+gets its inputs with its own fold's labels hidden. The cost is about 500 products of the adjacency
+with an (n, classes) array.
 """
 
 from collections.abc import Iterator
@@ -18,8 +19,8 @@ _RIDGE = 4.0
 _SHRINKAGE = 10  # labels
 _BINS = np.linspace(-4, 4, 65)  # of log degree, in standard deviations
 # In the order of `_inputs`: the long range and the harmonic solution start with a voice, as do the
-# prior and the online model.
-_START = np.array([0, 0, 0, 0, 0, 0, 0.5, 0.15, 0.5, 0, 0.25, 0, 0, 0.5])
+# prior, the online model and PageRank.
+_START = np.array([0, 0, 0, 0, 0, 0, 0.5, 0.15, 0.5, 0, 0.25, 0, 0, 0.5, 0.5, 0])
 
 
 class Diffusion:
@@ -72,6 +73,17 @@ class Diffusion:
         for bins in self._bins:
             yield _lift(bins[seeds], self._classes[shown], prior)[bins[vertices]]
         yield np.log(online + 1e-3)
+        shares = self._page_ranks(labels, vertices)
+        yield shares
+        yield np.log(shares * self._count + 0.02)
+
+    def _page_ranks(self, labels: np.ndarray, vertices: np.ndarray) -> np.ndarray:
+        """Each class's share of personalised PageRank, where every class starts with the same mass."""
+        mass, total = labels / np.maximum(labels.sum(axis=0), 1), np.full((len(vertices), self._count), 1e-12)
+        for step in range(1, _STEPS // 3 + 1):
+            mass = self._walk.T @ mass
+            total += 0.85**step * mass[vertices]
+        return total / total.sum(axis=1, keepdims=True)
 
     def _diffusions(
         self, labels: np.ndarray, seeds: np.ndarray, vertices: np.ndarray
