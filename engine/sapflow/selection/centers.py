@@ -22,12 +22,14 @@ class Vertices(list[Any]):
 
     For centres, `radius` is the greatest p-resistance from a vertex to its nearest centre (infinite
     if a component has none), and `approximate` says whether the resistances were estimates.
+    `note` says why, if `strategy` is not the one that was asked for.
     """
 
     strategy: str
     method: str | None = None
     approximate: bool = False
     radius: float | None = None
+    note: str | None = None
 
 
 def k_centers(

@@ -2,11 +2,13 @@
 
 import contextlib
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from sapflow import events
+from sapflow.adapters.graphs import is_missing
 from sapflow.compiled import Array
 from sapflow.engine import Engine
 from sapflow.errors import EventError, brief
@@ -18,6 +20,7 @@ from sapflow.selection.uncertainty import Walks
 from sapflow.values import MAX_WEIGHT, as_name, text_of
 
 STRATEGIES = ("uncertainty", "centres", "random")
+_NO_REACH = "near vertices share a label hardly more often than by chance, so the choice is random instead"
 
 
 def suggest(
@@ -51,14 +54,14 @@ def suggest(
     if isinstance(graph, Engine):
         if labels is not None:
             raise ValueError("an engine has its own labels: give it these with load_labels")
-        network, labelled = _network_of(graph), list(graph.labels())
-        return choose_vertices(
-            network, vertices, labelled, lambda: doubts_of(graph, network.names), strategy, p, seed
-        )
-    network, known = Network.of(graph), {} if labels is None else dict(labels)
-    return choose_vertices(
-        network, vertices, list(known), lambda: _doubts(network, known, seed), strategy, p, seed
-    )
+        network = _network_of(graph)
+        known: Mapping[Any, Any] = graph.labels()
+        doubts = partial(doubts_of, graph, network.names)
+    else:
+        network = Network.of(graph)
+        known = {} if labels is None else {v: label for v, label in labels.items() if not is_missing(label)}
+        doubts = partial(_doubts, network, known, seed)
+    return choose_vertices(network, vertices, known, doubts, strategy, p, seed)
 
 
 def checked_strategy(strategy: str | None, p: float | None) -> str:
@@ -77,7 +80,7 @@ def checked_strategy(strategy: str | None, p: float | None) -> str:
 def choose_vertices(
     network: Network,
     count: Any,
-    labelled: Sequence[Hashable],
+    labels: Mapping[Any, Any],
     doubts: Callable[[], Array],
     strategy: str | None,
     p: float | None,
@@ -86,15 +89,22 @@ def choose_vertices(
 ) -> Vertices:
     """`doubts` is called only if the strategy needs an engine's opinion."""
     strategy, rng = checked_strategy(strategy, p), generator(seed)
-    known = np.unique([network.find(name) for name in labelled]).astype(np.int64)
+    by_number = {network.find(name): str(label) for name, label in labels.items()}
+    known, classes = (
+        np.array(list(by_number), np.int64),
+        np.unique(list(by_number.values()), return_inverse=True)[1],
+    )
     count = checked_count(count, "vertices", network, len(known))
     if strategy == "centres":
-        return k_centers(network, count, 2 if p is None else p, chosen=labelled, seed=seed, progress=progress)
-    if strategy == "random":
-        chosen = rng.choice(np.delete(np.arange(network.size), known), count, replace=False).tolist()
+        return k_centers(network, count, 2 if p is None else p, chosen=labels, seed=seed, progress=progress)
+    result = Vertices()
+    if strategy == "uncertainty" and (walks := Walks(network, rng)).labels_ignore_links(known, classes):
+        strategy, result.note = "random", _NO_REACH
+    if strategy == "uncertainty":
+        chosen = walks.choose(count, known, doubts() if len(known) else np.ones(network.size))
     else:
-        chosen = Walks(network, rng).choose(count, known, doubts() if len(known) else np.ones(network.size))
-    result = Vertices(network.names[v] for v in chosen)
+        chosen = rng.choice(np.delete(np.arange(network.size), known), count, replace=False).tolist()
+    result.extend(network.names[v] for v in chosen)
     result.strategy = strategy
     return result
 

@@ -16,6 +16,8 @@ STEPS = 10
 FADING = 0.9
 _WALKS = 2**18  # in all, unless that is outside `_WALKS_EACH`
 _WALKS_EACH = 4, 64
+_LEAST_AGREEMENT = 0.1
+_LEAST_EXPECTED = 4  # agreements, and disagreements, before their rate is believed
 
 
 class Walks:
@@ -30,6 +32,28 @@ class Walks:
         visited = self._walks.ravel()[visits]
         self._visits = visits[np.argsort(visited, kind="stable")]
         self._starts = np.concatenate([[0], np.cumsum(np.bincount(visited, minlength=network.size))])
+
+    def labels_ignore_links(self, labelled: Array, classes: Array) -> bool:
+        """Whether the labels so far show that near vertices agree little more often than by chance.
+
+        Reach is then worth nothing, and going for hubs only gives the model a skewed sample.
+        `classes` numbers the labels from 0. Agreement is Cohen's kappa between each labelled
+        vertex and the labels that its walks meet, the early ones counting most.
+        """
+        class_of = np.full(self._size + 1, -1)
+        class_of[labelled] = classes
+        met = class_of[self._walks.reshape(self._size, self._each, -1)[labelled, :, 1:]]
+        owners, _, steps = found = np.nonzero(met >= 0)
+        shares = 0.5**steps / np.bincount(owners, 0.5**steps)[owners]
+        judged = shares.sum()
+        agreed = shares[met[found] == classes[owners]].sum()
+        by_chance = (
+            shares
+            @ np.bincount(met[found], shares, classes.max(initial=0) + 1)[classes[owners]]
+            / max(judged, 1)
+        )
+        enough = min(by_chance, judged - by_chance) >= _LEAST_EXPECTED
+        return bool(enough and agreed - by_chance < _LEAST_AGREEMENT * (judged - by_chance))
 
     def choose(self, count: int, labelled: Array, doubts: Array, eligible: Array | None = None) -> list[int]:
         """`count` unlabelled vertices, best first. `doubts` has a positive number for each vertex."""

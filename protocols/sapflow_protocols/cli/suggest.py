@@ -1,5 +1,6 @@
 """`sapflow suggest`: which vertices or edges to label next."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
@@ -85,7 +86,7 @@ def command(
     if as_json:
         print_json(found.result)
     elif out and str(out) != "-":
-        print(printable(f"{found.remark} Written to {out}."))
+        print(printable(f"Wrote {out}. {found.remark}"))
     else:
         warn(found.remark)
     rejections.exit_if_any()
@@ -108,8 +109,6 @@ def _check(count: int | None, edges: bool, for_vertices: dict[str, Any], for_edg
 
 def _shown(rows: list[Any], out: Path | None) -> list[Any]:
     """A terminal gets names with their control characters escaped."""
-    import sys
-
     if str(out or "-") != "-" or not sys.stdout.isatty():
         return rows
     return [[printable(name) for name in row] for row in rows]
@@ -127,6 +126,9 @@ def _edges(inputs: "Inputs", settings: dict[str, Any]) -> _Suggestion:
         "Ask about {asked:,} edges to predict the other {unasked:,} ({method}). "
         "The greatest load on one edge is {load:,}."
     ).format(**summary)
+    flags = {"rho": selection.rho} | {name: value for name, value in settings.items() if value}
+    again = " ".join(f"--{name}" if value is True else f"--{name} {value}" for name, value in flags.items())
+    remark += f" Give the answers to `sapflow predict --graph FILE --signs ANSWERS {again}`."
     return _Suggestion(("source", "target"), selection.edges, {"edges": selection.edges} | summary, remark)
 
 
@@ -143,10 +145,14 @@ def _vertices(
         inputs.load_into(engine := Engine(**msgspec.structs.asdict(options)))
         return doubts_of(engine, network.names)
 
-    network, labelled = network_of(inputs), list(inputs.labels.as_dict() if inputs.labels else ())
+    network, labelled = network_of(inputs), inputs.labels.as_dict() if inputs.labels else {}
     with progress("Choosing") as show:
         chosen = choose_vertices(network, count, labelled, doubts, strategy, p, options.seed, show)
-    result = {"vertices": list(chosen), "strategy": chosen.strategy, "approximate": chosen.approximate}
+    if chosen.note:
+        warn(chosen.note)
+    result = {"vertices": list(chosen)} | {
+        key: getattr(chosen, key) for key in ("strategy", "approximate", "note")
+    }
     remark = (
         f"Chose {len(chosen):,} of {network.size - len(labelled):,} unlabelled vertices ({chosen.strategy})."
     )

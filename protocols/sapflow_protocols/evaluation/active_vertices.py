@@ -42,7 +42,7 @@ class _Purchase(NamedTuple):
         truth = labelling(len(everyone), dataset.targets, dataset.labels)
         rng = generator(context.options.seed, "purchase")
         start = time.perf_counter()
-        buy = _buyer(self.strategy, dataset, truth != NO_CLASS, self.sizes[-1], rng)
+        buy = _buyer(self.strategy, dataset, truth, self.sizes[-1], rng)
         bought, doubts, outcomes = everyone[:0], np.ones(len(everyone)), []
         for size in self.sizes:
             bought = np.concatenate([bought, buy(size - len(bought), bought, doubts)])
@@ -56,15 +56,20 @@ class _Purchase(NamedTuple):
         return outcomes
 
 
-def _buyer(strategy: str, dataset: Dataset, for_sale: Array, most: int, rng: np.random.Generator) -> Buyer:
+def _buyer(strategy: str, dataset: Dataset, truth: Array, most: int, rng: np.random.Generator) -> Buyer:
     links = dataset.network
     network = Network(range(links.size), np.column_stack([links.sources, links.targets]), links.weights)
     vertex = np.array(network.names)  # the network numbers its vertices in its own way
+    number, for_sale = ranks(vertex), truth != NO_CLASS
+
+    def by_doubt(count: int, bought: Array, doubts: Array) -> Array:
+        if walks.labels_ignore_links(number[bought], truth[bought]):
+            return rng.choice(np.setdiff1d(dataset.targets, bought), count, replace=False)
+        return vertex[walks.choose(count, number[bought], doubts[vertex], for_sale[vertex])]
+
     if strategy == "uncertainty":
-        walks, number = Walks(network, rng), ranks(vertex)
-        return lambda count, bought, doubts: vertex[
-            walks.choose(count, number[bought], doubts[vertex], for_sale[vertex])
-        ]
+        walks = Walks(network, rng)
+        return by_doubt
     if strategy == "centres":
         order = np.array(farthest_first(network, most, 2.0, vertex[:0], for_sale[vertex], rng))
     else:

@@ -74,6 +74,18 @@ def test_an_engine_and_its_graph_agree_and_labelled_vertices_are_never_chosen(st
     assert engine.summary() == before
 
 
+def test_choice_is_random_once_the_labels_show_that_links_say_nothing():
+    graph, labelled = nx.planted_partition_graph(2, 100, 0.1, 0.005, seed=0), range(0, 200, 2)
+    by_block = suggest(graph, 5, labels={v: v // 100 for v in labelled} | {1: None})
+    assert (by_block.strategy, by_block.note) == ("uncertainty", None)
+    by_chance = suggest(graph, 5, labels={v: v % 4 for v in labelled})
+    assert by_chance.strategy == "random"
+    assert "by chance" in by_chance.note
+    assert not set(by_chance) & set(labelled)
+    for too_little in ({0: "a", 2: "b"}, dict.fromkeys(labelled, "a"), {v: v for v in labelled}):
+        assert suggest(graph, 5, labels=too_little).strategy == "uncertainty"
+
+
 def test_vertices_may_have_any_networkx_name():
     assert len(set(suggest(nx.grid_2d_graph(4, 4), 3, labels={(0, 0): "a", (3, 3): "b"}))) == 3
 

@@ -51,6 +51,7 @@ def test_centres_take_labelled_vertices_as_chosen(sapflow):
         "vertices": expected,
         "strategy": "centres",
         "approximate": False,
+        "note": None,
         "p": 2,
         "radius": pytest.approx(expected.radius),
         "method": "exact",
