@@ -1,0 +1,112 @@
+"""Online error of the four vertex models and of exact label propagation, on the public graphs."""
+
+import argparse
+import statistics
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from benchmarks.common import GRAPHS, LabelledGraph, data_folder, mean_and_error, print_table, public_graph
+from sapflow import Engine
+from sapflow.events import Describe, Update
+from sapflow_protocols.evaluation.dataset import Network
+from sapflow_protocols.evaluation.models.labprop import exact_online
+from sapflow_protocols.evaluation.predictor import counts_by_round, decide
+
+MODELS = ("vote", "shazoo", "dprop", "blend")
+REFERENCE = {
+    "shazoo": dict(zip(GRAPHS, (18.5, 34.0, 19.4, 14.0, 14.9, 43.6, 70.1), strict=True)),
+    "dprop": dict(zip(GRAPHS, (17.8, 33.9, 19.1, 13.8, 14.4, 43.7, 70.9), strict=True)),
+    "blend": dict(zip(GRAPHS, (17.5, 33.6, 17.7, 11.2, 13.8, 40.9, 63.2), strict=True)),
+}
+"""The errors that the project set out to match, in percent."""
+SLACK = {"shazoo": 0.5, "dprop": 0.5, "blend": 0.3}
+FEATURE_TARGETS = {"cora": 13.5, "citeseer": 24.5}
+EXACT_ORDERS = {"pubmed": 1, "lastfm-asia": 3, "twitch-engb": 3}  # each takes time cubic in the vertices
+
+
+def order_of(graph: LabelledGraph, seed: int) -> np.ndarray:
+    return np.random.default_rng(seed).permutation(len(graph.labels))
+
+
+def linked(graph: LabelledGraph, model: str = "blend", seed: int = 0, weights: Any = None) -> Engine:
+    engine = Engine(model, seed=seed)
+    engine.load_links(range(len(graph.labels)), graph.edges[:, 0], graph.edges[:, 1], weights)
+    return engine
+
+
+def online(engine: Engine, graph: LabelledGraph, order: np.ndarray) -> dict[str, Any]:
+    """The scores of predicting each vertex just before its label comes."""
+    pairs = zip(order.tolist(), graph.labels[order].tolist(), strict=True)
+    engine.apply(Update(vertex=vertex, label=label) for vertex, label in pairs)
+    return engine.summary()["vertex"]
+
+
+def errors(graph: LabelledGraph, model: str, orders: int, features: Sequence[Describe] = ()) -> list[float]:
+    found = []
+    for seed in range(orders):
+        engine = linked(graph, model, seed)
+        engine.apply(features)
+        found.append(100 * online(engine, graph, order_of(graph, seed))["error"])
+    return found
+
+
+def propagation_error(graph: LabelledGraph, seed: int) -> float:
+    names: list[Any] = list(range(len(graph.labels)))
+    network = Network(names, graph.edges[:, 0], graph.edges[:, 1], np.ones(len(graph.edges)))
+    order, classes = order_of(graph, seed), int(graph.labels.max()) + 1
+    labels = graph.labels[order]
+    answers = decide(exact_online(network, order, labels, classes, 0), counts_by_round(labels, classes, 0))
+    return 100 * float(np.mean(answers.guesses != labels))
+
+
+def descriptions(name: str) -> Iterator[Describe]:
+    for vertex, row in enumerate(sparse.load_npz(data_folder(name) / "features.npz").tolil().rows):
+        yield Describe(vertex=vertex, features={str(word): 1 for word in row})
+
+
+def against(found: list[float], target: float) -> str:
+    return (
+        f"{mean_and_error(found)} ({'≤' if statistics.fmean(found) <= target else '**over**'} {target:.2f})"
+    )
+
+
+def graph_row(name: str, orders: int) -> list[str]:
+    graph = public_graph(name)
+    found = {model: errors(graph, model, orders) for model in MODELS}
+    cells = [name, mean_and_error(found["vote"])]
+    for model, reference in REFERENCE.items():
+        two_errors = 2 * statistics.stdev(found[model]) / orders**0.5
+        cells.append(against(found[model], reference[name] + max(SLACK[model], two_errors)))
+    exact = [propagation_error(graph, seed) for seed in range(min(orders, EXACT_ORDERS.get(name, orders)))]
+    gain = statistics.fmean(found["blend"][: len(exact)]) - statistics.fmean(exact)
+    return [*cells, f"{statistics.fmean(exact):.2f} ({len(exact)})", f"{gain:+.2f}"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="two orders, on three small graphs")
+    quick = parser.parse_args().quick
+    orders, names = (2, ("cora", "polblogs", "chameleon-filtered")) if quick else (10, GRAPHS)
+    print("## Accuracy on vertices\n")
+    print(
+        f"`python -m benchmarks.accuracy` predicts every vertex once, just before its label comes, in {orders} "
+        "random orders with 8 trees. A cell is the error in percent, its standard error, and the target in "
+        "brackets. Exact label propagation is solved again for every label, which takes cubic time, so the "
+        "larger graphs get fewer orders; the last column compares the two on the same ones.\n"
+    )
+    header = ("graph", *(f"`{model}`" for model in MODELS), "label propagation (orders)", "`blend` less that")
+    print_table(header, [graph_row(name, orders) for name in names])
+    print("With each paper's words as features:\n")
+    rows = [
+        (name, against(errors(public_graph(name), "blend", orders, list(descriptions(name))), target))
+        for name, target in FEATURE_TARGETS.items()
+        if name in names
+    ]
+    print_table(("graph", "`blend`"), rows)
+
+
+if __name__ == "__main__":
+    main()
