@@ -92,9 +92,9 @@ def main() -> None:
     orders, names = (2, ("cora", "polblogs", "chameleon-filtered")) if quick else (10, GRAPHS)
     print("## Accuracy on vertices\n")
     print(
-        f"`python -m benchmarks.accuracy` predicts every vertex once, just before its label comes, in {orders} "
-        "random orders with 8 trees. A cell is the error in percent, its standard error, and the target in "
-        "brackets. Exact label propagation is solved again for every label, which takes cubic time, so the "
+        f"`python -m benchmarks.accuracy` predicts every vertex once, just before its label comes, in "
+        f"{orders} random orders with 8 trees. A cell is the error in percent, its standard error, and the "
+        "target in brackets. Exact label propagation is solved again for every label, in cubic time, so the "
         "larger graphs get fewer orders; the last column compares the two on the same ones.\n"
     )
     header = ("graph", *(f"`{model}`" for model in MODELS), "label propagation (orders)", "`blend` less that")

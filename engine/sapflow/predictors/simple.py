@@ -56,10 +56,14 @@ def committee_shares(opinions: Array, position: int, kind: int, classes: int, sh
 @helper
 def pick(labels: Labels, shares: Array, second: Array) -> int:
     """The likeliest class. Ties go by `second`, then to the commoner class, then by the names' order."""
-    top = runner_up = -np.inf
+    top = below = runner_up = -np.inf
+    best = NO_PICK
     for number in range(labels.classes):
-        if labels.counts[number]:
-            top = max(top, shares[number])
+        share = shares[number] if labels.counts[number] else -np.inf
+        best = number if share > top else best
+        top, below = max(top, share), max(below, min(top, share))
+    if below < top - TIE:
+        return best
     for number in range(labels.classes):
         if labels.counts[number] and shares[number] >= top - TIE:
             runner_up = max(runner_up, second[number])
