@@ -141,7 +141,7 @@ def main() -> None:
     print(
         "`python -m benchmarks.blend` predicts every vertex once, in one random order with 8 trees. The "
         "calibration error is that of the answered class's probability, in ten bins. A round is one "
-        "`predict` and one `update` from Python; `dprop` stands for the two committees, since it runs them both.\n"
+        "`predict` and one `update` from Python; `dprop` stands for the two committees, which it runs.\n"
     )
     calibration(large)
     scaling(("cora",) if quick else GRAPHS)
