@@ -48,8 +48,8 @@ def main(quick: bool) -> None:
     print(
         f"The streams of [Edge signs](#edge-signs), retrained after every {every:,} labels. Changes are in "
         "points of error against no retraining, with the standard error of the paired difference. One hook "
-        f"fits scikit-learn's HistGradientBoostingClassifier after every {5 * every // 2:,} labels; the other "
-        "returns a model that is always sure of the opposite of the online learner's answer.\n"
+        f"fits scikit-learn's HistGradientBoostingClassifier after every {5 * every // 2:,} labels; the "
+        "other returns a model that is always sure of the opposite of the online learner's answer.\n"
     )
     header = ("network", "error without, %", "built-in (target at most +0.05)", "scikit-learn hook")
     print_table((*header, "contrary hook"), errors)

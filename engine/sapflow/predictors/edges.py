@@ -133,8 +133,10 @@ class Edges:
             self._runner.write(CHANGE, source, target, 0, own, 0, NOT_WAITING)
 
     def describe(self, a: Name, b: Name, row: Row) -> None:
-        self.flush()
-        self.descriptions.put(self._pair(self._names.add(a), self._names.add(b)), row)
+        pair = self._pair(self._names.add(a), self._names.add(b))
+        if pair in self.descriptions.numbers:  # no waiting step can name a row that is new
+            self.flush()
+        self.descriptions.put(pair, row)
 
     def erase(self, vertex: int) -> None:
         self.flush()

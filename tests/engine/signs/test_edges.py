@@ -236,3 +236,22 @@ def test_bitcoin_otc(data):
     assert scores["error"] <= 0.0415
     assert scores["calibration_error"] <= 0.03
     assert roc_auc_score(ratings["rating"] > 0, [a.probabilities.get(1, 0.5) for a in answers]) >= 0.94
+
+
+def test_the_vertex_model_and_vertex_labels_change_no_sign():
+    events, mixed = list(sign_events(4, 1500, 30)), []
+    for i, event in enumerate(events):
+        labelled = event.get("edge", [0])[0] if event["op"] == "update" else "outsider"
+        mixed += [event, {"op": "update", "vertex": labelled, "label": i % 3}]
+    expected = Engine("vote", retrain_every=200).apply(events)
+    for found, answer in zip(Engine(retrain_every=200).apply(mixed), expected, strict=True):
+        assert found.probabilities == pytest.approx(answer.probabilities, abs=1e-6)
+
+
+def test_a_question_between_two_hubs_gives_up_the_search_and_a_delete_does_not():
+    engine = run(updates([["a", "b"], ["a", "c"], ["c", "b"]], [-1, 1, -1]), retrain_every=0)
+    assert "path" in engine.predict_edge("a", "b", explain=True, fresh=True).explanation["experts"]
+    engine.load_signs((hub, f"{hub}{i}", 1) for hub in "ab" for i in range(5000))
+    assert "path" not in engine.predict_edge("a", "b", explain=True, fresh=True).explanation["experts"]
+    engine.delete_edge("a", "b")
+    assert "path" in engine.predict_edge("a", "b", explain=True).explanation["experts"]

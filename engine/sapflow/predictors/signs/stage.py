@@ -154,7 +154,8 @@ def _first_pass(stage: SignStage, start: int, stop: int) -> int:
 def _repeats(stage: SignStage, position: int) -> bool:
     """Whether the step before was a question about the same pair, whose row still stands."""
     step, last = stage.steps[position], stage.steps[position - 1]
-    return last.does == ASK and last.source == step.source and last.target == step.target
+    same = last.source == step.source and last.target == step.target and last.described == step.described
+    return same and last.does == ASK
 
 
 @helper
