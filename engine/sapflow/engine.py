@@ -157,6 +157,7 @@ class Engine:
         take = self._machine.take
         with self._lock:
             try:
+                self._machine.pipeline.overlaps = True
                 for index, given in enumerate(events):
                     try:
                         answer = take(given if type(given) in _KINDS else _parse(given))
@@ -170,6 +171,7 @@ class Engine:
                         if answer is not None:
                             answers.append(answer)
             finally:
+                self._machine.pipeline.overlaps = False
                 self._machine.flush()
         return answers
 

@@ -23,7 +23,8 @@ _STEP_BYTES = STEP.itemsize
 class Pipeline:
     """`questions` holds the blank answers of the ANSWER steps on the tape; `flush` fills them in.
 
-    The classes that exist must not change within a tape, except by its last step.
+    The classes that exist must not change within a tape, except by its last step. While `overlaps` is
+    set, the forests run a full tape on other threads, and the next tape is written meanwhile.
     """
 
     def __init__(self, options: Options, workers: int | None) -> None:
@@ -34,10 +35,12 @@ class Pipeline:
         self.committee = Committee(options, self.tape, self.links, self.stage.labels, self.opinions, workers)
         self.questions: list[Prediction] = []
         self.length = 0
-        self.changes_links = False
+        self.changes_links = self.overlaps = False
         self.consulted = -1  # the vertex whose prediction is still on the scoreboard, and still true
         self._trees, self._uses_forests = options.trees, options.model != "vote"
         self._bytes = self.tape.steps.view(np.uint8).data
+        self._other_steps = np.zeros_like(self.tape.steps)
+        self._running: tuple[int, int, list[Prediction]] | None = None
         self._resolve = entry_point(resolve, self.tape, self.links, 0, 0, False)
         self._vertices = self._vertex_room = 0
         self._delegate: Callable[[Array], None] | None = None
@@ -56,7 +59,7 @@ class Pipeline:
     def reserve_vertices(self, vertices: int) -> None:
         self._vertices = vertices
         if vertices > self._vertex_room:
-            self._vertex_room = max(vertices, 2 * self._vertex_room, 64)
+            self._vertex_room = max(2 * vertices, 64)  # room that is not used takes no memory
             for part in (self.links, self.stage, self.committee):
                 part.reserve_vertices(self._vertex_room)
 
@@ -74,7 +77,7 @@ class Pipeline:
         pack_step(self._bytes, self.length * _STEP_BYTES, does, vertex, other, slot, 0.0)
         self.length += 1
         if self.length == self._limit:
-            self.flush()
+            self.flush(wait=not self.overlaps)
 
     def write_link(self, does: int, a: int, b: int = 0, weight: float = 0.0) -> None:
         pack_step(self._bytes, self.length * _STEP_BYTES, does, a, b, 0, weight)
@@ -82,7 +85,7 @@ class Pipeline:
         self.changes_links = True
         self.consulted = -1
         if self.length == self._limit:
-            self.flush()
+            self.flush(wait=not self.overlaps)
 
     def write_many(self, does: int, vertices: Array, others: Array, weights: Array | None = None) -> None:
         """Run one step of this kind for each vertex."""
@@ -98,29 +101,31 @@ class Pipeline:
             steps["slot"], steps["weight"] = NO_SLOT, 0.0 if weights is None else weights[part]
             self.flush()
 
-    def flush(self) -> None:
+    def flush(self, wait: bool = True) -> None:
+        if self._running:
+            self._catch_up(*self._running)
         if self.names.unhashed:
             self._admit_vertices()
         length, self.length = self.length, 0
         if not length:
+            self.changes_links = False
             return
         if self._delegate:
             self._delegate(self.tape.steps[:length])
-        if self.changes_links or (self._uses_forests and not self.committee.built):
-            self._run_segments(length)
+        if self.changes_links or not wait or (self._uses_forests and not self.committee.built):
+            self._run_segments(length, wait)
         else:
             if self._uses_forests:
                 self.committee.run(0, length)
             self.stage.run(0, length)
         if self.questions:
             self.tape.idle_changes = 0
-            self._fill_answers()
+            self._fill_answers(self.questions)
 
-    def _run_segments(self, length: int) -> None:
+    def _run_segments(self, length: int, wait: bool) -> None:
         committee, start = self.committee, 0
         self.links.reserve(length)
         committee.reserve_links()
-        self.changes_links = False
         while start < length:
             unbuilt = self._uses_forests and not committee.built
             if unbuilt and self.tape.steps[start]["does"] & CONSULT:
@@ -128,10 +133,24 @@ class Pipeline:
                 unbuilt = False
             stop = self._resolve(self.tape, self.links, start, length, unbuilt)
             if committee.built:
+                if not wait and stop == length and committee.start(start, stop):
+                    self._running, self.questions = (start, stop, self.questions), []
+                    self._bytes = self._other_steps.view(np.uint8).data
+                    return
                 committee.run(start, stop)
             self.stage.run(start, stop)
             start = stop
+        self.changes_links = False
         committee.rest_if_idle(self.tape.idle_changes, self._vertices)
+
+    def _catch_up(self, start: int, stop: int, questions: list[Prediction]) -> None:
+        """Finish the tape that the forests are running, and turn to the one written since."""
+        self.committee.finish()
+        self._running = None
+        self.stage.run(start, stop)
+        self.tape.steps, self._other_steps = self._other_steps, self.tape.steps
+        self._fill_answers(questions)
+        self.committee.rest_if_idle(self.tape.idle_changes, self._vertices)
 
     def _admit_vertices(self) -> None:
         """Make room for the new vertices, and hash their names for the forests' keys."""
@@ -144,10 +163,10 @@ class Pipeline:
             self.links.name_hashes[new] = np.frombuffer(hashes, "<u8")
         new.clear()
 
-    def _fill_answers(self) -> None:
+    def _fill_answers(self, questions: list[Prediction]) -> None:
         classes, start = self.classes, 0
         names, keys, width = classes.names, classes.keys, 2 + len(classes.names)
-        for answer in self.questions:
+        for answer in questions:
             number, basis, *shares = self._answers[start : start + width]
             start += width
             if len(keys) < len(names):
@@ -155,5 +174,5 @@ class Pipeline:
             answer.label = names[int(number)] if number >= 0 else None
             answer.probabilities = dict(zip(keys, shares, strict=False))
             answer.basis = BASES[int(basis)]
-        self.questions.clear()
+        questions.clear()
         self.stage.answered = 0

@@ -1,7 +1,8 @@
 """How the project uses Numba: cached kernels, and structs that they share with Python."""
 
+from sapflow.compiled.intrinsics import prefetch, struct_at
 from sapflow.compiled.kernels import allocating_kernel, entry_point, helper, kernel
-from sapflow.compiled.structs import Array, Struct, array, grown, integer, nested, real, struct_at
+from sapflow.compiled.structs import Array, Struct, array, grown, integer, nested, real
 
 __all__ = [
     "Array",
@@ -14,6 +15,7 @@ __all__ = [
     "integer",
     "kernel",
     "nested",
+    "prefetch",
     "real",
     "struct_at",
 ]

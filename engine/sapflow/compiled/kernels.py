@@ -17,24 +17,15 @@ from typing import Any, TypeVar
 import numba
 from numba.core.caching import FunctionCache
 
+from sapflow.compiled.helpers import Helper
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"error_model": "numpy", "nogil": True, "no_cfunc_wrapper": True}
 
 
 def helper(function: Function) -> Function:
-    """Compile a function that only other compiled functions call.
-
-    Narrow integers and constants reach it as int64, so it is compiled once and not for each of them.
-    """
-    dispatcher = numba.njit(_nrt=False, no_cpython_wrapper=True, **_OPTIONS)(function)
-    template = dispatcher.get_call_template
-    dispatcher.get_call_template = lambda args, keywords: template(tuple(map(_widened, args)), keywords)
-    return dispatcher
-
-
-def _widened(kind: Any) -> Any:
-    kind = numba.types.unliteral(kind)
-    return numba.int64 if isinstance(kind, numba.types.Integer) and kind.bitwidth < 64 else kind
+    """Compile a function that only other compiled functions call."""
+    return Helper(function, {"_nrt": False, **_OPTIONS})
 
 
 def kernel(function: Function) -> Function:

@@ -15,7 +15,7 @@ import numpy as np
 from numba.core import cgutils, types
 from numba.core.imputils import lower_getattr_generic, lower_setattr_generic
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
-from numba.extending import NativeValue, intrinsic, models, register_model, unbox
+from numba.extending import NativeValue, models, register_model, unbox
 from numba.np.arrayobj import populate_array
 from numpy.typing import DTypeLike, NDArray
 
@@ -126,7 +126,10 @@ def grown(old: Array, *shape: int, fill: Any = 0) -> Array:
     new = np.zeros((rows, *map(max, old.shape[1:], shape[1:])), old.dtype)
     if fill:
         new[...] = fill
-    new[tuple(map(slice, old.shape))] = old
+    if old.ndim == 1:  # as bytes, since NumPy copies records field by field
+        new.view(np.uint8)[: old.nbytes] = old.view(np.uint8)
+    else:
+        new[tuple(map(slice, old.shape))] = old
     return new
 
 
@@ -186,15 +189,3 @@ def _set_field(context: Any, builder: Any, signature: Any, args: Any, name: str)
         raise TypeError(f"only Python can replace {name}")
     value = context.cast(builder, args[1], signature.args[1], kind)
     builder.store(value, _word(builder, args[0], offset, value.type))
-
-
-@intrinsic
-def _struct_at(context: Any, example: Any, address: Any) -> Any:
-    def cast(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.inttoptr(args[1], args[0].type)
-
-    return example(example, types.int64), cast
-
-
-struct_at: Any = _struct_at
-"""`struct_at(example, address)`, in compiled code: the struct of the example's class at that address."""

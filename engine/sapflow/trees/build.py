@@ -2,18 +2,24 @@
 
 import numpy as np
 
-from sapflow.compiled import Array, helper, kernel
+from sapflow.compiled import Array, helper, kernel, prefetch
 from sapflow.graph.links import Links
 from sapflow.trees.forest import OWN_SPARE, Forest
-from sapflow.trees.keys import key_from, key_of, pair_hash, wins_tie
+from sapflow.trees.keys import key_from, pair_hash, wins_tie
 from sapflow.trees.spanning import count_member
 from sapflow.trees.splay import new_rake, pull, set_link
 
-# `link` and `parent` gather the exclusive or of a vertex's forest links and neighbours. Once its
-# children have been peeled off, what is left leads to its parent.
+# `parent`, `link`, `key` and `weight` gather the exclusive or of the bits of a vertex's forest links.
+# Once its children have been peeled off, what is left is the link to its parent.
 _WORK = np.dtype(
-    [(name, np.int32) for name in ("degree", "link", "parent", "size", "heavy", "first_child", "sibling")]
+    [
+        *((name, np.int32) for name in ("degree", "size", "heavy", "first_child", "sibling")),
+        *((name, np.int32) for name in ("parent", "link", "key")),
+        ("weight", np.int64),
+    ]
 )
+_LEADER = np.dtype([("up", np.int32)])  # union-find; a leader holds minus its size
+_AHEAD = 16  # how many turns early a loop fetches what it will read at random
 _LINK_BITS = 32
 
 
@@ -30,7 +36,7 @@ def build(forest: Forest, vertices: int, numbers: Array, hashes: Array) -> None:
     _write_keys(forest, numbers, hashes, order)
     order.sort()
     work = np.zeros(vertices, _WORK)
-    _kruskal(forest, order, work, np.full(vertices, -1, np.int32))
+    _kruskal(forest, order, work, np.full(vertices, -1, np.int32).view(_LEADER))
     del order
     _assemble(forest, work, np.empty(2 * vertices, np.int32), np.empty(2 * vertices, np.int64))
 
@@ -51,10 +57,11 @@ def _write_keys(forest: Forest, numbers: Array, hashes: Array, order: Array) -> 
 
 @helper
 def _leader(leaders: Array, vertex: int) -> int:
-    while leaders[vertex] >= 0:
-        if leaders[leaders[vertex]] >= 0:
-            leaders[vertex] = leaders[leaders[vertex]]
-        vertex = leaders[vertex]
+    while leaders[vertex].up >= 0:
+        above = leaders[leaders[vertex].up].up
+        if above >= 0:
+            leaders[vertex].up = above
+        vertex = leaders[vertex].up
     return vertex
 
 
@@ -66,19 +73,31 @@ def _kruskal(forest: Forest, order: Array, work: Array, leaders: Array) -> None:
             order[i], order[i - 1] = order[i - 1], order[i]
             i -= 1
     for i in range(len(order)):
+        if i + 2 * _AHEAD < len(order):
+            prefetch(links.records[order[i + 2 * _AHEAD] & mask])
+            for end in links.records[order[i + _AHEAD] & mask].ends:
+                prefetch(leaders[end])
         link = order[i] & mask
         record = links.records[link]
         a, b = _leader(leaders, record.ends[0]), _leader(leaders, record.ends[1])
         if a != b:
-            big, small = (a, b) if leaders[a] < leaders[b] else (b, a)
-            leaders[big] += leaders[small]
-            leaders[small] = big
+            big, small = (a, b) if leaders[a].up < leaders[b].up else (b, a)
+            leaders[big].up += leaders[small].up
+            leaders[small].up = big
             count_member(forest, link, record.weight, 1)
             for side in range(2):
-                own = work[record.ends[side]]
-                own.degree += 1
-                own.link ^= link
-                own.parent ^= record.ends[1 - side]
+                work[record.ends[side]].degree += 1
+                bits = np.float64(record.weight).view(np.int64)
+                _toggle(work, record.ends[side], record.ends[1 - side], link, order[i] >> _LINK_BITS, bits)
+
+
+@helper
+def _toggle(work: Array, vertex: int, other: int, link: int, key: int, weight: int) -> None:
+    own = work[vertex]
+    own.parent ^= other
+    own.link ^= link
+    own.key ^= key
+    own.weight ^= weight
 
 
 @kernel
@@ -89,6 +108,9 @@ def _assemble(forest: Forest, work: Array, items: Array, sums: Array) -> None:
         forest.nodes[v].flags = OWN_SPARE if forest.spares[v] else 0
         forest.nodes[v].label = forest.labels.of[v] + 1
     for first in range(1, len(work)):
+        if first + _AHEAD < len(work) and work[first + _AHEAD].degree == 1:
+            prefetch(work[work[first + _AHEAD].parent])
+            prefetch(forest.nodes[work[first + _AHEAD].parent])
         v = first
         while v and 0 <= work[v].degree <= 1 and v <= first:
             own = work[v]
@@ -106,11 +128,9 @@ def _assemble(forest: Forest, work: Array, items: Array, sums: Array) -> None:
 def _adopt(forest: Forest, work: Array, v: int) -> None:
     own = work[v]
     parent = work[own.parent]
-    key = key_of(forest.links, own.link, forest.salt)
-    set_link(forest, v, 0, own.link, key, forest.links.records[own.link].weight)
+    set_link(forest, v, 0, own.link, np.int32(own.key).view(np.float32), np.int64(own.weight).view(np.float64))
+    _toggle(work, own.parent, v, own.link, own.key, own.weight)
     parent.degree -= 1
-    parent.link ^= own.link
-    parent.parent ^= v
     parent.size += own.size
     own.sibling, parent.first_child = parent.first_child, v
     if own.size > work[parent.heavy].size:

@@ -1,13 +1,13 @@
 """The committee: its forests run the tape, each on its own, and on several cores when that pays."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 import numpy as np
 
-from sapflow.compiled import Array, Struct, array, entry_point, helper, kernel, nested, struct_at
+from sapflow.compiled import Array, Struct, array, entry_point, helper, integer, kernel, nested, struct_at
 from sapflow.graph.labels import Labels
 from sapflow.graph.links import Links
 from sapflow.graph.names import NOBODY
@@ -20,9 +20,12 @@ from sapflow.trees.opinions import MARGINALS, VOTES, Opinions
 from sapflow.trees.spanning import add_link, isolate, remove_link
 from sapflow.trees.splay import refresh
 from sapflow.trees.verdict import consult
+from sapflow.trees.warming import warm
 
 _STEPS_WORTH_THREADS = 128
 _LINKS_WORTH_THREADS = 20_000
+_FEW_STEPS, _STEPS_WARMED, _TREES_WARMED = 4, 16, 8
+_VERTICES_WORTH_WARMING = 50_000
 _BUILDERS = 4  # at once, since each needs scratch memory
 _LINKS_BUILT_FOR_ONE_CHANGED = 16
 
@@ -34,6 +37,7 @@ class Committee(Struct):
     opinions: Opinions = nested(Opinions)
     first: Forest = nested(Forest)
     addresses: Array = array(np.int64)
+    warms: int = integer()
     reached: Array = array(np.int64)  # how far along the tape each forest has got
 
     def __init__(
@@ -55,6 +59,7 @@ class Committee(Struct):
 
     def reserve_vertices(self, vertices: int) -> None:
         self._vertex_room = vertices
+        self.warms = vertices >= _VERTICES_WORTH_WARMING
         for forest in self.forests:
             forest.reserve_vertices(vertices)
 
@@ -90,11 +95,8 @@ class Committee(Struct):
             build(forest, vertices, numbers, hashes)
             return forest
 
-        return self._each(grow, trees, _BUILDERS if len(numbers) >= _LINKS_WORTH_THREADS else 1)
-
-    def _each(self, work: Callable, trees: Iterable[int], most: int) -> list:
-        threads = min(most, self.workers)
-        return list((_threads(threads, os.getpid()).map if threads > 1 else map)(work, trees))
+        threads = min(self.workers, _BUILDERS if len(numbers) >= _LINKS_WORTH_THREADS else 1)
+        return list((_threads(threads, os.getpid()).map if threads > 1 else map)(grow, trees))
 
     def rest_if_idle(self, changes: int, vertices: int) -> None:
         """Let the forests go once a run of changes with no question has cost as much as a build."""
@@ -104,13 +106,25 @@ class Committee(Struct):
 
     def run(self, start: int, stop: int) -> None:
         count = len(self.forests)
-        if stop - start >= _STEPS_WORTH_THREADS and self.workers > 1:
-            self._each(lambda tree: self._finish(tree, start, stop), range(count), count)
+        if stop - start >= _STEPS_WORTH_THREADS and self.start(start, stop):
+            self.finish()
         elif (starved := self._run(self, 0, count, start, stop)) < count:
             for tree in range(starved, count):
-                self._finish(tree, int(self.reached[tree]) if tree == starved else start, stop)
+                self._run_tree(tree, int(self.reached[tree]) if tree == starved else start, stop)
 
-    def _finish(self, tree: int, start: int, stop: int) -> None:
+    def start(self, start: int, stop: int) -> bool:
+        """Begin to run these steps on other threads, if that pays. Then `finish` waits for them."""
+        if stop - start < _STEPS_WORTH_THREADS or self.workers == 1:
+            return False
+        threads = _threads(self.workers, os.getpid())
+        self._started = [threads.submit(self._run_tree, tree, start, stop) for tree in range(len(self.forests))]
+        return True
+
+    def finish(self) -> None:
+        for running in self._started:
+            running.result()
+
+    def _run_tree(self, tree: int, start: int, stop: int) -> None:
         while True:
             if self.forests[tree].starved:
                 self.forests[tree].grow_pool()
@@ -137,9 +151,15 @@ def _threads(count: int, process: int) -> ThreadPoolExecutor:
 @kernel
 def _run(committee: Committee, first: int, last: int, start: int, stop: int) -> int:
     """Run the steps through these forests. Returns `last`, or the first forest that ran out of room."""
+    addresses, tape = committee.addresses, committee.tape
     for tree in range(first, last):
-        forest = struct_at(committee.first, committee.addresses[tree])
+        forest = struct_at(committee.first, addresses[tree])
         for position in range(start, stop):
+            if committee.warms and stop - start > _FEW_STEPS:
+                if (position - start) % _STEPS_WARMED == 0:
+                    warm(tape, forest, addresses[tree : tree + 1], position, min(position + _STEPS_WARMED, stop))
+            elif committee.warms and position == start and (tree - first) % _TREES_WARMED == 0:
+                warm(tape, forest, addresses[tree : min(tree + _TREES_WARMED, last)], start, stop)
             if not _take_step(committee, forest, tree, position):
                 committee.reached[tree] = position
                 return tree

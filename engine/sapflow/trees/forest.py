@@ -50,7 +50,8 @@ HEAD = np.dtype(
         ("stride", np.int16),
         ("size", np.int16),  # which free list the summary's room belongs to
         ("next", np.int32),
-        ("ways", np.int32),
+        ("ways", np.int16),  # at most 3
+        ("sides", np.int16),  # with two classes, a bit for each that a label in sight carries
         ("hinge", np.int32, 2),
         ("distance", np.float64, 2),
     ]
@@ -84,6 +85,7 @@ class Forest(Struct):
     last_mantissa: float = real()  # of exp(-coupling * last_weight)
     last_exponent: int = integer()
     routes: Array = array(np.int32, 2)
+    climbs: Array = array(np.int32, 2)
     stack: Array = array(np.int32)
     seen: Array = array(np.uint8)  # a bit for each vertex, all clear between searches
     signs: Array = array(np.float64)
@@ -92,15 +94,16 @@ class Forest(Struct):
         self.links, self.labels, self.salt, self.coupling = links, labels, salt, coupling
         self.scales = np.zeros(128, np.int64)
         self.routes = np.zeros((3, 2 * _LONGEST_ROUTE), np.int32)
+        self.climbs = np.zeros((64, 4), np.int32)
 
     def reserve_vertices(self, vertices: int) -> None:
-        old = self.nodes
-        if 2 * vertices > len(old):
+        if 2 * vertices > len(self.nodes):
+            old = self.nodes.view(np.uint8)
             memory = np.zeros((2 * vertices + 1) * NODE.itemsize, np.uint8)
             start = -memory.ctypes.data % NODE.itemsize
-            self.nodes = memory[start : start + 2 * vertices * NODE.itemsize].view(NODE)
-            self.nodes[: len(old) // 2] = old[: len(old) // 2]
-            self.nodes[len(self.nodes) - self.rakes :] = old[len(old) - self.rakes :]
+            new, rakes = memory[start : start + 2 * vertices * NODE.itemsize], self.rakes * NODE.itemsize
+            new[: len(old) // 2], new[len(new) - rakes :] = old[: len(old) // 2], old[len(old) - rakes :]
+            self.nodes = new.view(NODE)
             self.spares = grown(self.spares, vertices)
             self.stack, self.seen = np.zeros(2 * vertices, np.int32), np.zeros(vertices // 8 + 1, np.uint8)
             self.depth_limit = 3 * vertices.bit_length() + 12

@@ -67,7 +67,7 @@ def _disagreement(forest: Forest, weight: float) -> Odds:
 def clear(forest: Forest, register: int, stride: int) -> None:
     """Start the message that says nothing, or the map that changes nothing."""
     head, cells = forest.heads[register], forest.cells
-    head.lanes, head.stride, head.ways = 1, stride, 0
+    head.lanes, head.stride, head.ways, head.sides = 1, stride, 0, 0
     head.hinge[0] = head.hinge[1] = 0
     head.distance[0] = head.distance[1] = 0.0
     cells[register + 1].lane = REST
@@ -84,7 +84,7 @@ def reveal(forest: Forest, register: int, vertex: int, weight: float) -> None:
     """Start the message that a labelled vertex sends over a link."""
     head, cells, label = forest.heads[register], forest.cells, forest.nodes[vertex].label - 1
     head.lanes, head.stride, head.ways = 2 - forest.two_classes, MESSAGE, 1
-    head.hinge[0], head.distance[0] = vertex, 1 / weight
+    head.hinge[0], head.distance[0], head.sides = vertex, 1 / weight, 1 << (label & 1)
     cut, against = as_cut(weight), _disagreement(forest, weight)
     cells[register + 1].lane, cells[register + 2].lane = REST, label
     _put(cells, register + 1, minus(cut), against)
@@ -130,7 +130,7 @@ def add(forest: Forest, register: int, other: int) -> None:
     cells, head, theirs = forest.cells, forest.heads[register], forest.heads[other]
     for way in range(min(theirs.ways, 2 - head.ways)):
         head.hinge[head.ways + way], head.distance[head.ways + way] = theirs.hinge[way], theirs.distance[way]
-    head.ways += theirs.ways
+    head.ways, head.sides = min(3, head.ways + theirs.ways), head.sides | theirs.sides
     if theirs.lanes > 1:
         _widen(forest, register, other)
     upcoming, end, stride = other + 2, other + 1 + theirs.lanes, head.stride
@@ -184,7 +184,7 @@ def follow(forest: Forest, register: int, summary: int) -> None:
         copy(forest, register, summary)
         return
     if theirs.ways:
-        behind = head.ways
+        behind, head.sides = head.ways, head.sides | theirs.sides
         head.ways, head.hinge[0], head.distance[0] = 1, theirs.hinge[behind], theirs.distance[behind]
         head.hinge[1], head.distance[1] = theirs.hinge[1], theirs.distance[1]
     else:

@@ -62,23 +62,28 @@ def _read_signs(forest: Forest, register: int, signs: Array) -> None:
 
 
 @helper
+def _certain_signs(label: int, signs: Array) -> None:
+    for number in range(len(signs)):
+        signs[number] = 1 if number == label else -1
+
+
+@helper
 def _hinge_signs(forest: Forest, hinge: int, signs: Array) -> None:
     label = forest.nodes[hinge].label - 1
     if label < 0:
         _read_signs(forest, gather(forest, hinge), signs)
     else:
-        for number in range(len(signs)):
-            signs[number] = 1 if number == label else -1
+        _certain_signs(label, signs)
 
 
 @helper
 def _connection_signs(forest: Forest, register: int, signs: Array) -> None:
     """For each class, the sign at the nearest connection node that has one."""
     head = forest.heads[register]
+    if head.sides != 3 if forest.two_classes else head.lanes == 2:  # all labels in sight agree
+        _certain_signs(head.sides >> 1 if forest.two_classes else forest.cells[register + 2].lane, signs)
+        return
     if head.ways == 1:  # all labels lie one way: the vertex fares as the first one where the ways part
-        if forest.nodes[head.hinge[0]].label:
-            _hinge_signs(forest, head.hinge[0], signs)
-            return
         register = gather(forest, head.hinge[0])
         head = forest.heads[register]
     if head.ways != 2 or forest.starved:

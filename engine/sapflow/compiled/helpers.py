@@ -1,0 +1,51 @@
+"""Compiled functions that only other compiled functions call. This file leans on Numba's internals.
+
+Numba would optimise a helper and make machine code of it, then again inside each caller, and inside
+each caller's caller. Here it stays LLVM code until a kernel links it, so that work is done once.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from numba.core import types
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
+from numba.core.registry import CPUDispatcher
+
+
+class Helper(CPUDispatcher):
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
+        options = options | {"nopython": True, "no_cpython_wrapper": True}
+        super().__init__(function, targetoptions=options, pipeline_class=_Unfinished)
+
+    def get_call_template(self, args: Any, keywords: Any) -> Any:
+        """Narrow integers and constants arrive as int64, so that one version serves them all."""
+        return super().get_call_template(tuple(map(_widened, args)), keywords)
+
+    def add_overload(self, result: Any) -> None:
+        """Callers look a function up by its entry point. With no machine code, its descriptor serves."""
+        self.targetctx.insert_user_function(result.fndesc, result.fndesc, [result.library])
+        self.overloads[tuple(result.signature.args)] = result._replace(entry_point=result.fndesc)
+
+    def __call__(self, *args: Any) -> Any:
+        raise TypeError(f"only compiled code can call the helper {self.__name__}")
+
+
+def _widened(kind: Any) -> Any:
+    kind = types.unliteral(kind)
+    return types.int64 if isinstance(kind, types.Integer) and kind.bitwidth < 64 else kind
+
+
+class _Unfinished(Compiler):
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        self.state.library = _LinkOnly(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.flags.no_compile = True
+        return super().compile_extra(function)
+
+
+class _LinkOnly(JITCodeLibrary):
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True

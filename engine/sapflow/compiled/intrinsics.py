@@ -1,0 +1,32 @@
+"""What compiled code needs and Numba lacks."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+
+@intrinsic
+def struct_at(context: Any, example: Any, address: Any) -> Any:
+    """`struct_at(example, address)`: the struct of the example's class at that address."""
+
+    def cast(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.inttoptr(args[1], args[0].type)
+
+    return example(example, types.int64), cast
+
+
+@intrinsic
+def prefetch(context: Any, record: Any) -> Any:
+    """`prefetch(records[i])`: start loading that record into the cache, and do not wait for it."""
+
+    def load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        word = cgutils.int32_t
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        to_read, to_keep, as_data = word(0), word(3), word(1)
+        builder.call(function, [builder.bitcast(args[0], cgutils.voidptr_t), to_read, to_keep, as_data])
+        return context.get_dummy_value()
+
+    return types.none(record), load
