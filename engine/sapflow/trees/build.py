@@ -128,7 +128,9 @@ def _assemble(forest: Forest, work: Array, items: Array, sums: Array) -> None:
 def _adopt(forest: Forest, work: Array, v: int) -> None:
     own = work[v]
     parent = work[own.parent]
-    set_link(forest, v, 0, own.link, np.int32(own.key).view(np.float32), np.int64(own.weight).view(np.float64))
+    set_link(
+        forest, v, 0, own.link, np.int32(own.key).view(np.float32), np.int64(own.weight).view(np.float64)
+    )
     _toggle(work, own.parent, v, own.link, own.key, own.weight)
     parent.degree -= 1
     parent.size += own.size

@@ -117,7 +117,9 @@ class Committee(Struct):
         if stop - start < _STEPS_WORTH_THREADS or self.workers == 1:
             return False
         threads = _threads(self.workers, os.getpid())
-        self._started = [threads.submit(self._run_tree, tree, start, stop) for tree in range(len(self.forests))]
+        self._started = [
+            threads.submit(self._run_tree, tree, start, stop) for tree in range(len(self.forests))
+        ]
         return True
 
     def finish(self) -> None:
@@ -157,7 +159,13 @@ def _run(committee: Committee, first: int, last: int, start: int, stop: int) -> 
         for position in range(start, stop):
             if committee.warms and stop - start > _FEW_STEPS:
                 if (position - start) % _STEPS_WARMED == 0:
-                    warm(tape, forest, addresses[tree : tree + 1], position, min(position + _STEPS_WARMED, stop))
+                    warm(
+                        tape,
+                        forest,
+                        addresses[tree : tree + 1],
+                        position,
+                        min(position + _STEPS_WARMED, stop),
+                    )
             elif committee.warms and position == start and (tree - first) % _TREES_WARMED == 0:
                 warm(tape, forest, addresses[tree : min(tree + _TREES_WARMED, last)], start, stop)
             if not _take_step(committee, forest, tree, position):
