@@ -103,10 +103,12 @@ class Projected:
         self._components = network.components
         self._starts = np.concatenate([[0], np.cumsum(np.bincount(network.components))])
         self._points = np.empty((network.size, DIMENSIONS))
+        ends = np.sort(network.edges, axis=1)  # so that an edge's direction changes nothing
+        amounts = np.sqrt(network.weights / DIMENSIONS)
         for first in range(0, DIMENSIONS, BLOCK):
             signs = rng.integers(0, 2**BLOCK, len(network.edges))
             currents = np.zeros((network.size, BLOCK))
-            _push(currents, network.edges, np.sqrt(network.weights / DIMENSIONS), signs)
+            _push(currents, ends, amounts, signs)
             self._points[:, first : first + BLOCK] = self.solver.solve(currents, _SOLVE_TOLERANCE)[
                 self._vertices
             ]
