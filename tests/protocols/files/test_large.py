@@ -10,7 +10,7 @@ import pytest
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.formats.files import Reading, read_graph
 from sapflow_protocols.formats.inputs.links import _repeats
-from sapflow_protocols.formats.tables import delimited
+from sapflow_protocols.formats.tables import delimited, numbering
 from sapflow_protocols.formats.tables.numbering import factorize
 from tests.protocols.files.views import links
 
@@ -100,6 +100,19 @@ def test_repeats_are_found_whether_or_not_keys_pack(vertices):
     ]
     again, first = _repeats(sources, targets, vertices)
     assert dict(zip(again, first, strict=True)) == {row: f for row, f in enumerate(firsts) if row != f}
+
+
+def test_a_long_name_past_the_sampled_rows_is_not_cut(write, monkeypatch):
+    monkeypatch.setattr(delimited, "LARGE_BYTES", 0)
+    rows = [(f"é{i}", f"é{i + 1}") for i in range(300)] + [("é0", "long" * 20), ("é1", "long" * 21)]
+    graph = read_graph(write("".join(f"{a},{b}\n" for a, b in rows)))
+    assert links(graph) == [(a, b, 1) for a, b in rows]
+
+
+def test_names_that_share_a_hash_stay_apart(write, monkeypatch):
+    monkeypatch.setattr(delimited, "LARGE_BYTES", 0)
+    monkeypatch.setattr(numbering, "_ODD_MULTIPLIER", np.uint64(0))
+    assert read_graph(write("a,b\nb,c\n")).names == ["a", "b", "c"]
 
 
 def test_a_small_table_needs_no_heavy_import(write):

@@ -14,7 +14,7 @@ import numpy as np
 from sapflow_protocols.formats.reading import Reading, Report
 from sapflow_protocols.formats.tables.cells import trim
 from sapflow_protocols.formats.tables.layout import DELIMITERS, Layout, find_layout
-from sapflow_protocols.formats.tables.numbering import blocks
+from sapflow_protocols.formats.tables.numbering import blocks, number_byte_strings
 from sapflow_protocols.formats.tables.rows import SPACES, comment_test, filled_width, split_rows
 from sapflow_protocols.formats.tables.table import SAMPLE_ROWS, Table, text_column
 
@@ -22,6 +22,7 @@ LARGE_BYTES = 2 << 20
 """From this size on, importing pandas costs less than it saves."""
 
 _HEAD_BYTES = 1 << 20
+_SHORT_TEXT = 44  # bytes
 _SINGLE_QUOTED = re.compile(rb"(?<![^\s,;|])'([^'\n]*)'(?![^\s,;|])")
 
 
@@ -98,36 +99,66 @@ def _read_in_bulk(data: bytes, layout: Layout, reading: Reading, report: Report)
     marked = _marked_rows(data, offset, reading, layout)
     if marked is None or (layout.start and not offset):
         return None
+
+    def parse(**options: Any) -> list[np.ndarray]:
+        return _parse(data, offset, layout.delimiter, options)
+
     try:
-        columns = _parse(data, offset, layout, None)
+        columns = parse(dtype=_byte_types(parse(nrows=SAMPLE_ROWS)))
         respelled = any(c.dtype.kind == "i" for c in columns) and _has_padded_integers(data, offset)
-        unsure = [i for i, c in enumerate(columns) if not _is_faithful(c, respelled)]
-        for i, column in zip(unsure, _parse(data, offset, layout, unsure) if unsure else (), strict=True):
+        texts, codes = _decode_byte_columns(columns)
+        unsure = [i for i, c in enumerate(columns) if i not in codes and not _is_faithful(c, respelled)]
+        for i, column in zip(unsure, parse(usecols=unsure, dtype=object) if unsure else (), strict=True):
             columns[i] = column
-    except (ValueError, OverflowError, Warning):
+    except (ValueError, OverflowError):
         return None
     lines = _line_numbers(data, offset, len(columns[0]))
-    if lines is None or len(columns) != layout.width or _has_odd_rows(columns, layout):
+    if lines is None or len(columns) != layout.width:
+        return None
+    if all(c.dtype == object for c in columns) and _has_odd_rows(
+        columns[0], layout, texts if 0 in codes else None
+    ):
         return None
     _note_marked(marked, report)
     lines += layout.start
-    return Table(report, layout.titles, columns, lines, lambda i: _parse(data, offset, layout, [i])[0])
+    return Table(
+        report, layout.titles, columns, lines, lambda i: parse(usecols=[i], dtype=object)[0], texts, codes
+    )
 
 
-def _parse(data: bytes, offset: int, layout: Layout, as_text: list[int] | None) -> list[np.ndarray]:
-    """Every column in the type that pandas infers, or the columns `as_text` as they were written."""
+def _parse(data: bytes, offset: int, delimiter: str, options: dict[str, Any]) -> list[np.ndarray]:
     import pandas as pd
 
     stream = io.BytesIO(data)
     stream.seek(offset)
-    options: dict[str, Any] = {} if as_text is None else {"usecols": as_text, "dtype": object}
-    delimiter = r"\s+" if layout.delimiter == SPACES else layout.delimiter
+    separator = r"\s+" if delimiter == SPACES else delimiter
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", pd.errors.DtypeWarning)
         frame = pd.read_csv(
-            stream, sep=delimiter, header=None, na_filter=False, skipinitialspace=True, **options
+            stream, sep=separator, header=None, na_filter=False, skipinitialspace=True, **options
         )
     return [np.asarray(frame[name]) for name in frame.columns]
+
+
+def _byte_types(sample: list[np.ndarray]) -> dict[int, str]:
+    """pandas fills short text into fixed-width bytes several times quicker than it makes strings."""
+    longest = {
+        i: max(len(str(cell).encode()) for cell in c) for i, c in enumerate(sample) if c.dtype == object
+    }
+    return {i: f"S{(n + 11) // 8 * 8}" for i, n in longest.items() if n <= _SHORT_TEXT and len(longest) <= 4}
+
+
+def _decode_byte_columns(columns: list[np.ndarray]) -> tuple[np.ndarray | None, dict[int, np.ndarray]]:
+    """Turn into text, in place, each column of bytes in which no cell fills the width and may be cut."""
+    whole = {i: np.ascontiguousarray(c) for i, c in enumerate(columns) if c.dtype.kind == "S"}
+    whole = {i: c for i, c in whole.items() if not c.view(np.uint8)[c.itemsize - 1 :: c.itemsize].any()}
+    numbered = number_byte_strings(list(whole.values())) if whole else None
+    if numbered is None:
+        return None, {}
+    texts, codes = numbered[0], dict(zip(whole, numbered[1], strict=True))
+    for i in codes:
+        columns[i] = texts[codes[i]]
+    return texts, codes
 
 
 def _is_faithful(column: np.ndarray, respelled: bool) -> bool:
@@ -181,8 +212,7 @@ def _line_numbers(data: bytes, offset: int, rows: int) -> np.ndarray | None:
     return lines if len(lines) == rows else None
 
 
-def _has_odd_rows(columns: list[np.ndarray], layout: Layout) -> bool:
-    """Whether some row may be all empty cells, or the header again."""
-    if any(column.dtype != object for column in columns):
-        return False
-    return bool((columns[0] == "").any() or (layout.titles and (columns[0] == layout.titles[0]).any()))
+def _has_odd_rows(first: np.ndarray, layout: Layout, texts: np.ndarray | None) -> bool:
+    """Whether, by the first column, some row may be all empty cells, or the header again."""
+    suspects = ["", *(layout.titles or ())[:1]]
+    return any((texts is None or cell in texts) and cell in first for cell in suspects)

@@ -21,6 +21,7 @@ class Table:
     """A column is an array of text (dtype object) or, from a large file, of numbers.
 
     A float has lost its spelling, so `reread` fetches that column as text when a name is wanted.
+    For a column of text, a reader may supply `codes`: its cells' positions in `texts`.
     """
 
     report: Report
@@ -28,6 +29,8 @@ class Table:
     columns: list[np.ndarray]
     lines: np.ndarray
     reread: Callable[[int], np.ndarray] | None = None
+    texts: np.ndarray | None = None
+    codes: dict[int, np.ndarray] = field(default_factory=dict)
     good: np.ndarray = field(init=False)
 
     def __post_init__(self) -> None:
@@ -111,10 +114,7 @@ class Table:
 
     def names(self, columns: Sequence[int], roles: Sequence[str]) -> tuple[list[Name], np.ndarray]:
         """The names in these columns by first appearance, and a row of positions for each row."""
-        parts = [self.exact(column) for column in columns]
-        if len({part.dtype for part in parts}) > 1:
-            parts = [part if part.dtype == object else text_column(map(str, part.tolist())) for part in parts]
-        values, codes = number_rows(parts)
+        values, codes = self._numbered(columns)
         if values.dtype != object:
             return values.tolist(), codes
         names = self._without_thousands_marks([cells.to_name(value) for value in values.tolist()])
@@ -123,6 +123,15 @@ class Table:
             names, codes = merged.tolist(), renumbering[codes]
         self._check_names(names, codes, roles)
         return names, codes
+
+    def _numbered(self, columns: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+        if self.texts is not None and all(column in self.codes for column in columns):
+            positions, codes = number_rows([self.codes[column] for column in columns])
+            return self.texts[positions], codes
+        parts = [self.exact(column) for column in columns]
+        if len({part.dtype for part in parts}) > 1:
+            parts = [part if part.dtype == object else text_column(map(str, part.tolist())) for part in parts]
+        return number_rows(parts)
 
     def _without_thousands_marks(self, names: list[Name]) -> list[Name]:
         """Only if every name is an integer, and each from 1000 on has the marks."""
