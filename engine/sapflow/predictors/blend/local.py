@@ -47,6 +47,7 @@ class Survey(Struct):
     present: Array = array(np.int64)  # the classes that have a count
     only_weight: float = real()  # while every link so far has had one weight, none need be read
     weighted: int = integer()
+    warmed: int = integer()  # written only so that the compiler keeps the reads in `_warm`
 
     def __init__(self, links: Links, labels: Labels, tallies: Tallies) -> None:
         self.links, self.labels, self.tallies = links, labels, tallies
@@ -102,6 +103,7 @@ def neighbour_inputs(survey: Survey, vertex: int) -> bool:
             inputs[NEIGHBOURS, number] = inputs[CLOSE_NEIGHBOURS, number] = count
             inputs[UNWEIGHTED_NEIGHBOURS, number] = count
     elif own.degree:
+        _warm(survey, vertex)
         _walk(survey, vertex)
     labelled = _class_links(survey)
     _to_shares(survey, NEIGHBOURS, 1.0)
@@ -111,6 +113,22 @@ def neighbour_inputs(survey: Survey, vertex: int) -> bool:
     _to_shares(survey, TWO_HOPS, 0.5)
     _to_shares(survey, PAST_LABELLED, 0.5)
     return labelled
+
+
+@helper
+def _warm(survey: Survey, vertex: int) -> None:
+    """Read what `_walk` will, in loops without branches, so that the cache misses overlap."""
+    links, own = survey.links, survey.links.lists[vertex]
+    span, total = range(own.start, own.start + min(own.degree, SAMPLE)), 0
+    for i in span:
+        other = links.neighbours[i].vertex
+        total += links.lists[other].degree + survey.labels.of[other] + survey.tallies.shown[other]
+    for i in span:
+        theirs = links.lists[links.neighbours[i].vertex]
+        total += links.neighbours[theirs.start].vertex
+        total += links.neighbours[theirs.start + min(theirs.degree, FEW) - 1].vertex
+        total += survey.tallies.stamps[links.neighbours[i].vertex]
+    survey.warmed = total
 
 
 @helper
