@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from sapflow_protocols.cli import console
+from sapflow_protocols.cli.cluster import RayAddress, mapper_on
 from sapflow_protocols.cli.options import flag, flag_group, with_engine_options
 from sapflow_protocols.cli.reading import GraphFile, LabelsFile, SignsFile, with_reading_options
 
@@ -56,6 +57,7 @@ def command(
     csv: Annotated[Path | None, _option("--csv", "FILE", "Write the models' figures as CSV.")] = None,
     as_json: console.AsJson = False,
     strict: console.Strict = False,
+    ray: RayAddress = None,
     choices: dict[str, Any],
     engine_options: dict[str, Any],
     reading_options: dict[str, Any],
@@ -79,10 +81,11 @@ def command(
     )
     # What a user's model prints must not mix with the result.
     with (
+        mapper_on(ray) as mapper,
         console.progress("Evaluating") as show,
         contextlib.redirect_stdout(sys.stdout if to_terminal else sys.stderr),
     ):
-        runner = tasks.Runner(dataset, settings, map, show)
+        runner = tasks.Runner(dataset, settings, mapper, show)
         result = harness.run(runner, report, csv, [graph, labels, signs, points, features])
     if as_json:
         console.print_json(result)

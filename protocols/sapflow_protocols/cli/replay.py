@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from sapflow_protocols.cli.cluster import RayAddress, forests_on
 from sapflow_protocols.cli.console import AsJson, Rejections, Strict, print_json, progress, showing_notices
 from sapflow_protocols.cli.options import with_engine_options
 from sapflow_protocols.cli.reading import GraphFile, LabelsFile, SignsFile, read_files, with_reading_options
@@ -41,6 +42,7 @@ def command(
     workers: Annotated[
         int | None, typer.Option(metavar="N", help="Threads for the forests (one a core).")
     ] = None,
+    ray: RayAddress = None,
     *,
     engine_options: dict[str, Any],
     reading_options: dict[str, Any],
@@ -83,6 +85,7 @@ def command(
             if journal
             else stored_or_new(store, arguments)
         )
+        stack.enter_context(forests_on(ray, engine, workers))
         if has_files:
             edge_labels = engine.options.edge_labels
             read_files(graph, labels, signs, reading_options, rejections, edge_labels).load_into(engine)

@@ -1,0 +1,141 @@
+"""The driver and its shards, in one process: the plain twin is an engine that keeps its own forests."""
+
+from itertools import pairwise
+
+import numpy as np
+import pytest
+
+from sapflow import Engine
+from sapflow.tape import STEP
+from sapflow_protocols.cluster import driver
+from sapflow_protocols.cluster.driver import LostError, driving
+from sapflow_protocols.cluster.shard import Reel, Shard
+from sapflow_protocols.errors import InputError
+from tests.engine.streams import WEIGHTS, random_events
+from tests.protocols.cluster.answers import assert_same
+
+
+class Nearby:
+    """Hosts that lose a shard at each of the chosen calls."""
+
+    def __init__(self, options, bounds, losses=()):
+        self.shares = [range(*pair) for pair in pairwise(bounds)]
+        self.options, self.losses, self.shards, self.calls, self.renewed = options, losses, {}, [], 0
+        for shard in range(len(self.shares)):
+            self.renew(shard)
+        self.renewed = 0
+
+    def renew(self, shard):
+        trees = self.shares[shard]
+        self.shards[shard] = Shard(trees.start, trees.stop, self.options.seed, self.options.coupling, 1)
+        self.renewed += 1
+
+    def send(self, shard, number, reels):
+        self.calls.append(reels)
+        return None if len(self.calls) in self.losses else self.shards[shard].run(number, reels)
+
+    def receive(self, receipt):
+        if receipt is None:
+            raise LostError("a test")
+        return receipt
+
+
+def in_batches(engine, events, size):
+    return [a for start in range(0, len(events), size) for a in engine.apply(events[start : start + size])]
+
+
+def ring(engine, size):
+    engine.load_links(range(size), np.arange(size), (np.arange(size) + 1) % size)
+    engine.load_labels({0: "a", 1: "a", size // 2: "b", size // 2 + 1: "b"})
+    return engine
+
+
+@pytest.mark.parametrize("model", ["blend", "shazoo", "dprop"])
+@pytest.mark.parametrize("seed, weights", list(enumerate(WEIGHTS)))
+@pytest.mark.parametrize("losses", [(), (2, 40, 41, 43, 100, 170, 171, 172)], ids=["calm", "losses"])
+def test_answers_equal_a_single_process(model, seed, weights, losses):
+    events = list(random_events(seed, 1200, 40, classes=2 + seed, weights=weights))
+    options = {"model": model, "trees": 5, "seed": seed, "coupling": 1.5}
+    alone, engine = Engine(**options), Engine(**options)
+    hosts = Nearby(engine.options, [0, 1, 3, 5], losses)
+    with driving(engine, hosts):
+        answers = in_batches(engine, events, 50)
+        assert not engine._machine.pipeline.committee.forests
+    assert hosts.renewed == len(losses)
+    assert_same(answers, in_batches(alone, events, 50), rebuilt=bool(losses))
+
+
+def test_a_late_first_question_rounds_as_in_a_single_process():
+    events = [*random_events(7, 6000, 700, update=0, predict=0), *random_events(8, 6000, 700, erase=2)]
+    engine = Engine("dprop", coupling=0.3)
+    with driving(engine, Nearby(engine.options, [0, 4, 8])):
+        assert_same(in_batches(engine, events, 90), in_batches(Engine("dprop", coupling=0.3), events, 90))
+
+
+def test_an_engine_can_be_sharded_in_mid_stream_and_taken_back(monkeypatch):
+    monkeypatch.setattr(driver, "COPIED_AT_ONCE", 7)
+    events = list(random_events(5, 1500, 60, classes=3))
+    events[700:700] = [{"op": "predict", "vertex": v, "explain": True} for v in range(60)]
+    engine = Engine()
+    answers = engine.apply(events[:500])
+    with driving(engine, Nearby(engine.options, [0, 4, 8])):
+        answers += engine.apply(events[500:1000])
+    answers += engine.apply(events[1000:])
+    assert_same(answers, Engine().apply(events), rebuilt=True)
+
+
+def test_a_graph_longer_than_a_tape_is_copied():
+    engine, alone = ring(Engine(), 10_000), ring(Engine(), 10_000)
+    events = [{"op": "predict", "vertex": v} for v in range(10_000)]
+    with driving(engine, Nearby(engine.options, [0, 3, 8])):
+        assert_same(engine.apply(events), alone.apply(events))
+
+
+def test_a_tape_costs_one_round_trip_if_it_asks_and_none_if_not():
+    engine = Engine()
+    hosts = Nearby(engine.options, [0, 8])
+    with driving(engine, hosts):
+        engine.apply({"op": "link", "edge": [v, v + 1]} for v in range(9000))
+        assert not hosts.calls
+        ring(engine, 200)
+        hosts.calls.clear()
+        for v in range(100):
+            engine.apply([{"op": "link", "edge": [v, v + 7]}, {"op": "unlink", "edge": [v, v + 1]}])
+        assert not hosts.calls
+        pairs = [({"op": "unlink", "edge": [v, v + 7]}, {"op": "predict", "vertex": v}) for v in range(100)]
+        engine.apply(event for pair in pairs for event in pair)
+    assert [len(reels) for reels in hosts.calls] == [101]
+    assert {type(part) for reel in hosts.calls[0] for part in reel} == {int, bytes}
+
+
+@pytest.mark.parametrize("lost", [(), (1,), (1, 2)])
+def test_steps_without_a_question_do_not_pile_up(monkeypatch, lost):
+    monkeypatch.setattr(driver, "MOST_HELD", 100)
+    engine, alone = ring(Engine(), 50), ring(Engine(), 50)
+    hosts = Nearby(engine.options, [0, 4, 8])
+    changes = list(random_events(1, 2000, 50, update=0, predict=0, delete=0, erase=0, describe=0))
+    questions = [{"op": "predict", "vertex": v} for v in range(50)]
+    with driving(engine, hosts):
+        engine.predict(5)
+        hosts.calls, hosts.losses = [], lost
+        answers = in_batches(engine, changes + questions, 10)
+    tapes = [[Reel(*reel) for reel in reels] for reels in hosts.calls]
+    held = [sum(len(reel.steps) for reel in reels if not reel.places) // STEP.itemsize for reels in tapes]
+    assert 100 <= max(held) < 110
+    assert hosts.renewed == len(lost)
+    assert_same(answers, alone.apply(changes + questions), rebuilt=True)
+
+
+def test_a_shard_that_keeps_dying_ends_the_run():
+    engine = ring(Engine(), 20)
+    hosts = Nearby(engine.options, [0, 8], losses=range(100))
+    with pytest.raises(InputError, match=r"shard 0 was lost 3 times.*add nodes"), driving(engine, hosts):
+        engine.predict(5)
+
+
+@pytest.mark.parametrize("number", [0, 2])
+def test_a_batch_out_of_turn_is_refused(number):
+    shard, nothing = Shard(0, 1, 0, 2.0, 1), [(1, 1, 0, b"", b"")]
+    shard.run(0, nothing)
+    with pytest.raises(ValueError, match="batch 1 was due"):
+        shard.run(number, nothing)
