@@ -58,12 +58,18 @@ def confined() -> Iterator[Any]:
     """Yield the `ray` module, set up so that any node it starts stays on loopback."""
     with mock.patch.dict(os.environ, _SETTINGS), contextlib.ExitStack() as stack:
         import ray
-        from ray._private import node, ray_constants
+        from ray._private import node, ray_constants, worker
 
         stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
         for service in _UNWANTED_SERVICES:
-            stack.enter_context(mock.patch.object(node.Node, service, lambda *given, **named: None))
+            stack.enter_context(mock.patch.object(node.Node, service, _nothing))
+        # It would print a worker's death on standard output, among the answers.
+        stack.enter_context(mock.patch.object(worker, "listen_error_messages", _nothing))
         yield ray
+
+
+def _nothing(*arguments: Any, **keywords: Any) -> None:
+    pass
 
 
 def new_token() -> dict[str, str]:
@@ -138,10 +144,10 @@ def working_nodes() -> list[dict[str, Any]]:
 
 
 def on_node(node: dict[str, Any]) -> Any:
-    """Ray's scheduling strategy for this node, or for any other if it has died."""
+    """Ray's scheduling strategy for this node. A soft preference would let two shards share one."""
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-    return NodeAffinitySchedulingStrategy(node["NodeID"], soft=True)
+    return NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
 
 
 def result_of(receipt: Any, lost: type[Exception] | None = None) -> Any:

@@ -49,7 +49,7 @@ def node_of(handle):
     return ray.get(handle.__ray_call__.remote(lambda self: ray.get_runtime_context().get_node_id()))
 
 
-def test_a_killed_actor_is_rebuilt_and_no_answer_changes(cluster, caplog):
+def test_a_killed_actor_is_rebuilt_and_no_answer_changes(cluster, capfd):
     engine, alone = Engine(), Engine()
     with sharded(engine) as actors:
         assert_same(engine.apply(EVENTS[:1500]), alone.apply(EVENTS[:1500]))
@@ -65,6 +65,7 @@ def test_a_killed_actor_is_rebuilt_and_no_answer_changes(cluster, caplog):
         assert actors.handles[0] is survivor and actors.handles[1] is not victim
         assert len({node_of(handle) for handle in actors.handles.values()}) == 2
     assert not actors.handles
+    assert not capfd.readouterr().out
     assert engine.summary()["vertex"]["mistakes"] == alone.summary()["vertex"]["mistakes"]
 
 
