@@ -67,7 +67,9 @@ def replay(vertices: int, quick: bool) -> None:
         kill(actors.handles[0])
         batches = [stream.batch(2048)]
         compare("2,048 rounds after `kill -9` of an actor", batches, "s", 1)
-    print_table(["", "one process", "on Ray", "ratio", "labels changed", "largest change in probability"], rows)
+    print_table(
+        ["", "one process", "on Ray", "ratio", "labels changed", "largest change in probability"], rows
+    )
 
 
 def evaluation(vertices: int) -> None:
@@ -82,7 +84,9 @@ def evaluation(vertices: int) -> None:
     for name in ("first, with the workers' start", "second"):
         one, two = run(map), run(ray_map)
         rows.append([name, f"{one:.1f} s", f"{two:.1f} s", f"{two / one:.2f}"])
-    print_table([f"evaluation, 4 runs of 3 models on {vertices:,} vertices", "one process", "on Ray", "ratio"], rows)
+    print_table(
+        [f"evaluation, 4 runs of 3 models on {vertices:,} vertices", "one process", "on Ray", "ratio"], rows
+    )
 
 
 def main(quick: bool) -> None:
