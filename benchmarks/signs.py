@@ -3,7 +3,7 @@
 import math
 import sys
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -26,10 +26,12 @@ class Run(NamedTuple):
     positive: np.ndarray
     micros: float
     summary: dict[str, Any]
+    late: int
 
     @property
     def wrong(self) -> np.ndarray:
-        return (self.shares >= 0.5) != self.positive
+        """An answer from before any label is null, and so a mistake."""
+        return ((self.shares >= 0.5) != self.positive) | (np.arange(len(self.shares)) <= self.late)
 
     def __str__(self) -> str:
         return f"{100 * self.wrong.mean():.2f}, AUC {roc_auc_score(self.positive, self.shares):.3f}"
@@ -64,7 +66,9 @@ def run_engine(ratings: list[Rating], late: int = 0, **options: Any) -> Run:
         answers = engine.apply(chunk)
         spent += time.process_time() - began
         shares += [answer.probabilities.get(1, 0.5) for answer in answers]
-    return Run(np.array(shares), np.array(ratings)[:, 2] > 0, 1e6 * spent / len(ratings), engine.summary())
+    return Run(
+        np.array(shares), np.array(ratings)[:, 2] > 0, 1e6 * spent / len(ratings), engine.summary(), late
+    )
 
 
 def warm_up() -> None:
@@ -72,11 +76,12 @@ def warm_up() -> None:
 
 
 class Tallies:
-    """River's features: smoothed and fading log odds of what each end gave and got, and the reverse sign."""
+    """River's features: fading log odds of what each end gave and got, the reverse sign, and triads."""
 
     def __init__(self) -> None:
         self.counts: dict[Any, list[float]] = defaultdict(lambda: [0.0] * 5)
         self.signs: dict[tuple[int, int], int] = {}
+        self.partners: dict[int, dict[int, int]] = defaultdict(dict)
         self.positives = 0
 
     def features(self, a: int, b: int) -> dict[str, float]:
@@ -93,6 +98,9 @@ class Tallies:
                 found[name + "r"] = (
                     math.log((kept * recent_good + usual) / (kept * recent_bad + 1 - usual)) - prior
                 )
+        ours, theirs = self.partners[a], self.partners[b]
+        for kind, count in Counter(ours[w] + theirs[w] for w in ours.keys() & theirs.keys()).items():
+            found[f"triads{kind}"] = math.log1p(count)
         return found
 
     def add(self, a: int, b: int, positive: bool) -> None:
@@ -101,7 +109,7 @@ class Tallies:
             own[2:] = own[2] * kept, own[3] * kept, len(self.signs)
             own[positive] += 1
             own[2 + positive] += 1
-        self.signs[a, b] = 1 if positive else -1
+        self.signs[a, b] = self.partners[a][b] = self.partners[b][a] = 1 if positive else -1
         self.positives += positive
 
 
@@ -109,7 +117,7 @@ def run_river(ratings: list[Rating], late: int = 0) -> Run:
     """It learns from the features that it was asked with, as River's delayed validation does."""
     from river import linear_model, optim
 
-    model, tallies = linear_model.LogisticRegression(optim.AdaGrad(0.1)), Tallies()
+    model, tallies = linear_model.LogisticRegression(optim.AdaGrad(0.3)), Tallies()
     shares, waiting, began = [], {}, time.process_time()
     for asks, (a, b, rating) in rounds(ratings, late):
         if asks:
@@ -119,7 +127,7 @@ def run_river(ratings: list[Rating], late: int = 0) -> Run:
             model.learn_one(waiting.pop((a, b)), rating > 0)
             tallies.add(a, b, rating > 0)
     micros = 1e6 * (time.process_time() - began) / len(ratings)
-    return Run(np.array(shares), np.array(ratings)[:, 2] > 0, micros, {})
+    return Run(np.array(shares), np.array(ratings)[:, 2] > 0, micros, {}, late)
 
 
 def camp_ratings(vertices: int, degree: int, noise: float) -> list[Rating]:
@@ -177,7 +185,8 @@ def main(quick: bool) -> None:
     print(
         "Every sign is asked for before it is revealed, with default options. bitcoin-otc runs in time "
         "order, and the others in one random order, slashdot as a sample. River runs logistic regression "
-        "with AdaGrad on the reverse sign and on smoothed and fading tallies of what each end gave and got.\n"
+        "with AdaGrad on the reverse sign, triads, and smoothed and fading tallies of what each end gave and "
+        "got. For both, an answer from before the first label counts as a mistake.\n"
     )
     public_tables(3000 if quick else 200_000)
     camps_table(300 if quick else 5000)

@@ -55,7 +55,7 @@ def freeze(number: int, examples: Examples, names: Names, columns: dict[str, int
     inputs = np.empty((len(places), len(columns)), np.float32)
     for start in range(0, len(places), _CHUNK):  # in pieces that stay in the cache
         part = slice(start, start + _CHUNK)
-        inputs[part] = examples.rows[places[part]][:, list(columns.values())]
+        examples.rows[places[part]].take(list(columns.values()), axis=1, out=inputs[part], mode="clip")
     return {
         "number": number,
         "names": [names[vertex] for vertex in vertices.tolist()],

@@ -101,11 +101,10 @@ def _boost(growth: _Growth, rows: Array, varying: Array, edges: Array) -> None:
     bins, stride = growth.bins, (len(rows) - 1) // _SAMPLE + 1
     for example in range(len(rows)):
         for i in range(len(varying)):
-            value, low, half = rows[example, varying[i]], 0, _BINS // 2
-            while half:
-                low += half * (value > edges[i, low + half - 1])
-                half >>= 1
-            bins[example, i] = low
+            value, own, passed = rows[example, varying[i]], edges[i], np.int32(0)
+            for b in range(len(own)):
+                passed = np.int32(passed + (value > own[b]))
+            bins[example, i] = passed
     for tree in range(_TREES):
         for example in range(tree % stride, len(rows), stride):
             _catch_up(growth, tree, example)
