@@ -8,6 +8,7 @@ from typing import Any
 def lazy_names(namespace: dict[str, Any], homes: dict[str, str]) -> Callable[[str], Any]:
     """Return a module `__getattr__` that finds each name in its home, a submodule."""
     package = namespace["__name__"]
+    namespace["__dir__"] = lambda: sorted({*namespace, *homes})
 
     def find(name: str) -> Any:
         if name not in homes:

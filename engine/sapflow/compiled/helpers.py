@@ -12,6 +12,8 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
 
+_NARROW = {types.int8, types.int16, types.int32, types.uint8, types.uint16, types.uint32}
+
 
 class Helper(CPUDispatcher):
     def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
@@ -32,8 +34,8 @@ class Helper(CPUDispatcher):
 
 
 def _widened(kind: Any) -> Any:
-    kind = types.unliteral(kind)
-    return types.int64 if isinstance(kind, types.Integer) and kind.bitwidth < 64 else kind
+    kind = getattr(kind, "literal_type", kind)
+    return types.int64 if kind in _NARROW else kind
 
 
 class _Unfinished(Compiler):

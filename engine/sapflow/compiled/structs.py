@@ -16,7 +16,6 @@ from numba.core import cgutils, types
 from numba.core.imputils import lower_getattr_generic, lower_setattr_generic
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import NativeValue, models, register_model, unbox
-from numba.np.arrayobj import populate_array
 from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
@@ -46,7 +45,7 @@ class _Reference:
 
     def __init__(self, kind: Any, dtype: DTypeLike | None = None) -> None:
         self.kind, self.dtype = kind, dtype
-        self.words = 1 if dtype is None else 1 + kind.ndim
+        self.words = 1 if dtype is None else 5 + 2 * kind.ndim
 
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
@@ -58,7 +57,8 @@ class _Reference:
             value = np.require(value, self.dtype, ("C", "W", "A"))
             if value.ndim != self.kind.ndim:
                 raise ValueError(f"{self.name} must have {self.kind.ndim} dimensions, not {value.ndim}")
-            words = (value.ctypes.data, *value.shape)
+            # Numba's own layout of an array, with no owner and no reference count.
+            words = (0, 0, value.size, value.itemsize, value.ctypes.data, *value.shape, *value.strides)
         for i, word in enumerate(words):
             struct._words[self.offset + i] = word
         struct.__dict__[self.name] = value
@@ -135,13 +135,13 @@ def grown(old: Array, *shape: int, fill: Any = 0) -> Array:
 
 class _StructType(types.Type):
     def __init__(self, name: str, layout: tuple[tuple[str, int, Any], ...]) -> None:
-        self.layout = layout
+        self.signature = f"{name}{[(field, offset, str(kind.key)) for field, offset, kind in layout]}"
         self.fields = {field: (offset, kind) for field, offset, kind in layout}
         super().__init__(name)
 
     @property
     def key(self) -> Any:
-        return self.name, self.layout
+        return self.signature  # text, which keeps its hash: the compiler asks for it all the time
 
 
 register_model(_StructType)(models.OpaqueModel)
@@ -170,16 +170,7 @@ def _word(builder: Any, header: Any, offset: int, llvm_type: Any) -> Any:
 @lower_getattr_generic(_StructType)
 def _get_field(context: Any, builder: Any, struct: Any, header: Any, name: str) -> Any:
     offset, kind = struct.fields[name]
-    if not isinstance(kind, types.Array):
-        return builder.load(_word(builder, header, offset, context.get_value_type(kind)))
-    result = context.make_array(kind)(context, builder)
-    data = builder.load(_word(builder, header, offset, result.data.type))
-    shape = [builder.load(_word(builder, header, offset + 1 + i, cgutils.intp_t)) for i in range(kind.ndim)]
-    strides = [cgutils.intp_t(context.get_abi_sizeof(context.get_data_type(kind.dtype)))]
-    for length in shape[:0:-1]:
-        strides.insert(0, builder.mul(strides[0], length))
-    populate_array(result, data=data, shape=shape, strides=strides, itemsize=strides[-1], meminfo=None)
-    return result._getvalue()
+    return builder.load(_word(builder, header, offset, context.get_value_type(kind)))
 
 
 @lower_setattr_generic(_StructType)

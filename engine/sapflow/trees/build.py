@@ -87,7 +87,7 @@ def _kruskal(forest: Forest, order: Array, work: Array, leaders: Array) -> None:
             count_member(forest, link, record.weight, 1)
             for side in range(2):
                 work[record.ends[side]].degree += 1
-                bits = np.float64(record.weight).view(np.int64)
+                bits = int(np.float64(record.weight).view(np.int64))
                 _toggle(work, record.ends[side], record.ends[1 - side], link, order[i] >> _LINK_BITS, bits)
 
 
@@ -128,9 +128,8 @@ def _assemble(forest: Forest, work: Array, items: Array, sums: Array) -> None:
 def _adopt(forest: Forest, work: Array, v: int) -> None:
     own = work[v]
     parent = work[own.parent]
-    set_link(
-        forest, v, 0, own.link, np.int32(own.key).view(np.float32), np.int64(own.weight).view(np.float64)
-    )
+    key, weight = np.float64(np.int32(own.key).view(np.float32)), np.int64(own.weight).view(np.float64)
+    set_link(forest, v, 0, own.link, key, weight)
     _toggle(work, own.parent, v, own.link, own.key, own.weight)
     parent.degree -= 1
     parent.size += own.size

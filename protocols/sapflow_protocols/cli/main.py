@@ -4,7 +4,7 @@ Those modules import their work inside the function, so that `--help` stays quic
 """
 
 import importlib
-import importlib.util
+import io
 import os
 import sys
 from typing import Annotated
@@ -55,12 +55,13 @@ def _application() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     for name in COMMANDS:
-        if importlib.util.find_spec(f"sapflow_protocols.cli.{name}"):
-            app.command(name)(importlib.import_module(f"sapflow_protocols.cli.{name}").command)
+        app.command(name)(importlib.import_module(f"sapflow_protocols.cli.{name}").command)
     return app
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a user's label may not fit the locale
     try:
         try:
             with showing_notices("sapflow.compiling"):
