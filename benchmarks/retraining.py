@@ -4,6 +4,8 @@ import sys
 from typing import Any
 
 import numpy as np
+from sklearn.ensemble import HistGradientBoostingClassifier
+from threadpoolctl import threadpool_limits
 
 from benchmarks.common import SIGNED, print_table
 from benchmarks.signs import Run, ratings_of, run_engine, warm_up
@@ -17,15 +19,13 @@ class Contrary:
 
 
 def boosted(batch: Any) -> Any:
-    from sklearn.ensemble import HistGradientBoostingClassifier
-
-    model = HistGradientBoostingClassifier(max_iter=60, max_depth=5, early_stopping=False, random_state=0)
+    model = HistGradientBoostingClassifier(max_iter=40, max_depth=5, early_stopping=False, random_state=0)
     return model.fit(batch.features, batch.labels, batch.sample_weight)
 
 
 def change(run: Run, base: Run) -> str:
     """In points of error, with the standard error of the paired difference."""
-    gaps = 100.0 * run.wrong - 100.0 * base.wrong
+    gaps = 100.0 * run.wrong - 100.0 * base.wrong[: len(run.wrong)]
     return f"{gaps.mean():+.3f} ± {gaps.std() / len(gaps) ** 0.5:.3f}"
 
 
@@ -35,8 +35,8 @@ def main(quick: bool) -> None:
     for name in SIGNED:
         ratings = ratings_of(name, 20 * every if not quick else 3 * every)
         base, built_in = run_engine(ratings, retrain_every=0), run_engine(ratings, retrain_every=every)
-        bad = run_engine(ratings, retrain_every=every, retrain_hook=lambda batch: Contrary())
-        good = run_engine(ratings, retrain_every=5 * every // 2, retrain_hook=boosted)
+        bad = run_engine(ratings[: 4 * every - 1], retrain_every=every, retrain_hook=lambda batch: Contrary())
+        good = run_engine(ratings[: 4 * every - 1], retrain_every=every, retrain_hook=boosted)
         errors.append(
             (name, f"{100 * base.wrong.mean():.2f}", *(change(r, base) for r in (built_in, good, bad)))
         )
@@ -47,9 +47,10 @@ def main(quick: bool) -> None:
     print("## Retraining\n")
     print(
         f"The streams of [Edge signs](#edge-signs), retrained after every {every:,} labels. Changes are in "
-        "points of error against no retraining, with the standard error of the paired difference. One hook "
-        f"fits scikit-learn's HistGradientBoostingClassifier after every {5 * every // 2:,} labels; the "
-        "other returns a model that is always sure of the opposite of the online learner's answer.\n"
+        "points of error against no retraining, with the standard error of the paired difference. The "
+        f"hooks run on the first {4 * every - 1:,} signs: one fits scikit-learn's "
+        "HistGradientBoostingClassifier, and the other's model is always sure of the opposite of the "
+        "online learner's answer.\n"
     )
     header = ("network", "error without, %", "built-in (target at most +0.05)", "scikit-learn hook")
     print_table((*header, "contrary hook"), errors)
@@ -58,4 +59,5 @@ def main(quick: bool) -> None:
 
 
 if __name__ == "__main__":
-    main("--quick" in sys.argv)
+    with threadpool_limits(1):  # idle threads spin, and would count as CPU time
+        main("--quick" in sys.argv)
