@@ -32,7 +32,7 @@ encode = msgspec.json.Encoder().encode_lines
 
 
 class Sizes(NamedTuple):
-    rate_events: int = 200_000
+    rate_events: int = 120_000
     rounds: int = 3
     round_trips: int = 1000
     memory_events: int = 10_000_000
@@ -66,7 +66,7 @@ def churn(count: int) -> list[dict]:
     rng, events = np.random.default_rng(3), []
     while len(events) < count:
         a, b = rng.integers(0, VERTICES, 2).tolist()
-        kind = len(events) // 10 % 50
+        kind = rng.integers(1000)
         if kind == 0:
             guest = f"guest {a}"
             events += [
@@ -74,9 +74,9 @@ def churn(count: int) -> list[dict]:
                 {"op": "describe", "vertex": guest, "features": {"x": a}},
             ]
             events += [{"op": "predict", "vertex": guest}, {"op": "erase", "vertex": guest}]
-        elif kind == 1:
+        elif kind < 10:
             events += [{"op": "link", "edge": [a, b], "weight": 0.3}, {"op": "unlink", "edge": [a, b]}]
-        elif kind < 5:
+        elif kind < 800:
             events += [{"op": "delete", "vertex": a}, {"op": "predict", "vertex": a}]
             events += [{"op": "update", "vertex": a, "label": a % 2}]
         else:
@@ -232,7 +232,7 @@ def main(sizes: Sizes) -> None:
                 print_table(["question", "echo", "ratio", "target"], [round_trips(broker, sizes)])
         finally:
             broker.kill()
-        print("Memory and disk under every kind of event, nine in ten about signs, with retraining on:\n")
+        print("Memory and disk under every kind of event, a fifth of them about signs, with retraining on:\n")
         print_table(
             ["events", "resident memory", "ratio to the first", "target", "state"], memory(folder, sizes)
         )

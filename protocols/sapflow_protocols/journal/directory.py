@@ -43,7 +43,10 @@ class Generation(NamedTuple):
 class StateDirectory:
     def __init__(self, path: Path) -> None:
         if path.exists() and not path.is_dir():
-            raise InputError(f"{path}: is a file, and a state is a directory")
+            raise InputError(
+                f"{path}: is a file, and a state is a directory; "
+                "in Python, save(load(FILE), DIRECTORY) makes one from a snapshot file"
+            )
         self.path = path
         self._settings = path / _SETTINGS
 

@@ -1,9 +1,10 @@
 """The few calls that durability rests on."""
 
 import contextlib
-import fcntl
 import os
 import secrets
+import shutil
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
@@ -14,7 +15,9 @@ DRAFT_SUFFIX = ".part"
 
 
 def sync(descriptor: int) -> None:
-    if hasattr(fcntl, "F_FULLFSYNC"):  # on macOS, fsync stops at the drive's cache
+    if sys.platform == "darwin":  # where fsync stops at the drive's cache
+        import fcntl
+
         fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
     else:
         os.fdatasync(descriptor)
@@ -35,6 +38,8 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
     draft = path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}{DRAFT_SUFFIX}")
     try:
         with draft.open("xb") as stream:
+            if path.exists():
+                shutil.copymode(path, draft)
             yield stream
             stream.flush()
             sync(stream.fileno())
@@ -48,6 +53,8 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
 
 def lock_directory(path: Path) -> int:
     """Return a descriptor that holds the lock until it is closed, or the process ends in any way."""
+    import fcntl  # here, so that a replay with no state runs on systems without it
+
     descriptor = os.open(path, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -99,6 +99,7 @@ class Connection:
         self._paho.on_connect = self._on_connect
         self._paho.on_message = self._on_message
         self._paho.on_publish = self._on_publish
+        self._paho.on_unsubscribe = None
         self._parse_publication = self._paho._handle_publish
         self._paho._handle_publish = self._on_publication_packet
         self._receive = receive
@@ -135,8 +136,13 @@ class Connection:
             pass
 
     async def drained(self) -> None:
+        """Return once the broker has dealt with all that was given, acknowledgements included."""
         while self._outbox or self._in_flight:
             await asyncio.sleep(0.01)
+        answered = asyncio.Event()  # an acknowledgement gets no reply, so follow it with something that does
+        self._paho.on_unsubscribe = lambda *details: answered.set()
+        self._paho.unsubscribe("sapflow/never-subscribed")
+        await answered.wait()
 
     def room_for_payload(self, message: Outgoing) -> int:
         header = len(message.topic.encode()) + len(message.correlation or b"") + _PACKET_OVERHEAD
@@ -156,7 +162,6 @@ class Connection:
             self._send()
 
     def unsubscribe(self, topic: str) -> None:
-        self._paho.on_unsubscribe = None
         self._paho.unsubscribe(topic)
 
     def set_reading(self, wanted: bool) -> None:

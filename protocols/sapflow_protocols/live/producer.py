@@ -85,6 +85,8 @@ class Producer:
                     await self._while_connected(connection, feed)
                     return self.delivery
             except ConnectionLost as lost:
+                if feed.is_exhausted and not self._window:
+                    return self.delivery
                 waited = time.monotonic() - self._last_progress
                 if lost.is_refusal or (not self._has_connected and waited > _FIRST_CONNECTION_SECONDS):
                     raise InputError(f"cannot use the broker at {self._broker.url}: {lost}") from None

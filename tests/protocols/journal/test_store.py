@@ -46,6 +46,13 @@ def test_a_loaded_engine_goes_on_as_the_saved_one_does(tmp_path, model, name):
     assert_same_engines(load(tmp_path / name), engine)
 
 
+def test_saving_again_keeps_a_file_private(tmp_path):
+    save(Engine("vote"), file := tmp_path / "engine.sapflow")
+    file.chmod(0o600)
+    save(Engine("vote"), file)
+    assert file.stat().st_mode & 0o777 == 0o600
+
+
 def test_load_applies_the_journal_and_writes_nothing(state):
     expected, before = Engine(trees=2), contents(state)
     expected.apply(event for seed in range(4) for event in mixed_events(50, seed))

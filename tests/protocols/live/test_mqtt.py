@@ -49,6 +49,17 @@ def test_the_topics(serve, broker, connect):
     assert [service.summary()[key] for key in ("events", "rejected")] == [7, len(bad)]
 
 
+def test_a_clean_stop_in_mid_stream_loses_and_doubles_no_unmarked_event(serve, broker, connect):
+    service, client = serve("--mqtt", broker.url, "--model", "vote"), connect(broker)
+    for number in range(3000):
+        client.paho.publish("sapflow/events", json_lines([{"op": "link", "edge": [number, -1]}] * 10), 1)
+    wait_until(lambda: service.summary()["events"])
+    service.stop()
+    service.start()
+    wait_until(lambda: service.summary()["graph"]["links"] == 3000)
+    assert service.summary()["events"] == 30_000
+
+
 def test_readiness_follows_the_broker_and_answers_fit_its_packets(serve, start_broker, connect):
     broker = start_broker("max_packet_size 2000")
     broker.kill()
