@@ -137,12 +137,15 @@ class Connection:
 
     async def drained(self) -> None:
         """Return once the broker has dealt with all that was given, acknowledgements included."""
-        while self._outbox or self._in_flight:
+        while self._paho.socket() and (self._outbox or self._in_flight):
             await asyncio.sleep(0.01)
-        answered = asyncio.Event()  # an acknowledgement gets no reply, so follow it with something that does
-        self._paho.on_unsubscribe = lambda *details: answered.set()
-        self._paho.unsubscribe("sapflow/never-subscribed")
-        await answered.wait()
+        self._paho._send_pingreq()  # an acknowledgement gets no reply, so follow it with something that does
+        while self._paho.socket() and self._paho._ping_t:
+            await asyncio.sleep(0.01)
+
+    def unanswered_topic(self) -> str | None:
+        """The topic of the oldest publication that the broker has not acknowledged."""
+        return next(iter(self._in_flight.values()), None)
 
     def room_for_payload(self, message: Outgoing) -> int:
         header = len(message.topic.encode()) + len(message.correlation or b"") + _PACKET_OVERHEAD

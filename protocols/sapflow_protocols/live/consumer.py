@@ -20,6 +20,7 @@ log = logging.getLogger("sapflow.live")
 
 SOURCE = "mqtt"
 _SINGLE_REJECTIONS = 1000
+_SHUN_SECONDS = 60
 _STEADY_SECONDS = 10.0
 _GOODBYE_SECONDS = 2.0
 _JSON = msgspec.json.Encoder()
@@ -34,6 +35,8 @@ class Consumer:
         self._session = f"sapflow{identity}"
         self._intake = intake
         self._connection: Connection | None = None
+        self._shunned: dict[str, float] = {}
+        self._last_suspect: str | None = None
         self._taking = True
         self._paused = False
         intake.on_room = self._resume
@@ -54,6 +57,7 @@ class Consumer:
             if self.subscribed and time.monotonic() - start > _STEADY_SECONDS:
                 waits = delays()
             self.subscribed = False
+            self._shun_forbidden_topic()
             if self._intake.stall:  # never acknowledged, so the broker sends them again
                 self._intake.withdraw(lambda submission: submission.source == SOURCE)
             await asyncio.sleep(next(waits))
@@ -78,6 +82,25 @@ class Consumer:
             session = "resumed its session" if connection.resumed_session else "began a new session"
             log.info("subscribed to %s at %s, and %s", self._topics.events, self._broker.url, session)
             await connection.until_lost()
+
+    def _shun_forbidden_topic(self) -> None:
+        """Mosquitto 2.0.11 hangs up on a forbidden topic, and would deliver its request for ever.
+
+        The hang-up may swallow the refusal, so a response topic that ends two connections in a row counts too.
+        """
+        assert self._connection is not None
+        now, suspect = time.monotonic(), self._connection.unanswered_topic()
+        topics = [t for t, reason in self._connection.refusals.items() if reason == "Not authorized"]
+        own = (self._topics.answers, self._topics.confirmed, self._topics.rejected)
+        if suspect and suspect == self._last_suspect and suspect not in own:
+            topics.append(suspect)
+        self._last_suspect = suspect
+        self._shunned = {topic: until for topic, until in self._shunned.items() if until > now}
+        for topic in topics:
+            log.error(
+                "the broker hangs up on %r, so replies to it are dropped for %d s", topic, _SHUN_SECONDS
+            )
+            self._shunned[topic] = now + _SHUN_SECONDS
 
     def _receive(self, connection: Connection, message: Incoming) -> None:
         if not self._taking:
@@ -104,6 +127,8 @@ class Consumer:
 
     def _reply(self, connection: Connection, request: Incoming, result: Result) -> None:
         def publish(topic: str, parts: list[bytes]) -> None:
+            if self._shunned and self._shunned.get(topic, 0) > time.monotonic():
+                return
             message = Outgoing(topic, b"", request.qos, request.correlation)
             for payload in _joined(parts, connection.room_for_payload(message)):
                 connection.publish(message._replace(payload=payload))

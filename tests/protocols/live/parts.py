@@ -5,6 +5,7 @@ import http.client
 import json
 import os
 import queue
+import secrets
 import select
 import shutil
 import signal
@@ -24,9 +25,11 @@ SAPFLOW = [sys.executable, "-m", "sapflow_protocols"]
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """Below the ports that the system hands out, so that it stays free while its broker is down."""
+    while True:
+        with socket.socket() as probe, contextlib.suppress(OSError):
+            probe.bind(("127.0.0.1", port := 20_000 + secrets.randbelow(10_000)))
+            return port
 
 
 def wait_until(condition, patience=PATIENCE, pause=0.03):

@@ -60,6 +60,18 @@ def test_a_clean_stop_in_mid_stream_loses_and_doubles_no_unmarked_event(serve, b
     assert service.summary()["events"] == 30_000
 
 
+def test_a_response_topic_that_the_broker_forbids_does_not_block_the_stream(
+    serve, start_broker, connect, tmp_path
+):
+    (tmp_path / "acl").write_text("topic readwrite sapflow/#\n")
+    broker = start_broker(f"acl_file {tmp_path / 'acl'}")
+    serve("--mqtt", broker.url, "--model", "vote")
+    client = connect(broker, "sapflow/answers")
+    client.send(QUESTION, ResponseTopic="forbidden")
+    client.send(QUESTION | {"id": "next"})
+    assert client.receive_json()[1]["id"] == "next"
+
+
 def test_readiness_follows_the_broker_and_answers_fit_its_packets(serve, start_broker, connect):
     broker = start_broker("max_packet_size 2000")
     broker.kill()
