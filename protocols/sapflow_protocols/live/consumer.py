@@ -86,7 +86,7 @@ class Consumer:
     def _shun_forbidden_topic(self) -> None:
         """Mosquitto 2.0.11 hangs up on a forbidden topic, and would deliver its request for ever.
 
-        The hang-up may swallow the refusal, so a response topic that ends two connections in a row counts too.
+        The hang-up may swallow the refusal, so a response topic that ends two connections also counts.
         """
         assert self._connection is not None
         now, suspect = time.monotonic(), self._connection.unanswered_topic()
