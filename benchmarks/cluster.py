@@ -47,14 +47,15 @@ def timed(engine: Engine, batches: list[list[events.Event]]) -> tuple[float, lis
 
 def replay(vertices: int, quick: bool) -> None:
     stream = Stream(vertices)
-    alone, engine, rows = stream.engine, copy.deepcopy(stream.engine), []
+    # Both are copies, since a copy has yet to build its forests.
+    alone, engine, rows = copy.deepcopy(stream.engine), copy.deepcopy(stream.engine), []
 
     def compare(name: str, batches: list[list[events.Event]], unit: str, scale: float) -> None:
         (one, expected), (two, answers) = timed(alone, batches), timed(engine, batches)
         pairs = list(zip(answers, expected, strict=True))
         changed = sum(a.label != b.label for a, b in pairs)
         gap = max(abs(a.probabilities[0] - b.probabilities[0]) for a, b in pairs)
-        times = [f"{spent * scale:,.1f} {unit}" for spent in (one, two)]
+        times = [f"{spent * scale:,.2f} {unit}" for spent in (one, two)]
         rows.append([name, *times, f"{two / one:.2f}", f"{changed} of {len(pairs):,}", f"{gap:.0e}"])
 
     timed(Stream(200).engine, [[events.Predict(vertex=v) for v in range(200)]])  # loads the compiled code

@@ -167,4 +167,4 @@ def result_of(receipt: Any, lost: type[Exception] | None = None) -> Any:
 def cause_of(error: BaseException) -> str:
     """The first line of one of Ray's long messages."""
     lines = str(error).strip().splitlines()
-    return lines[0][:300].rstrip(".") if lines else type(error).__name__
+    return lines[0][:800].rstrip(".") if lines else type(error).__name__
