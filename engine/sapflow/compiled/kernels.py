@@ -53,7 +53,11 @@ class _Cache(FunctionCache):
         self._cache_file._source_stamp = hashlib.sha256(b"".join(sources)).digest()
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        found = super().load_overload(sig, target_context)
+        try:
+            found = super().load_overload(sig, target_context)
+        except Exception:  # left by another release, or damaged
+            found = None
+            self.flush()
         if found is None:
             _announce()
         return found

@@ -52,7 +52,7 @@ class _Reference:
 
     def __set__(self, struct: Any, value: Any) -> None:
         if self.dtype is None:
-            words = (value.address,)
+            words: tuple[int, ...] = (value.address,)
         else:
             value = np.require(value, self.dtype, ("C", "W", "A"))
             if value.ndim != self.kind.ndim:

@@ -1,3 +1,4 @@
+import functools
 import gzip
 import json
 import runpy
@@ -83,7 +84,8 @@ def test_a_pipe_is_answered_as_it_goes_and_may_end_without_a_traceback(ending):
     command = [sys.executable, "-m", "sapflow_protocols", "replay", "-", "--out", "-", "--model", "vote"]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     question = b'{"op":"predict","vertex":"a"}\n'
-    with subprocess.Popen(command, bufsize=0, **pipes) as process:
+    heed = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job ignores it
+    with subprocess.Popen(command, bufsize=0, preexec_fn=heed, **pipes) as process:
         process.stdin.write(question)
         assert json.loads(process.stdout.readline())["basis"] == "none"
         if ending == "interrupt":

@@ -12,6 +12,7 @@ import numpy as np
 from sapflow.compiled import Array, Struct, array, helper
 from sapflow.graph.labels import Labels
 from sapflow.predictors.blend.inputs import INPUTS, SITUATIONS, WIDTH, first_beliefs
+from sapflow.predictors.curvature import bend, restore_by_name
 
 _DRIFT = 3e-5  # of its first variance, what a weight's variance regains at each step
 _MOST_WEIGHT = 50.0
@@ -38,12 +39,10 @@ class Mixer(Struct):
 
     def restore(self, state: dict[str, Any]) -> None:
         """An input or a situation that the state lacks starts afresh."""
-        ours = [i for i, entry in enumerate(INPUTS) if entry.name in state["inputs"]]
-        theirs = [state["inputs"].index(INPUTS[i].name) for i in ours]
-        for situation, name in enumerate(SITUATIONS):
+        names = [entry.name for entry in INPUTS]
+        for name, weights, covariance in zip(SITUATIONS, self.weights, self.covariances, strict=True):
             if stored := state["situations"].get(name):
-                self.weights[situation, ours] = stored["weights"][theirs]
-                self.covariances[situation][np.ix_(ours, ours)] = stored["covariance"][np.ix_(theirs, theirs)]
+                restore_by_name(weights, covariance, names, state["inputs"], stored)
 
 
 @helper
@@ -66,10 +65,10 @@ def mix(mixer: Mixer, situation: int, inputs: Array, labels: Labels, shares: Arr
 @helper
 def newton_step(mixer: Mixer, situation: int, inputs: Array, shares: Array, truth: int) -> None:
     """Learn that `truth` was the class, where `mix` gave these shares for these inputs."""
-    gradient, direction, covariance = mixer.gradient, mixer.direction, mixer.covariances[situation]
+    gradient, step, weights = mixer.gradient, mixer.direction, mixer.weights[situation]
     missed = 0.0
     for i in range(WIDTH):
-        gradient[i] = direction[i] = 0.0
+        gradient[i] = 0.0
     for number in range(inputs.shape[1]):
         if number != truth:
             missed += shares[number]
@@ -77,22 +76,7 @@ def newton_step(mixer: Mixer, situation: int, inputs: Array, shares: Array, trut
                 gradient[i] += shares[number] * (inputs[i, truth] - inputs[i, number])
     if missed < 1e-12:
         return
-    for i in range(WIDTH):
-        slope = gradient[i]
-        for j in range(WIDTH if slope else 0):
-            direction[j] += slope * covariance[i, j]
-    spread = 0.0
-    for i in range(WIDTH):
-        spread += gradient[i] * direction[i]
     odds = shares[truth] / missed  # the Hessian is this times the gradient's outer square
-    damping = 1 / (1 + odds * max(spread, 0.0))
-    shrink = odds * damping
+    bend(mixer.covariances[situation], mixer.first_variances[situation], _DRIFT, gradient, odds, step)
     for i in range(WIDTH):
-        along = direction[i]
-        if along:
-            weight = mixer.weights[situation, i] + damping * along
-            mixer.weights[situation, i] = min(max(weight, -_MOST_WEIGHT), _MOST_WEIGHT)
-            for j in range(WIDTH):
-                covariance[i, j] -= along * direction[j] * shrink
-        if covariance[i, i] < mixer.first_variances[situation, i]:
-            covariance[i, i] += _DRIFT * mixer.first_variances[situation, i]
+        weights[i] = min(max(weights[i] + step[i], -_MOST_WEIGHT), _MOST_WEIGHT)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sapflow.compiled import Array, Struct, array, helper, real
+from sapflow.predictors.curvature import bend, restore_by_name
 
 MOST_LOG_ODDS = 16.0
 _LEAST_CURVATURE = 1e-3  # so that a confident mistake takes a bounded step
@@ -36,11 +37,7 @@ class Newton(Struct):
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        """An input that the state does not name starts afresh."""
-        stored = [i for i, name in enumerate(state["names"]) if name in self.names]
-        own = [self.names.index(state["names"][i]) for i in stored]
-        self.weights[own] = state["weights"][stored]
-        self.covariance[np.ix_(own, own)] = state["covariance"][np.ix_(stored, stored)]
+        restore_by_name(self.weights, self.covariance, self.names, state["names"], state)
 
 
 @helper
@@ -63,27 +60,8 @@ def log_odds_of(learner: Newton, inputs: Array) -> float:
 
 @helper
 def newton_step(learner: Newton, inputs: Array, positive: bool) -> None:
-    size, direction, covariance = len(learner.weights), learner.direction, learner.covariance
-    for j in range(size):
-        direction[j] = 0.0
-    for i in range(size):
-        value = np.float64(inputs[i])
-        if value != 0:
-            line = covariance[i]
-            for j in range(size):
-                direction[j] += line[j] * value
-    spread = 0.0
-    for i in range(size):
-        spread += direction[i] * inputs[i]
     share = probability(log_odds_of(learner, inputs))
     curvature = max(share * (1 - share), _LEAST_CURVATURE)
-    damping = 1 / (1 + curvature * max(spread, 0.0))
-    shrink = curvature * damping
-    for i in range(size):
-        along, line = direction[i], covariance[i]
-        if along != 0:
-            learner.weights[i] += along * (positive - share) * damping
-            for j in range(size):
-                line[j] -= (along * direction[j]) * shrink  # stays symmetric
-            if line[i] < learner.variances[i]:
-                line[i] += learner.drift * learner.variances[i]
+    bend(learner.covariance, learner.variances, learner.drift, inputs, curvature, learner.direction)
+    for i in range(len(learner.weights)):
+        learner.weights[i] += learner.direction[i] * (positive - share)
