@@ -13,7 +13,7 @@ from sapflow.trees.splay import new_rake, pull, set_link
 # Once its children have been peeled off, what is left is the link to its parent.
 _WORK = np.dtype(
     [
-        *((name, np.int32) for name in ("degree", "size", "heavy", "first_child", "sibling")),
+        *((name, np.int32) for name in ("degree", "size", "heavy", "heavy_size", "next_place")),
         *((name, np.int32) for name in ("parent", "link", "key")),
         ("weight", np.int64),
     ]
@@ -37,8 +37,11 @@ def build(forest: Forest, vertices: int, numbers: Array, hashes: Array) -> None:
     order.sort()
     work = np.zeros(vertices, _WORK)
     _kruskal(forest, order, work, np.full(vertices, -1, np.int32).view(_LEADER))
-    del order
-    _assemble(forest, work, np.empty(2 * vertices, np.int32), np.empty(2 * vertices, np.int64))
+    forest.spares[:vertices] = forest.links.lists["degree"][:vertices] - work["degree"]
+    order, sizes, heavy = np.zeros((3, vertices), np.int32)
+    _peel(work, order)
+    _place(forest, work, order, sizes)
+    _assemble(forest, sizes, heavy, np.empty(2 * vertices, np.int32), np.empty(2 * vertices, np.int64))
 
 
 @kernel
@@ -101,68 +104,78 @@ def _toggle(work: Array, vertex: int, other: int, link: int, key: int, weight: i
 
 
 @kernel
-def _assemble(forest: Forest, work: Array, items: Array, sums: Array) -> None:
-    """Peel leaves off, so that each vertex is finished after all its children."""
-    for v in range(1, len(work)):
-        forest.spares[v] = forest.links.lists[v].degree - work[v].degree
-        forest.nodes[v].flags = OWN_SPARE if forest.spares[v] else 0
-        forest.nodes[v].label = forest.labels.of[v] + 1
+def _peel(work: Array, order: Array) -> None:
+    """List the vertices with children before their parents, and find subtrees' sizes and heaviest children."""
+    count = 0
     for first in range(1, len(work)):
         if first + _AHEAD < len(work) and work[first + _AHEAD].degree == 1:
             prefetch(work[work[first + _AHEAD].parent])
-            prefetch(forest.nodes[work[first + _AHEAD].parent])
         v = first
         while v and 0 <= work[v].degree <= 1 and v <= first:
-            own = work[v]
+            own, parent = work[v], work[work[v].parent]
             own.degree = -1
             own.size += 1
-            _rake_children(forest, work, v, items, sums)
+            order[count], count = v, count + 1
             if own.parent:
-                _adopt(forest, work, v)
-            else:
-                _build_path(forest, work, v, items, sums)
+                _toggle(work, own.parent, v, own.link, own.key, own.weight)
+                parent.degree -= 1
+                parent.size += own.size
+                if own.size > parent.heavy_size:
+                    parent.heavy, parent.heavy_size = v, own.size
             v = own.parent
 
 
-@helper
-def _adopt(forest: Forest, work: Array, v: int) -> None:
-    own = work[v]
-    parent = work[own.parent]
-    key, weight = np.float64(np.int32(own.key).view(np.float32)), np.int64(own.weight).view(np.float64)
-    set_link(forest, v, 0, own.link, key, weight)
-    _toggle(work, own.parent, v, own.link, own.key, own.weight)
-    parent.degree -= 1
-    parent.size += own.size
-    own.sibling, parent.first_child = parent.first_child, v
-    if own.size > work[parent.heavy].size:
-        parent.heavy = v
-
-
-@helper
-def _rake_children(forest: Forest, work: Array, v: int, items: Array, sums: Array) -> None:
-    """Continue v's path to its heaviest child, and hang the other children's paths from v."""
-    child, count, half = work[v].first_child, 0, len(items) // 2
-    while child:
-        node = forest.nodes[child]
-        if child == work[v].heavy:
-            set_link(forest, v, 1, node.link[0], node.key[0], node.weight[0])
+@kernel
+def _place(forest: Forest, work: Array, order: Array, sizes: Array) -> None:
+    """Number the nodes in preorder, each heaviest child last, so that a question reads few memory pages."""
+    work[0].next_place = 1
+    for i in range(len(work) - 2, -1, -1):
+        if i >= 2 * _AHEAD:
+            prefetch(work[order[i - 2 * _AHEAD]])
+            prefetch(work[work[order[i - _AHEAD]].parent])
+        v = order[i]
+        own, parent = work[v], work[work[v].parent]
+        if v == parent.heavy:
+            x = forest.places[own.parent] + parent.size - own.size
         else:
-            path = _build_path(forest, work, child, items, sums)
-            items[half + count] = new_rake(forest, path, node.link[0], node.key[0], node.weight[0])
-            sums[half + count] = work[child].size
-            count += 1
-        child = work[child].sibling
-    if count:
-        root = _balance(forest, items, sums, half, half + count)
-        forest.nodes[v].mid, forest.nodes[root].parent = root, v
+            x = parent.next_place
+            parent.next_place += own.size
+        forest.places[v], own.next_place, sizes[x] = x, x + 1, own.size
+        key, weight = np.float64(np.int32(own.key).view(np.float32)), np.int64(own.weight).view(np.float64)
+        set_link(forest, x, 0, own.link, key, weight)
+        forest.nodes[x].flags = OWN_SPARE if forest.spares[v] else 0
+        forest.nodes[x].label = forest.labels.of[v] + 1
+
+
+@kernel
+def _assemble(forest: Forest, sizes: Array, heavy: Array, items: Array, sums: Array) -> None:
+    """Continue each node's path to its heaviest child, and hang the other children's paths from it."""
+    nodes, half = forest.nodes, len(items) // 2
+    for x in range(len(sizes) - 1, 0, -1):
+        child, end, count = x + 1, x + sizes[x], 0
+        while child < end:
+            node = nodes[child]
+            if child + sizes[child] == end:
+                heavy[x] = child
+                set_link(forest, x, 1, node.link[0], node.key[0], node.weight[0])
+            else:
+                path = _build_path(forest, sizes, heavy, child, items, sums)
+                items[half + count] = new_rake(forest, path, node.link[0], node.key[0], node.weight[0])
+                sums[half + count], count = sizes[child], count + 1
+            child += sizes[child]
+        if count:
+            root = _balance(forest, items, sums, half, half + count)
+            nodes[x].mid, nodes[root].parent = root, x
+        if not nodes[x].link[0]:
+            _build_path(forest, sizes, heavy, x, items, sums)
 
 
 @helper
-def _build_path(forest: Forest, work: Array, top: int, items: Array, sums: Array) -> int:
+def _build_path(forest: Forest, sizes: Array, heavy: Array, top: int, items: Array, sums: Array) -> int:
     count = 0
     while top:
-        items[count], sums[count] = top, work[top].size - work[work[top].heavy].size
-        top, count = work[top].heavy, count + 1
+        items[count], sums[count] = top, sizes[top] - sizes[heavy[top]]
+        top, count = heavy[top], count + 1
     return _balance(forest, items, sums, 0, count)
 
 

@@ -25,7 +25,7 @@ from sapflow.trees.warming import warm
 _STEPS_WORTH_THREADS = 128
 _LINKS_WORTH_THREADS = 20_000
 _FEW_STEPS, _STEPS_WARMED, _TREES_WARMED = 4, 16, 8
-_VERTICES_WORTH_WARMING = 50_000
+_VERTICES_WORTH_WARMING = 16_000
 _BUILDERS = 4  # at once, since each needs scratch memory
 _LINKS_BUILT_FOR_ONE_CHANGED = 16
 
@@ -177,14 +177,15 @@ def _run(committee: Committee, first: int, last: int, start: int, stop: int) -> 
 @helper
 def _take_step(committee: Committee, forest: Forest, tree: int, position: int) -> bool:
     step = committee.tape.steps[position]
+    x = forest.places[step.vertex]
     if step.does & CONSULT:
         shares = committee.opinions.shares[tree, position]
-        consult(forest, step.vertex, shares[VOTES], shares[MARGINALS])
+        consult(forest, x, shares[VOTES], shares[MARGINALS])
         if forest.starved:
             return False
     if step.does & LABEL:
-        forest.nodes[step.vertex].label = step.other + 1
-        refresh(forest, step.vertex, True)
+        forest.nodes[x].label = step.other + 1
+        refresh(forest, x, True)
     if step.does & (UNLINK | REWEIGH):
         remove_link(forest, step.slot, NOBODY)
     if step.does & (LINK | REWEIGH):

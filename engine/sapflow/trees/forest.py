@@ -4,7 +4,8 @@ The forest is rooted, and split into paths. Each path is a splay tree of its ver
 towards the root. The paths that hang from a vertex form a splay tree of rake nodes, at its `mid`; each
 rake node has one such path at its own `mid`. A node with everything below it is a cluster.
 
-Vertices are the positive indices of `nodes`, rake nodes the negative ones, and 0 is no node.
+Vertices have the positive indices of `nodes`, rake nodes the negative ones, and 0 is no node. Only
+spanning.py and the tape know vertices by the graph's own numbers; `places` translates.
 """
 
 import numpy as np
@@ -67,6 +68,7 @@ class Forest(Struct):
     salt: int = integer()
     coupling: float = real()
     nodes: Array = array(NODE)
+    places: Array = array(np.int32)  # each vertex's node
     rakes: int = integer()  # rake nodes given out
     free_rake: int = integer()  # heads a chain through `parent`
     depth_limit: int = integer()  # a walk that is longer than this splays
@@ -104,6 +106,7 @@ class Forest(Struct):
             new, rakes = memory[start : start + 2 * vertices * NODE.itemsize], self.rakes * NODE.itemsize
             new[: len(old) // 2], new[len(new) - rakes :] = old[: len(old) // 2], old[len(old) - rakes :]
             self.nodes = new.view(NODE)
+            self.places = np.concatenate([self.places, np.arange(len(self.places), vertices, dtype=np.int32)])
             self.spares = grown(self.spares, vertices)
             self.stack, self.seen = np.zeros(2 * vertices, np.int32), np.zeros(vertices // 8 + 1, np.uint8)
             self.depth_limit = 3 * vertices.bit_length() + 12

@@ -47,15 +47,15 @@ def _count_spare(forest: Forest, link: int, change: int) -> None:
         end = forest.links.records[link].ends[side]
         forest.spares[end] += change
         if forest.spares[end] == max(change, 0):
-            forest.nodes[end].flags ^= OWN_SPARE
-            refresh(forest, end, False)
+            forest.nodes[forest.places[end]].flags ^= OWN_SPARE
+            refresh(forest, forest.places[end], False)
 
 
 @helper
 def _enter(forest: Forest, link: int, key: float) -> None:
     record = forest.links.records[link]
     count_member(forest, link, record.weight, 1)
-    join(forest, record.ends[0], record.ends[1], link, key, record.weight)
+    join(forest, forest.places[record.ends[0]], forest.places[record.ends[1]], link, key, record.weight)
 
 
 @helper
@@ -134,7 +134,7 @@ def _last_link(forest: Forest, root: int) -> tuple[int, int]:
 def add_link(forest: Forest, link: int) -> None:
     """If the link closes a cycle, the cycle's last link stays outside the forest."""
     links = forest.links
-    a, b = links.records[link].ends[0], links.records[link].ends[1]
+    a, b = forest.places[links.records[link].ends[0]], forest.places[links.records[link].ends[1]]
     key, worst, spare = key_of(links, link, forest.salt), _worst_between(forest, a, b), link
     if worst == _APART:
         spare = NO_LINK
@@ -160,8 +160,8 @@ def remove_link(forest: Forest, link: int, leaving: int) -> None:
         _count_spare(forest, link, -1)
         return
     a, b = forest.links.records[link].ends[0], forest.links.records[link].ends[1]
-    access(forest, a)
-    lower = a if forest.nodes[a].link[0] == link else b
+    access(forest, forest.places[a])
+    lower = forest.places[a if forest.nodes[forest.places[a]].link[0] == link else b]
     access(forest, lower)
     count_member(forest, link, forest.nodes[lower].weight[0], -1)
     if sever(forest, lower, link):

@@ -22,9 +22,10 @@ def warm(tape: Tape, home: Forest, addresses: Array, start: int, stop: int) -> N
         ends = 2 if step.does == LINK else 1 if step.does & (CONSULT | LABEL) else 0
         for tree in range(len(addresses)):
             for end in range(min(ends, len(climbs) - count)):
-                vertex = step.other if end else step.vertex
-                prefetch(struct_at(home, addresses[tree]).nodes[vertex])
-                climbs[count, _TREE], climbs[count, _NODE], climbs[count, _BELOW] = tree, vertex, 0
+                forest = struct_at(home, addresses[tree])
+                x = forest.places[step.other if end else step.vertex]
+                prefetch(forest.nodes[x])
+                climbs[count, _TREE], climbs[count, _NODE], climbs[count, _BELOW] = tree, x, 0
                 climbs[count, _PATIENCE] = _LEVELS if step.does == LINK else _LABELS_TO_PASS
                 count += 1
     for _ in range(_LEVELS):

@@ -17,7 +17,7 @@ def check(engine):
 def _check_forest(forest, vertices):
     nodes, links = forest.nodes, forest.links
     members = {link for link in links.live().tolist() if forest.members[link >> 3] >> (link & 7) & 1}
-    found, deepest = [], 0
+    found, deepest, vertex_at = [], 0, forest.places.argsort()
 
     def visit(x, parent, turned, depth):
         """Check a cluster, and return its path as (vertex, link above, link below)."""
@@ -37,14 +37,15 @@ def _check_forest(forest, vertices):
         if x < 0:
             assert hanging[0][1] == node["link"][0]
             return [*parts[0], hanging, *parts[1]]
-        assert node["label"] == forest.labels.of[x] + 1
+        v = vertex_at[x]
+        assert node["label"] == forest.labels.of[v] + 1
         assert node["worst"] == max(*node["key"], *nodes["worst"][node["child"]])
-        own = links.neighbours["link"][links.lists[x]["start"] :][: links.lists[x]["degree"]]
-        assert forest.spares[x] == len(set(own.tolist()) - members)
-        assert bool(node["flags"] & OWN_SPARE) == bool(forest.spares[x])
+        own = links.neighbours["link"][links.lists[v]["start"] :][: links.lists[v]["degree"]]
+        assert forest.spares[v] == len(set(own.tolist()) - members)
+        assert bool(node["flags"] & OWN_SPARE) == bool(forest.spares[v])
         for path in hanging:
-            walk(x, path)
-        return [*parts[0], (x, node["link"][turned], node["link"][1 - turned]), *parts[1]]
+            walk(v, path)
+        return [*parts[0], (v, node["link"][turned], node["link"][1 - turned]), *parts[1]]
 
     def walk(above, path):
         for i, (vertex, up, down) in enumerate(path):
