@@ -9,7 +9,7 @@ from benchmarks.rounds import MILLION, Loaded, micro
 FORMULA = """\
 With V vertices, L links and T trees, an engine takes about
 
-    V × (200 + T × 100) + L × 70 + T × S bytes.
+    V × (200 + T × 110) + L × 70 + T × S bytes.
 
 S is a forest's summaries. It starts at 0 and grows with the part of the graph that has been asked
 about; the table gives it for each vertex. Short names are assumed. On top come 0.15 GB for Python and
@@ -23,7 +23,7 @@ def case(vertices: int, classes: int) -> tuple[float, float, float, float]:
     pipeline = loaded.engine._machine.pipeline
     forests = pipeline.committee.forests
     summaries = sum(forest.cells_used * forest.cells.itemsize for forest in forests)
-    predicted = vertices * (200 + len(forests) * 100) + pipeline.links.count * 70 + summaries
+    predicted = vertices * (200 + len(forests) * 110) + pipeline.links.count * 70 + summaries
     return peak_gigabytes(), predicted / 1e9, summaries / len(forests) / vertices, round_seconds
 
 

@@ -84,7 +84,8 @@ def _unicode(text: str, field: str) -> str:
 
 
 def as_label(value: Any, field: str = "label") -> Label:
-    value = plain(value)
+    if type(value) is not str and type(value) is not int:
+        value = plain(value)
     return value if type(value) is bool else as_name(value, field)
 
 

@@ -38,9 +38,9 @@ def build(forest: Forest, vertices: int, numbers: Array, hashes: Array) -> None:
     work = np.zeros(vertices, _WORK)
     _kruskal(forest, order, work, np.full(vertices, -1, np.int32).view(_LEADER))
     forest.spares[:vertices] = forest.links.lists["degree"][:vertices] - work["degree"]
-    order, sizes, heavy = np.zeros((3, vertices), np.int32)
-    _peel(work, order)
-    _place(forest, work, order, sizes)
+    peeled, sizes, heavy = np.zeros((3, vertices), np.int32)
+    _peel(work, peeled)
+    _place(forest, work, peeled, sizes)
     _assemble(forest, sizes, heavy, np.empty(2 * vertices, np.int32), np.empty(2 * vertices, np.int64))
 
 
@@ -105,7 +105,7 @@ def _toggle(work: Array, vertex: int, other: int, link: int, key: int, weight: i
 
 @kernel
 def _peel(work: Array, order: Array) -> None:
-    """List the vertices with children before their parents, and find subtrees' sizes and heaviest children."""
+    """List children before their parents, and find each subtree's size and heaviest child."""
     count = 0
     for first in range(1, len(work)):
         if first + _AHEAD < len(work) and work[first + _AHEAD].degree == 1:

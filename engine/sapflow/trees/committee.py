@@ -187,7 +187,8 @@ def _take_step(committee: Committee, forest: Forest, tree: int, position: int) -
         forest.nodes[x].label = step.other + 1
         refresh(forest, x, True)
     if step.does & (UNLINK | REWEIGH):
-        remove_link(forest, step.slot, NOBODY)
+        heavier = step.does == REWEIGH and forest.links.records[step.slot].weight > step.weight
+        remove_link(forest, step.slot, not heavier, NOBODY)  # a heavier link keeps its place
     if step.does & (LINK | REWEIGH):
         add_link(forest, step.slot)
     if step.does == ISOLATE:

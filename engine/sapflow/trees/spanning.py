@@ -154,8 +154,8 @@ def add_link(forest: Forest, link: int) -> None:
 
 
 @helper
-def remove_link(forest: Forest, link: int, leaving: int) -> None:
-    """Take a link out, and mend the forest with the best other link that does not touch `leaving`."""
+def remove_link(forest: Forest, link: int, mend: bool, leaving: int) -> None:
+    """Take a link out. `mend` puts in its place the best other link that does not touch `leaving`."""
     if not has_bit(forest.members, link):
         _count_spare(forest, link, -1)
         return
@@ -164,7 +164,7 @@ def remove_link(forest: Forest, link: int, leaving: int) -> None:
     lower = forest.places[a if forest.nodes[forest.places[a]].link[0] == link else b]
     access(forest, lower)
     count_member(forest, link, forest.nodes[lower].weight[0], -1)
-    if sever(forest, lower, link):
+    if sever(forest, lower, link) and mend:
         best, key = _best_crossing(forest, a, b, link, leaving)
         if best:
             _count_spare(forest, best, -1)
@@ -179,7 +179,7 @@ def isolate(forest: Forest, vertex: int) -> None:
     for member in (False, True):
         for i in range(own.start, own.start + own.degree):
             if has_bit(forest.members, links.neighbours[i].link) == member:
-                remove_link(forest, links.neighbours[i].link, vertex)
+                remove_link(forest, links.neighbours[i].link, True, vertex)
 
 
 @helper

@@ -3,6 +3,7 @@
 import codecs
 import contextlib
 import itertools
+import re
 import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -25,6 +26,8 @@ _CHUNK = 1 << 18
 _GZIP = b"\x1f\x8b"
 _MSGPACK_SUFFIXES = {".msgpack", ".mpk", ".mp"}
 _ENOUGH_TO_JUDGE = 50
+_ARRAY_OF_OBJECTS = re.compile(rb"(\xef\xbb\xbf)?\s*\[\s*\{")
+_OBJECT_ON_A_LINE = re.compile(rb"^\{.*\}\r?$(?!\s*\])", re.MULTILINE)
 
 
 class _DamageError(Exception):
@@ -90,6 +93,10 @@ def _gunzip(chunks: Iterator[bytes]) -> Iterator[bytes]:
 
 def _check_is_log(start: bytes, path: PathLike) -> None:
     """Refuse in one line a file of some other kind, rather than each of its lines."""
+    if _ARRAY_OF_OBJECTS.match(start) and not _OBJECT_ON_A_LINE.search(start):
+        raise InputError(
+            f"{source_name(path)}: is a JSON array; a log has one event a line, as from jq -c '.[]'"
+        )
     if b'"op"' in start:
         return
     if b"\0" in start:

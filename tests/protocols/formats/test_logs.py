@@ -101,7 +101,13 @@ def test_an_endless_line_takes_bounded_memory(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("content", "cause"), [(b"a,b\n" * 99, "--graph"), (b"PK\x03\x04\x00\x00", "binary")]
+    ("content", "cause"),
+    [
+        (b"a,b\n" * 99, "--graph"),
+        (b"PK\x03\x04\x00\x00", "binary"),
+        *((json.dumps(MAPS, indent=indent).encode(), "JSON array") for indent in (None, 1)),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_another_kind_of_file_is_refused_in_one_line(tmp_path, content, cause):
     with pytest.raises(InputError, match=cause):

@@ -6,7 +6,7 @@ const fill = (id, ...children) => byId(id).replaceChildren(...children);
 const words = (key) => key.replaceAll("_", " ");
 const count = (n) => Math.round(n).toLocaleString("en-US");
 const decimal = (x) => (Number.isInteger(x) ? count(x) : String(Number(x.toPrecision(3))));
-const percent = (x) => (x === null ? "–" : `${(100 * x).toFixed(1)}%`);
+const percent = (x) => (x === null ? "–" : `${(Math.round(1000 * x) / 10 + 0).toFixed(1)}%`);
 const duration = (s) => (s < 1 ? `${decimal(1000 * s)} ms` : `${decimal(s)} s`);
 const clock = (time) => new Date(1000 * time).toLocaleTimeString("en-GB");
 const isMap = (value) => value !== null && typeof value === "object" && !Array.isArray(value);
