@@ -78,8 +78,7 @@ def main() -> None:
         "A round is one `predict` and one `update` through Python, with 8 trees, starting from 5% of the "
         "labels. The refit is scikit-network's `DiffusionClassifier`. The warm refit is SciPy's conjugate "
         "gradients on the harmonic system of one class, from the last solution, with a Jacobi "
-        "preconditioner, to 1e-5. The large graph is random, with five links a vertex and two classes. "
-        "The worst rounds are those in which an array doubles.\n"
+        "preconditioner, to 1e-5. The large graph is random, with five links a vertex and two classes.\n"
     )
     print_table(
         ("graph", "model", "mean round", "99th percentile", "worst"),
