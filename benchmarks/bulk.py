@@ -39,7 +39,7 @@ def loading(graph: LabelledGraph, log: Path) -> tuple[str, ...]:
             return nx.Graph(json.loads(line)["edge"] for line in lines)
 
     engine, kept = Engine(), []
-    ours = seconds(lambda: replay(engine, [log], print, print))
+    ours = seconds(lambda: replay(engine, [log], lambda answers: None, print))
     forests = seconds(lambda: engine.predict(0))
     gc.collect()
     peer = seconds(lambda: kept.append(with_networkx()))

@@ -10,7 +10,7 @@ BASES = ("none", "prior", "evidence", "known")
 NONE, PRIOR, EVIDENCE, KNOWN = range(4)
 
 
-class Prediction(msgspec.Struct, repr_omit_defaults=True):
+class Prediction(msgspec.Struct, repr_omit_defaults=True, gc=False):
     """The answer about one vertex or one edge.
 
     `basis` is "known" (the label is revealed), "evidence", "prior" (no label reaches the target)

@@ -19,6 +19,7 @@ class Event(
     frozen=True,
     kw_only=True,
     omit_defaults=True,
+    gc=False,
     forbid_unknown_fields=True,
     tag_field="op",
     tag=str.lower,

@@ -145,7 +145,7 @@ class Pipeline:
 
     def _catch_up(self, start: int, stop: int, questions: list[Prediction]) -> None:
         """Finish the tape that the forests are running, and turn to the one written since."""
-        self.committee.finish()
+        self.committee.finish(start, stop)
         self._running = None
         self.stage.run(start, stop)
         self.tape.steps, self._other_steps = self._other_steps, self.tape.steps

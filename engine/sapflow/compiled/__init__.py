@@ -1,6 +1,6 @@
 """How the project uses Numba: cached kernels, and structs that they share with Python."""
 
-from sapflow.compiled.intrinsics import prefetch, struct_at
+from sapflow.compiled.intrinsics import prefetch, struct_at, take_next
 from sapflow.compiled.kernels import allocating_kernel, entry_point, helper, kernel
 from sapflow.compiled.structs import Array, Struct, array, grown, integer, nested, real
 
@@ -18,4 +18,5 @@ __all__ = [
     "prefetch",
     "real",
     "struct_at",
+    "take_next",
 ]

@@ -30,3 +30,14 @@ def prefetch(context: Any, record: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(record), load
+
+
+@intrinsic
+def take_next(context: Any, counter: Any) -> Any:
+    """`take_next(counter)`: return `counter[0]` and add one to it, as one step that threads cannot split."""
+
+    def add(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first = context.make_array(counter)(context, builder, args[0]).data
+        return builder.atomic_rmw("add", first, context.get_constant(counter.dtype, 1), "monotonic")
+
+    return counter.dtype(counter), add

@@ -1,13 +1,25 @@
 """The committee: its forests run the tape, each on its own, and on several cores when that pays."""
 
 import os
+import threading
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 import numpy as np
 
-from sapflow.compiled import Array, Struct, array, entry_point, helper, integer, kernel, nested, struct_at
+from sapflow.compiled import (
+    Array,
+    Struct,
+    array,
+    entry_point,
+    helper,
+    integer,
+    kernel,
+    nested,
+    struct_at,
+    take_next,
+)
 from sapflow.graph.labels import Labels
 from sapflow.graph.links import Links
 from sapflow.graph.names import NOBODY
@@ -26,6 +38,7 @@ _STEPS_WORTH_THREADS = 128
 _LINKS_WORTH_THREADS = 20_000
 _FEW_STEPS, _STEPS_WARMED, _TREES_WARMED = 4, 16, 8
 _VERTICES_WORTH_WARMING = 16_000
+_WHERE_IT_STOPPED = -1
 _BUILDERS = 4  # at once, since each needs scratch memory
 _LINKS_BUILT_FOR_ONE_CHANGED = 16
 
@@ -37,6 +50,7 @@ class Committee(Struct):
     opinions: Opinions = nested(Opinions)
     first: Forest = nested(Forest)
     addresses: Array = array(np.int64)
+    claimed: Array = array(np.int64)  # how many forests some thread has taken up
     warms: int = integer()
     reached: Array = array(np.int64)  # how far along the tape each forest has got
 
@@ -54,6 +68,7 @@ class Committee(Struct):
         self.workers = min(workers or _cores(), options.trees)
         self.trees = range(options.trees)
         self.forests: list[Forest] = []
+        self.claimed = np.zeros(1, np.int64)
         self.built = False
         self._vertex_room = self._link_room = self._classes = 0
 
@@ -80,7 +95,7 @@ class Committee(Struct):
         self.first = self.forests[0]
         self.addresses = np.array([forest.address for forest in self.forests])
         self.reached = np.zeros(len(self.forests), np.int64)
-        self._run = entry_point(_run, self, 0, 0, 0, 0)
+        self._run = entry_point(_run, self, 0, 0, True)
         self.built = True
 
     def _grow(self, trees: Iterable[int], vertices: int) -> list[Forest]:
@@ -105,34 +120,38 @@ class Committee(Struct):
             self.first = Forest(self.links, self.labels, 0, 0.0)
 
     def run(self, start: int, stop: int) -> None:
-        count = len(self.forests)
         if stop - start >= _STEPS_WORTH_THREADS and self.start(start, stop):
-            self.finish()
-        elif (starved := self._run(self, 0, count, start, stop)) < count:
-            for tree in range(starved, count):
-                self._run_tree(tree, int(self.reached[tree]) if tree == starved else start, stop)
+            self.finish(start, stop)
+        elif self._run(self, start, stop, True):
+            self._resume(stop)
 
     def start(self, start: int, stop: int) -> bool:
-        """Begin to run these steps on other threads, if that pays. Then `finish` waits for them."""
+        """Set the other threads to work on these steps, if that pays. The caller joins them in `finish`."""
         if stop - start < _STEPS_WORTH_THREADS or self.workers == 1:
             return False
-        threads = _threads(self.workers, os.getpid())
-        self._started = [
-            threads.submit(self._run_tree, tree, start, stop) for tree in range(len(self.forests))
-        ]
+        threads, begun = _threads(self.workers - 1, os.getpid()), threading.Semaphore(0)
+
+        def work() -> None:
+            begun.release()
+            self._run(self, start, stop, False)
+
+        self.claimed[0] = 0
+        self._started = [threads.submit(work) for _ in range(self.workers - 1)]
+        for _ in self._started:
+            begun.acquire()  # they need the GIL only to begin, and would wait milliseconds for it
         return True
 
-    def finish(self) -> None:
+    def finish(self, start: int, stop: int) -> None:
+        self._run(self, start, stop, False)
         for running in self._started:
             running.result()
+        self._resume(stop)
 
-    def _run_tree(self, tree: int, start: int, stop: int) -> None:
-        while True:
-            if self.forests[tree].starved:
-                self.forests[tree].grow_pool()
-            if self._run(self, tree, tree + 1, start, stop) > tree:
-                return
-            start = int(self.reached[tree])
+    def _resume(self, stop: int) -> None:
+        while starved := [forest for forest in self.forests if forest.starved]:
+            for forest in starved:
+                forest.grow_pool()
+            self._run(self, _WHERE_IT_STOPPED, stop, True)
 
     def links_of(self, tree: int, vertices: int) -> Array:
         """The numbers of a forest's links."""
@@ -151,14 +170,18 @@ def _threads(count: int, process: int) -> ThreadPoolExecutor:
 
 
 @kernel
-def _run(committee: Committee, first: int, last: int, start: int, stop: int) -> int:
-    """Run the steps through these forests. Returns `last`, or the first forest that ran out of room."""
-    addresses, tape = committee.addresses, committee.tape
-    for tree in range(first, last):
+def _run(committee: Committee, start: int, stop: int, alone: bool) -> bool:
+    """Claim forests one by one, and run the steps through each. Says whether any ran out of room."""
+    addresses, tape, starved = committee.addresses, committee.tape, False
+    if alone:
+        committee.claimed[0] = 0
+    tree = take_next(committee.claimed)
+    while tree < len(addresses):
         forest = struct_at(committee.first, addresses[tree])
-        for position in range(start, stop):
-            if committee.warms and stop - start > _FEW_STEPS:
-                if (position - start) % _STEPS_WARMED == 0:
+        position = first = committee.reached[tree] if start == _WHERE_IT_STOPPED else start
+        while position < stop:
+            if committee.warms and stop - first > _FEW_STEPS:
+                if (position - first) % _STEPS_WARMED == 0:
                     warm(
                         tape,
                         forest,
@@ -166,12 +189,15 @@ def _run(committee: Committee, first: int, last: int, start: int, stop: int) -> 
                         position,
                         min(position + _STEPS_WARMED, stop),
                     )
-            elif committee.warms and position == start and (tree - first) % _TREES_WARMED == 0:
-                warm(tape, forest, addresses[tree : min(tree + _TREES_WARMED, last)], start, stop)
+            elif committee.warms and alone and position == first and tree % _TREES_WARMED == 0:
+                warm(tape, forest, addresses[tree : tree + _TREES_WARMED], first, stop)
             if not _take_step(committee, forest, tree, position):
-                committee.reached[tree] = position
-                return tree
-    return last
+                starved = True
+                break
+            position += 1
+        committee.reached[tree] = position
+        tree = take_next(committee.claimed)
+    return starved
 
 
 @helper
