@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 from sapflow.compiled.helpers import Helper
 
@@ -47,14 +48,17 @@ def entry_point(function: Function, *examples: object) -> Function:
 class _Cache(FunctionCache):
     """Numba's cache, made to notice an edit to a callee in another file, and to announce a miss."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], allocates: bool) -> None:
         super().__init__(function)
+        self._allocates = allocates
         sources = sorted(_digest(name) for name in _modules_behind(function.__module__, set()))
         self._cache_file._source_stamp = hashlib.sha256(b"".join(sources)).digest()
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
-            found = super().load_overload(sig, target_context)
+            # Numba would first import all that it can compile, which is half of a command's start.
+            rtsys.initialize(target_context)
+            found = (super().load_overload if self._allocates else self._load_overload)(sig, target_context)
         except Exception:  # left by another release, or damaged
             found = None
             self.flush()
@@ -65,7 +69,7 @@ class _Cache(FunctionCache):
 
 def _cached(dispatcher: Any) -> Any:
     with contextlib.suppress(RuntimeError, OSError):  # nowhere to write: compile at every start
-        dispatcher._cache = _Cache(dispatcher.py_func)
+        dispatcher._cache = _Cache(dispatcher.py_func, dispatcher.targetoptions["_nrt"])
     return dispatcher
 
 

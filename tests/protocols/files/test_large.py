@@ -60,7 +60,9 @@ def outcome(path):
     return graph.names, links(graph), graph.report
 
 
-def test_the_bulk_reader_agrees_with_the_line_reader(write, monkeypatch):
+@pytest.mark.parametrize("part_bytes", [20, 1 << 21])
+def test_the_bulk_reader_agrees_with_the_line_reader(write, monkeypatch, part_bytes):
+    monkeypatch.setattr(delimited, "_PART_BYTES", part_bytes)
     rng, by_line, fallbacks = random.Random(0), delimited._read_by_line, []
     for _ in range(300):
         path = write(messy_file(rng))

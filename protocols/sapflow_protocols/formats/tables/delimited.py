@@ -4,9 +4,13 @@ The line-by-line reader defines the result. A large file goes to pandas' parser,
 if it has anything that the two could read differently.
 """
 
+import codecs
 import io
+import itertools
+import os
 import re
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -22,6 +26,7 @@ LARGE_BYTES = 2 << 20
 """From this size on, importing pandas costs less than it saves."""
 
 _HEAD_BYTES = 1 << 20
+_PART_BYTES, _MOST_THREADS = 1 << 21, 4
 _SHORT_TEXT = 44  # bytes
 _SINGLE_QUOTED = re.compile(rb"(?<![^\s,;|])'([^'\n]*)'(?![^\s,;|])")
 
@@ -127,17 +132,42 @@ def _read_in_bulk(data: bytes, layout: Layout, reading: Reading, report: Report)
 
 
 def _parse(data: bytes, offset: int, delimiter: str, options: dict[str, Any]) -> list[np.ndarray]:
+    """Parse parts of the file on all cores, unless that could change the result."""
     import pandas as pd
 
-    stream = io.BytesIO(data)
-    stream.seek(offset)
-    separator = r"\s+" if delimiter == SPACES else delimiter
+    spaced = b" " in data  # to look for spaces halves the parser's speed
+
+    def parse(stream: io.BytesIO) -> list[np.ndarray]:
+        separator = r"\s+" if delimiter == SPACES else delimiter
+        frame = pd.read_csv(
+            stream, sep=separator, header=None, na_filter=False, skipinitialspace=spaced, **options
+        )
+        return [np.asarray(frame[name]) for name in frame.columns]
+
+    def parse_part(span: slice) -> list[np.ndarray]:
+        return parse(io.BytesIO(data[span]))
+
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", pd.errors.DtypeWarning)
-        frame = pd.read_csv(
-            stream, sep=separator, header=None, na_filter=False, skipinitialspace=True, **options
-        )
-    return [np.asarray(frame[name]) for name in frame.columns]
+        spans = [] if "nrows" in options else _spans(data, offset)
+        if len(spans) > 1:
+            with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as threads:
+                parts = list(threads.map(parse_part, spans))
+            if len({tuple(column.dtype for column in part) for part in parts}) == 1:
+                return [np.concatenate(pieces) for pieces in zip(*parts, strict=True)]
+        whole = io.BytesIO(data)
+        whole.seek(offset)
+        return parse(whole)
+
+
+def _spans(data: bytes, offset: int) -> list[slice]:
+    """Runs of whole lines. There are none if a quote could hide a line end, or one could begin with a BOM."""
+    if b'"' in data or (codecs.BOM_UTF8[:1] in data and codecs.BOM_UTF8 in data):
+        return []
+    starts = {
+        data.find(b"\n", at) + 1 for at in range(offset + _PART_BYTES, len(data) - _PART_BYTES, _PART_BYTES)
+    }
+    return list(itertools.starmap(slice, itertools.pairwise(sorted(starts - {0} | {offset, len(data)}))))
 
 
 def _byte_types(sample: list[np.ndarray]) -> dict[int, str]:
