@@ -103,7 +103,11 @@ class Pipeline:
 
     def flush(self, wait: bool = True) -> None:
         if self._running:
-            self._catch_up(*self._running)
+            start, stop, questions = self._running
+            numbers = self._catch_up(start, stop)
+            self.flush(wait)  # first, so that the forests have work while the answers are filled in
+            self._fill_answers(questions, numbers)
+            return
         if self.names.unhashed:
             self._admit_vertices()
         length, self.length = self.length, 0
@@ -119,8 +123,8 @@ class Pipeline:
                 self.committee.run(0, length)
             self.stage.run(0, length)
         if self.questions:
-            self.tape.idle_changes = 0
-            self._fill_answers(self.questions)
+            self.tape.idle_changes = self.stage.answered = 0
+            self._fill_answers(self.questions, self._answers)
 
     def _run_segments(self, length: int, wait: bool) -> None:
         committee, start = self.committee, 0
@@ -143,14 +147,15 @@ class Pipeline:
         self.changes_links = False
         committee.rest_if_idle(self.tape.idle_changes, self._vertices)
 
-    def _catch_up(self, start: int, stop: int, questions: list[Prediction]) -> None:
-        """Finish the tape that the forests are running, and turn to the one written since."""
+    def _catch_up(self, start: int, stop: int) -> memoryview:
+        """Finish the tape that the forests are running, and return its answers. Then turn to the next."""
         self.committee.finish(start, stop)
         self._running = None
         self.stage.run(start, stop)
         self.tape.steps, self._other_steps = self._other_steps, self.tape.steps
-        self._fill_answers(questions)
         self.committee.rest_if_idle(self.tape.idle_changes, self._vertices)
+        answered, self.stage.answered = self.stage.answered, 0
+        return self.stage.answers[: answered * (2 + len(self.classes.names))].copy().data
 
     def _admit_vertices(self) -> None:
         """Make room for the new vertices, and hash their names for the forests' keys."""
@@ -163,11 +168,11 @@ class Pipeline:
             self.links.name_hashes[new] = np.frombuffer(hashes, "<u8")
         new.clear()
 
-    def _fill_answers(self, questions: list[Prediction]) -> None:
+    def _fill_answers(self, questions: list[Prediction], numbers: memoryview) -> None:
         classes, start = self.classes, 0
         names, keys, width = classes.names, classes.keys, 2 + len(classes.names)
         for answer in questions:
-            number, basis, *shares = self._answers[start : start + width]
+            number, basis, *shares = numbers[start : start + width]
             start += width
             if len(keys) < len(names):
                 shares = [shares[alive] for alive in classes.alive]
@@ -175,4 +180,3 @@ class Pipeline:
             answer.probabilities = dict(zip(keys, shares, strict=False))
             answer.basis = BASES[int(basis)]
         questions.clear()
-        self.stage.answered = 0
