@@ -4,10 +4,10 @@ from collections import OrderedDict
 from typing import Any
 
 from sapflow.scoreboard import Scoreboard
+from sapflow.tape import NO_SLOT
 
 Target = str | tuple[str, str]
 """A vertex's name as text, or an edge's two."""
-NOT_WAITING = -1
 COUNTS = ("events", "rejected", "duplicates", "ignored_keys", "raised_weights", "dropped_predictions")
 
 
@@ -49,9 +49,9 @@ class Ledger:
             self._edges_at.setdefault(end, set()).add(edge)
 
     def settle(self, target: Target) -> int:
-        """Free the target's slot and return it, or NOT_WAITING. It is good until the next `wait`."""
-        slot = self.waiting.pop(target, NOT_WAITING)
-        if slot == NOT_WAITING:
+        """Free the target's slot and return it, or NO_SLOT. It is good until the next `wait`."""
+        slot = self.waiting.pop(target, NO_SLOT)
+        if slot == NO_SLOT:
             return slot
         if isinstance(target, str):
             self.vertex.free_slots.append(slot)

@@ -1,6 +1,5 @@
 """Writes the tape, and runs it through the forests and the predictor when an answer is due."""
 
-import sys
 from collections.abc import Callable
 
 import numpy as np
@@ -53,7 +52,7 @@ class Pipeline:
         None takes the forests back.
         """
         self.flush()
-        self.committee.rest_if_idle(sys.maxsize, 0)
+        self.committee.rest()
         self._delegate, self._uses_forests = forests, forests is None and self.stage.name != "vote"
 
     def reserve_vertices(self, vertices: int) -> None:
@@ -116,7 +115,7 @@ class Pipeline:
             return
         if self._delegate:
             self._delegate(self.tape.steps[:length])
-        if self.changes_links or not wait or (self._uses_forests and not self.committee.built):
+        if self.changes_links or not wait or (self._uses_forests and not self.committee.forests):
             self._run_segments(length, wait)
         else:
             if self._uses_forests:
@@ -131,12 +130,12 @@ class Pipeline:
         self.links.reserve(length)
         committee.reserve_links()
         while start < length:
-            unbuilt = self._uses_forests and not committee.built
+            unbuilt = self._uses_forests and not committee.forests
             if unbuilt and self.tape.steps[start]["does"] & CONSULT:
                 committee.build(self._vertices)
                 unbuilt = False
             stop = self._resolve(self.tape, self.links, start, length, unbuilt)
-            if committee.built:
+            if committee.forests:
                 if not wait and stop == length and committee.start(start, stop):
                     self._running, self.questions = (start, stop, self.questions), []
                     self._bytes = self._other_steps.view(np.uint8).data

@@ -10,7 +10,7 @@ from sapflow.errors import EventError, brief
 from sapflow.events import Describe, Event, Update
 from sapflow.graph.features import Row
 from sapflow.graph.names import NOBODY
-from sapflow.ledger import NOT_WAITING, Ledger
+from sapflow.ledger import Ledger
 from sapflow.options import Options
 from sapflow.pipeline import Pipeline
 from sapflow.predictors.signs.descriptions import Descriptions, Pair
@@ -21,6 +21,7 @@ from sapflow.predictors.signs.stage import ASK, CHANGE, PRELOAD, TRIAL
 from sapflow.retraining.schedule import Retraining
 from sapflow.retraining.training import Hook
 from sapflow.scoreboard import Scoreboard
+from sapflow.tape import NO_SLOT
 from sapflow.values import Label, Name, text_of
 
 
@@ -78,7 +79,7 @@ class Edges:
             answer.probabilities = {self.labels[1]: float(own > 0), self.labels[0]: float(own < 0)}
         elif self._runner or record:
             runner = self._runner or self._start()
-            slot = self._ledger.wait(self._texts(a, b)) if record else NOT_WAITING
+            slot = self._ledger.wait(self._texts(a, b)) if record else NO_SLOT
             position, self.pending = runner.length, True
             runner.questions.append((position, answer))
             runner.write(ASK, source, target, 0, own, self.descriptions.numbers.get(pair, 0), slot)
@@ -112,7 +113,7 @@ class Edges:
         pair = self._pair(source, target)
         own, slot = self._signs.get(pair, 0), self._ledger.settle(self._texts(a, b))
         self.pending = True
-        if not own or slot != NOT_WAITING:
+        if not own or slot != NO_SLOT:
             if own:
                 del self._signs[pair]
             self._signs[pair] = sign * (runner.now + 1)
@@ -121,7 +122,7 @@ class Edges:
         elif own * sign < 0:
             self._board.corrections += counted
             self._signs[pair] = -own
-            runner.write(CHANGE, source, target, sign, own, 0, NOT_WAITING)
+            runner.write(CHANGE, source, target, sign, own, 0, NO_SLOT)
 
     def delete(self, a: Name, b: Name) -> None:
         self._delete(self._names.find(a), self._names.find(b))
@@ -130,7 +131,7 @@ class Edges:
         own = self._signs.pop(self._pair(source, target), 0)
         if own and self._runner:
             self.pending = True
-            self._runner.write(CHANGE, source, target, 0, own, 0, NOT_WAITING)
+            self._runner.write(CHANGE, source, target, 0, own, 0, NO_SLOT)
 
     def describe(self, a: Name, b: Name, row: Row) -> None:
         pair = self._pair(self._names.add(a), self._names.add(b))

@@ -10,7 +10,7 @@ from sapflow.events import Describe, Event, Update
 from sapflow.graph.features import Row
 from sapflow.graph.labels import UNLABELLED
 from sapflow.graph.names import NOBODY
-from sapflow.ledger import NOT_WAITING, Ledger
+from sapflow.ledger import Ledger
 from sapflow.pipeline import Pipeline
 from sapflow.predictors.explain import explanation
 from sapflow.tape import ANSWER, CONSULT, ISOLATE, LABEL, LEARN, NO_SLOT, QUIET, SCORE
@@ -59,7 +59,7 @@ class Vertices:
         vertex = vertex or self._names.add(name)
         slot = self._ledger.settle(text)
         if own != UNLABELLED:
-            if slot == NOT_WAITING:
+            if slot == NO_SLOT:
                 if vertex not in classes.of or number != own:
                     self._stage.board.corrections += counted
                     self._set(LABEL, vertex, number)
@@ -67,7 +67,7 @@ class Vertices:
             self._set(LABEL | QUIET, vertex, UNLABELLED)
         learns = self._stage.learns
         does = LABEL | (SCORE if counted else 0) | (LEARN if learns else 0)
-        if (learns or (counted and slot == NOT_WAITING)) and self._pipeline.consulted != vertex:
+        if (learns or (counted and slot == NO_SLOT)) and self._pipeline.consulted != vertex:
             does |= CONSULT
         self._set(does, vertex, number, slot)
 

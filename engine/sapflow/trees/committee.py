@@ -69,7 +69,6 @@ class Committee(Struct):
         self.trees = range(options.trees)
         self.forests: list[Forest] = []
         self.claimed = np.zeros(1, np.int64)
-        self.built = False
         self._vertex_room = self._link_room = self._classes = 0
 
     def reserve_vertices(self, vertices: int) -> None:
@@ -96,7 +95,6 @@ class Committee(Struct):
         self.addresses = np.array([forest.address for forest in self.forests])
         self.reached = np.zeros(len(self.forests), np.int64)
         self._run = entry_point(_run, self, 0, 0, True)
-        self.built = True
 
     def _grow(self, trees: Iterable[int], vertices: int) -> list[Forest]:
         numbers = self.links.live()
@@ -115,12 +113,15 @@ class Committee(Struct):
 
     def rest_if_idle(self, changes: int, vertices: int) -> None:
         """Let the forests go once a run of changes with no question has cost as much as a build."""
-        if self.built and changes > 256 + (self.links.count + vertices) // _LINKS_BUILT_FOR_ONE_CHANGED:
-            self.built, self.forests = False, []
-            self.first = Forest(self.links, self.labels, 0, 0.0)
+        if self.forests and changes > 256 + (self.links.count + vertices) // _LINKS_BUILT_FOR_ONE_CHANGED:
+            self.rest()
+
+    def rest(self) -> None:
+        """Free the forests. The next question builds them again."""
+        self.forests, self.first = [], Forest(self.links, self.labels, 0, 0.0)
 
     def run(self, start: int, stop: int) -> None:
-        if stop - start >= _STEPS_WORTH_THREADS and self.start(start, stop):
+        if self.start(start, stop):
             self.finish(start, stop)
         elif self._run(self, start, stop, True):
             self._resume(stop)

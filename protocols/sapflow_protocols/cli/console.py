@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from sapflow_protocols.errors import Rejection
+from sapflow_protocols.errors import InputError, Rejection
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 Strict = Annotated[bool, typer.Option("--strict", help="Stop at the first bad event or row.")]
@@ -21,6 +21,11 @@ def printable(value: object) -> str:
 
 def warn(message: object) -> None:
     print(printable(message), file=sys.stderr)
+
+
+def check_standard_output(out: object, as_json: bool) -> None:
+    if as_json and str(out) == "-":
+        raise InputError("--json and --out - both need standard output: name a file with --out")
 
 
 def print_json(result: dict[str, Any]) -> None:

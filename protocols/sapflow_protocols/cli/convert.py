@@ -6,7 +6,15 @@ from typing import Annotated, Any
 
 import typer
 
-from sapflow_protocols.cli.console import AsJson, Rejections, Strict, print_json, printable, progress
+from sapflow_protocols.cli.console import (
+    AsJson,
+    Rejections,
+    Strict,
+    check_standard_output,
+    print_json,
+    printable,
+    progress,
+)
 from sapflow_protocols.cli.reading import (
     EdgeLabels,
     GraphFile,
@@ -17,7 +25,6 @@ from sapflow_protocols.cli.reading import (
     require_a_file,
     with_reading_options,
 )
-from sapflow_protocols.errors import InputError
 
 
 @with_reading_options
@@ -44,8 +51,7 @@ def command(
     from sapflow_protocols.formats.reading import counted
 
     require_a_file(graph, labels, signs)
-    if str(out) == "-" and as_json:
-        raise InputError("--json and --out - both need standard output: write the log to a file")
+    check_standard_output(out, as_json)
     rejections = Rejections(strict)
     inputs = read_files(graph, labels, signs, reading_options, rejections, edge_labels)
     with progress("Writing"):

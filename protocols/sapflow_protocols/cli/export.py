@@ -4,9 +4,8 @@ from typing import Annotated
 
 import typer
 
-from sapflow_protocols.cli.console import AsJson, print_json, printable
+from sapflow_protocols.cli.console import AsJson, check_standard_output, print_json, printable
 from sapflow_protocols.cli.state import State
-from sapflow_protocols.errors import InputError
 
 
 def command(
@@ -25,8 +24,7 @@ def command(
     from sapflow_protocols.journal.snapshot import load
 
     piped = str(out) == "-"
-    if piped and as_json:
-        raise InputError("--json and --out - both need standard output: write the log to a file")
+    check_standard_output(out, as_json)
     if not state.is_file():
         StateDirectory(state).require_apart(out)
     count = write_log(out, load(state).facts(), [state])

@@ -56,3 +56,11 @@ with_engine_options = flag_group(
     flag(int, "max_waiting", "N", "Limit on predictions that wait for a label (1000000)."),
     flag(int, "max_features", "N", "Limit on distinct features (65536)."),
 )
+
+with_selection_options = flag_group(
+    "selection_options",
+    flag(float, "rho", "R", "Above 3: ask about at most 3/R of the edges (4)."),
+    flag(str, "method", "NAME", "How to select edges: cccc (the default), scccc or tree."),
+    flag(bool, "randomised", None, "Ask a random edge of each sheaf, by --seed."),
+    flag(float, "theta", "X", "For scccc: the edges that must leave a subtree (the root of their number)."),
+)

@@ -6,8 +6,17 @@ from typing import Annotated, Any
 
 import typer
 
-from sapflow_protocols.cli.console import AsJson, Rejections, Strict, print_json, printable, progress, warn
-from sapflow_protocols.cli.options import with_engine_options
+from sapflow_protocols.cli.console import (
+    AsJson,
+    Rejections,
+    Strict,
+    check_standard_output,
+    print_json,
+    printable,
+    progress,
+    warn,
+)
+from sapflow_protocols.cli.options import with_engine_options, with_selection_options
 from sapflow_protocols.cli.reading import (
     GraphFile,
     LabelsFile,
@@ -17,7 +26,6 @@ from sapflow_protocols.cli.reading import (
     show_report,
     with_reading_options,
 )
-from sapflow_protocols.cli.suggest import with_selection_options
 from sapflow_protocols.errors import InputError
 
 
@@ -49,8 +57,7 @@ def command(
     from sapflow_protocols.formats.description import describe_files
     from sapflow_protocols.formats.output import open_output
 
-    if str(out) == "-" and as_json:
-        raise InputError("--json and the predictions both need standard output: name a file with --out")
+    check_standard_output(out, as_json)
     if graph is None and (features is None or labels is None):
         raise InputError("give the graph with --graph FILE")
     if selection_options:

@@ -8,7 +8,15 @@ from typing import Annotated, Any
 import typer
 
 from sapflow_protocols.cli.cluster import RayAddress, forests_on
-from sapflow_protocols.cli.console import AsJson, Rejections, Strict, print_json, progress, showing_notices
+from sapflow_protocols.cli.console import (
+    AsJson,
+    Rejections,
+    Strict,
+    check_standard_output,
+    print_json,
+    progress,
+    showing_notices,
+)
 from sapflow_protocols.cli.options import with_engine_options
 from sapflow_protocols.cli.reading import GraphFile, LabelsFile, SignsFile, read_files, with_reading_options
 from sapflow_protocols.cli.summary import summary_text
@@ -57,8 +65,7 @@ def command(
     from sapflow_protocols.replay import check_logs, replay
 
     piped = str(out) == "-"
-    if piped and as_json:
-        raise InputError("--json and --out - both need standard output: write the answers to a file")
+    check_standard_output(out, as_json)
     logs, has_files = logs or [], bool(graph or labels or signs)
     if not (logs or has_files or (state and state.exists())):
         raise InputError("nothing to replay: name a LOG, or - for standard input")

@@ -6,21 +6,22 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
-from sapflow_protocols.cli.console import AsJson, Rejections, Strict, print_json, printable, progress, warn
-from sapflow_protocols.cli.options import flag, flag_group, with_engine_options
+from sapflow_protocols.cli.console import (
+    AsJson,
+    Rejections,
+    Strict,
+    check_standard_output,
+    print_json,
+    printable,
+    progress,
+    warn,
+)
+from sapflow_protocols.cli.options import with_engine_options, with_selection_options
 from sapflow_protocols.cli.reading import GraphFile, LabelsFile, SignsFile, read_files, with_reading_options
 from sapflow_protocols.errors import InputError
 
 if TYPE_CHECKING:
     from sapflow_protocols.formats.files import Inputs
-
-with_selection_options = flag_group(
-    "selection_options",
-    flag(float, "rho", "R", "Above 3: ask about at most 3/R of the edges (4)."),
-    flag(str, "method", "NAME", "How to select edges: cccc (the default), scccc or tree."),
-    flag(bool, "randomised", None, "Ask a random edge of each sheaf, by --seed."),
-    flag(float, "theta", "X", "For scccc: the edges that must leave a subtree (the root of their number)."),
-)
 
 
 class _Suggestion(NamedTuple):
@@ -71,8 +72,7 @@ def command(
         raise InputError(
             "--signs stands in for --graph with --edges, and signs change no choice: give one file"
         )
-    if as_json and str(out) == "-":
-        raise InputError("--json and --out - would both write to standard output")
+    check_standard_output(out, as_json)
     if edges:  # only the shape counts, so a file of ratings will do
         reading_options = {"weight_column": "none"} | reading_options
     rejections = Rejections(strict)

@@ -5,7 +5,15 @@ from typing import Annotated, Any
 
 import typer
 
-from sapflow_protocols.cli.console import AsJson, Rejections, Strict, print_json, table, warn
+from sapflow_protocols.cli.console import (
+    AsJson,
+    Rejections,
+    Strict,
+    check_standard_output,
+    print_json,
+    table,
+    warn,
+)
 from sapflow_protocols.cli.reading import reading_from, show_report, with_pair_reading_options
 
 
@@ -39,8 +47,7 @@ def command(
 
     check_parameters(beta, delta, epsilon, method, max_sweeps)
     piped = str(out) == "-"
-    if piped and as_json:
-        raise ValueError("--json and --out - would both use standard output; give --out a file")
+    check_standard_output(out, as_json)
     rejections = Rejections(strict)
     pairs = read_pairs(file, reading_from(reading_options))
     show_report(pairs.report, rejections)

@@ -6,13 +6,14 @@ import os
 import secrets
 import shutil
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import IO, cast
 
 from sapflow_protocols.errors import InputError
 
 PathLike = str | os.PathLike[str]
+DRAFT_SUFFIX = ".part"
 
 
 @contextlib.contextmanager
@@ -41,19 +42,25 @@ def open_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> Itera
 
 @contextlib.contextmanager
 def _replacing(given: Path) -> Iterator[IO[bytes]]:
-    target = given.resolve()
-    draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.part")
+    with contextlib.ExitStack() as stack:
+        try:
+            stream = stack.enter_context(drafting(given.resolve(), os.fsync))
+        except OSError as error:
+            raise InputError(f"{given}: cannot write there: {error.strerror}") from None
+        yield stream
+
+
+@contextlib.contextmanager
+def drafting(path: Path, sync: Callable[[int], None]) -> Iterator[IO[bytes]]:
+    """Write a draft, which is synced and takes the name `path` if the block ends well."""
+    draft = path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}{DRAFT_SUFFIX}")
     try:
-        stream = draft.open("xb")
-    except OSError as error:
-        raise InputError(f"{given}: cannot write there: {error.strerror}") from None
-    try:
-        with stream:
-            if target.exists():
-                shutil.copymode(target, draft)
+        with draft.open("xb") as stream:
+            if path.exists():
+                shutil.copymode(path, draft)
             yield stream
             stream.flush()
-            os.fsync(stream.fileno())
-        draft.replace(target)
+            sync(stream.fileno())
+        draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

@@ -13,13 +13,14 @@ from typing import NamedTuple
 import msgspec
 
 from sapflow_protocols.errors import InputError
+from sapflow_protocols.formats.output import DRAFT_SUFFIX
 from sapflow_protocols.journal import disk
 from sapflow_protocols.journal.codec import VERSION, DamageError
 from sapflow_protocols.journal.segment import HEADER_SIZE
 
 _SETTINGS = "settings.json"
 _NAME = re.compile(r"(journal|snapshot|origin)-(\d{8,})")
-_DRAFT = re.compile(rf"\.({_NAME.pattern}|{_SETTINGS})\.\w+{re.escape(disk.DRAFT_SUFFIX)}")
+_DRAFT = re.compile(rf"\.({_NAME.pattern}|{_SETTINGS})\.\w+{re.escape(DRAFT_SUFFIX)}")
 
 
 class Settings(msgspec.Struct):

@@ -2,16 +2,13 @@
 
 import contextlib
 import os
-import secrets
-import shutil
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
 from sapflow_protocols.errors import InputError
-
-DRAFT_SUFFIX = ".part"
+from sapflow_protocols.formats.output import drafting
 
 
 def sync(descriptor: int) -> None:
@@ -35,20 +32,12 @@ def sync_directory(path: Path) -> None:
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """Write a draft, which durably takes the name `path` if the block ends well."""
-    draft = path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}{DRAFT_SUFFIX}")
     try:
-        with draft.open("xb") as stream:
-            if path.exists():
-                shutil.copymode(path, draft)
+        with drafting(path, sync) as stream:
             yield stream
-            stream.flush()
-            sync(stream.fileno())
-        draft.replace(path)
         sync_directory(path.parent)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def lock_directory(path: Path) -> int:
