@@ -11,7 +11,7 @@ from scipy import sparse
 from benchmarks.common import GRAPHS, LabelledGraph, data_folder, mean_and_error, print_table, public_graph
 from sapflow import Engine
 from sapflow.events import Describe, Update
-from sapflow_protocols.evaluation.dataset import Network
+from sapflow_protocols.evaluation.dataset import Topology
 from sapflow_protocols.evaluation.models.labprop import exact_online
 from sapflow_protocols.evaluation.predictor import counts_by_round, decide
 
@@ -55,7 +55,7 @@ def errors(graph: LabelledGraph, model: str, orders: int, features: Sequence[Des
 
 def propagation_error(graph: LabelledGraph, seed: int) -> float:
     names: list[Any] = list(range(len(graph.labels)))
-    network = Network(names, graph.edges[:, 0], graph.edges[:, 1], np.ones(len(graph.edges)))
+    network = Topology(names, graph.edges[:, 0], graph.edges[:, 1], np.ones(len(graph.edges)))
     order, classes = order_of(graph, seed), int(graph.labels.max()) + 1
     labels = graph.labels[order]
     answers = decide(exact_online(network, order, labels, classes, 0), counts_by_round(labels, classes, 0))

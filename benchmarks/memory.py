@@ -20,10 +20,10 @@ Numba, and about 200 bytes for each waiting prediction and 100 for each remember
 def case(vertices: int, classes: int) -> tuple[float, float, float, float]:
     loaded = Loaded(random_graph(vertices, 5 * vertices, classes))
     round_seconds = loaded.rounds(MILLION // 20).mean()
-    pipeline = loaded.engine._machine.pipeline
-    forests = pipeline.committee.forests
+    machine = loaded.engine._machine
+    forests = machine.committee.forests
     summaries = sum(forest.cells_used * forest.cells.itemsize for forest in forests)
-    predicted = vertices * (200 + len(forests) * 110) + pipeline.links.count * 70 + summaries
+    predicted = vertices * (200 + len(forests) * 110) + machine.graph.links.count * 70 + summaries
     return peak_gigabytes(), predicted / 1e9, summaries / len(forests) / vertices, round_seconds
 
 

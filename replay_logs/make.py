@@ -9,7 +9,7 @@ from typing import Any
 import networkx as nx
 from sklearn.datasets import load_digits
 
-from sapflow.graph.nearest import nearest_neighbour_graph
+from sapflow.batch.nearest import nearest_neighbour_graph
 from sapflow_protocols.formats.events import encode_maps
 from sapflow_protocols.formats.output import open_output
 

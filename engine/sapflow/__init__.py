@@ -2,41 +2,46 @@
 
 from typing import TYPE_CHECKING
 
-from sapflow.lazy import lazy_names
+from sapflow.lazy import forward, lazy_names
 
 if TYPE_CHECKING:
     from sapflow.adapters.estimator import GraphClassifier as GraphClassifier
     from sapflow.adapters.river import RiverClassifier as RiverClassifier
-    from sapflow.answers import Prediction as Prediction
+    from sapflow.batch.bounds import exponential_weights_bound as exponential_weights_bound
+    from sapflow.batch.bounds import rkhs_bound as rkhs_bound
+    from sapflow.batch.kernel import DataDependentKernel as DataDependentKernel
+    from sapflow.batch.learners import ExponentialWeightsClassifier as ExponentialWeightsClassifier
+    from sapflow.batch.learners import KernelClassifier as KernelClassifier
     from sapflow.engine import Engine as Engine
-    from sapflow.errors import EventError as EventError
-    from sapflow.retraining.bounds import exponential_weights_bound as exponential_weights_bound
-    from sapflow.retraining.bounds import rkhs_bound as rkhs_bound
-    from sapflow.retraining.kernel import DataDependentKernel as DataDependentKernel
-    from sapflow.retraining.learners import ExponentialWeightsClassifier as ExponentialWeightsClassifier
-    from sapflow.retraining.learners import KernelClassifier as KernelClassifier
-    from sapflow.retraining.weights import edge_weights as edge_weights
+    from sapflow.events.answers import Prediction as Prediction
+    from sapflow.events.errors import EventError as EventError
+    from sapflow.events.summaries import Summary as Summary
+    from sapflow.events.training import Batch as Batch
+    from sapflow.forests.mrf import TreeMRF as TreeMRF
+    from sapflow.learning.weights import edge_weights as edge_weights
     from sapflow.selection.centers import k_centers as k_centers
     from sapflow.selection.resistance import p_resistance as p_resistance
     from sapflow.selection.suggestions import suggest as suggest
-    from sapflow.trees.mrf import TreeMRF as TreeMRF
 
 _HOMES = {
-    "Engine": "engine",
-    "EventError": "errors",
-    "Prediction": "answers",
-    "TreeMRF": "trees.mrf",
-    "GraphClassifier": "adapters.estimator",
-    "RiverClassifier": "adapters.river",
-    "edge_weights": "retraining.weights",
-    "DataDependentKernel": "retraining.kernel",
-    "exponential_weights_bound": "retraining.bounds",
-    "rkhs_bound": "retraining.bounds",
-    "ExponentialWeightsClassifier": "retraining.learners",
-    "KernelClassifier": "retraining.learners",
-    "p_resistance": "selection.resistance",
-    "k_centers": "selection.centers",
-    "suggest": "selection.suggestions",
+    "engine": "Engine",
+    "events.answers": "Prediction",
+    "events.errors": "EventError",
+    "events.summaries": "Summary",
+    "events.training": "Batch",
+    "adapters.estimator": "GraphClassifier",
+    "adapters.river": "RiverClassifier",
+    "forests.mrf": "TreeMRF",
+    "learning.weights": "edge_weights",
+    "batch.kernel": "DataDependentKernel",
+    "batch.bounds": "exponential_weights_bound rkhs_bound",
+    "batch.learners": "ExponentialWeightsClassifier KernelClassifier",
+    "selection.resistance": "p_resistance",
+    "selection.centers": "k_centers",
+    "selection.suggestions": "suggest",
 }
-__all__ = list(_HOMES)
 __getattr__ = lazy_names(globals(), _HOMES)
+
+forward(answers="events.answers", errors="events.errors", options="events.options", retraining="learning")
+forward(**{f"retraining.{name}": f"batch.{name}" for name in ("bounds", "kernel", "learners")})
+forward(**{"retraining.batch": "events.training", "retraining.weights": "learning.weights"})

@@ -1,32 +1,59 @@
-"""The engine's public face. It checks what it is given, and hands it to the machine."""
+"""The engine's public face. It checks what it is given, and hands it to the machine under the guard."""
 
-import random
-import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import msgspec
+from numpy.typing import ArrayLike
 
-from sapflow import events, values
-from sapflow.answers import Prediction
-from sapflow.errors import EventError, brief
-from sapflow.options import Options, reopened
-from sapflow.values import Label, Name, as_flag, as_label, as_name
+from sapflow.events import kinds, values
+from sapflow.events.answers import Prediction
+from sapflow.events.errors import EventError, brief
+from sapflow.events.options import STATE_VERSION, Arguments, Options, Settings, Tuning, reopened
+from sapflow.events.summaries import Partition, Summary
+from sapflow.events.training import Hook
+from sapflow.events.values import Given, GivenFeatures, Label, Name, as_flag, as_label, as_name, text_of
+from sapflow.guard import Guard, Result
+from sapflow.loading import graphs
+from sapflow.loading.arrays import checked_links
+from sapflow.loading.graphs import GivenEdges, GivenLabels, NetworkxGraph, SparseMatrix
+from sapflow.reads.partition import partition
 
-Hook = Callable[[Any], Any]
+if TYPE_CHECKING:
+    from sapflow.learning.schedule import Retraining
+    from sapflow.machine import Machine
+
+_KINDS = frozenset(kinds.KINDS.values())
 
 
 class Engine:
     """Predicts vertex labels and edge signs on a changing graph, and counts its own mistakes.
 
-    `options` are those of docs/python.md. `workers` is how many threads a large batch may use: by
-    default one for each core. A call that raises `EventError` has changed nothing.
+    A name or a label is text or an integer, and a label may be a boolean too. A call that raises
+    `EventError` has changed nothing. After Ctrl-C the engine holds a whole prefix of its events. If any
+    other error stops it in mid-work, every later call raises `RuntimeError`.
 
-    >>> engine = Engine()
-    >>> engine.link("a", "b")
-    >>> engine.update("a", "spam")
-    >>> engine.predict("b").label
-    'spam'
+    Args:
+        model: For vertices: "blend", "shazoo", "dprop" or "vote".
+        trees: Spanning forests in the committee.
+        seed: Chooses the forests.
+        retrain_hook: Trains a model on a `Batch` of signs, in place of the built-in learner.
+        workers: Threads for a large batch; by default one for each core. It changes no answer.
+        coupling: A link of weight w favours equal labels by exp(coupling * w). By default 2.
+        undirected: Whether the sign that a gives b is also the one that b gives a.
+        edge_labels: The names of the two signs, the negative first. By default -1 and 1.
+        retrain_every: Signs between retraining runs, or 0 for none. By default 10,000.
+        retrain_window: The latest examples that a run trains on. By default 100,000.
+        max_classes: The limit on classes. By default 256.
+        max_waiting: The limit on predictions that wait for a label. By default 1,000,000.
+        max_features: The limit on distinct features. By default 65,536.
+
+    Example:
+        >>> engine = Engine()
+        >>> engine.link("a", "b")
+        >>> engine.update("a", "spam")
+        >>> engine.predict("b").label
+        'spam'
     """
 
     def __init__(
@@ -37,263 +64,554 @@ class Engine:
         *,
         retrain_hook: Hook | None = None,
         workers: int | None = None,
-        **options: Any,
+        **options: Unpack[Tuning],
     ) -> None:
-        self.options = Options(model=model, trees=trees, seed=seed, **options)
+        self.options = Options(model=model, trees=trees, seed=seed, **options)  # type: ignore[arg-type]
         if retrain_hook is not None and not callable(retrain_hook):
             raise ValueError(f"retrain_hook must be a function of one batch, not {brief(retrain_hook)}")
         if workers is not None and (type(workers := values.plain(workers)) is not int or workers < 1):
             raise ValueError(f"workers must be an integer from 1 up, not {brief(workers)}")
-        from sapflow.machine import Machine  # and with it Numba
+        self._guard, self._workers = Guard(), workers
+        self._machine = self._guard.run(self._new_machine, retrain_hook)
 
-        self._machine = Machine(self.options, retrain_hook, workers)
-        self._lock = threading.RLock()  # kernels release the GIL, and must not meet on one engine
+    def _new_machine(self, hook: Hook | None) -> "Machine":
+        from sapflow.machine import Machine  # and with it Numba, which Ctrl-C could leave half imported
 
-    @classmethod
-    def from_networkx(cls, graph: Any, *arguments: Any, **keywords: Any) -> Self:
-        """An engine on a networkx graph; `label=NAME` takes labels from that node attribute."""
-        return cls._filled("from_networkx", graph, *arguments, **keywords)
+        return Machine(self.options, hook, self._workers, self._guard.lend)
 
     @classmethod
-    def from_scipy(cls, matrix: Any, *arguments: Any, **keywords: Any) -> Self:
-        """An engine on a square adjacency matrix, with `labels` if given."""
-        return cls._filled("from_scipy", matrix, *arguments, **keywords)
+    def from_networkx(
+        cls,
+        graph: NetworkxGraph,
+        label: str | GivenLabels | None = None,
+        weight: str | None = "weight",
+        *,
+        sign: str | None = None,
+        features: Sequence[str] = (),
+        **options: Unpack[Arguments],
+    ) -> Self:
+        """An engine on a networkx graph. Its labels are learned from, and are not counted as trials.
 
-    @classmethod
-    def from_edges(cls, edges: Any, *arguments: Any, **keywords: Any) -> Self:
-        """An engine on rows of source, target and perhaps weight, with `labels` if given."""
-        return cls._filled("from_edges", edges, *arguments, **keywords)
+        Args:
+            graph: Its nodes must be text or integers.
+            label: The attribute of the nodes that holds their labels, or a mapping from node to label.
+            weight: The attribute of the edges that holds their weights, or None to ignore weights.
+            sign: The attribute of the edges that holds their signs.
+            features: The attributes of the nodes that are their features.
+            options: The keywords of `Engine`.
 
-    @classmethod
-    def _filled(cls, filler: str, *arguments: Any, **keywords: Any) -> Self:
-        from sapflow.adapters import graphs
-
-        own = (*Options.__struct_fields__, "retrain_hook", "workers")
-        engine = cls(**{name: keywords.pop(name) for name in own if name in keywords})
-        getattr(graphs, filler)(engine, *arguments, **keywords)
+        Example:
+            >>> import networkx
+            >>> Engine.from_networkx(networkx.karate_club_graph(), {0: "a", 33: "b"}).predict(1).label
+            'a'
+        """
+        engine = cls(**options)
+        graphs.from_networkx(engine, graph, label, weight, sign=sign, features=features)
         return engine
 
-    def link(self, a: Any, b: Any, weight: float = 1.0) -> None:
-        """Join two vertices, or set their link's weight."""
-        a, b, weight = as_name(a), as_name(b), values.as_weight(weight)
-        with self._lock:
-            self._machine.link(a, b, weight)
-            self._machine.ledger.events += 1
+    @classmethod
+    def from_scipy(
+        cls,
+        matrix: SparseMatrix | ArrayLike,
+        labels: GivenLabels | None = None,
+        *,
+        names: Iterable[Given] | None = None,
+        **options: Unpack[Arguments],
+    ) -> Self:
+        """An engine on an adjacency matrix.
 
-    def unlink(self, a: Any, b: Any) -> None:
-        self._take(events.Unlink(edge=(a, b)))
+        Args:
+            matrix: Square, and sparse or dense. Zero is no link, and of [i, j] and [j, i] the greater counts.
+            labels: A mapping from vertex to label, or an entry for each row, with None or NaN for no label.
+            names: The rows' vertices. By default 0, 1, 2 and so on.
+            options: The keywords of `Engine`.
 
-    def update(self, vertex: Any, label: Any) -> None:
-        """Reveal or correct a vertex's label."""
-        vertex, label = as_name(vertex), as_label(label)
-        with self._lock:
-            self._machine.vertices.update(vertex, label)
-            self._machine.ledger.events += 1
+        Example:
+            >>> Engine.from_scipy([[0, 1], [1, 0]], ["spam", None]).predict(1).label
+            'spam'
+        """
+        engine = cls(**options)
+        graphs.from_scipy(engine, matrix, labels, names=names)
+        return engine
 
-    def delete(self, vertex: Any) -> None:
-        """Forget a vertex's label."""
-        self._take(events.Delete(vertex=as_name(vertex)))
+    @classmethod
+    def from_edges(
+        cls,
+        edges: GivenEdges,
+        labels: GivenLabels | None = None,
+        weights: ArrayLike | None = None,
+        *,
+        source: Hashable | None = None,
+        target: Hashable | None = None,
+        weight: Hashable | None = None,
+        **options: Unpack[Arguments],
+    ) -> Self:
+        """An engine on a list of edges.
+
+        Args:
+            edges: A data frame, an (m, 2) or (m, 3) array, or an iterable of pairs or of triples.
+            labels: A mapping, a Series, a frame of vertex and label, or a sequence over 0, 1, 2 and so on.
+            weights: One for each edge, in place of a third column.
+            source: A frame's column of first ends. By default the one so titled, or else its first.
+            target: The same for the second ends.
+            weight: A frame's column of weights. By default the one so titled, if any.
+            options: The keywords of `Engine`.
+
+        Example:
+            >>> Engine.from_edges([("a", "b"), ("c", "d")], {"a": "spam", "c": "ham"}).predict("d").label
+            'ham'
+        """
+        engine = cls(**options)
+        graphs.from_edges(engine, edges, labels, weights, source=source, target=target, weight=weight)
+        return engine
+
+    def link(self, a: Given, b: Given, weight: float = 1.0) -> None:
+        """Join two vertices, or set their link's weight.
+
+        Args:
+            a: One end. It is created if it is new.
+            b: The other end. A vertex's link to itself is ignored.
+            weight: Above 0, and at most 1e12.
+
+        Example:
+            >>> engine = Engine()
+            >>> engine.link("a", "b", 2)
+            >>> engine.forest()
+            [('a', 'b', 2.0)]
+        """
+        with self._guard.lock:
+            self._guard.postpone(self._machine.link, as_name(a), as_name(b), values.as_weight(weight))
+
+    def unlink(self, a: Given, b: Given) -> None:
+        """Remove a link, if it is there. Its ends stay.
+
+        Args:
+            a: One end.
+            b: The other end.
+
+        Example:
+            >>> engine = Engine.from_edges([("a", "b")])
+            >>> engine.unlink("b", "a")
+            >>> engine.forest()
+            []
+        """
+        self._take(kinds.Unlink, edge=(a, b))
+
+    def update(self, vertex: Given, label: Given) -> None:
+        """Reveal a vertex's label, which is a trial, or correct it.
+
+        Args:
+            vertex: It is created if it is new.
+            label: Its class.
+
+        Example:
+            >>> engine = Engine()
+            >>> engine.update("a", "spam")
+            >>> engine.labels()
+            {'a': 'spam'}
+        """
+        name, label, guard = as_name(vertex), as_label(label), self._guard
+        with guard.lock:
+            is_new = text_of(label) not in self._machine.graph.classes.numbers  # and may pass the limit
+            (guard.run if is_new else guard.postpone)(self._machine.update, name, label)
+
+    def delete(self, vertex: Given) -> None:
+        """Forget a vertex's label.
+
+        Args:
+            vertex: It stays, with its links and features.
+
+        Example:
+            >>> engine = Engine.from_edges([("a", "b")], {"a": "spam"})
+            >>> engine.delete("a")
+            >>> engine.labels()
+            {}
+        """
+        self._take(kinds.Delete, vertex=as_name(vertex))
 
     def predict(
-        self, vertex: Any, explain: bool = False, record: bool = True, fresh: bool = False
+        self, vertex: Given, explain: bool = False, record: bool = True, fresh: bool = False
     ) -> Prediction:
-        """`record=False` leaves no trace; `fresh=True` sets the vertex's own label aside."""
-        vertex, machine = as_name(vertex), self._machine
-        if explain is not False or record is not True or fresh is not False:
-            explain, record, fresh = (
-                as_flag(explain, "explain"),
-                as_flag(record, "record"),
-                as_flag(fresh, "fresh"),
-            )
-        with self._lock:
-            answer = machine.vertices.predict(vertex, explain, record, fresh)
-            machine.ledger.events += record
-            machine.pipeline.flush()
-        return answer
+        """Answer for a vertex.
 
-    def update_edge(self, a: Any, b: Any, label: Any) -> None:
-        """Reveal or correct the sign that a gives b."""
-        self._take(events.Update(edge=(a, b), label=label))
+        Args:
+            vertex: One that is unknown is not created.
+            explain: Add the experts' shares and the nearest labelled vertices.
+            record: Keep the answer, to be scored when the label comes. False leaves no trace.
+            fresh: Set aside the label that the vertex has.
 
-    def delete_edge(self, a: Any, b: Any) -> None:
-        """Forget the sign that a gives b."""
-        self._take(events.Delete(edge=(a, b)))
+        Example:
+            >>> answer = Engine.from_edges([("a", "b")], {"a": "spam"}).predict("b")
+            >>> answer.label, answer.probabilities, answer.basis
+            ('spam', {'spam': 1.0}, 'evidence')
+        """
+        return self._answer(Prediction(None, {}, "", as_name(vertex)), explain, record, fresh)
+
+    def update_edge(self, a: Given, b: Given, label: Given) -> None:
+        """Reveal the sign that one vertex gives another, which is a trial, or correct it.
+
+        Args:
+            a: The vertex that gives it.
+            b: The vertex that gets it.
+            label: A number other than 0, or a boolean; or one of `edge_labels`.
+
+        Example:
+            >>> engine = Engine()
+            >>> engine.update_edge("a", "b", -7)
+            >>> engine.predict_edge("a", "b").label
+            -1
+        """
+        self._take(kinds.Update, edge=(a, b), label=label)
+
+    def delete_edge(self, a: Given, b: Given) -> None:
+        """Forget a sign.
+
+        Args:
+            a: The vertex that gave it.
+            b: The vertex that got it.
+
+        Example:
+            >>> engine = Engine()
+            >>> engine.update_edge("a", "b", 1)
+            >>> engine.delete_edge("a", "b")
+            >>> engine.predict_edge("a", "b").basis
+            'none'
+        """
+        self._take(kinds.Delete, edge=(a, b))
 
     def predict_edge(
-        self, a: Any, b: Any, explain: bool = False, record: bool = True, fresh: bool = False
+        self, a: Given, b: Given, explain: bool = False, record: bool = True, fresh: bool = False
     ) -> Prediction:
-        question = events.Predict(edge=(a, b), explain=explain, record=record, fresh=fresh)
-        with self._lock:
-            answer: Any = self._machine.take(question)
-            self._machine.edges.flush()
-        return answer
+        """Answer for the sign that one vertex would give another.
 
-    def describe(self, vertex: Any, features: Mapping[Any, Any]) -> None:
-        """Replace a vertex's features: numbers, booleans or categories, by name."""
-        self._take(events.Describe(vertex=as_name(vertex), features=features))  # type: ignore[arg-type]
+        Args:
+            a: The vertex that gives it.
+            b: The vertex that gets it.
+            explain: Add the experts' shares and the nearest signs.
+            record: Keep the answer, to be scored when the sign comes. False leaves no trace.
+            fresh: Set aside the sign that the pair has.
 
-    def describe_edge(self, a: Any, b: Any, features: Mapping[Any, Any]) -> None:
-        self._take(events.Describe(edge=(a, b), features=features))  # type: ignore[arg-type]
+        Example:
+            >>> engine = Engine()
+            >>> engine.update_edge("a", "b", 1)
+            >>> engine.predict_edge("b", "a").label
+            1
+        """
+        return self._answer(Prediction(None, {}, "", None, values.as_pair((a, b))), explain, record, fresh)
 
-    def erase(self, vertex: Any) -> None:
-        """Remove a vertex and everything that names it."""
-        self._take(events.Erase(vertex=vertex))
+    def describe(self, vertex: Given, features: GivenFeatures) -> None:
+        """Replace a vertex's features.
 
-    def _take(self, event: events.Event) -> None:
-        with self._lock:
-            self._machine.take(event)
+        Args:
+            vertex: It is created if it is new.
+            features: Numbers, booleans or categories, by name. None is absent.
+
+        Example:
+            >>> engine = Engine()
+            >>> engine.describe("a", {"age": 3, "country": "NL"})
+            >>> next(engine.facts()).features
+            {'age': 3.0, 'country': 'NL'}
+        """
+        self._take(kinds.Describe, vertex=as_name(vertex), features=features)
+
+    def describe_edge(self, a: Given, b: Given, features: GivenFeatures) -> None:
+        """Replace a pair's features, which inform its sign.
+
+        Args:
+            a: The vertex that gives the sign.
+            b: The vertex that gets it.
+            features: As for `describe`.
+
+        Example:
+            >>> engine = Engine()
+            >>> engine.describe_edge("a", "b", {"amount": 20})
+            >>> engine.vertices()
+            ['a', 'b']
+        """
+        self._take(kinds.Describe, edge=(a, b), features=features)
+
+    def erase(self, vertex: Given) -> None:
+        """Remove a vertex and everything that names it.
+
+        Args:
+            vertex: Its links, label, features, signs and training examples go too.
+
+        Example:
+            >>> engine = Engine.from_edges([("a", "b")])
+            >>> engine.erase("a")
+            >>> engine.vertices()
+            ['b']
+        """
+        self._take(kinds.Erase, vertex=vertex)
 
     def apply(
-        self, events: Iterable[Any], on_error: Callable[[int, EventError], None] | None = None
+        self,
+        events: Iterable[Mapping[str, object] | kinds.Event],
+        on_error: Callable[[int, EventError], None] | None = None,
     ) -> list[Prediction]:
-        """Apply events or dicts in order, and return one prediction for each `predict`.
+        """Apply events in order, and return one prediction for each `predict`. It is the fastest way in.
 
-        A bad event raises `EventError`, and the earlier ones stand. With `on_error` it is instead
-        counted as rejected, handed over with its index, and skipped.
+        Args:
+            events: Dicts as in docs/events.md, or the events of `facts`.
+            on_error: Is given each bad event's index and error; the event is counted as rejected, and
+                skipped. Without it a bad event raises `EventError`, and the earlier ones stand.
+
+        Example:
+            >>> events = [{"op": "update", "vertex": "a", "label": "spam"}, {"op": "predict", "vertex": "b"}]
+            >>> [answer.basis for answer in Engine().apply(events)]
+            ['prior']
         """
         if isinstance(events, Mapping | str | bytes):
             raise TypeError("apply takes an iterable of events: put a single event in a list")
         answers: list[Prediction] = []
-        take = self._machine.take
-        with self._lock:
-            try:
-                self._machine.pipeline.overlaps = True
-                for index, given in enumerate(events):
-                    try:
-                        answer = take(given if type(given) in _KINDS else _parse(given))
-                    except EventError as error:
-                        error.index, error.predictions = index, answers
-                        if on_error is None:
-                            raise
-                        self.reject(*_numbering(given))
-                        on_error(index, error)
-                    else:
-                        if answer is not None:
-                            answers.append(answer)
-            finally:
-                self._machine.pipeline.overlaps = False
-                self._machine.flush()
+
+        def take_all() -> None:
+            work, take = self._guard.work, self._machine.take
+            for index, given in enumerate(events):
+                try:
+                    answer = work(take, given if type(given) in _KINDS else kinds.parse(given))
+                except EventError as error:
+                    error.index, error.predictions = index, answers
+                    if on_error is None:
+                        raise
+                    self.reject(*kinds.numbering(given))
+                    on_error(index, error)
+                else:
+                    if answer is not None:
+                        answers.append(answer)
+
+        self._in_bulk(take_all)
         return answers
 
     def reject(self, producer: Name | None = None, seq: int | None = None) -> None:
-        """Count an event that was refused before it got here. Its number, if it has one, is used up."""
-        with self._lock:
-            ledger, seen = self._machine.ledger, self._machine.duplicates
-            if producer is None or seq is None:
-                ledger.rejected += 1
-            elif seen.is_used(producer, seq):
-                ledger.duplicates += 1
-            else:
-                ledger.rejected += 1
-                seen.use(producer, seq)
+        """Count an event that was refused before it got here.
+
+        Args:
+            producer: Its producer, if it has one.
+            seq: Its number, which is then used up.
+
+        Example:
+            >>> engine = Engine()
+            >>> engine.reject("shop", 1)
+            >>> engine.summary()["rejected"], engine.confirmed("shop")
+            (1, 1)
+        """
+        self._guard.run(self._machine.reject, producer, seq)
 
     def confirmed(self, producer: Name) -> int:
-        """The producer's last `seq` with no gap before it, or 0."""
-        return self._machine.duplicates.confirmed(producer)
+        """A producer's last `seq` with no gap before it, or 0.
 
-    def load_links(self, names: Sequence[Any], sources: Any, targets: Any, weights: Any = None) -> None:
-        """Create these vertices, and link `names[sources[i]]` to `names[targets[i]]` for each i."""
-        from sapflow.arrays import checked_links
+        Args:
+            producer: As its events name it.
 
-        checked = checked_links(names, sources, targets, weights)
-        with self._lock:
-            self._machine.load_links(*checked)
-
-    def load_labels(self, labels: Mapping[Any, Any] | Iterable[tuple[Any, Any]]) -> None:
-        """Learn from these vertices' labels without counting trials. A vertex's last label holds.
-
-        They are learned in a seeded random order, since files are often sorted by class.
+        Example:
+            >>> Engine().confirmed("shop")
+            0
         """
-        pairs = labels.items() if hasattr(labels, "items") else labels
-        checked = ((as_name(vertex), as_label(label)) for vertex, label in pairs)
-        by_text = {str(vertex): (vertex, label) for vertex, label in checked}
-        ordered = [by_text[text] for text in sorted(by_text)]
-        random.Random(self.options.seed).shuffle(ordered)
-        with self._lock:
-            self._machine.vertices.check_room(label for _, label in by_text.values())
-            for vertex, _ in by_text.values():
-                self._machine.names.add(vertex)
-            for vertex, label in ordered:
-                self._machine.vertices.update(vertex, label, counted=False)
-            self._machine.flush()
+        return self._guard.run(self._machine.duplicates.confirmed, producer)
 
-    def load_signs(self, signs: Iterable[tuple[Any, Any, Any]]) -> None:
-        """Learn from `(source, target, label)`, in this order, without counting trials."""
-        edges = self._machine.edges
-        checked = [(as_name(a), as_name(b), edges.sign_of(values.as_edge_label(s))) for a, b, s in signs]
-        with self._lock:
-            for a, b, sign in checked:
-                edges.update(a, b, sign, counted=False)
-            self._machine.flush()
+    def load_links(
+        self, names: Iterable[Given], sources: ArrayLike, targets: ArrayLike, weights: ArrayLike | None = None
+    ) -> None:
+        """Create vertices and links from arrays.
 
-    def summary(self) -> dict[str, Any]:
-        """The counts and scores that docs/events.md lists."""
-        with self._lock:
-            return self._machine.summary()
+        Args:
+            names: The vertices.
+            sources: For each link, the position of one end in `names`.
+            targets: The same for the other end.
+            weights: One for each link. By default 1.
+
+        Example:
+            >>> engine = Engine()
+            >>> engine.load_links(["a", "b", "c"], [0], [2])
+            >>> engine.forest()
+            [('a', 'c', 1.0)]
+        """
+        self._guard.run(self._machine.load_links, *checked_links(names, sources, targets, weights))
+
+    def load_labels(self, labels: Mapping[Any, Given] | Iterable[tuple[Given, Given]]) -> None:
+        """Learn from labels without counting trials, in a seeded random order: files are often sorted.
+
+        Args:
+            labels: A mapping from vertex to label, or such pairs. A vertex's last label holds.
+
+        Example:
+            >>> engine = Engine()
+            >>> engine.load_labels({"a": "spam", "b": "ham"})
+            >>> engine.summary()["vertex"]["trials"]
+            0
+        """
+        pairs = graphs.checked_labels(labels)
+
+        def learn_all() -> None:
+            self._guard.work(self._machine.expect_labels, pairs)
+            for vertex, label in graphs.learning_order(pairs, self.options.seed):
+                self._guard.work(self._machine.vertices.update, vertex, label, False)
+
+        self._in_bulk(learn_all)
+
+    def load_signs(self, signs: Iterable[tuple[Given, Given, Given]]) -> None:
+        """Learn from signs, in their order, without counting trials.
+
+        Args:
+            signs: Triples of source, target and label, as for `update_edge`.
+
+        Example:
+            >>> engine = Engine()
+            >>> engine.load_signs([("a", "b", 1), ("b", "c", -1)])
+            >>> engine.summary()["graph"]["labelled_edges"]
+            2
+        """
+        known = self._machine.graph.signs
+        checked = [((as_name(a), as_name(b)), known.number_of(values.as_edge_label(s))) for a, b, s in signs]
+
+        def learn_all() -> None:
+            for edge, number in checked:
+                self._guard.work(self._machine.load_sign, edge, known.names[number])
+
+        self._in_bulk(learn_all)
+
+    def summary(self) -> Summary:
+        """The counts and scores that docs/events.md lists, as a dict.
+
+        Example:
+            >>> Engine.from_edges([("a", "b")]).summary()["graph"]["links"]
+            1
+        """
+        return self._read(self._machine.summary)
 
     def vertices(self) -> list[Name]:
-        with self._lock:
-            return list(self._machine.names)
+        """Every vertex, in the form that it first came in.
+
+        Example:
+            >>> Engine.from_edges([("a", 7), ("7", "b")]).vertices()
+            ['a', 7, 'b']
+        """
+        return self._read(lambda: list(self._machine.graph.names))
 
     def labels(self) -> dict[Name, Label]:
-        with self._lock:
-            return self._machine.vertices.labels()
+        """The label of every vertex that has one.
+
+        Example:
+            >>> Engine.from_edges([("a", "b")], {"a": "spam"}).labels()
+            {'a': 'spam'}
+        """
+        return self._read(self._machine.graph.named_labels)
 
     def forest(self, tree: int = 0) -> list[tuple[Name, Name, float]]:
-        """The links of one of the committee's spanning forests, with their weights."""
+        """The links of one of the committee's spanning forests, with their weights.
+
+        Args:
+            tree: Which one, from 0.
+
+        Example:
+            >>> len(Engine.from_edges([("a", "b"), ("b", "c"), ("c", "a")]).forest())
+            2
+        """
         if type(tree := values.plain(tree)) is not int or not 0 <= tree < self.options.trees:
             raise ValueError(f"tree must be an integer from 0 to {self.options.trees - 1}, not {brief(tree)}")
-        with self._lock:
-            self._machine.flush()
-            numbers = self._machine.pipeline.committee.links_of(tree, len(self._machine.names.texts))
-            return list(self._machine.named_links(numbers))
+        graph, links_of = self._machine.graph, self._machine.committee.links_of
+        return self._read(lambda: list(graph.named_links(self._guard.work(links_of, tree))))
 
-    def partition(self, tree: int = 0) -> dict[str, list[Any]]:
+    def partition(self, tree: int = 0) -> Partition:
         """Shazoo's view of a forest: its `forks`, and its `hinge_trees`.
 
         Each hinge tree is a dict of its `vertices` and its `connection_nodes`.
-        """
-        from sapflow.trees.partition import partition
 
-        with self._lock:
-            return partition(self.vertices(), self.forest(tree), self.labels().keys())
+        Args:
+            tree: Which forest, from 0.
+
+        Example:
+            >>> Engine.from_edges([("hub", v) for v in "abc"], dict.fromkeys("abc", 1)).partition()["forks"]
+            ['hub']
+        """
+        return self._read(lambda: partition(self.vertices(), self.forest(tree), self.labels().keys()))
 
     @property
-    def retraining(self) -> Any:
-        """The retraining schedule, for a driver that runs the hook elsewhere."""
-        return self._machine.edges.retraining
+    def retraining(self) -> "Retraining":
+        """The retraining schedule. Set its `clock` to have the summary time each run.
 
-    def facts(self) -> Iterator[events.Event]:
-        """Events that rebuild the links, features, labels and signs. Change nothing while reading them."""
-        return self._machine.facts()
+        Example:
+            >>> import time
+            >>> Engine().retraining.clock = time.perf_counter
+        """
+        return self._read(lambda: self._machine.retraining)
+
+    def facts(self) -> Iterator[kinds.Event]:
+        """Events that rebuild the links, features, labels and signs. Change nothing while reading them.
+
+        Example:
+            >>> [event.to_dict() for event in Engine.from_edges([("a", "b")]).facts()]
+            [{'op': 'link', 'edge': ('a', 'b')}]
+        """
+        return self._read(self._machine.graph.facts)
 
     def state(self) -> dict[str, Any]:
-        """A copy of everything, as plain values and NumPy arrays, for `from_state`."""
-        with self._lock:
-            return self._machine.state()
+        """A copy of everything, as plain values and NumPy arrays. It is what `pickle` and `save` store.
+
+        Example:
+            >>> Engine().state()["version"]
+            1
+        """
+        return self._read(self._machine.state)
 
     @classmethod
     def from_state(
         cls,
-        state: dict[str, Any],
+        state: Mapping[str, Any],
         retrain_hook: Hook | None = None,
         workers: int | None = None,
-        **options: Any,
+        **options: Unpack[Settings],
     ) -> Self:
-        """The engine that `state` came from. `options` must match its own, but limits may be raised."""
-        from sapflow.machine import STATE_VERSION
+        """The engine that a state came from.
 
+        Args:
+            state: What `state` returned, in this release or an earlier one.
+            retrain_hook: A hook is code, and is not in the state.
+            workers: As for `Engine`.
+            options: They must match the stored ones, but limits may be raised.
+
+        Example:
+            >>> Engine.from_state(Engine.from_edges([("a", "b")]).state(), max_classes=500).vertices()
+            ['a', 'b']
+        """
         if state["version"] > STATE_VERSION:
             raise ValueError(f"the state has version {state['version']}, from a later release of sapflow")
         chosen = msgspec.structs.asdict(reopened(state["options"], options))
         engine = cls(retrain_hook=retrain_hook, workers=workers, **chosen)
-        engine._machine.restore(state)
+        engine._guard.run(engine._machine.restore, state)
         return engine
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.from_state, (self.state(), self.retraining.hook, self._workers)
+
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        return self.from_state(self.state(), getattr(self.retraining, "hook", None))
+        rebuild, arguments = self.__reduce__()  # the state is a copy already, and the hook is shared
+        return rebuild(*arguments)
 
+    def _take(self, kind: type[kinds.Event], **fields: Any) -> None:
+        self._guard.run(self._machine.take, kind(**fields))
 
-_KINDS = frozenset(events.KINDS.values())
-_parse = events.parse
-_numbering = events.numbering
+    def _answer(self, blank: Prediction, explain: bool, record: bool, fresh: bool) -> Prediction:
+        if explain is not False or record is not True or fresh is not False:
+            explain, record, fresh = map(as_flag, (explain, record, fresh), ("explain", "record", "fresh"))
+        return self._guard.call(self._guard.work, self._machine.answer, blank, explain, record, fresh)
+
+    def _read(self, read: Callable[[], Result]) -> Result:
+        """A read changes nothing, so it may fail or be interrupted anywhere."""
+        with self._guard.lock:
+            self._guard.run(self._machine.tape.settle)
+            return read()
+
+    def _in_bulk(self, many: Callable[[], None]) -> None:
+        """Run a function that does much `work`, and leave none of that waiting, however it ends."""
+
+        def then_settle() -> None:
+            self._guard.work(tuple)  # a broken engine must not use up the caller's events
+            try:
+                many()
+            finally:
+                if not self._guard.failure:
+                    self._guard.work(self._machine.tape.settle)
+
+        self._guard.call(then_settle)

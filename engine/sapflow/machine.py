@@ -1,214 +1,243 @@
-"""The state machine behind `Engine`. Its methods take values that have already been checked."""
+"""The state machine behind `Engine`: it joins the parts, and gives each event to the one that it is for.
+
+Its methods take values that have been checked. One that refuses an event does so before any change.
+"""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from sapflow import events
-from sapflow.answers import Prediction
 from sapflow.compiled import Array
-from sapflow.duplicates import Duplicates, digest_of
-from sapflow.errors import brief
-from sapflow.graph.names import NOBODY
-from sapflow.ledger import Ledger
-from sapflow.options import Options
-from sapflow.pipeline import Pipeline
-from sapflow.predictors.edges import Edges
-from sapflow.predictors.vertices import Vertices
-from sapflow.tape import LINK, UNLINK
-from sapflow.values import MIN_WEIGHT, Feature, Name, text_of
+from sapflow.events import Describe, Erase, Event, Link, Predict, Unlink, Update
+from sapflow.events.answers import Prediction
+from sapflow.events.duplicates import Duplicates, digest_of
+from sapflow.events.errors import brief
+from sapflow.events.kinds import Pair
+from sapflow.events.options import STATE_VERSION, Options
+from sapflow.events.summaries import Summary
+from sapflow.events.training import Hook
+from sapflow.events.values import MIN_WEIGHT, Feature, Label, Name
+from sapflow.forests.committee import Committee
+from sapflow.graph.features import Rows
+from sapflow.graph.graph import Graph
+from sapflow.learning.schedule import Retraining
+from sapflow.learning.training import Lend
+from sapflow.reads.sign_reasons import explain_sign
+from sapflow.reads.vertex_reasons import explain_vertex
+from sapflow.tape.steps import ISOLATE, LABEL, LINK, QUIET, UNLINK, VERTEX, Page
+from sapflow.tape.tape import Call, Tape
+from sapflow.tasks.ledger import Ledger
+from sapflow.tasks.signs.model import LAYOUT
+from sapflow.tasks.signs.task import SignTask
+from sapflow.tasks.vertices.task import VertexTask
 
-STATE_VERSION = 1
 _LOG = logging.getLogger("sapflow.duplicates")
 
 
 class Machine:
-    """Work may wait, and answers be blank, until `flush`."""
+    """Answers may be blank, and `summary` and `state` behind, until the tape has settled."""
 
-    def __init__(self, options: Options, hook: Callable[..., Any] | None, workers: int | None) -> None:
-        self.options = options
-        self.pipeline = Pipeline(options, workers)
-        self.names = self.pipeline.names
-        self.ledger = Ledger(options.max_waiting)
-        self.duplicates = Duplicates()
-        self.vertices = Vertices(self.pipeline, self.ledger)
-        self.edges = Edges(options, self.pipeline, self.ledger, hook)
+    def __init__(self, options: Options, hook: Hook | None, workers: int | None, lend: Lend) -> None:
+        self.options, self.graph = options, Graph(options)
+        self.ledger, self.duplicates = Ledger(options.max_waiting), Duplicates()
+        page = Page(self.graph, options.trees)
+        self.committee = Committee(page, options, workers)
+        self.tape = Tape(page, self.committee)
+        self.retraining = Retraining(options, LAYOUT, self.graph.names, hook, lend)
+        self.vertices = VertexTask(self.tape, self.ledger, options.model)
+        self.signs = SignTask(self.tape, self.ledger, self.retraining)
+        self.tape.connect(self.vertices, self.signs)
 
-    def flush(self) -> None:
-        self.edges.flush()
-        self.pipeline.flush()
-
-    def take(self, event: events.Event) -> Prediction | None:
+    def take(self, event: Any) -> Prediction | None:
         """Apply one event, unless it is a duplicate."""
-        if event.id is None and event.producer is None:
-            return self._apply(event)
-        seen, producer, seq = self.duplicates, event.producer, event.seq or 0
-        traceless = type(event) is events.Predict and not event.record
-        digest = None if event.id is None or traceless else digest_of(event)
-        if digest in seen.digests or (producer is not None and seen.is_used(producer, seq)):
-            answer = self._repeat(event)
-        else:
-            answer = self._apply(event)
-            if digest is not None:
-                seen.remember(digest)
-        if producer is not None:
-            seen.use(producer, seq)
-        return answer
-
-    def _repeat(self, event: events.Event) -> Prediction | None:
-        self.ledger.duplicates += 1
-        if event.id is None:
-            _LOG.info("skipped a duplicate: producer %s, seq %s", brief(event.producer), event.seq)
-        else:
-            _LOG.info("skipped a duplicate: id %s", brief(event.id))
-        return self._ask(event, record=False) if type(event) is events.Predict else None
-
-    def _apply(self, event: Any) -> Prediction | None:
-        kind, answer = type(event), None
-        if kind is events.Link:
-            self.link(event.edge[0], event.edge[1], event.weight)
-        elif kind is events.Predict:
+        kind, answer, digest, seen = type(event), None, None, self.duplicates
+        if event.id is not None and not (kind is Predict and not event.record):
+            digest = digest_of(event)
+        if digest in seen.digests or (event.producer is not None and seen.is_used(event.producer, event.seq)):
+            return self._repeat(event)
+        if kind is Link:
+            self._link(event.edge[0], event.edge[1], event.weight)
+        elif kind is Predict:
             answer = self._ask(event, event.record)
-            if not event.record:
-                return answer
-        elif kind is events.Update:
-            if event.edge is None:
-                self.vertices.update(event.vertex, event.label)
-            else:
-                self.edges.update(event.edge[0], event.edge[1], self.edges.sign_of(event.label))
-        elif kind is events.Describe:
+        elif kind is Update:
+            (self.signs if event.edge else self.vertices).update(event.edge or event.vertex, event.label)
+        elif kind is Describe:
             self._describe(event.edge or event.vertex, event.features)
-        elif kind is events.Unlink:
-            self._unlink(*event.edge)
-        elif kind is events.Erase:
+        elif kind is Unlink:
+            self.tape.write(UNLINK, 0, 0, *map(self.graph.names.find, event.edge))
+        elif kind is Erase:
             self._erase(event.vertex)
-        elif event.edge is None:
-            self.vertices.delete(self.names.find(event.vertex))
         else:
-            self.edges.delete(*event.edge)
-        self.ledger.events += 1
-        if event.ignored:
-            self.ledger.ignored_keys += len(event.ignored)
+            (self.signs if event.edge else self.vertices).delete(event.edge or event.vertex)
+        if answer is None or event.record:
+            self.ledger.events += 1
+            if event.ignored:
+                self.ledger.ignored_keys += len(event.ignored)
+        if digest is not None:
+            seen.remember(digest)
+        if event.producer is not None:
+            seen.use(event.producer, event.seq)
+        if self.signs.is_due:
+            self._retrain()
         return answer
 
-    def _ask(self, event: Any, record: bool) -> Prediction:
-        if event.edge is None:
-            answer = self.vertices.predict(event.vertex, event.explain, record, event.fresh)
-        else:
-            answer = self.edges.predict(event.edge[0], event.edge[1], event.explain, record, event.fresh)
-        answer.id, answer.meta = event.id, event.meta
-        return answer
+    # The commonest events, for a caller who has none made.
 
     def link(self, a: Name, b: Name, weight: float) -> None:
-        index, a_text, b_text = self.names.index, str(a), str(b)
-        if a_text == b_text:
-            return
-        if weight < MIN_WEIGHT:
-            weight = MIN_WEIGHT
-            self.ledger.raised_weights += 1
-        if self.edges.pending:
-            self.edges.flush()
-        first = index.get(a_text) or self.names.add(a)
-        self.pipeline.write_link(LINK, first, index.get(b_text) or self.names.add(b), weight)
+        self._link(a, b, weight)
+        self.ledger.events += 1
+
+    def update(self, vertex: Name, label: Label) -> None:
+        self.vertices.update(vertex, label)
+        self.ledger.events += 1
+
+    def answer(self, answer: Prediction, explain: bool, record: bool, fresh: bool) -> Prediction:
+        self._predict(answer, explain, record, fresh)
+        self.ledger.events += record
+        self.tape.settle()
+        return answer
+
+    def reject(self, producer: Name | None, seq: int | None) -> None:
+        if producer is None or seq is None:
+            self.ledger.rejected += 1
+        elif self.duplicates.is_used(producer, seq):
+            self.ledger.duplicates += 1
+        else:
+            self.ledger.rejected += 1
+            self.duplicates.use(producer, seq)
 
     def load_links(self, names: list[Name], sources: Array, targets: Array, weights: Array) -> None:
-        self.edges.flush()
-        vertices = np.fromiter(map(self.names.add, names), np.int32, len(names))
+        vertices = np.fromiter(map(self.graph.names.add, names), np.int32, len(names))
         sources, targets = vertices[sources], vertices[targets]
         if (loops := sources == targets).any():
             sources, targets, weights = sources[~loops], targets[~loops], weights[~loops]
         self.ledger.raised_weights += int((weights < MIN_WEIGHT).sum())
-        self.pipeline.write_many(LINK, sources, targets, np.maximum(weights, MIN_WEIGHT))
+        self.tape.write_many(kind=LINK, vertex=sources, other=targets, weight=np.maximum(weights, MIN_WEIGHT))
 
-    def _unlink(self, a: Name, b: Name) -> None:
-        if self.edges.pending:
-            self.edges.flush()
-        self.pipeline.write_link(UNLINK, self.names.find(a), self.names.find(b))
+    def expect_labels(self, pairs: list[tuple[Name, Label]]) -> None:
+        """Create the vertices in this order, if their classes fit."""
+        self.graph.classes.check_room(label for _, label in pairs)
+        for vertex, _ in pairs:
+            self.graph.names.add(vertex)
 
-    def _describe(self, target: Name | events.Pair, features: Mapping[str, Feature]) -> None:
-        row = self.pipeline.columns.acquire(features)
-        if isinstance(target, tuple):
-            self.edges.describe(*target, row)
+    def load_sign(self, edge: Pair, label: Label | float) -> None:
+        self.signs.update(edge, label, counted=False)
+        if self.signs.is_due:
+            self._retrain()
+
+    def _retrain(self) -> None:
+        self.signs.is_due = False
+        self.tape.call(Call.RETRAIN, self.retraining.request)
+
+    def _repeat(self, event: Event) -> Prediction | None:
+        self.ledger.duplicates += 1
+        if event.producer is not None:
+            self.duplicates.use(event.producer, event.seq or 0)
+        if event.id is None:
+            _LOG.info("skipped a duplicate: producer %s, seq %s", brief(event.producer), event.seq)
         else:
-            if self.edges.pending:
-                self.edges.flush()
-            vertex = self.names.add(target)
-            self.edges.descriptions.outdate(vertex)
-            self.vertices.describe(vertex, row)
+            _LOG.info("skipped a duplicate: id %s", brief(event.id))
+        return self._ask(event, record=False) if type(event) is Predict else None
+
+    def _ask(self, event: Predict, record: bool) -> Prediction:
+        answer = Prediction(None, {}, "", event.vertex, event.edge, event.id, event.meta)
+        self._predict(answer, event.explain, record, event.fresh)
+        return answer
+
+    def _predict(self, answer: Prediction, explain: bool, record: bool, fresh: bool) -> None:
+        if answer.edge:
+            self.signs.predict(answer, record, fresh, explain_sign if explain else None)
+        else:
+            self.vertices.predict(answer, record, fresh, explain_vertex if explain else None)
+
+    def _link(self, a: Name, b: Name, weight: float) -> None:
+        names, a_text, b_text = self.graph.names, str(a), str(b)
+        if a_text != b_text:
+            if weight < MIN_WEIGHT:
+                weight = MIN_WEIGHT
+                self.ledger.raised_weights += 1
+            first = names.index.get(a_text) or names.add(a)
+            self.tape.write(LINK, 0, 0, first, names.index.get(b_text) or names.add(b), 0, weight)
+
+    def _describe(self, target: Name | Pair, features: Mapping[str, Feature]) -> None:
+        graph, columns = self.graph, self.graph.columns
+        if len(columns.numbers) + columns.promised + len(features) > columns.limit:
+            self.tape.call(Call.CHECK, columns.check_room, features)
+        columns.promised += len(features)
+        if isinstance(target, tuple):
+            row = graph.pair_rows.place(graph.signs.pair(*map(graph.names.add, target)), bool(features))
+            self.tape.call(Call.DESCRIBE, self._put_features, graph.pair_rows.rows, row, features)
+        else:
+            self.tape.call(
+                Call.DESCRIBE, self._put_features, graph.features, graph.names.add(target), features
+            )
+
+    def _put_features(self, rows: Rows, row: int, features: Mapping[str, Feature]) -> None:
+        vertex = row if rows is self.graph.features else 0
+        self.vertices.count_features(vertex, -1)
+        lost = self.graph.put_features(rows, row, features)
+        self.vertices.count_features(vertex, 1)
+        for task in (self.vertices, self.signs):
+            task.refit(lost)
 
     def _erase(self, name: Name) -> None:
         self.ledger.erase(str(name))
-        vertex = self.names.find(name)
-        if vertex != NOBODY:
-            self.flush()
-            self.edges.erase(vertex)
-            self.vertices.erase(vertex)
-            self.names.remove(vertex)
+        if vertex := self.graph.names.find(name):
+            self.tape.call(Call.ERASE, self._strip, vertex, name)
+            self.tape.call(Call.ERASE, self.retraining.erase, vertex, self.graph.names[vertex])
+            self.graph.names.remove(vertex)
 
-    def summary(self) -> dict[str, Any]:
-        self.flush()
-        classes = self.pipeline.classes
-        warnings = self.edges.warnings()
-        if len(classes.alive) == 1:
+    def _strip(self, vertex: int, name: Name) -> None:
+        names = self.graph.names
+        for other in (vertex, *self.graph.signed_pairs.partners(vertex).tolist()):
+            self.signs.delete((name, names[other]))
+            self.signs.delete((names[other], name))
+        for a, b in sorted(self.graph.pair_rows.at.get(vertex, ())):
+            self._describe((names[a], names[b]), {})
+        self.vertices.delete(name)
+        self._describe(name, {})
+        self.tape.write(ISOLATE, 0, 0, vertex)
+
+    def summary(self) -> Summary:
+        warnings, classes = self.retraining.warnings(self.ledger.events), [*self.graph.classes.keys]
+        if len(classes) == 1:
             warnings.append(
-                f"Only one class is known, so every answer will be {brief(classes.keys[0])}: "
+                f"Only one class is known, so every answer will be {brief(classes[0])}: "
                 "label some vertices of the other kind too, even a random sample."
             )
         return {
             **self.ledger.counts(),
             "waiting_predictions": len(self.ledger.waiting),
             "model": self.options.model,
-            "graph": {
-                "vertices": len(self.names),
-                "links": self.pipeline.links.count,
-                "labelled_vertices": len(classes.of),
-                "labelled_edges": len(self.edges),
-                "classes": len(classes.alive),
-            },
-            "vertex": self.ledger.vertex.summary([text_of(name) for name in classes.names]),
-            **self.edges.summary(),
+            "graph": self.graph.sizes(),
+            "vertex": self.vertices.scores(),
+            "edge": self.signs.scores(),
+            "retraining": self.retraining.summary(),
             "warnings": warnings,
         }
 
-    def named_links(self, numbers: Array) -> Iterator[tuple[Name, Name, float]]:
-        for part in np.array_split(numbers, 1 + len(numbers) // 65_536):
-            records = self.pipeline.links.records[part]
-            for (a, b), weight in zip(records["ends"].tolist(), records["weight"].tolist(), strict=True):
-                yield self.names[a], self.names[b], weight
-
-    def facts(self) -> Iterator[events.Event]:
-        self.flush()
-        for a, b, weight in self.named_links(self.pipeline.links.live()):
-            yield events.Link(edge=(a, b), weight=weight)
-        yield from self.vertices.facts()
-        yield from self.edges.facts()
-
     def state(self) -> dict[str, Any]:
-        self.flush()
-        links = self.pipeline.links
-        numbers = links.live()
-        return {
-            "version": STATE_VERSION,
-            "options": msgspec.json.decode(msgspec.json.encode(self.options)),
-            "names": self.names.state(),
-            "links": {field: links.records[field][numbers] for field in ("ends", "places", "weight")},
-            "columns": self.pipeline.columns.state(),
-            "vertices": self.vertices.state(),
-            "edges": self.edges.state(),
-            "ledger": self.ledger.state(),
-            "duplicates": self.duplicates.state(),
-        }
+        options = msgspec.json.decode(msgspec.json.encode(self.options))
+        state = {"version": STATE_VERSION, "options": options, **self.graph.state()}
+        state["vertices"]["model"] = self.vertices.state()
+        state["edges"] |= self.signs.state()
+        return state | {"ledger": self.ledger.state(), "duplicates": self.duplicates.state()}
 
-    def restore(self, state: dict[str, Any]) -> None:
-        links = state["links"]
-        self.names.restore(state["names"])
-        self.pipeline.columns.restore(state["columns"])
-        self.pipeline.write_many(LINK, links["ends"][:, 0], links["ends"][:, 1], links["weight"])
-        self.pipeline.links.reorder(links["places"])
-        self.vertices.restore(state["vertices"])
-        self.edges.restore(state["edges"])
+    def restore(self, state: Mapping[str, Any]) -> None:
+        links, vertices, tape = state["links"], state["vertices"], self.tape
+        self.graph.restore(state)
+        tape.reserve()
+        tape.write_many(
+            kind=LINK, vertex=links["ends"][:, 0], other=links["ends"][:, 1], weight=links["weight"]
+        )
+        self.graph.links.reorder(links["places"])
+        tape.write_many(
+            kind=VERTEX, actions=LABEL | QUIET, vertex=vertices["vertices"], label=vertices["labels"]
+        )
+        self.vertices.restore(vertices["model"])
+        self.signs.restore(state["edges"])
         self.ledger.restore(state["ledger"])
         self.duplicates.restore(state["duplicates"])

@@ -10,9 +10,7 @@ if TYPE_CHECKING:
     from sapflow_protocols.journal.snapshot import save as save
 
 _HOMES = {
-    "save": "journal.snapshot",
-    "load": "journal.snapshot",
-    "evaluate": "evaluation.harness",
+    "journal.snapshot": "save load",
+    "evaluation.harness": "evaluate",
 }
-__all__ = list(_HOMES)
 __getattr__ = lazy_names(globals(), _HOMES)

@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sapflow.errors import brief
-from sapflow.selection.edges import EdgeSelection
-from sapflow.selection.network import Network
-from sapflow.values import Label, Name
+from sapflow.events.errors import brief
+from sapflow.events.values import Label, Name
+from sapflow.interface import Network
+from sapflow.interface import edges as edge_selection
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.formats.files import Inputs
 
@@ -30,7 +30,7 @@ def network_of(inputs: Inputs) -> Network:
     return Network(inputs.names(), ends, inputs.graph.weights)
 
 
-def summary_of(selection: EdgeSelection) -> dict[str, Any]:
+def summary_of(selection: edge_selection.EdgeSelection) -> dict[str, Any]:
     asked = int(selection.asked.sum())
     return {
         "method": selection.method,
@@ -54,7 +54,7 @@ def predict_unasked(
         raise InputError(
             "predicting from asked edges needs --graph, with every edge, and --signs, with the answers"
         )
-    selection = EdgeSelection(network_of(inputs), **settings)
+    selection = edge_selection.EdgeSelection(network_of(inputs), **settings)
     known = selection.read(inputs.signs.triples())
     open_edges = np.flatnonzero(known == 0)
     labels = dict(zip((-1, 1), edge_labels or (-1, 1), strict=True))

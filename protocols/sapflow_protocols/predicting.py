@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from sapflow.adapters.batch import describe_all, feature_rows, label_vertices
-from sapflow.answers import Prediction
-from sapflow.engine import Engine
-from sapflow.errors import EventError
+from sapflow import Engine
 from sapflow.events import Predict
-from sapflow.values import text_of
+from sapflow.events.answers import Prediction
+from sapflow.events.errors import EventError
+from sapflow.events.values import text_of
+from sapflow.interface import describe_all, feature_rows, learn_labels
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.formats.files import Features, Inputs
 
@@ -38,14 +38,11 @@ def predict_vertices(
             )
         except EventError as error:
             raise features.report.error(str(error)) from None
-    vertices = list(dict.fromkeys([*inputs.names(), *(features.names if features else ())]))
-    # Features tell the blend more than diffusion can add to it.
-    diffuse = diffuse and features is None and engine.options.model == "blend"
-    graph = inputs.graph if diffuse else None
-    links = graph and (graph.sources, graph.targets, graph.weights)
-    answers, estimate, diffused = label_vertices(engine, labels, vertices, links)
+    vertices = dict.fromkeys([*inputs.names(), *(features.names if features else ())])
+    labelling = learn_labels(engine, labels, diffuse)
+    answers, estimate = labelling.answers(v for v in vertices if v not in labels), labelling.estimate
     summary = _summary(engine, answers) | {
-        "diffused": diffused,
+        "diffused": labelling.revision is not None,
         "estimated_error": estimate and estimate.error,
         "estimate": estimate and estimate._asdict(),
     }

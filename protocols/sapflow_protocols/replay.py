@@ -4,11 +4,12 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from sapflow.answers import Prediction
-from sapflow.engine import Engine
-from sapflow.errors import EventError
+from sapflow import Engine
+from sapflow.events.answers import Prediction
+from sapflow.events.errors import EventError
+from sapflow.interface import Driver
 from sapflow_protocols.errors import InputError, Rejection
-from sapflow_protocols.formats.events import Batch
+from sapflow_protocols.formats.events import Decoded
 from sapflow_protocols.formats.logs import read_log, source_name
 from sapflow_protocols.formats.output import PathLike
 
@@ -40,7 +41,7 @@ def replay(
 ) -> None:
     """Apply the logs in order. With `strict`, stop after the first rejection."""
     total, done = check_logs(paths), 0
-    engine.retraining.clock = time.perf_counter
+    Driver(engine).retrain_here(time.perf_counter)
 
     def advance(count: int) -> None:
         nonlocal done
@@ -57,7 +58,7 @@ def replay(
 def apply_batches(
     engine: Engine,
     source: str,
-    batches: Iterable[Batch],
+    batches: Iterable[Decoded],
     on_answers: Callable[[list[Prediction]], None],
     on_rejection: Callable[[Rejection], None],
     strict: bool = False,

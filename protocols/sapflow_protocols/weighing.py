@@ -6,8 +6,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from sapflow.retraining.fptas.program import Program
-from sapflow.retraining.weights import EdgeWeights, effective_size, reference_weights
+from sapflow.interface import weights as weighting
 from sapflow_protocols.formats.csv_out import cell
 from sapflow_protocols.formats.files import Pairs
 from sapflow_protocols.formats.output import PathLike, open_output
@@ -15,13 +14,18 @@ from sapflow_protocols.formats.output import PathLike, open_output
 _ROWS_AT_ONCE = 50_000
 
 
-def summary(pairs: Pairs, program: Program, result: EdgeWeights) -> dict[str, Any]:
+def summary(pairs: Pairs, program: weighting.Program, result: weighting.EdgeWeights) -> dict[str, Any]:
     baselines = {}
     for name in ("equal", "matching"):
         weights = (
-            result.weights if name == result.method else reference_weights(program, name, result.epsilon)
+            result.weights
+            if name == result.method
+            else weighting.reference_weights(program, name, result.epsilon)
         )
-        baselines[name] = {"objective": program.objective(weights), "effective_size": effective_size(weights)}
+        baselines[name] = {
+            "objective": program.objective(weights),
+            "effective_size": weighting.effective_size(weights),
+        }
     fields = ("method", "objective", "lower_bound", "gap", "epsilon", "converged", "effective_size", "sweeps")
     return {field: getattr(result, field) for field in fields} | {
         "pairs": program.m,

@@ -4,8 +4,9 @@ import threading
 import numpy as np
 import pytest
 
-from sapflow import Engine, EventError, duplicates
-from sapflow.options import MODELS
+from sapflow import Engine, EventError
+from sapflow.events import duplicates
+from sapflow.events.options import MODELS
 from tests.engine.streams import random_events
 
 

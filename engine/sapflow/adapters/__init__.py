@@ -1,1 +1,1 @@
-"""Other libraries' objects in, and other libraries' interfaces out."""
+"""The engine behind other libraries' interfaces."""

@@ -1,35 +1,55 @@
 """The engine as a scikit-learn classifier, for a fixed graph."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from sapflow.adapters import graphs
-from sapflow.adapters.batch import describe_all, feature_rows
+from sapflow.batch.labelling import Labelling, learn_labels
 from sapflow.engine import Engine
+from sapflow.events.answers import Prediction
+from sapflow.events.values import Given, as_flag, plain, text_of
+from sapflow.loading import graphs
+from sapflow.loading.features import describe_all, feature_rows
+from sapflow.loading.graphs import GivenEdges, NetworkxGraph, SparseMatrix
+
+GivenVertices = ArrayLike | Iterable[Given]
 
 
 class GraphClassifier(ClassifierMixin, BaseEstimator):
     """Label the vertices of `graph`. The samples `X` are vertices, so no label has to mean "unknown".
 
-    `graph` is a networkx graph, a SciPy sparse matrix, or edges as `Engine.from_edges` takes them.
-    `features` is a data frame indexed by vertex, or a matrix with a row for each of the vertices 0, 1, ...
-    The other parameters are the engine's.
+    It gives the answers of `sapflow predict`.
+
+    Args:
+        graph: A networkx graph, a SciPy sparse matrix, or edges as `Engine.from_edges` takes them.
+        features: A data frame indexed by vertex, or a matrix with a row for each of the vertices 0, 1, ...
+        model: As for `Engine`.
+        trees: As for `Engine`.
+        seed: As for `Engine`.
+        coupling: As for `Engine`.
+        diffuse: Refine the blend's answers by diffusing the labels over the whole graph.
+
+    Example:
+        >>> model = GraphClassifier([("a", "b"), ("c", "d")]).fit(["a", "c"], ["spam", "ham"])
+        >>> model.predict(["b", "d"]).tolist()
+        ['spam', 'ham']
     """
 
     def __init__(
         self,
-        graph: Any = None,
-        features: Any = None,
+        graph: NetworkxGraph | SparseMatrix | GivenEdges | None = None,
+        features: SparseMatrix | ArrayLike | None = None,
         *,
         model: str = "blend",
         trees: int = 8,
         seed: int = 0,
         coupling: float = 2.0,
+        diffuse: bool = True,
     ) -> None:
         self.graph = graph
         self.features = features
@@ -37,67 +57,63 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
         self.trees = trees
         self.seed = seed
         self.coupling = coupling
+        self.diffuse = diffuse
 
-    def fit(self, X: Any, y: Any) -> "GraphClassifier":
+    def fit(self, X: GivenVertices, y: ArrayLike) -> Self:
         """Learn the labels `y` of the vertices `X`."""
-        vertices, y = _vertices(X), column_or_1d(y, warn=True)
-        if len(vertices) != len(y) or not vertices:
-            raise ValueError(f"fit needs a label for each vertex, not {len(y)} for {len(vertices)}")
-        if any(map(graphs.is_missing, y)):
+        vertices, labels = _vertices(X), column_or_1d(y, warn=True)
+        if len(vertices) != len(labels) or not vertices:
+            raise ValueError(f"fit needs a label for each vertex, not {len(labels)} for {len(vertices)}")
+        if any(map(graphs.is_missing, labels)):
             raise ValueError("y has a missing label: pass only the labelled vertices to fit")
-        check_classification_targets(y)
-        classes, codes = np.unique(y, return_inverse=True)
-        engine = self._engine(len(classes))
-        engine.load_labels(zip(vertices, codes.tolist(), strict=True))
-        self.classes_, self._fitted = classes, engine
+        check_classification_targets(labels)
+        classes, codes = np.unique(labels, return_inverse=True)
+        # Stand-ins that the engine takes, and that sort as the classes' texts do, since ties go by that.
+        ranks = np.argsort(np.argsort([text_of(plain(label)) for label in classes], kind="stable"))
+        names = [f"{rank:05}" for rank in ranks.tolist()]
+        known = {vertex: names[code] for vertex, code in zip(vertices, codes.tolist(), strict=True)}
+        self._labelling = learn_labels(self._engine(len(classes)), known, as_flag(self.diffuse, "diffuse"))
+        self.classes_ = classes
+        self._columns: dict[Any, int] = {name: column for column, name in enumerate(names)}
         return self
 
-    def predict(self, X: Any) -> np.ndarray:
-        codes = [answer.label for answer in self._answers(X)]
-        return self.classes_[np.array(codes, int)]
+    def predict(self, X: GivenVertices) -> NDArray[Any]:
+        """The likeliest of `classes_` for each of the vertices `X`."""
+        columns = [self._columns[answer.label] for answer in self._answers(X)]
+        return self.classes_[np.array(columns, int)]
 
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """A row for each vertex, and a column for each of `classes_`."""
-        answers = self._answers(X)
+    def predict_proba(self, X: GivenVertices) -> NDArray[np.float64]:
+        """A row for each of the vertices `X`, and a column for each of `classes_`."""
         rows = [
-            [answer.probabilities.get(code, 0.0) for code in range(len(self.classes_))] for answer in answers
+            [answer.probabilities.get(name, 0.0) for name in self._columns] for answer in self._answers(X)
         ]
-        return np.array(rows, float).reshape(len(answers), len(self.classes_))
+        return np.array(rows, float).reshape(len(rows), len(self.classes_))
 
     def _engine(self, classes: int) -> Engine:
         if self.graph is None:
             raise ValueError("GraphClassifier needs a graph: GraphClassifier(graph).fit(vertices, labels)")
-        engine = Engine(
-            model=self.model, trees=self.trees, seed=self.seed, coupling=self.coupling, max_classes=classes
-        )
-        if sparse.issparse(self.graph):
-            graphs.from_scipy(engine, self.graph)
-        elif hasattr(self.graph, "nodes"):
-            graphs.from_networkx(engine, self.graph)
-        else:
-            graphs.from_edges(engine, self.graph)
-        if hasattr(self.features, "columns"):
-            numeric = self.features.select_dtypes("number")
-            others = {str(c): list(self.features[c]) for c in self.features if c not in numeric}
+        engine = Engine(self.model, self.trees, self.seed, coupling=self.coupling, max_classes=classes)
+        graphs.from_any(engine, self.graph)
+        table: Any = self.features
+        if hasattr(table, "columns"):
+            numeric = table.select_dtypes("number")
+            others = {str(c): list(table[c]) for c in table if c not in numeric}
             rows = feature_rows(numeric.to_numpy(float, na_value=np.nan), list(map(str, numeric)), others)
-            describe_all(engine, self.features.index, rows)
-        elif self.features is not None:
-            describe_all(engine, range(np.shape(self.features)[0]), feature_rows(self.features))
+            describe_all(engine, table.index, rows)
+        elif table is not None:
+            describe_all(engine, range(np.shape(table)[0]), feature_rows(table))
         return engine
 
-    def _answers(self, X: Any) -> list[Any]:
+    def _answers(self, X: GivenVertices) -> list[Prediction]:
         check_is_fitted(self)
-        return self._fitted.apply({"op": "predict", "vertex": v, "record": False} for v in _vertices(X))
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Compiled structures cannot be copied or sent to another process; the engine's state can."""
-        state = dict(super().__getstate__())
-        return state | ({"_fitted": self._fitted.state()} if "_fitted" in state else {})
+        return self._labelling.answers(_vertices(X))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(
-            state | ({"_fitted": Engine.from_state(state["_fitted"])} if "_fitted" in state else {})
-        )
+        """Release 0.1 stored an engine's state, whose labels were the columns, and did not diffuse."""
+        if "_fitted" in state:
+            state["_labelling"] = Labelling(Engine.from_state(state.pop("_fitted")))
+            state["_columns"] = {column: column for column in range(len(state["classes_"]))}
+        super().__setstate__({"diffuse": True} | state)
 
 
 def _vertices(X: Any) -> list[Any]:

@@ -1,11 +1,11 @@
 """The engine as a River classifier."""
 
-from typing import Any
+from typing import Any, Self
 
-from sapflow.answers import Prediction
 from sapflow.engine import Engine
-from sapflow.errors import EventError, brief
-from sapflow.values import Label
+from sapflow.events.answers import Prediction
+from sapflow.events.errors import EventError, brief
+from sapflow.events.values import Given, Label
 
 try:
     from river.base import Classifier
@@ -16,11 +16,20 @@ _KEYS = ("vertex", "neighbours", "edge", "source", "target")
 
 
 class RiverClassifier(Classifier):
-    """Drive `engine`, or a new default one, from River's loops.
+    """Drive an engine from River's loops.
 
     A sample is `{"vertex": v}`, `{"edge": (a, b)}` or `{"source": a, "target": b}`. A vertex may bring
     `"neighbours"` to be linked to. Every other key is a feature. A sample's links and features enter
     the engine when it is first seen, since they are known before its label is.
+
+    Args:
+        engine: The engine to drive. By default a new one.
+
+    Example:
+        >>> model = RiverClassifier()
+        >>> model.learn_one({"vertex": "a"}, "spam")
+        >>> model.predict_one({"vertex": "b", "neighbours": ["a"]})
+        'spam'
     """
 
     def __init__(self, engine: Engine | None = None) -> None:
@@ -30,16 +39,19 @@ class RiverClassifier(Classifier):
     def _multiclass(self) -> bool:
         return True
 
-    def learn_one(self, x: dict[str, Any], y: Any) -> None:
+    def learn_one(self, x: dict[str, Any], y: Given) -> None:
+        """Reveal that the sample `x` has the label `y`."""
         self._send(x, {"op": "update", "label": y})
 
     def predict_one(self, x: dict[str, Any]) -> Label | None:
+        """The likeliest label of the sample `x`, or None before any label."""
         return self._ask(x).label
 
     def predict_proba_one(self, x: dict[str, Any]) -> dict[Label, float]:
+        """Each label's probability for the sample `x`."""
         return self._ask(x).probabilities
 
-    def clone(self, new_params: dict[str, Any] | None = None, include_attributes: bool = False) -> Any:
+    def clone(self, new_params: dict[str, Any] | None = None, include_attributes: bool = False) -> Self:
         """A classifier with a copy of the engine as it stands."""
         engine = (new_params or {}).get("engine") or Engine.from_state(self.engine.state())
         return type(self)(engine)

@@ -82,17 +82,18 @@ def nested(struct: type["Struct"]) -> Any:
 
 
 class Struct:
-    """Numbers start at zero and arrays empty."""
+    """Numbers start at zero and arrays empty. A subclass adds its fields after those that it inherits."""
 
     _numba_type_: ClassVar[Any]
-    _fields: ClassVar[dict[str, _Number | _Reference]]
+    _fields: ClassVar[dict[str, _Number | _Reference]] = {}
     _size: ClassVar[int]
     _words: Any
     _reals: Any
     address: int
 
     def __init_subclass__(cls) -> None:
-        cls._fields = {name: f for name, f in vars(cls).items() if isinstance(f, _Number | _Reference)}
+        added = {name: f for name, f in vars(cls).items() if isinstance(f, _Number | _Reference)}
+        cls._fields = cls._fields | added
         cls._size = 0
         for field in cls._fields.values():
             field.offset = cls._size

@@ -1,1 +1,1 @@
-"""What is known: names, links, labels, signs and features."""
+"""Every fact: names, links, labels, signs and features. `Graph` owns them all."""

@@ -8,7 +8,7 @@ smaller part: it costs that part's pairs, and joins alone cost O(log n) for each
 import numpy as np
 
 from sapflow.compiled import Array, Struct, array, grown, helper, integer, nested
-from sapflow.graph.links import NO_LINK, Links
+from sapflow.graph.links import NO_LINK, Links, entries
 
 _ALONE = 0  # the tree of a vertex that has never been joined
 _DETOUR_STEPS = 8192  # a question stops searching here, so that it stays quick between two hubs
@@ -105,13 +105,13 @@ def _smaller_part(camps: Camps, pair: int, steps: int) -> int:
         steps -= 1
         if steps < 0:
             return -1
-        own = pairs.lists[camps.queues[search.done, part]]
-        entry = pairs.neighbours[own.start + search.entry]
+        around = pairs.lists[camps.queues[search.done, part]]
+        entry = pairs.neighbours[around.start + search.entry]
         if camps.in_forest[entry.link] and camps.marks[entry.vertex] < camps.epoch:
             camps.queues[search.found, part], camps.marks[entry.vertex] = entry.vertex, camps.epoch + part
             search.found += 1
         search.entry += 1
-        if search.entry == own.degree:
+        if search.entry == around.degree:
             search.done, search.entry = search.done + 1, 0
         part = 1 - part
     return part
@@ -121,8 +121,7 @@ def _smaller_part(camps: Camps, pair: int, steps: int) -> int:
 def _crossing(camps: Camps, part: int, pair: int) -> int:
     """Another signed pair that leaves the part just searched, or NO_LINK."""
     for i in range(camps.searches[part].found):
-        own = camps.pairs.lists[camps.queues[i, part]]
-        for at in range(own.start, own.start + own.degree):
+        for at in entries(camps.pairs, camps.queues[i, part]):
             entry = camps.pairs.neighbours[at]
             leaves = camps.marks[entry.vertex] != camps.epoch + part
             if leaves and entry.link != pair and camps.signs[entry.link] != 0:

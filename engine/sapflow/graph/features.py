@@ -1,37 +1,38 @@
 """Described features, kept as sparse rows over numbered columns."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from sapflow.compiled import Array, Struct, array, grown, integer
-from sapflow.errors import EventError, brief
-from sapflow.values import Feature
+from sapflow.compiled import Array, Struct, array, grown, helper, integer
+from sapflow.events.errors import EventError, brief
+from sapflow.events.values import Feature
+from sapflow.graph.signs import Pair
 
 Column = str | tuple[str, str | bool]
 """A numeric feature's name, or a name with one of its categories (text or a boolean)."""
 Row = tuple[list[int], list[float]]
+Snapshot = tuple[list[Column], list[float]]
+"""Features by name, as they once stood. It is shared between examples, and never changed."""
+NO_FEATURES: Snapshot = ([], [])
 
 
 class Columns:
     """Numbers the distinct features. One that nothing carries any more is forgotten, name and all.
 
-    Each function in `on_release` is then told its number, which a later feature may take.
+    `promised` counts the features that wait on the tape, each of which may need a number.
     """
 
     def __init__(self, limit: int) -> None:
-        self.limit = limit
+        self.limit, self.promised = limit, 0
         self.numbers: dict[Column, int] = {}
         self.keys: list[Column | None] = []
-        self.on_release: list[Callable[[int], None]] = []
         self._uses: list[int] = []
         self._free: list[int] = []
 
-    def acquire(self, features: Mapping[str, Feature]) -> Row:
-        """The columns and values of these features; a category has the value 1."""
-        keys: list[Column] = [(n, v) if isinstance(v, str | bool) else n for n, v in features.items()]
-        new = [key for key in keys if key not in self.numbers]
+    def check_room(self, features: Mapping[str, Feature]) -> None:
+        new = [key for key in _keys_of(features) if key not in self.numbers]
         if len(self.numbers) + len(new) > self.limit:
             key = new[self.limit - len(self.numbers)]
             raise EventError(
@@ -39,7 +40,11 @@ class Columns:
                 "distinct features, where each category counts as one: raise it with --max-features "
                 "(max_features in Python)"
             )
-        for key in new:
+
+    def acquire(self, features: Mapping[str, Feature]) -> Row:
+        """The columns and values of these features; a category has the value 1."""
+        keys = _keys_of(features)
+        for key in [key for key in keys if key not in self.numbers]:
             if not self._free:
                 self._free.append(len(self.keys))
                 self.keys.append(None)
@@ -59,8 +64,6 @@ class Columns:
                 del self.numbers[key]
                 self.keys[column] = None
                 self._free.append(column)
-                for listener in self.on_release:
-                    listener(column)
 
     def decode(self, row: Row) -> dict[str, Feature]:
         pairs = ((self.keys[column], value) for column, value in zip(*row, strict=True))
@@ -76,6 +79,10 @@ class Columns:
         self._uses, self._free = state["uses"].tolist(), list(state["free"])
 
 
+def _keys_of(features: Mapping[str, Feature]) -> list[Column]:
+    return [(name, value) if isinstance(value, str | bool) else name for name, value in features.items()]
+
+
 class Rows(Struct):
     """Row r has `lengths[r]` entries of `columns` and `values`, from `starts[r]` on."""
 
@@ -86,7 +93,8 @@ class Rows(Struct):
     used: int = integer()
 
     def reserve(self, rows: int) -> None:
-        self.starts, self.lengths = grown(self.starts, rows), grown(self.lengths, rows)
+        if rows > len(self.lengths):
+            self.starts, self.lengths = grown(self.starts, rows), grown(self.lengths, rows)
 
     def get(self, row: int) -> Row:
         span = slice(self.starts[row], self.starts[row] + self.lengths[row])
@@ -122,3 +130,46 @@ class Rows(Struct):
         self.lengths[rows], self.starts[rows] = lengths, np.cumsum(lengths) - lengths
         self.columns, self.values = state["columns"].copy(), state["values"].copy()
         self.used = len(self.columns)
+
+
+@helper
+def cells(rows: Rows, row: int) -> range:
+    """Where a row's entries are."""
+    return range(rows.starts[row], rows.starts[row] + rows.lengths[row])
+
+
+class PairRows:
+    """`numbers` gives each described pair its row in `rows`, as soon as it is accepted. Row 0 is empty."""
+
+    def __init__(self) -> None:
+        self.rows = Rows()
+        self.rows.reserve(1)
+        self.numbers: dict[Pair, int] = {}
+        self.at: dict[int, set[Pair]] = {}  # by vertex
+        self._free: list[int] = []
+
+    def place(self, pair: Pair, keeps: bool) -> int:
+        """The row for a pair's next features. Unless it `keeps` some, the row is then free for another."""
+        number = self.numbers.get(pair, 0)
+        if keeps and not number:
+            number = self.numbers[pair] = self._free.pop() if self._free else len(self.numbers) + 1
+            self.rows.reserve(number + 1)
+            for end in pair:
+                self.at.setdefault(end, set()).add(pair)
+        elif number and not keeps:
+            self._free.append(self.numbers.pop(pair))
+            for end in pair:
+                self.at[end].discard(pair)
+        return number
+
+    def state(self) -> dict[str, Any]:
+        """The rows are renumbered from 1, in the order of `pairs`."""
+        numbers, packed = [0, *self.numbers.values()], Rows()
+        packed.starts, packed.lengths = self.rows.starts[numbers], self.rows.lengths[numbers]
+        packed.columns, packed.values = self.rows.columns, self.rows.values
+        return {"pairs": np.array(list(self.numbers), np.int32).reshape(-1, 2), "rows": packed.state()}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.rows.restore(state["rows"])
+        for a, b in state["pairs"].tolist():
+            self.place((a, b), True)

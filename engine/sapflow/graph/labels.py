@@ -1,14 +1,17 @@
 """Vertex labels: the classes by name for Python, and by number for compiled code."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from sapflow.compiled import Array, Struct, array, grown, helper, integer
-from sapflow.errors import EventError, brief
-from sapflow.values import Label, text_of
+from sapflow.compiled import Array, Struct, array, helper, integer
+from sapflow.events.errors import EventError, brief
+from sapflow.events.values import Label, text_of
 
 UNLABELLED = -1
+TIE = 1e-9
+"""Shares this close count as equal, since their rounding depends on the order of events."""
 
 
 class Labels(Struct):
@@ -19,9 +22,6 @@ class Labels(Struct):
     of: Array = array(np.int16)
     counts: Array = array(np.int64)
     ranks: Array = array(np.int64)  # of the classes' names in text order, for ties
-
-    def reserve_vertices(self, vertices: int) -> None:
-        self.of = grown(self.of, vertices, fill=UNLABELLED)
 
 
 @helper
@@ -34,6 +34,29 @@ def set_label(labels: Labels, vertex: int, label: int) -> None:
         labels.counts[label] += 1
         labels.labelled += 1
     labels.of[vertex] = label
+
+
+@helper
+def pick(labels: Labels, shares: Array, second: Array) -> int:
+    """The likeliest class. Ties go by `second`, then to the commoner class, then by the names' order."""
+    top = below = runner_up = -np.inf
+    best = UNLABELLED
+    for number in range(labels.classes):
+        share = shares[number] if labels.counts[number] else -np.inf
+        best = number if share > top else best
+        top, below = max(top, share), max(below, min(top, share))
+    if below < top - TIE:
+        return best
+    for number in range(labels.classes):
+        if labels.counts[number] and shares[number] >= top - TIE:
+            runner_up = max(runner_up, second[number])
+    best = UNLABELLED
+    for number in range(labels.classes):
+        if labels.counts[number] and shares[number] >= top - TIE and second[number] >= runner_up - TIE:
+            lead = labels.counts[number] - labels.counts[best]
+            if best == UNLABELLED or lead > 0 or (lead == 0 and labels.ranks[number] < labels.ranks[best]):
+                best = number
+    return best
 
 
 class Classes:
@@ -49,8 +72,7 @@ class Classes:
         self.numbers: dict[str, int] = {}
         self.names: list[Label] = []
         self.counts: list[int] = []
-        self.alive: list[int] = []
-        self.keys: list[Label] = []
+        self.keys: dict[Label, int] = {}  # the classes that exist, as an answer's probabilities name them
 
     def place_for(self, label: Label, leaving: int = UNLABELLED) -> int:
         """The number that a class not in `numbers` would take. `leaving` is about to lose a vertex."""
@@ -59,9 +81,17 @@ class Classes:
         for number, count in enumerate(self.counts):
             if count == (number == leaving):
                 return number
-        raise self.past_limit(label)
+        raise self._past_limit(label)
 
-    def past_limit(self, label: Label) -> EventError:
+    def check_room(self, labels: Iterable[Label]) -> None:
+        """Refuse these labels, before any is applied, if they bring too many classes."""
+        texts = {text_of(key) for key in self.keys}
+        for label in labels:
+            texts.add(text_of(label))
+            if len(texts) > self.limit:
+                raise self._past_limit(label)
+
+    def _past_limit(self, label: Label) -> EventError:
         return EventError(
             f"label {brief(label)} would be class {self.limit + 1}, past the limit of {self.limit}: "
             "raise it with --max-classes (max_classes in Python)"
@@ -76,16 +106,25 @@ class Classes:
             self.names[number] = label
         self.numbers[text_of(label)] = number
 
-    def ranks(self) -> list[int]:
-        return np.argsort([self.numbers[text] for text in sorted(self.numbers)]).tolist()
+    def set(self, vertex: int, number: int) -> bool:
+        """Give a vertex this class, or none. True if a class has come or gone by it."""
+        old, counts, differ = self.of.pop(vertex, UNLABELLED), self.counts, False
+        if old != UNLABELLED:
+            counts[old] -= 1
+            differ = not counts[old]
+        if number != UNLABELLED:
+            self.of[vertex] = number
+            differ |= not counts[number]
+            counts[number] += 1
+        return differ
 
     def refresh(self) -> None:
-        """List the classes that exist, and their keys in an answer's probabilities."""
-        self.alive = [number for number, count in enumerate(self.counts) if count]
-        names = [self.names[number] for number in self.alive]
-        integers = {name for name in names if type(name) is int}
+        alive = [(self.names[number], number) for number, count in enumerate(self.counts) if count]
+        integers = {name for name, _ in alive if type(name) is int}
         # A dict cannot hold both True and 1.
-        self.keys = [text_of(name) if type(name) is bool and name in integers else name for name in names]
+        self.keys = {
+            text_of(name) if type(name) is bool and name in integers else name: n for name, n in alive
+        }
 
     def state(self) -> dict[str, Any]:
         return {
@@ -93,3 +132,10 @@ class Classes:
             "vertices": np.fromiter(self.of, np.int32, len(self.of)),
             "labels": np.fromiter(self.of.values(), np.int16, len(self.of)),
         }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        for number, label in enumerate(state["classes"]):
+            self.name(number, label)
+        self.of = dict(zip(state["vertices"].tolist(), state["labels"].tolist(), strict=True))
+        self.counts = np.bincount(state["labels"], minlength=len(self.names)).tolist()
+        self.refresh()

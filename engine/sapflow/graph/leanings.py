@@ -9,8 +9,8 @@ import math
 import numpy as np
 
 from sapflow.compiled import helper
-from sapflow.graph.links import scramble
-from sapflow.graph.signs import Signs
+from sapflow.graph.links import newest, scramble
+from sapflow.graph.signed_pairs import SignedPairs
 
 NEWEST = 32
 """How many of a vertex's pairs are read."""
@@ -19,10 +19,10 @@ _FAINT, _SEED = 1e-6, 0.1
 
 
 @helper
-def leaning_of(signs: Signs, vertex: int, aside: int) -> float:
+def leaning_of(signs: SignedPairs, vertex: int, aside: int) -> float:
     """From -1 to 1, by the leanings of the vertex's partners other than `aside`."""
-    own, total, count = signs.pairs.lists[vertex], 0.0, 0
-    for at in range(own.start + max(0, own.degree - NEWEST), own.start + own.degree):
+    total, count = 0.0, 0
+    for at in newest(signs.pairs, vertex, NEWEST):
         entry = signs.pairs.neighbours[at]
         if entry.vertex != aside:
             total += signs.camps.signs[entry.link] * signs.leanings[entry.vertex]
@@ -31,7 +31,7 @@ def leaning_of(signs: Signs, vertex: int, aside: int) -> float:
 
 
 @helper
-def spread_leanings(signs: Signs, source: int, target: int) -> None:
+def spread_leanings(signs: SignedPairs, source: int, target: int) -> None:
     """Call when the pair's sign has changed. It walks a few steps from each end, seeded by the time."""
     if source == target:
         return
@@ -41,7 +41,7 @@ def spread_leanings(signs: Signs, source: int, target: int) -> None:
         vertex = (target, source)[side]
         for step in range(_STEPS):
             signs.leanings[vertex] = leaning_of(signs, vertex, -1)
-            own = signs.pairs.lists[vertex]
-            if own.degree:
+            around = signs.pairs.lists[vertex]
+            if around.degree:
                 draw = np.int64(scramble((signs.now * 2 + side) * _STEPS + step) >> np.uint64(1))
-                vertex = signs.pairs.neighbours[own.start + draw % own.degree].vertex
+                vertex = signs.pairs.neighbours[around.start + draw % around.degree].vertex

@@ -15,6 +15,7 @@ LIST = np.dtype([("start", np.int64), ("degree", np.int32), ("room", np.int32)])
 NEIGHBOUR = np.dtype([("vertex", np.int32), ("link", np.int32)])
 NO_LINK = 0
 _LEAST_ROOM = 2
+_UNATTACHED = -1
 
 
 class Links(Struct):
@@ -106,6 +107,27 @@ def find_link(links: Links, a: int, b: int) -> int:
 
 
 @helper
+def attached_link(links: Links, a: int, b: int) -> int:
+    """As `find_link`, but blind to a link that has only been given its number."""
+    link = find_link(links, a, b)
+    return NO_LINK if links.records[link].places[0] == _UNATTACHED else link
+
+
+@helper
+def entries(links: Links, vertex: int) -> range:
+    """Where a vertex's neighbours are in `neighbours`."""
+    around = links.lists[vertex]
+    return range(around.start, around.start + around.degree)
+
+
+@helper
+def newest(links: Links, vertex: int, count: int) -> range:
+    """The last so many of `entries`."""
+    around = links.lists[vertex]
+    return range(around.start + max(0, around.degree - count), around.start + around.degree)
+
+
+@helper
 def register(links: Links, a: int, b: int, weight: float) -> int:
     """Number a link that is not there yet."""
     link = links.free
@@ -117,6 +139,7 @@ def register(links: Links, a: int, b: int, weight: float) -> int:
     links.table[_slot(links, a, b)] = link
     record = links.records[link]
     record.ends[0], record.ends[1], record.weight = min(a, b), max(a, b), weight
+    record.places[0] = _UNATTACHED
     links.count += 1
     return link
 
@@ -152,22 +175,22 @@ def attach(links: Links, link: int) -> bool:
     """Enter a link in both its ends' lists. False, with nothing done, asks for `grow_lists`."""
     record = links.records[link]
     for side in range(2):
-        own = links.lists[record.ends[side]]
-        if own.degree == own.room and not _double(links, record.ends[side]):
+        around = links.lists[record.ends[side]]
+        if around.degree == around.room and not _double(links, record.ends[side]):
             return False
     for side in range(2):
-        own = links.lists[record.ends[side]]
-        entry = links.neighbours[own.start + own.degree]
+        around = links.lists[record.ends[side]]
+        entry = links.neighbours[around.start + around.degree]
         entry.vertex, entry.link = record.ends[1 - side], link
-        record.places[side] = own.degree
-        own.degree += 1
+        record.places[side] = around.degree
+        around.degree += 1
     return True
 
 
 @helper
 def _double(links: Links, vertex: int) -> bool:
-    own = links.lists[vertex]
-    room = max(_LEAST_ROOM, 2 * own.room)
+    around = links.lists[vertex]
+    room = max(_LEAST_ROOM, 2 * around.room)
     size = 1
     while 1 << size < room:
         size += 1
@@ -179,12 +202,12 @@ def _double(links: Links, vertex: int) -> bool:
         links.neighbours_used += room
     else:
         return False
-    for i in range(own.degree):
-        links.neighbours[start + i] = links.neighbours[own.start + i]
-    if own.room:
-        links.neighbours[own.start].vertex = links.spare_lists[size - 1]
-        links.spare_lists[size - 1] = own.start
-    own.start, own.room = start, room
+    for i in range(around.degree):
+        links.neighbours[start + i] = links.neighbours[around.start + i]
+    if around.room:
+        links.neighbours[around.start].vertex = links.spare_lists[size - 1]
+        links.spare_lists[size - 1] = around.start
+    around.start, around.room = start, room
     return True
 
 
@@ -193,12 +216,12 @@ def detach(links: Links, link: int) -> None:
     """Take a link out of its ends' lists, and free its number."""
     record = links.records[link]
     for side in range(2):
-        own = links.lists[record.ends[side]]
-        own.degree -= 1
-        last = links.neighbours[own.start + own.degree]
+        around = links.lists[record.ends[side]]
+        around.degree -= 1
+        last = links.neighbours[around.start + around.degree]
         moved = links.records[last.link]
         moved.places[0 if moved.ends[0] == record.ends[side] else 1] = record.places[side]
-        links.neighbours[own.start + record.places[side]] = last
+        links.neighbours[around.start + record.places[side]] = last
     record.weight = 0.0
     record.places[0] = links.free
     links.free = link

@@ -1,9 +1,9 @@
 """Vertex names and the indices that stand for them in arrays."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from hashlib import blake2b
 
-from sapflow.values import Name
+from sapflow.events.values import Name
 
 NOBODY = 0
 """The index of every unknown vertex. It never has a link, a label or a feature."""
@@ -18,7 +18,7 @@ class Names:
     def __init__(self) -> None:
         self.index: dict[str, int] = {}
         self.texts: list[str] = [""]
-        self.unhashed: list[int] = []
+        self.unhashed: list[int] = []  # new since the graph last made room
         self._integer = bytearray(1)
         self._free: list[int] = []
 
@@ -57,10 +57,6 @@ class Names:
         self.texts[vertex] = ""
         self._free.append(vertex)
 
-    def hashes(self, vertices: Sequence[int]) -> bytes:
-        """Eight bytes for each vertex that depend on its name alone."""
-        return b"".join([blake2b(self.texts[vertex].encode(), digest_size=8).digest() for vertex in vertices])
-
     def state(self) -> dict[str, list]:
         """`names` is by index, with "" where an index is free."""
         names = [self[vertex] if text else "" for vertex, text in enumerate(self.texts)]
@@ -72,3 +68,8 @@ class Names:
         self.index = {text: vertex for vertex, text in enumerate(self.texts) if text}
         self.unhashed = list(self.index.values())
         self._free = list(state["free"])
+
+
+def hashes_of(texts: Iterable[str]) -> bytes:
+    """Eight bytes for each name that depend on it alone."""
+    return b"".join([blake2b(text.encode(), digest_size=8).digest() for text in texts])

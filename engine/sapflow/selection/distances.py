@@ -11,8 +11,8 @@ from typing import Protocol
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from sapflow.batch.laplacian import BLOCK, LaplacianSolver
 from sapflow.compiled import Array, allocating_kernel, kernel
-from sapflow.graph.laplacian import BLOCK, LaplacianSolver
 from sapflow.selection.energy import upper_bound
 from sapflow.selection.network import Network, arcs_of
 from sapflow.selection.resistance import log_resistance

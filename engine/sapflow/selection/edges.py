@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from sapflow.compiled import Array
-from sapflow.errors import brief
+from sapflow.events.errors import brief
+from sapflow.events.values import plain
 from sapflow.selection.circuits import Covering
 from sapflow.selection.network import Network, as_number, generator, ranks
-from sapflow.values import plain
 
 METHODS = ("cccc", "scccc", "tree")
 DEFAULT_RHO = 4.0

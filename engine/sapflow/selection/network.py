@@ -12,8 +12,8 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from sapflow.compiled import Array
-from sapflow.errors import brief
-from sapflow.values import plain
+from sapflow.events.errors import brief
+from sapflow.events.values import plain
 
 _LEAST_WEIGHT, _GREATEST_WEIGHT = 1e-290, 1e290  # so that sums and reciprocals stay finite
 

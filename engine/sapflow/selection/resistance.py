@@ -13,9 +13,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
+from sapflow.batch.laplacian import LaplacianSolver, NotConvergedError
 from sapflow.compiled import Array
-from sapflow.errors import brief
-from sapflow.graph.laplacian import LaplacianSolver, NotConvergedError
+from sapflow.events.errors import brief
 from sapflow.selection.cuts import minimum_cut
 from sapflow.selection.energy import derivatives, lower_bound, soft_maximum, step_length, upper_bound
 from sapflow.selection.network import Network, adjacency_of, as_number, components_of, pair_codes, ranks

@@ -27,9 +27,9 @@ class RootedForest:
 
     def path_sums(self, values: Array) -> Array:
         """For each vertex, the sum of the edges' values on its way to the root."""
-        own = np.zeros(len(self.parent))
-        own[self.children] = values[self.tree_edges]
-        return _sum_down(self.order, self.parent, own)
+        steps = np.zeros(len(self.parent))
+        steps[self.children] = values[self.tree_edges]
+        return _sum_down(self.order, self.parent, steps)
 
     def postorder(self) -> tuple[Array, Array]:
         """Each vertex's place in a depth-first order, children first, and its subtree's first place."""

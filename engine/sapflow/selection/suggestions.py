@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 
 from sapflow import events
-from sapflow.adapters.graphs import is_missing
 from sapflow.compiled import Array
+from sapflow.driver import settled_graph
 from sapflow.engine import Engine
-from sapflow.errors import EventError, brief
+from sapflow.events.errors import EventError, brief
+from sapflow.events.values import MAX_WEIGHT, as_name, text_of
+from sapflow.loading.graphs import is_missing
 from sapflow.selection.centers import Progress, Vertices, k_centers
 from sapflow.selection.edges import EdgeSelection
 from sapflow.selection.network import Network, checked_count, generator
 from sapflow.selection.resistance import checked_p
 from sapflow.selection.uncertainty import Walks
-from sapflow.values import MAX_WEIGHT, as_name, text_of
 
 STRATEGIES = ("uncertainty", "centres", "random")
 _NO_REACH = "near vertices share a label hardly more often than by chance, so the choice is random instead"
@@ -49,12 +50,12 @@ def suggest(
         raise ValueError(f"{names[0]} is not a setting for suggesting {'edges' if edges else 'vertices'}")
     if edges:
         return EdgeSelection(
-            _network_of(graph) if isinstance(graph, Engine) else graph, seed=seed, **edge_settings
+            _fixed(graph) if isinstance(graph, Engine) else graph, seed=seed, **edge_settings
         )
     if isinstance(graph, Engine):
         if labels is not None:
             raise ValueError("an engine has its own labels: give it these with load_labels")
-        network = _network_of(graph)
+        network = _fixed(graph)
         known: Mapping[Any, Any] = graph.labels()
         doubts = partial(doubts_of, graph, network.names)
     else:
@@ -134,9 +135,7 @@ def _doubts(network: Network, labels: Mapping[Hashable, Any], seed: int) -> Arra
     return doubts_of(engine, names)
 
 
-def _network_of(engine: Engine) -> Network:
-    names = engine.vertices()
-    index = {text_of(name): v for v, name in enumerate(names)}
-    links = [fact for fact in engine.facts() if isinstance(fact, events.Link)]
-    ends = [index[text_of(name)] for link in links for name in link.edge]
-    return Network(names, ends, [link.weight for link in links])
+def _fixed(engine: Engine) -> Network:
+    graph = settled_graph(engine)
+    links, exists = graph.links.records[graph.links.live()], np.array([*map(bool, graph.names.texts)])
+    return Network(list(graph.names), (np.cumsum(exists) - 1)[links["ends"]], links["weight"])

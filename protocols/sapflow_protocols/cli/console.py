@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Annotated, Any
 
 import typer
@@ -28,7 +28,7 @@ def check_standard_output(out: object, as_json: bool) -> None:
         raise InputError("--json and --out - both need standard output: name a file with --out")
 
 
-def print_json(result: dict[str, Any]) -> None:
+def print_json(result: Mapping[str, Any]) -> None:
     import msgspec
 
     sys.stdout.buffer.write(msgspec.json.encode(result) + b"\n")

@@ -6,11 +6,13 @@ Those modules import their work inside the function, so that `--help` stays quic
 import importlib
 import io
 import os
+import signal
 import sys
 from typing import Annotated
 
 import typer
 
+from sapflow.interface import abandon
 from sapflow_protocols.cli.console import showing_notices, warn
 
 COMMANDS = (
@@ -62,6 +64,8 @@ def _application() -> typer.Typer:
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a user's label may not fit the locale
+    if heeds := signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, abandon)  # a command stores nothing after Ctrl-C, and need not wait
     try:
         try:
             with showing_notices("sapflow.compiling"):
@@ -78,6 +82,9 @@ def main() -> None:
             raise
         warn(f"sapflow: {_one_line(error)}")
         sys.exit(_CANNOT_RUN)
+    finally:
+        if heeds:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def _one_line(error: Exception) -> str:

@@ -24,15 +24,15 @@ def flag_group(argument: str, *flags: inspect.Parameter) -> Callable[[Command], 
     """
 
     def decorate(command: Command) -> Command:
-        own = inspect.signature(command).parameters
-        added = [f for f in flags if f.name not in own]
+        declared = inspect.signature(command).parameters
+        added = [f for f in flags if f.name not in declared]
 
         @functools.wraps(command)
         def gather(**given: Any) -> None:
             group = {f.name: value for f in added if (value := given.pop(f.name)) is not None}
             command(**given, **{argument: group})
 
-        parameters = [p for p in own.values() if p.name != argument] + added
+        parameters = [p for p in declared.values() if p.name != argument] + added
         gather.__dict__["__signature__"] = inspect.Signature(parameters)
         gather.__annotations__ = {p.name: p.annotation for p in parameters}
         return gather

@@ -82,7 +82,7 @@ def command(
 
 
 def _from_asked_edges(inputs: Any, engine_options: dict[str, Any], selection_options: dict[str, Any]) -> Any:
-    from sapflow.options import Options
+    from sapflow.events.options import Options
     from sapflow_protocols.asking import predict_unasked
     from sapflow_protocols.predicting import Predictions
 

@@ -29,7 +29,7 @@ def command(
     import asyncio
     import dataclasses
 
-    from sapflow.values import as_name
+    from sapflow.events.values import as_name
     from sapflow_protocols.live.batches import numbered_batches, producer_name
     from sapflow_protocols.live.broker import Broker, Topics
     from sapflow_protocols.live.producer import Producer

@@ -66,7 +66,7 @@ with_reading_options = flag_group(
 
 def reading_from(reading_options: dict[str, Any], edge_labels: Any = None) -> "Reading":
     """`edge_labels` is the engine's option, as a pair or as the flag's text."""
-    from sapflow.options import Options
+    from sapflow.events.options import Options
     from sapflow_protocols.formats.reading import Reading
 
     return Reading(**reading_options, edge_labels=Options(edge_labels=edge_labels).edge_labels)

@@ -59,7 +59,7 @@ def command(
     reading_options: dict[str, Any],
 ) -> None:
     """Say which vertices or edges are most worth a label."""
-    from sapflow.options import Options
+    from sapflow.events.options import Options
     from sapflow_protocols.formats.csv_out import write_csv
 
     options = Options(
@@ -100,11 +100,13 @@ def _check(count: int | None, edges: bool, for_vertices: dict[str, Any], for_edg
         if value is not None:
             raise InputError(f"--{name} goes with {'--vertices' if edges else '--edges'}")
 
-    from sapflow.selection.edges import DEFAULT_RHO, checked_rho
-    from sapflow.selection.suggestions import checked_strategy
+    from sapflow.interface import edges as edge_selection
+    from sapflow.interface import suggestions
 
-    checked_strategy(**for_vertices)
-    checked_rho(for_edges.get("rho", DEFAULT_RHO), for_edges.get("method", "cccc"))
+    suggestions.checked_strategy(**for_vertices)
+    edge_selection.checked_rho(
+        for_edges.get("rho", edge_selection.DEFAULT_RHO), for_edges.get("method", "cccc")
+    )
 
 
 def _shown(rows: list[Any], out: Path | None) -> list[Any]:
@@ -115,10 +117,10 @@ def _shown(rows: list[Any], out: Path | None) -> list[Any]:
 
 
 def _edges(inputs: "Inputs", settings: dict[str, Any]) -> _Suggestion:
-    from sapflow.selection.edges import EdgeSelection
+    from sapflow.interface import edges as edge_selection
     from sapflow_protocols.asking import network_of, summary_of
 
-    selection = EdgeSelection(network_of(inputs), **settings)
+    selection = edge_selection.EdgeSelection(network_of(inputs), **settings)
     if selection.note:
         warn(selection.note)
     summary = summary_of(selection)
@@ -137,17 +139,19 @@ def _vertices(
 ) -> _Suggestion:
     import msgspec
 
-    from sapflow.engine import Engine
-    from sapflow.selection.suggestions import choose_vertices, doubts_of
+    from sapflow import Engine
+    from sapflow.interface import suggestions
     from sapflow_protocols.asking import network_of
 
     def doubts() -> Any:
         inputs.load_into(engine := Engine(**msgspec.structs.asdict(options)))
-        return doubts_of(engine, network.names)
+        return suggestions.doubts_of(engine, network.names)
 
     network, labelled = network_of(inputs), inputs.labels.as_dict() if inputs.labels else {}
     with progress("Choosing") as show:
-        chosen = choose_vertices(network, count, labelled, doubts, strategy, p, options.seed, show)
+        chosen = suggestions.choose_vertices(
+            network, count, labelled, doubts, strategy, p, options.seed, show
+        )
     if chosen.note:
         warn(chosen.note)
     result = {"vertices": list(chosen)} | {

@@ -1,6 +1,6 @@
 """An engine's summary, laid out for a person."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from sapflow_protocols.cli.console import printable, table
@@ -13,7 +13,7 @@ _REMARKS = {
 }
 
 
-def summary_text(summary: dict[str, Any]) -> str:
+def summary_text(summary: Mapping[str, Any]) -> str:
     graph = summary["graph"]
     parts = [
         f"Events: {summary['events']:,} applied, {summary['rejected']:,} rejected, "
@@ -61,7 +61,7 @@ def _scores(title: str, model: str, block: dict[str, Any]) -> Iterator[str]:
     ) + (f"\n  and {len(classes) - _MOST_CLASSES} more: see --json" if len(classes) > _MOST_CLASSES else "")
 
 
-def _remarks(summary: dict[str, Any]) -> Iterator[str]:
+def _remarks(summary: Mapping[str, Any]) -> Iterator[str]:
     retraining = summary.get("retraining")
     if retraining and (retraining["runs"] or retraining["failures"]):
         last = retraining.get("last") or {}

@@ -40,12 +40,11 @@ def command(
     reading_options: dict[str, Any],
 ) -> None:
     """Weigh examples that share vertices, so that hubs do not dominate training."""
-    from sapflow.retraining.fptas.program import Program
-    from sapflow.retraining.weights import check_parameters, shortfall, solve_program
+    from sapflow.interface import weights as weighting
     from sapflow_protocols.formats.files import read_pairs
     from sapflow_protocols.weighing import summary, write_weights
 
-    check_parameters(beta, delta, epsilon, method, max_sweeps)
+    weighting.check_parameters(beta, delta, epsilon, method, max_sweeps)
     piped = str(out) == "-"
     check_standard_output(out, as_json)
     rejections = Rejections(strict)
@@ -53,9 +52,9 @@ def command(
     show_report(pairs.report, rejections)
     if not len(pairs.sources):
         raise pairs.report.error("has no pairs to weigh")
-    program = Program(pairs.sources, pairs.targets, beta, delta)
-    result = solve_program(program, epsilon, method, max_sweeps)
-    if message := shortfall(result):
+    program = weighting.Program(pairs.sources, pairs.targets, beta, delta)
+    result = weighting.solve_program(program, epsilon, method, max_sweeps)
+    if message := weighting.shortfall(result):
         warn(f"sapflow: {message}")
     if out is not None:
         write_weights(out, pairs, result.weights, inputs=[file])

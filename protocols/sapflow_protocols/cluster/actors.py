@@ -8,11 +8,11 @@ from typing import Any
 
 import ray
 
+from sapflow import Engine
 from sapflow.compiled import Array
-from sapflow.engine import Engine
-from sapflow.options import Options
+from sapflow.events.options import Options
 from sapflow_protocols.cluster.connection import on_node, result_of, working_nodes
-from sapflow_protocols.cluster.driver import LostError, driving
+from sapflow_protocols.cluster.forests import LostError, sharding
 from sapflow_protocols.cluster.shard import Shard
 
 _LEAST_SHARDS = 2
@@ -48,8 +48,8 @@ class Actors:
             trees.start, trees.stop, options.seed, options.coupling, threads
         )
 
-    def send(self, shard: int, number: int, reels: list[tuple[Any, ...]]) -> Any:
-        return self.handles[shard].run.remote(number, reels)
+    def send(self, shard: int, number: int, shipments: list[tuple[Any, ...]]) -> Any:
+        return self.handles[shard].run.remote(number, shipments)
 
     def receive(self, receipt: Any) -> Array:
         return result_of(receipt, LostError)
@@ -65,5 +65,5 @@ def sharded(engine: Engine, threads: int | None = None) -> Iterator[Actors | Non
     if engine.options.model == "vote":
         yield None
         return
-    with contextlib.closing(Actors(engine.options, threads)) as actors, driving(engine, actors):
+    with contextlib.closing(Actors(engine.options, threads)) as actors, sharding(engine, actors):
         yield actors

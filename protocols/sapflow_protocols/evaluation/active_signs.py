@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sapflow.compiled import Array
-from sapflow.selection.camps import violations
-from sapflow.selection.edges import DEFAULT_RHO, EdgeSelection, checked_rho
-from sapflow.selection.network import Network
+from sapflow.interface import Network, violations
+from sapflow.interface import edges as edge_selection
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.evaluation import summaries
 from sapflow_protocols.evaluation.dataset import Dataset
@@ -44,7 +43,7 @@ class _Selection(NamedTuple):
         network, labels = _pairs(dataset)
         method, _, randomised = self.model.partition("-")
         start = time.perf_counter()
-        selection = EdgeSelection(
+        selection = edge_selection.EdgeSelection(
             network, _rho(settings), method, bool(randomised), settings.seed_of(self.run)
         )
         asked = selection.asked
@@ -82,7 +81,7 @@ def run(dataset: Dataset, settings: Settings, runner: Runner) -> Findings:
     others = [model for model in settings.models if model not in SELECTORS]
     passive = catalogue.chosen(["blend", *others], True, settings.tree_kind)
     for name in selectors:
-        checked_rho(_rho(settings), name.partition("-")[0])
+        edge_selection.checked_rho(_rho(settings), name.partition("-")[0])
     runs = range(settings.runs)
     tasks = {name: [_Selection(name, run if "-" in name else 0) for run in runs] for name in selectors}
     done = runner(list(dict.fromkeys(task for name in tasks for task in tasks[name])))
@@ -105,8 +104,10 @@ def run(dataset: Dataset, settings: Settings, runner: Runner) -> Findings:
         for name, model in passive.items()
     }
     done = runner([trial for name in trials for trial in trials[name]])
-    for name, own in trials.items():
-        findings.models[name] = {"asked": own[0].asked} | summaries.figures([[done[trial]] for trial in own])
+    for name, runs_of in trials.items():
+        findings.models[name] = {"asked": runs_of[0].asked} | summaries.figures(
+            [[done[trial]] for trial in runs_of]
+        )
     findings.notes.append(f"{', '.join(passive)}: given as many edges, chosen at random.")
     if repeats := len(dataset.labels) - len(labels):
         findings.notes.append(
@@ -117,7 +118,7 @@ def run(dataset: Dataset, settings: Settings, runner: Runner) -> Findings:
 
 
 def _rho(settings: Settings) -> float:
-    return DEFAULT_RHO if settings.rho is None else settings.rho
+    return edge_selection.DEFAULT_RHO if settings.rho is None else settings.rho
 
 
 def _pairs(dataset: Dataset) -> tuple[Network, Array]:

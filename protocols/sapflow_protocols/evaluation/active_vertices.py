@@ -7,10 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sapflow.compiled import Array
-from sapflow.selection.centers import farthest_first
-from sapflow.selection.network import Network, ranks
-from sapflow.selection.suggestions import STRATEGIES, doubts_from
-from sapflow.selection.uncertainty import Walks
+from sapflow.interface import Network, Walks, farthest_first, ranks, suggestions
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.evaluation import summaries
 from sapflow_protocols.evaluation.active_signs import SELECTORS, outcome_of
@@ -48,7 +45,7 @@ class _Purchase(NamedTuple):
             bought = np.concatenate([bought, buy(size - len(bought), bought, doubts)])
             rest, shuffled = np.delete(everyone, bought), rng.permutation(bought)
             answers = catalogue.make_model(self.model, context).batch(shuffled, truth[shuffled], rest)
-            doubts[rest] = doubts_from(np.nan_to_num(answers.probabilities).max(axis=1), size)
+            doubts[rest] = suggestions.doubts_from(np.nan_to_num(answers.probabilities).max(axis=1), size)
             scored = truth[rest] != NO_CLASS
             answers = Answers(answers.guesses[scored], answers.probabilities[scored])
             outcomes.append(outcome_of(answers, truth[rest[scored]], time.perf_counter() - start))
@@ -108,9 +105,11 @@ def _chosen(settings: Settings) -> tuple[list[str], dict[str, Any]]:
     for model in settings.models:
         if model in SELECTORS:
             raise InputError(f"model {model} predicts signs, but the data has vertex labels: give --signs")
-    strategies = [name for name in STRATEGIES if name in settings.models] or list(STRATEGIES)
+    strategies = [name for name in suggestions.STRATEGIES if name in settings.models] or list(
+        suggestions.STRATEGIES
+    )
     default = "blend" if settings.tree_kind == "engine" else "dprop"
-    models = [model for model in settings.models if model not in STRATEGIES] or [default]
+    models = [model for model in settings.models if model not in suggestions.STRATEGIES] or [default]
     return strategies, catalogue.chosen(models, False, settings.tree_kind)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csgraph
 
 from sapflow.compiled import Array
-from sapflow_protocols.evaluation.dataset import Network
+from sapflow_protocols.evaluation.dataset import Topology
 
 _ROUNDING = 1e-12
 
@@ -24,7 +24,7 @@ def xi(weights: Array, budget: float) -> int:
     return int(np.searchsorted(np.sort(weights).cumsum(), budget * (1 + _ROUNDING), side="right"))
 
 
-def attack(forest: Network, budget: float, rng: np.random.Generator) -> Attack:
+def attack(forest: Topology, budget: float, rng: np.random.Generator) -> Attack:
     """Cut the ξ lightest links and label each piece by a coin. The order never sees the coins."""
     cut = np.zeros(len(forest.weights), bool)
     cut[np.lexsort((rng.random(len(cut)), forest.weights))[: xi(forest.weights, budget)]] = True
@@ -33,7 +33,7 @@ def attack(forest: Network, budget: float, rng: np.random.Generator) -> Attack:
     return Attack(coins[pieces], hostile_order(forest, cut, rng), len(coins))
 
 
-def hostile_order(network: Network, cut: Array, rng: np.random.Generator) -> Array:
+def hostile_order(network: Topology, cut: Array, rng: np.random.Generator) -> Array:
     """All vertices, in an order that misleads a learner who trusts what is near.
 
     First comes one vertex in each piece that the cut leaves, as far from the cut as can be. Then
@@ -62,7 +62,7 @@ def hostile_order(network: Network, cut: Array, rng: np.random.Generator) -> Arr
     return order[np.sort(np.unique(order, return_index=True)[1])]
 
 
-def _nearest(network: Network, starts: Array) -> tuple[Array, Array]:
+def _nearest(network: Topology, starts: Array) -> tuple[Array, Array]:
     """Each vertex's resistance distance from the nearest of `starts`, and which that is."""
     if not len(starts):
         return np.full(network.size, np.inf), np.zeros(network.size, np.int64)

@@ -10,7 +10,7 @@ import numpy as np
 
 from sapflow.compiled import Array, allocating_kernel
 from sapflow_protocols.evaluation.adversary import xi
-from sapflow_protocols.evaluation.dataset import NO_CLASS, Network
+from sapflow_protocols.evaluation.dataset import NO_CLASS, Topology
 from sapflow_protocols.evaluation.forests import ROOT, Rooted, find_leader
 from sapflow_protocols.evaluation.models.line import SAME_DISTANCE, Line
 
@@ -24,13 +24,13 @@ class Cut(NamedTuple):
     weight: float
 
 
-def cut(network: Network, known: Array) -> Cut:
+def cut(network: Topology, known: Array) -> Cut:
     a, b = known[network.sources], known[network.targets]
     crossing = (a != b) & (a != NO_CLASS) & (b != NO_CLASS)
     return Cut(int(crossing.sum()), float(network.weights[crossing].sum()))
 
 
-def forest_cut(forest: Network, known: Array) -> tuple[Cut, int]:
+def forest_cut(forest: Topology, known: Array) -> tuple[Cut, int]:
     """The cut once every vertex has a class, and ξ of its weight."""
     found = cut(forest, completed(forest.sources, forest.targets, forest.weights, known))
     return found, xi(forest.weights, found.weight)

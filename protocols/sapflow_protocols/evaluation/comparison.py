@@ -75,11 +75,11 @@ def _studies(
         name: {share: [Trial(model, run, share) for run in runs] for share in shares}
         for name, model in models.items()
     }
-    middle, own = shares[len(shares) // 2], settings.options.trees
+    middle, usual = shares[len(shares) // 2], settings.options.trees
     by_size: dict[str, Study] = {
         name: {
-            size: [Trial(name, run, middle, None if size == own else size) for run in runs]
-            for size in sorted({*COMMITTEE_SIZES, own})
+            size: [Trial(name, run, middle, None if size == usual else size) for run in runs]
+            for size in sorted({*COMMITTEE_SIZES, usual})
         }
         for name in models
         if settings.charts and not dataset.signed and name in catalogue.COMMITTEES

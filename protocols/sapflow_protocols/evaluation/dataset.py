@@ -9,14 +9,14 @@ from scipy.sparse import csgraph
 
 from sapflow.compiled import Array
 from sapflow.events import Describe
-from sapflow.graph.names import Names
-from sapflow.values import Label, Name
+from sapflow.events.values import Label, Name
+from sapflow.interface import hashes_of
 
 NO_CLASS = -1
 
 
 @dataclass(frozen=True)
-class Network:
+class Topology:
     """Each link once, and none from a vertex to itself."""
 
     names: list[Name]
@@ -39,12 +39,11 @@ class Network:
 
     @functools.cached_property
     def name_hashes(self) -> Array:
-        names = Names()
-        return np.frombuffer(names.hashes([names.add(name) for name in self.names]), np.uint64)
+        return np.frombuffer(bytearray(hashes_of(map(str, self.names))), "<u8")
 
-    def keeping(self, links: Array) -> "Network":
+    def keeping(self, links: Array) -> "Topology":
         """The same vertices with only these links, given as indices or as a mask."""
-        return Network(self.names, self.sources[links], self.targets[links], self.weights[links])
+        return Topology(self.names, self.sources[links], self.targets[links], self.weights[links])
 
     def links(self) -> list[tuple[Name, Name, float]]:
         rows = zip(self.sources.tolist(), self.targets.tolist(), self.weights.tolist(), strict=True)
@@ -58,7 +57,7 @@ class Dataset:
     Targets are vertices, of shape (q,), or for signs pairs, of shape (q, 2) with classes -1 and 1.
     """
 
-    network: Network
+    network: Topology
     targets: Array
     labels: Array
     classes: list[Label]

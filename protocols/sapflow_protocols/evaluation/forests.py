@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from sapflow.compiled import Array, allocating_kernel, helper
-from sapflow.graph.links import Links
-from sapflow.trees.keys import key_from, pair_hash, salt_of
+from sapflow.interface import keys as link_keys
 from sapflow_protocols.errors import InputError
-from sapflow_protocols.evaluation.dataset import Network
+from sapflow_protocols.evaluation.dataset import Topology
 from sapflow_protocols.evaluation.randomness import generator
 
 TREE_KINDS = ("engine", "wilson", "uniform", "heaviest")
@@ -25,11 +24,11 @@ class Rooted(NamedTuple):
     weight: Array
 
 
-def sampler(network: Network, kind: str) -> Callable[[int, int], Network]:
+def sampler(network: Topology, kind: str) -> Callable[[int, int], Topology]:
     """From a seed and a member's number to its forest, the same for every model and bound."""
     wilson = _wilson(network, kind == "wilson") if kind in ("wilson", "uniform") else None
 
-    def forest(seed: int, member: int) -> Network:
+    def forest(seed: int, member: int) -> Topology:
         rng = generator(seed, "forest", member)
         if wilson:
             return network.keeping(wilson(rng))
@@ -42,7 +41,7 @@ def sampler(network: Network, kind: str) -> Callable[[int, int], Network]:
     return forest
 
 
-def rooted(forest: Network, preferred: Array | None = None) -> Rooted:
+def rooted(forest: Topology, preferred: Array | None = None) -> Rooted:
     """Root each tree at a preferred vertex, or else at a leaf.
 
     Siblings are shuffled, since a file's order can give their labels away.
@@ -54,11 +53,15 @@ def rooted(forest: Network, preferred: Array | None = None) -> Rooted:
     return Rooted(*_preorder(starts, neighbours, forest.weights[links], roots))
 
 
-def _engine_order(network: Network, seed: int, member: int) -> Array:
+def _engine_order(network: Topology, seed: int, member: int) -> Array:
     """The links by the engine's own keys, which is far quicker than asking an engine for its forest."""
-    links = Links()
-    links.name_hashes = network.name_hashes
-    pairs, keys = _keys(links, network.sources, network.targets, network.weights, salt_of(seed, member))
+    pairs, keys = _keys(
+        network.name_hashes,
+        network.sources,
+        network.targets,
+        network.weights,
+        link_keys.salt_of(seed, member),
+    )
     by_pair = np.argsort(pairs)
     bits = keys[by_pair].astype(np.float32).view(np.int32)  # positive floats sort as their bits do
     return by_pair[_stable_order(bits)]
@@ -70,11 +73,13 @@ def _stable_order(keys: Array) -> Array:
 
 
 @allocating_kernel
-def _keys(links: Links, sources: Array, targets: Array, weights: Array, salt: int) -> tuple[Array, Array]:
+def _keys(
+    name_hashes: Array, sources: Array, targets: Array, weights: Array, salt: int
+) -> tuple[Array, Array]:
     pairs, keys = np.empty(len(weights), np.uint64), np.empty(len(weights))
     for link in range(len(weights)):
-        pairs[link] = pair_hash(links, sources[link], targets[link])
-        keys[link] = key_from(pairs[link], salt, weights[link])
+        pairs[link] = link_keys.pair_hash(name_hashes, sources[link], targets[link])
+        keys[link] = link_keys.key_from(pairs[link], salt, weights[link])
     return pairs, keys
 
 
@@ -97,7 +102,7 @@ def find_leader(leaders: Array, v: int) -> int:
     return v
 
 
-def _incidence(network: Network, shuffle: Array | None = None) -> tuple[Array, Array, Array]:
+def _incidence(network: Topology, shuffle: Array | None = None) -> tuple[Array, Array, Array]:
     """Where each vertex's entries start, and for each entry the neighbour and the link."""
     near = np.concatenate([network.sources, network.targets])
     far = np.concatenate([network.targets, network.sources])
@@ -125,7 +130,7 @@ def _preorder(starts: Array, neighbours: Array, weights: Array, roots: Array) ->
     return order, parent, weight
 
 
-def _wilson(network: Network, weighted: bool) -> Callable[[np.random.Generator], Array]:
+def _wilson(network: Topology, weighted: bool) -> Callable[[np.random.Generator], Array]:
     """Wilson's loop-erased walks (STOC 1996): a forest as likely as the product of its weights."""
     # Pendant trees are in every forest, and walks would be slow to leave a long one.
     pendant = _pendant_links(*_incidence(network))

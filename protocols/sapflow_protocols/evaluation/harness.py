@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from sapflow.errors import brief
-from sapflow.options import Options
+from sapflow.events.errors import brief
+from sapflow.events.options import Options
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.evaluation import tables
 from sapflow_protocols.evaluation.dataset import Dataset
@@ -69,11 +69,11 @@ def evaluate(
 
 def settings_of(protocol: str = "online", models: Any = (), train: Any = (), **choices: Any) -> Settings:
     choose("protocol", protocol, PROTOCOLS)
-    own = {*Settings.__dataclass_fields__} - {"options", "charts"}
-    if unknown := choices.keys() - own - {*Options.__struct_fields__}:
+    settable = {*Settings.__dataclass_fields__} - {"options", "charts"}
+    if unknown := choices.keys() - settable - {*Options.__struct_fields__}:
         raise TypeError(f"evaluate() got an unexpected keyword argument {min(unknown)!r}")
     models = _several(models) + _several(choices.pop("model", None))
-    options = Options(**{name: choices.pop(name) for name in choices.keys() - own})
+    options = Options(**{name: choices.pop(name) for name in choices.keys() - settable})
     return Settings(protocol, models, train=_several(train), options=options, **choices)
 
 

@@ -7,18 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from sapflow import values
-from sapflow.adapters import graphs
-from sapflow.adapters.batch import feature_rows
 from sapflow.compiled import Array
-from sapflow.errors import brief
-from sapflow.events import Describe
-from sapflow.graph.nearest import nearest_neighbour_graph
-from sapflow.values import Label, Name, text_of
+from sapflow.events import Describe, values
+from sapflow.events.errors import brief
+from sapflow.events.values import Label, Name, text_of
+from sapflow.interface import feature_rows, graphs, nearest_neighbour_graph
 from sapflow_protocols.errors import InputError
-from sapflow_protocols.evaluation.dataset import Dataset, Network
+from sapflow_protocols.evaluation.dataset import Dataset, Topology
 from sapflow_protocols.formats import files
 from sapflow_protocols.formats.reading import Reading, Report
 
@@ -54,12 +50,12 @@ class _Recorder:
         self._vertices += self.indices(vertex for vertex, _ in pairs).tolist()
         self._labels += [values.as_label(label) for _, label in pairs]
 
-    def network(self) -> Network:
+    def network(self) -> Topology:
         """A pair's last weight stands."""
         low, high = self._ends.min(axis=1), self._ends.max(axis=1)
         rows = _last_of_each(low * len(self._names) + high)
         rows = rows[low[rows] != high[rows]]
-        return Network(self._names, low[rows], high[rows], self._weights[rows])
+        return Topology(self._names, low[rows], high[rows], self._weights[rows])
 
     def labelled(self, times: Array | None) -> Dataset:
         """A vertex's last label stands. Classes are sorted by their text, as the engine breaks ties."""
@@ -123,12 +119,8 @@ def _fill(recorder: _Recorder, graph: Any, labels: Any) -> None:
     if isinstance(graph, files.Graph):
         recorder.load_links(graph.names, graph.sources, graph.targets, graph.weights)
         graphs.from_edges(recorder, [], labels)
-    elif hasattr(graph, "nodes"):
-        graphs.from_networkx(recorder, graph, labels)
-    elif sparse.issparse(graph):
-        graphs.from_scipy(recorder, graph, labels)
     else:
-        graphs.from_edges(recorder, [] if graph is None or is_path(graph) else graph, labels)
+        graphs.from_any(recorder, [] if graph is None or is_path(graph) else graph, labels)
 
 
 def _points_with_labels(path: Any, reading: Reading) -> Reading:

@@ -8,8 +8,8 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from sapflow.trees.partition import partition
-from sapflow.values import Name, text_of
+from sapflow.events.values import Name, text_of
+from sapflow.interface import partition
 from sapflow_protocols.evaluation.plans import Plan
 from sapflow_protocols.evaluation.plots import COLOURS, plain_text
 
@@ -55,7 +55,7 @@ def draw(plan: Plan) -> Figure:
     mark(forks, "D", "black", 1, "fork")
     for i, label in enumerate(sorted(set(revealed.values()))):
         title = f"revealed: {plain_text(text_of(plan.context.classes[label]), 24)}"
-        carriers = [vertex for vertex, own in revealed.items() if own == label]
+        carriers = [vertex for vertex, carried in revealed.items() if carried == label]
         mark(carriers, "os"[i // len(COLOURS)], COLOURS[i % len(COLOURS)], 1.4, title)
     for name in names if len(names) <= _MOST_NAMED else ():
         axes.annotate(plain_text(name, 14), place[name], (6, 6), textcoords="offset points", fontsize=8)

@@ -10,7 +10,7 @@ from sapflow.compiled import Array
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.evaluation.adversary import attack, hostile_order
 from sapflow_protocols.evaluation.bounds import forest_cut
-from sapflow_protocols.evaluation.dataset import NO_CLASS, Dataset, Network, labelling
+from sapflow_protocols.evaluation.dataset import NO_CLASS, Dataset, Topology, labelling
 from sapflow_protocols.evaluation.predictor import Context
 from sapflow_protocols.evaluation.randomness import generator
 from sapflow_protocols.evaluation.settings import Settings
@@ -77,7 +77,7 @@ def _order(dataset: Dataset, kind: str, rng: np.random.Generator) -> Array:
     return np.argsort(np.argsort(vertices)[dataset.targets])
 
 
-def _default_budget(dataset: Dataset, forest: Network) -> float:
+def _default_budget(dataset: Dataset, forest: Topology) -> float:
     if len(dataset.labels):
         return forest_cut(forest, labelling(forest.size, dataset.targets, dataset.labels))[0].weight
     return float(np.sort(forest.weights)[: int(np.ceil(_LIGHTEST_SHARE * len(forest.weights)))].sum())

@@ -2,7 +2,7 @@
 
 A target is a vertex's index or a pair of them, and a label is a class's index. `predict` and
 `update` define a model. `online` and `batch` run a whole protocol; a model may override them with
-something faster that gives the same answers.
+something faster that gives the same answers. The blend's `batch` on vertices is `sapflow predict`.
 """
 
 from abc import ABC, abstractmethod
@@ -14,10 +14,10 @@ import numpy as np
 
 from sapflow.compiled import Array
 from sapflow.events import Describe
-from sapflow.options import Options
-from sapflow.predictors.simple import TIE
-from sapflow.values import Label
-from sapflow_protocols.evaluation.dataset import NO_CLASS, Network
+from sapflow.events.options import Options
+from sapflow.events.values import Label
+from sapflow.interface import TIE
+from sapflow_protocols.evaluation.dataset import NO_CLASS, Topology
 from sapflow_protocols.evaluation.forests import sampler
 
 Answer = tuple[int, Array]
@@ -35,7 +35,7 @@ class Answers(NamedTuple):
 class Context:
     """All that a model may know before the first label."""
 
-    network: Network
+    network: Topology
     classes: list[Label]
     signed: bool = False
     options: Options = field(default_factory=Options)
@@ -44,7 +44,7 @@ class Context:
     features: tuple[Describe, ...] = ()
     retrain_hook: Callable[..., Any] | None = None
 
-    def forests(self) -> Iterator[Network]:
+    def forests(self) -> Iterator[Topology]:
         forest = sampler(self.network, self.tree_kind)
         return (forest(self.options.seed, member) for member in range(self.options.trees))
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Any
 
-from sapflow.errors import brief
-from sapflow.options import Options
+from sapflow.events.errors import brief
+from sapflow.events.options import Options
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.evaluation.forests import TREE_KINDS
 

@@ -10,10 +10,10 @@ import numpy as np
 from msgspec.structs import replace as replace_fields
 
 from sapflow.compiled import Array
-from sapflow.options import Options
+from sapflow.events.options import Options
 from sapflow_protocols.evaluation import bounds
 from sapflow_protocols.evaluation.adversary import xi
-from sapflow_protocols.evaluation.dataset import Dataset, Network, labelling
+from sapflow_protocols.evaluation.dataset import Dataset, Topology, labelling
 from sapflow_protocols.evaluation.forests import rooted
 from sapflow_protocols.evaluation.metrics import Quality, quality
 from sapflow_protocols.evaluation.models.catalogue import is_built_in, make_model
@@ -137,7 +137,7 @@ def checkpoints(trials: int, count: int = _CURVE_POINTS) -> Array:
 def _warm_up(model: str, signed: bool, tree_kind: str, online: bool) -> None:
     """Load a model's compiled code, retraining's too, on a small ring, so that its first time is fair."""
     ring = np.arange(40)
-    network, labels = Network([*range(len(ring))], ring, np.roll(ring, 1), np.ones(len(ring))), ring % 2
+    network, labels = Topology([*range(len(ring))], ring, np.roll(ring, 1), np.ones(len(ring))), ring % 2
     targets = np.column_stack([network.sources, network.targets]) if signed else ring
     predictor = make_model(model, Context(network, [-1, 1], signed, Options(retrain_every=20), tree_kind))
     if online:

@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from sapflow.retraining.batch import Batch
-from sapflow.retraining.training import Hook, built_in
+from sapflow.events.training import Batch, Hook
+from sapflow.interface import built_in
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.formats.csv_out import cell
 from sapflow_protocols.formats.output import PathLike, open_output

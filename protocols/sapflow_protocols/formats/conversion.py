@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sapflow.events import Describe, Event, Link, Update
-from sapflow.values import Label
+from sapflow.events.values import Label
 from sapflow_protocols.formats.files import Graph, Inputs, Labels, Signs
 
 

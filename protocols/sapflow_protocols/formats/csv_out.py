@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import IO
 
-from sapflow.values import plain, text_of
+from sapflow.events.values import plain, text_of
 from sapflow_protocols.formats.output import PathLike, open_output
 
 _FORMULA = re.compile(r"'*(?:\s*[=+\-@]|[\t\r])")

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sapflow.values import text_of
+from sapflow.events.values import text_of
 from sapflow_protocols.formats.files import Inputs
 from sapflow_protocols.formats.reading import Report
 

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import msgpack
 import msgspec
 
-from sapflow.answers import Prediction
-from sapflow.errors import EventError
 from sapflow.events import Delete, Describe, Erase, Event, Link, Predict, Unlink, Update, parse
-from sapflow.values import MAX_NESTING
+from sapflow.events.answers import Prediction
+from sapflow.events.errors import EventError
+from sapflow.events.values import MAX_NESTING
 
 MAX_EVENT_BYTES = 1 << 20
 TOO_LONG = f"the event is longer than {MAX_EVENT_BYTES} bytes"
@@ -29,7 +29,7 @@ _from_msgpack = msgspec.msgpack.Decoder(_AnyEvent).decode
 _to_json, _to_msgpack = msgspec.json.Encoder(), msgspec.msgpack.Encoder()
 
 
-class Batch(NamedTuple):
+class Decoded(NamedTuple):
     """Items, each with its line; in MessagePack and in a JSON array, its position from 1."""
 
     items: list[Any]
@@ -41,13 +41,13 @@ def is_msgpack(start: bytes) -> bool:
     return bool(start) and start[0] in _MAPS_AND_ARRAYS
 
 
-def decode_lines(lines: list[bytes], first: int = 1) -> Batch:
+def decode_lines(lines: list[bytes], first: int = 1) -> Decoded:
     """Decode JSON Lines, and pass over the blank ones."""
     numbers: Sequence[int] = range(first, first + len(lines))
     if not all(map(bytes.strip, lines)):
         numbers = [number for number, line in zip(numbers, lines, strict=True) if line.strip()]
         lines = [line for line in lines if line.strip()]
-    return Batch([decode_json(line) for line in lines], numbers)
+    return Decoded([decode_json(line) for line in lines], numbers)
 
 
 def decode_json(line: bytes) -> Any:
@@ -102,7 +102,7 @@ def _decode_record(record: bytes) -> Any:
         return EventError(f"not a MessagePack event: {error}")
 
 
-def decode_records(data: bytes, first: int = 1, final: bool = True) -> tuple[Batch, bytes | None]:
+def decode_records(data: bytes, first: int = 1, final: bool = True) -> tuple[Decoded, bytes | None]:
     """Decode the whole MessagePack records in `data`, and return them with the bytes left over.
 
     None for those bytes means that the framing is lost, and nothing further can be read.
@@ -125,10 +125,10 @@ def decode_records(data: bytes, first: int = 1, final: bool = True) -> tuple[Bat
         cause = "not MessagePack; nothing after it can be read"
     if cause:
         items.append(EventError(cause))
-    return Batch(items, range(first, first + len(items)), True), None if cause else data[start:]
+    return Decoded(items, range(first, first + len(items)), True), None if cause else data[start:]
 
 
-def decode_payload(payload: bytes) -> Batch:
+def decode_payload(payload: bytes) -> Decoded:
     """One event, JSON Lines, a JSON array, or MessagePack: maps one after another, or an array of them."""
     if is_msgpack(payload):
         header = {0xDC: 3, 0xDD: 5}.get(payload[0], 1) if payload[0] in _ARRAYS else 0
@@ -137,15 +137,15 @@ def decode_payload(payload: bytes) -> Batch:
     if text.lstrip()[:1] == b"[":
         try:
             parts = msgspec.json.decode(text, type=list[msgspec.Raw])
-            return Batch([decode_json(bytes(part)) for part in parts], range(1, len(parts) + 1))
+            return Decoded([decode_json(bytes(part)) for part in parts], range(1, len(parts) + 1))
         except (ValueError, RecursionError, msgspec.DecodeError):
             if isinstance(values := _json_value(text), list):
-                return Batch([_parsed(value) for value in values], range(1, len(values) + 1))
+                return Decoded([_parsed(value) for value in values], range(1, len(values) + 1))
     batch = decode_lines(text.splitlines())
     if len(batch.items) > 1 and isinstance(batch.items[0], EventError):
         whole = decode_json(text)  # one event, printed over several lines
         if not isinstance(whole, EventError):
-            return Batch([whole], [1])
+            return Decoded([whole], [1])
     return batch
 
 

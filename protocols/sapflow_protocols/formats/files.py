@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sapflow.errors import brief
-from sapflow.values import Label, Name, text_of
+from sapflow.events.errors import brief
+from sapflow.events.values import Label, Name, text_of
 from sapflow_protocols.formats.inputs import features as feature_tables
 from sapflow_protocols.formats.inputs.features import Features
 from sapflow_protocols.formats.inputs.labels import NUMBERED_ROWS, Labels, attribute_choices, labels_of
@@ -20,7 +20,7 @@ from sapflow_protocols.formats.inputs.links import Graph, graph_of
 from sapflow_protocols.formats.inputs.pairs import Pairs, lists_vertices, pairs_of, vertex_names
 from sapflow_protocols.formats.inputs.signs import Signs, count_pairs, signs_of
 from sapflow_protocols.formats.networks.detect import read_network
-from sapflow_protocols.formats.networks.network import Network
+from sapflow_protocols.formats.networks.network import Listing
 from sapflow_protocols.formats.output import PathLike
 from sapflow_protocols.formats.reading import Reading, Report
 from sapflow_protocols.formats.tables.cells import to_name
@@ -48,7 +48,7 @@ _DEFAULT = Reading()
 _HARDLY_ANY = 0.2
 
 
-def _network(path: PathLike, kind: str, reading: Reading) -> Network:
+def _network(path: PathLike, kind: str, reading: Reading) -> Listing:
     report = Report(str(path))
     return read_network(read_text(path, reading, report), kind, reading, report)
 
@@ -185,7 +185,7 @@ def read_inputs(
     return Inputs(links, found, None if signs is None else read_signs(signs, reading))
 
 
-def _graph_and_labels(network: Network, labels: Labels | None, reading: Reading) -> tuple[Graph | None, Any]:
+def _graph_and_labels(network: Listing, labels: Labels | None, reading: Reading) -> tuple[Graph | None, Any]:
     report, listed = network.edges.report, network.vertices
     if labels is not None:
         graph = graph_of(network, _naming_that_matches(network, labels, reading))
@@ -207,7 +207,7 @@ def _graph_and_labels(network: Network, labels: Labels | None, reading: Reading)
     return None, labels_of(network, reading)
 
 
-def _naming_that_matches(network: Network, labels: Labels, reading: Reading) -> Reading:
+def _naming_that_matches(network: Listing, labels: Labels, reading: Reading) -> Reading:
     """A label file may call a graph file's vertices by their ids or by their names."""
     if network.vertices is None or reading.name_attribute:
         return reading

@@ -9,12 +9,12 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from sapflow.errors import EventError
 from sapflow.events import Event
+from sapflow.events.errors import EventError
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.formats.events import (
     MAX_EVENT_BYTES,
-    Batch,
+    Decoded,
     decode_lines,
     decode_records,
     encode_events,
@@ -38,7 +38,7 @@ def source_name(path: PathLike) -> str:
     return "<stdin>" if str(path) == "-" else str(path)
 
 
-def read_log(path: PathLike, on_bytes: Callable[[int], None] = lambda count: None) -> Iterator[Batch]:
+def read_log(path: PathLike, on_bytes: Callable[[int], None] = lambda count: None) -> Iterator[Decoded]:
     """JSON Lines or MessagePack, gzipped or not, told apart by their first bytes. "-" is standard input.
 
     A batch holds what has arrived, so a slow pipe is answered as it goes.
@@ -56,7 +56,7 @@ def read_log(path: PathLike, on_bytes: Callable[[int], None] = lambda count: Non
             line = batch.lines[-1] + 1 if batch.lines else line
             yield batch
     except _DamageError as error:
-        yield Batch([EventError(str(error))], [line])
+        yield Decoded([EventError(str(error))], [line])
 
 
 def _read(path: PathLike, on_bytes: Callable[[int], None]) -> Iterator[bytes]:
@@ -107,7 +107,7 @@ def _check_is_log(start: bytes, path: PathLike) -> None:
         )
 
 
-def _lines(chunks: Iterable[bytes]) -> Iterator[Batch]:
+def _lines(chunks: Iterable[bytes]) -> Iterator[Decoded]:
     rest, first, after_return = b"", 1, False
     for chunk in filter(None, chunks):
         data = rest + (chunk.removeprefix(b"\n") if after_return else chunk)
@@ -122,7 +122,7 @@ def _lines(chunks: Iterable[bytes]) -> Iterator[Batch]:
     yield decode_lines([rest.removeprefix(codecs.BOM_UTF8)], first)
 
 
-def _records(chunks: Iterable[bytes]) -> Iterator[Batch]:
+def _records(chunks: Iterable[bytes]) -> Iterator[Decoded]:
     rest, first = b"", 1
     for chunk in chunks:
         batch, left = decode_records(rest + chunk, first, final=False)

@@ -4,8 +4,8 @@ import codecs
 from dataclasses import dataclass, field
 from typing import Any, SupportsInt
 
-from sapflow.errors import brief
-from sapflow.values import Label
+from sapflow.events.errors import brief
+from sapflow.events.values import Label
 from sapflow_protocols.errors import InputError, Rejection
 
 KINDS = ("graph", "labels", "signs", "features", "pairs")

@@ -6,8 +6,8 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from sapflow.answers import Prediction
-from sapflow.engine import Engine
+from sapflow import Engine
+from sapflow.events.answers import Prediction
 from sapflow_protocols.errors import Rejection
 from sapflow_protocols.journal.directory import StateDirectory
 from sapflow_protocols.journal.playback import Result

@@ -8,12 +8,13 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from sapflow.answers import Prediction
-from sapflow.engine import Engine
-from sapflow.errors import EventError, brief
-from sapflow.events import Event, numbering
-from sapflow.values import Name, as_meta
-from sapflow_protocols.formats.events import Batch, decode_payload
+from sapflow import Engine
+from sapflow.events.answers import Prediction
+from sapflow.events.errors import EventError, brief
+from sapflow.events.kinds import Event, numbering
+from sapflow.events.values import Name, as_meta
+from sapflow.interface import Driver
+from sapflow_protocols.formats.events import Decoded, decode_payload
 from sapflow_protocols.journal.records import Message, Messages, Record, Refused, Retrained, Scores, Training
 
 _ECHOED_BYTES = 4096
@@ -53,7 +54,7 @@ def apply_message(engine: Engine, message: Message) -> Result:
     return result
 
 
-def _without_gaps(batch: Batch, numbers: list[Any], reached: dict[str, int], result: Result) -> Batch:
+def _without_gaps(batch: Decoded, numbers: list[Any], reached: dict[str, int], result: Result) -> Decoded:
     """Set aside the events past a gap, and report the first of each producer's."""
     gaps: dict[str, dict[str, Any]] = {}
     left = set()
@@ -104,9 +105,9 @@ def play(engine: Engine, records: Iterable[Record]) -> Iterator[Result]:
         yield from _apply_scored(engine, waiting, record.scores if isinstance(record, Scores) else b"")
         waiting = record.messages if isinstance(record, Messages) else []
         if isinstance(record, Training):
-            engine.retraining.begin()
+            Driver(engine).begin()
         elif isinstance(record, Retrained):
-            engine.retraining.accept(record.outcome)
+            Driver(engine).accept(record.outcome)
     yield from _apply_scored(engine, waiting, b"")
 
 
@@ -119,8 +120,5 @@ def _apply_scored(engine: Engine, messages: list[Message], journalled: bytes) ->
         taken, scores = scores[: len(features)], scores[len(features) :]
         return np.concatenate([taken, np.full(len(features) - len(taken), np.nan)])
 
-    engine.retraining.scorer = next_scores
-    try:
-        return [apply_message(engine, message) for message in messages]
-    finally:
-        engine.retraining.scorer = None
+    Driver(engine).retrain_elsewhere(next_scores)  # once they are used up, the model abstains for good
+    return [apply_message(engine, message) for message in messages]

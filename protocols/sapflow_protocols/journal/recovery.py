@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from sapflow.engine import Engine
+from sapflow import Engine
+from sapflow.interface import Driver
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.journal import codec
 from sapflow_protocols.journal.codec import DamageError
@@ -38,7 +39,7 @@ def for_offline_use(path: Path, recovered: Engine, **arguments: Any) -> Engine:
     """The recovered engine, retraining for itself again. `arguments` are those of `engine_from`."""
     if any(value is not None for value in arguments.values()):
         return engine_from(path, recovered.state(), **arguments)
-    recovered.retraining.deferred = False
+    Driver(recovered).retrain_here()
     return recovered
 
 
@@ -74,7 +75,7 @@ def _run(generations: list[Generation], on_result: OnResult) -> Recovered:
             if generation.snapshot and (previous is None or generation.is_origin):
                 path = generation.snapshot
                 engine = engine_from(path, codec.read_snapshot(path, path.read_bytes()))
-                engine.retraining.deferred = True
+                Driver(engine).retrain_elsewhere()
             for result in play(engine, _records(segment)):
                 on_result(result)
         previous = segment

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from sapflow.engine import Engine
+from sapflow import Engine
 from sapflow_protocols.journal import codec
 from sapflow_protocols.journal.directory import StateDirectory
 from sapflow_protocols.journal.recovery import engine_from, for_offline_use, recover

@@ -8,8 +8,9 @@ from typing import Any, Self
 
 import msgspec
 
-from sapflow.engine import Engine
-from sapflow.options import Options
+from sapflow import Engine
+from sapflow.events.options import Options
+from sapflow.interface import Driver
 from sapflow_protocols.journal import codec, disk
 from sapflow_protocols.journal.directory import Generation, StateDirectory
 from sapflow_protocols.journal.records import Record
@@ -69,7 +70,7 @@ class Store:
         # The journal ran under the limits that it was written under; raised ones start a new origin.
         if Options(**msgspec.structs.asdict(stored) | options) != stored:
             engine = engine_from(self.directory.path, engine.state(), **options)
-            engine.retraining.deferred = True
+            Driver(engine).retrain_elsewhere()
         self._continue_after(generations, segment)
         if engine.options != stored:
             self.begin(engine)

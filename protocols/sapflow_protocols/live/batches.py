@@ -13,9 +13,9 @@ from typing import Any
 
 import msgspec
 
-from sapflow.duplicates import Duplicates
-from sapflow.errors import EventError
 from sapflow.events import parse
+from sapflow.events.duplicates import Duplicates
+from sapflow.events.errors import EventError
 from sapflow_protocols.errors import Rejection
 from sapflow_protocols.formats.events import MAX_EVENT_BYTES, TOO_LONG
 from sapflow_protocols.formats.logs import read_log, source_name
@@ -26,7 +26,7 @@ _encode = msgspec.json.Encoder().encode
 
 
 @dataclass
-class Batch:
+class Numbered:
     """Events numbered from `first`, each with its line in the log. `unreadable` are rejections by number."""
 
     source: str
@@ -51,10 +51,10 @@ def producer_name(log: Path) -> str:
         return f"log-{hashlib.file_digest(stream, 'sha256').hexdigest()[:16]}"
 
 
-def numbered_batches(log: Path, producer: str, size: int) -> Iterator[Batch]:
+def numbered_batches(log: Path, producer: str, size: int) -> Iterator[Numbered]:
     """Batches of up to `size` events. What a slow pipe has given so far is sent without waiting for more."""
     ending = b',"producer":%b,"seq":%%d}\n' % _encode(producer).replace(b"%", b"%%")
-    batch, length, seen = Batch(source_name(log), 1), 0, Duplicates()
+    batch, length, seen = Numbered(source_name(log), 1), 0, Duplicates()
     # Python cannot exit while another thread waits on `sys.stdin`, so that is opened anew.
     for read in read_log("/dev/stdin" if str(log) == "-" else log):
         for item, line in zip(read.items, read.lines, strict=True):
@@ -70,10 +70,10 @@ def numbered_batches(log: Path, producer: str, size: int) -> Iterator[Batch]:
                 length += len(text)
             if len(batch.events) == size or length >= _BATCH_BYTES:
                 yield batch
-                batch, length = Batch(batch.source, batch.last + 1), 0
+                batch, length = Numbered(batch.source, batch.last + 1), 0
         if batch.events:
             yield batch
-            batch, length = Batch(batch.source, batch.last + 1), 0
+            batch, length = Numbered(batch.source, batch.last + 1), 0
 
 
 def _numbered(item: Any, ending: bytes, seen: Duplicates) -> bytes | None:
@@ -95,12 +95,12 @@ def _numbered(item: Any, ending: bytes, seen: Duplicates) -> bytes | None:
 class Feed:
     """Reads ahead in a thread, since a pipe may block. `on_arrival` is called on the loop."""
 
-    def __init__(self, batches: Iterator[Batch], on_arrival: Callable[[], None]) -> None:
+    def __init__(self, batches: Iterator[Numbered], on_arrival: Callable[[], None]) -> None:
         self.is_exhausted = False
-        self._ready: queue.Queue[Batch | Exception | None] = queue.Queue(_READ_AHEAD)
+        self._ready: queue.Queue[Numbered | Exception | None] = queue.Queue(_READ_AHEAD)
         loop = asyncio.get_running_loop()
 
-        def put(item: Batch | Exception | None) -> None:
+        def put(item: Numbered | Exception | None) -> None:
             self._ready.put(item)
             with contextlib.suppress(RuntimeError):  # the loop has ended
                 loop.call_soon_threadsafe(on_arrival)
@@ -115,7 +115,7 @@ class Feed:
 
         threading.Thread(target=read, daemon=True).start()
 
-    def take(self) -> Batch | None:
+    def take(self) -> Numbered | None:
         """The next batch, if one is ready."""
         if self._ready.empty():
             return None

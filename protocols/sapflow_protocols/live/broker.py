@@ -5,7 +5,7 @@ import ssl
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from sapflow.errors import brief
+from sapflow.events.errors import brief
 from sapflow_protocols.errors import InputError
 
 _PORTS = {"mqtt": 1883, "mqtts": 8883}
@@ -86,6 +86,6 @@ class Topics:
 
     def refusal_of(self, response_topic: str) -> str | None:
         """Why answers may not go to this topic, if they may not."""
-        own = response_topic in (self.events, self.confirmed, self.rejected)
-        problem = "is one of the service's own" if own else topic_problem(response_topic)
+        reserved = response_topic in (self.events, self.confirmed, self.rejected)
+        problem = "is one of the service's own" if reserved else topic_problem(response_topic)
         return problem and f"the response topic {brief(response_topic)} {problem}"

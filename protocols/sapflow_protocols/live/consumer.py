@@ -91,8 +91,8 @@ class Consumer:
         assert self._connection is not None
         now, suspect = time.monotonic(), self._connection.unanswered_topic()
         topics = [t for t, reason in self._connection.refusals.items() if reason == "Not authorized"]
-        own = (self._topics.answers, self._topics.confirmed, self._topics.rejected)
-        if suspect and suspect == self._last_suspect and suspect not in own:
+        ours = (self._topics.answers, self._topics.confirmed, self._topics.rejected)
+        if suspect and suspect == self._last_suspect and suspect not in ours:
             topics.append(suspect)
         self._last_suspect = suspect
         self._shunned = {topic: until for topic, until in self._shunned.items() if until > now}

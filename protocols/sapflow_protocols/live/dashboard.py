@@ -5,7 +5,7 @@ import hashlib
 from importlib import resources
 from typing import TYPE_CHECKING, Any
 
-from sapflow.engine import Engine
+from sapflow import Engine
 
 if TYPE_CHECKING:
     from sapflow_protocols.live.service import Service

@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
-from sapflow.engine import Engine
+from sapflow import Engine
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.journal.playback import Result, apply_message
 from sapflow_protocols.journal.records import Message, Messages, Record, Retrained, Scores, Training

@@ -69,7 +69,7 @@ class _ServiceCollector(Collector):
             yield from _engine_metrics(service.intake.engine.summary())
 
 
-def _engine_metrics(summary: dict[str, Any]) -> Iterator[Metric]:
+def _engine_metrics(summary: Mapping[str, Any]) -> Iterator[Metric]:
     yield _counter("events", "Events applied.", summary["events"])
     yield _counter("rejected", "Events rejected.", summary["rejected"])
     yield _counter("duplicates", "Events that came again.", summary["duplicates"])

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections import Counter, deque
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ class Monitor:
         self._writes = self._histogram("journal_write", "One write to the journal, with its fsync.")
         self._latencies: list[float] = []
         self._rejected_since_sample = 0
-        self._last: tuple[float, dict[str, Any]] | None = None
+        self._last: tuple[float, Mapping[str, Any]] | None = None
 
     def _histogram(self, name: str, about: str) -> Histogram:
         return Histogram(f"sapflow_{name}_seconds", about, buckets=_BUCKETS, registry=self.registry)
@@ -59,7 +60,7 @@ class Monitor:
         for rejection in rejected[-_RECENT_REJECTIONS:]:
             self.rejections.append({"time": time.time(), "source": source, "cause": rejection["cause"]})
 
-    def sample(self, summary: dict[str, Any]) -> None:
+    def sample(self, summary: Mapping[str, Any]) -> None:
         """Add a point to the history. Called about once a second."""
         now = time.monotonic()
         if self._last is not None:

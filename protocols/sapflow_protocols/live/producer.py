@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from sapflow_protocols.errors import InputError, Rejection
-from sapflow_protocols.live.batches import Batch, Feed
+from sapflow_protocols.live.batches import Feed, Numbered
 from sapflow_protocols.live.broker import Broker, Topics
 from sapflow_protocols.live.connection import Connection, ConnectionLost, Incoming, Outgoing, delays
 from sapflow_protocols.live.limits import CONFIRM_PROPERTY
@@ -67,7 +67,7 @@ class Producer:
         self._on_rejection = on_rejection
         self._on_progress = on_progress
         self._timeout = timeout
-        self._window: deque[Batch] = deque()
+        self._window: deque[Numbered] = deque()
         self._questions: dict[bytes, _Question] = {}
         self._news = asyncio.Event()
         self._inbox: deque[Incoming] = deque()
@@ -75,7 +75,7 @@ class Producer:
         self._last_rejected = 0
         self._last_progress = self._last_complaint = time.monotonic()
 
-    async def send(self, batches: Iterator[Batch]) -> Delivery:
+    async def send(self, batches: Iterator[Numbered]) -> Delivery:
         feed, waits = Feed(batches, self._news.set), delays(longest=2.0)
         while True:
             try:
@@ -143,7 +143,7 @@ class Producer:
             else:
                 self._on_progress(batch.last)
 
-    def _publish(self, connection: Connection, batch: Batch) -> None:
+    def _publish(self, connection: Connection, batch: Numbered) -> None:
         connection.publish(Outgoing(self._topics.events, batch.payload_after(self.delivery.confirmed)))
 
     def _resend(self, connection: Connection) -> None:

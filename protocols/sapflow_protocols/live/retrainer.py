@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from sapflow.engine import Engine
-from sapflow.retraining.training import failed
+from sapflow import Engine
+from sapflow.interface import Driver, failed
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.journal import codec
 from sapflow_protocols.live.worker import Worker, WorkerError
@@ -50,7 +50,7 @@ class Retrainer:
         self.outcome: dict[str, Any] | None = None
         self.on_change: Callable[[], None] = lambda: None
         self.scoring_failures = 0
-        self._schedule = engine.retraining
+        self._driver = Driver(engine)
         self._settings = settings
         self._training: Worker | None = None
         self._scoring: Worker | None = None
@@ -58,11 +58,10 @@ class Retrainer:
         self._activity = "idle"
         self._scores: list[bytes] | None = None
         self._has_complained = False
-        self._schedule.scorer = self._score
-        self._schedule.hook = settings.hook  # never called here; it is for the summary's warnings
-        if self._schedule.stored and "retrain_hook" in settings.flags:
-            self._start(self._schedule.stored, "training the stored batch {} again", self._take_back)
-        elif self._schedule.stored:
+        self._driver.retrain_elsewhere(self._score, settings.hook)
+        if self._driver.stored and "retrain_hook" in settings.flags:
+            self._start(self._driver.stored, "training the stored batch {} again", self._take_back)
+        elif self._driver.stored:
             log.warning("the state used a hook's model, which abstains: give --retrain-hook to bring it back")
 
     @property
@@ -71,19 +70,20 @@ class Retrainer:
 
     @property
     def is_due(self) -> bool:
-        return self._schedule.pending is not None and not self.is_running and self.outcome is None
+        return self._driver.pending is not None and not self.is_running and self.outcome is None
 
     def activity(self) -> str:
         return self._activity
 
     def start_due_run(self) -> None:
-        self._schedule.begin()
-        self._start(self._schedule.pending, "training batch {}", self._hold)
+        assert self._driver.pending is not None
+        self._driver.begin()
+        self._start(self._driver.pending, "training batch {}", self._hold)
 
     def accept_outcome(self) -> None:
         outcome, self.outcome = self.outcome, None
         assert outcome is not None
-        self._schedule.accept(outcome)
+        self._driver.accept(outcome)
         if outcome["external"]:
             self._change_places()
         if not (outcome["failure"] or outcome["skipped"]):

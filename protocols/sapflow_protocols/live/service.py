@@ -15,7 +15,7 @@ from typing import Any
 
 from aiohttp import web
 
-from sapflow.engine import Engine
+from sapflow import Engine
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.journal.store import Store
 from sapflow_protocols.live.broker import Broker, Topics

@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Callable
 
-from sapflow.engine import Engine
+from sapflow import Engine
 from sapflow_protocols.journal.store import Store
 
 log = logging.getLogger("sapflow.live")

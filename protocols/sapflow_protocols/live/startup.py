@@ -6,7 +6,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from sapflow.engine import Engine
+from sapflow import Engine
+from sapflow.interface import Driver
 from sapflow_protocols.journal.store import Store
 
 log = logging.getLogger("sapflow.live")
@@ -21,7 +22,7 @@ def open_engine(store: Store, options: dict[str, Any], fill: Callable[[Engine], 
         verb = "recovered"
     else:
         engine = Engine(**options)
-        engine.retraining.deferred = True
+        Driver(engine).retrain_elsewhere()
         if fill:
             fill(engine)
         store.begin(engine)
@@ -39,7 +40,7 @@ def open_engine(store: Store, options: dict[str, Any], fill: Callable[[Engine], 
 def _warm_up(engine: Engine) -> None:
     """Load the compiled code on a scratch engine, so that the first real event does not wait for it."""
     scratch = Engine(engine.options.model, engine.options.trees, retrain_every=0)
-    events = [
+    events: list[dict[str, Any]] = [
         {"op": "link", "edge": ["a", "b"]},
         {"op": "update", "vertex": "a", "label": "x"},
         {"op": "predict", "vertex": "b"},

@@ -1,11 +1,10 @@
 """What the worker process does with the service's orders."""
 
+import functools
 import time
 from typing import Any
 
-import numpy as np
-
-from sapflow.retraining.training import cause_of, failed, score, train
+from sapflow.interface import failed, score, score_each, train
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.plugins import engine_arguments
 
@@ -21,8 +20,9 @@ class Trainer:
         if "train" in order:
             return self._train(order["train"])
         if "score" in order:
-            causes: list[str] = []
-            return {"scores": self._score(order["score"], causes), "failure": causes[0] if causes else None}
+            failures: dict[int, str] = {}
+            scores = score_each(functools.partial(score, self._model), order["score"], failures)
+            return {"scores": scores, "failure": next(iter(failures.values()), None)}
         return {}
 
     def _train(self, request: dict[str, Any]) -> dict[str, Any]:
@@ -33,13 +33,3 @@ class Trainer:
         start = time.perf_counter()
         outcome, self._model = train(request, hook)
         return outcome | {"seconds": time.perf_counter() - start}
-
-    def _score(self, features: np.ndarray, causes: list[str]) -> np.ndarray:
-        """NaN only for the rows that the model fails on, as in a replay."""
-        try:
-            return score(self._model, features.copy())
-        except (Exception, SystemExit) as error:
-            if len(features) <= 1:
-                causes.append(cause_of("the hook's model", error))
-                return np.full(len(features), np.nan)
-        return np.concatenate([self._score(half, causes) for half in np.array_split(features, 2)])

@@ -10,7 +10,7 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from sapflow.errors import EventError
+from sapflow.events.errors import EventError
 from sapflow_protocols.journal.playback import Result
 from sapflow_protocols.journal.records import Message, Refused
 from sapflow_protocols.live import dashboard, guards, limits, metrics

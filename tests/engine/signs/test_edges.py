@@ -114,7 +114,7 @@ def test_facts_rebuild_the_signs_and_features():
 def test_no_kernel_is_loaded_until_an_edge_event_needs_it():
     engine = run([{"op": "link", "edge": [1, 2]}, {"op": "erase", "vertex": 1}])
     engine.summary()
-    assert Engine.from_state(engine.state())._machine.edges._runner is None
+    assert not any("_passes" in vars(e._machine.signs) for e in (engine, Engine.from_state(engine.state())))
 
 
 @pytest.mark.parametrize("undirected", [False, True])

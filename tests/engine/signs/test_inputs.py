@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 
 from sapflow import Engine
-from sapflow.predictors.signs import layout
-from sapflow.predictors.signs.newton import Newton
+from sapflow.learning.layout import Input
+from sapflow.learning.newton import Newton
 from tests.engine.signs.twins import PlainSigns, sign_events, trolls
 
 
-def stage_of(engine):
-    return engine._machine.edges._runner.stage
+def model_of(engine):
+    return engine._machine.signs.model
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -46,7 +46,7 @@ def test_the_forest_spans_the_signed_pairs_and_agrees_with_them(seed, undirected
         totals = {}
         for fact in engine.facts():
             if getattr(fact, "label", None) and fact.edge[0] != fact.edge[1]:
-                pair = tuple(sorted(map(engine._machine.names.find, fact.edge)))
+                pair = tuple(sorted(map(engine._machine.graph.names.find, fact.edge)))
                 totals[pair] = totals.get(pair, 0) + fact.label
         state = engine.state()["edges"]["model"]["signs"]
         assert set(map(tuple, state["ends"].tolist())) == set(totals)
@@ -78,7 +78,7 @@ def test_the_path_sign_is_known_exactly_when_other_signs_join_the_pair(undirecte
             others = nx.Graph(signs - own)
             others.add_nodes_from(pair)
             expected = nx.has_path(others, *pair) * (-1) ** sum(pair)
-            assert stage_of(engine).rows[0, layout.PATH] == expected
+            assert model_of(engine).rows[0]["path_sign"] == expected
             found.add((expected, pair in signs))
     assert len(found) == 6
 
@@ -86,24 +86,24 @@ def test_the_path_sign_is_known_exactly_when_other_signs_join_the_pair(undirecte
 def test_the_newton_step_is_the_one_with_an_explicit_hessian():
     engine = Engine("vote", retrain_every=10**6)
     engine.load_signs([("a", "b", 1)])
-    learner, examples = stage_of(engine).online, engine.retraining.examples
+    learner, examples = model_of(engine).online, engine.retraining.examples
     learner.drift = 0.0
-    weights, hessian = learner.weights.copy(), np.linalg.inv(learner.covariance)
+    weights, hessian = learner.weights[0].copy(), np.linalg.inv(learner.covariances[0])
     engine.apply(trolls(300, 30))
     for row, label in zip(examples.rows[1:301], examples.records["label"][1:301], strict=True):
-        inputs = row[: layout.LEARNED].astype(float)
-        assert row[layout.ONLINE] == pytest.approx(weights @ inputs, abs=1e-4)
+        inputs = row[:-1].astype(float)
+        assert row[-1] == pytest.approx(weights @ inputs, abs=1e-4)
         share = 1 / (1 + np.exp(-weights @ inputs))
         hessian += max(share * (1 - share), 1e-3) * np.outer(inputs, inputs)
         weights += np.linalg.solve(hessian, ((label > 0) - share) * inputs)
-    np.testing.assert_allclose(learner.weights, weights, atol=1e-8)
+    np.testing.assert_allclose(learner.weights[0], weights, atol=1e-8)
 
 
 def test_weights_are_restored_by_name():
     old, new = (
-        Newton(["a", "b"], [1.0, 2.0], [3.0, 4.0], 0.0),
-        Newton(["b", "c"], [0.0, 7.0], [1.0, 1.0], 0.0),
+        Newton([Input(1.0, 3.0, "a"), Input(2.0, 4.0, "b")], 0.0),
+        Newton([Input(0.0, 1.0, "b"), Input(7.0, 1.0, "c")], 0.0),
     )
-    new.restore(old.state())
-    assert new.weights.tolist() == [2.0, 7.0]
-    assert new.covariance.tolist() == [[4.0, 0.0], [0.0, 1.0]]
+    new.restore(old.names, old.state())
+    assert new.weights[0].tolist() == [2.0, 7.0]
+    assert new.covariances[0].tolist() == [[4.0, 0.0], [0.0, 1.0]]

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from sapflow import Engine
-from sapflow.tape import STEP
-from sapflow_protocols.cluster import driver
-from sapflow_protocols.cluster.driver import LostError, driving
-from sapflow_protocols.cluster.shard import Reel, Shard
+from sapflow.interface import Shipment
+from sapflow_protocols.cluster import forests
+from sapflow_protocols.cluster.forests import LostError, sharding
+from sapflow_protocols.cluster.shard import Shard
 from sapflow_protocols.errors import InputError
 from tests.engine.streams import WEIGHTS, random_events
 from tests.protocols.cluster.answers import assert_same
@@ -30,9 +30,9 @@ class Nearby:
         self.shards[shard] = Shard(trees.start, trees.stop, self.options.seed, self.options.coupling, 1)
         self.renewed += 1
 
-    def send(self, shard, number, reels):
-        self.calls.append(reels)
-        return None if len(self.calls) in self.losses else self.shards[shard].run(number, reels)
+    def send(self, shard, number, shipments):
+        self.calls.append(shipments)
+        return None if len(self.calls) in self.losses else self.shards[shard].run(number, shipments)
 
     def receive(self, receipt):
         if receipt is None:
@@ -52,15 +52,15 @@ def ring(engine, size):
 
 @pytest.mark.parametrize("model", ["blend", "shazoo", "dprop"])
 @pytest.mark.parametrize("seed, weights", list(enumerate(WEIGHTS)))
-@pytest.mark.parametrize("losses", [(), (2, 40, 41, 43, 100, 170, 171, 172)], ids=["calm", "losses"])
+@pytest.mark.parametrize("losses", [(), (2, 20, 21, 23, 50, 80, 81, 82)], ids=["calm", "losses"])
 def test_answers_equal_a_single_process(model, seed, weights, losses):
     events = list(random_events(seed, 1200, 40, classes=2 + seed, weights=weights))
     options = {"model": model, "trees": 5, "seed": seed, "coupling": 1.5}
     alone, engine = Engine(**options), Engine(**options)
     hosts = Nearby(engine.options, [0, 1, 3, 5], losses)
-    with driving(engine, hosts):
+    with sharding(engine, hosts):
         answers = in_batches(engine, events, 50)
-        assert not engine._machine.pipeline.committee.forests
+        assert not engine._machine.committee.forests
     assert hosts.renewed == len(losses)
     assert_same(answers, in_batches(alone, events, 50), rebuilt=bool(losses))
 
@@ -68,17 +68,17 @@ def test_answers_equal_a_single_process(model, seed, weights, losses):
 def test_a_late_first_question_rounds_as_in_a_single_process():
     events = [*random_events(7, 6000, 700, update=0, predict=0), *random_events(8, 6000, 700, erase=2)]
     engine = Engine("dprop", coupling=0.3)
-    with driving(engine, Nearby(engine.options, [0, 4, 8])):
+    with sharding(engine, Nearby(engine.options, [0, 4, 8])):
         assert_same(in_batches(engine, events, 90), in_batches(Engine("dprop", coupling=0.3), events, 90))
 
 
 def test_an_engine_can_be_sharded_in_mid_stream_and_taken_back(monkeypatch):
-    monkeypatch.setattr(driver, "COPIED_AT_ONCE", 7)
+    monkeypatch.setattr(forests, "COPIED_AT_ONCE", 7)
     events = list(random_events(5, 1500, 60, classes=3))
     events[700:700] = [{"op": "predict", "vertex": v, "explain": True} for v in range(60)]
     engine = Engine()
     answers = engine.apply(events[:500])
-    with driving(engine, Nearby(engine.options, [0, 4, 8])):
+    with sharding(engine, Nearby(engine.options, [0, 4, 8])):
         answers += engine.apply(events[500:1000])
     answers += engine.apply(events[1000:])
     assert_same(answers, Engine().apply(events), rebuilt=True)
@@ -87,14 +87,14 @@ def test_an_engine_can_be_sharded_in_mid_stream_and_taken_back(monkeypatch):
 def test_a_graph_longer_than_a_tape_is_copied():
     engine, alone = ring(Engine(), 10_000), ring(Engine(), 10_000)
     events = [{"op": "predict", "vertex": v} for v in range(10_000)]
-    with driving(engine, Nearby(engine.options, [0, 3, 8])):
+    with sharding(engine, Nearby(engine.options, [0, 3, 8])):
         assert_same(engine.apply(events), alone.apply(events))
 
 
 def test_a_tape_costs_one_round_trip_if_it_asks_and_none_if_not():
     engine = Engine()
     hosts = Nearby(engine.options, [0, 8])
-    with driving(engine, hosts):
+    with sharding(engine, hosts):
         engine.apply({"op": "link", "edge": [v, v + 1]} for v in range(9000))
         assert not hosts.calls
         ring(engine, 200)
@@ -104,23 +104,23 @@ def test_a_tape_costs_one_round_trip_if_it_asks_and_none_if_not():
         assert not hosts.calls
         pairs = [({"op": "unlink", "edge": [v, v + 7]}, {"op": "predict", "vertex": v}) for v in range(100)]
         engine.apply(event for pair in pairs for event in pair)
-    assert [len(reels) for reels in hosts.calls] == [101]
-    assert {type(part) for reel in hosts.calls[0] for part in reel} == {int, bytes}
+    assert [len(shipments) for shipments in hosts.calls] == [101]
+    assert {type(part) for shipment in hosts.calls[0] for part in shipment} == {int, bytes}
 
 
 @pytest.mark.parametrize("lost", [(), (1,), (1, 2)])
 def test_steps_without_a_question_do_not_pile_up(monkeypatch, lost):
-    monkeypatch.setattr(driver, "MOST_HELD", 100)
+    monkeypatch.setattr(forests, "MOST_HELD", 100)
     engine, alone = ring(Engine(), 50), ring(Engine(), 50)
     hosts = Nearby(engine.options, [0, 4, 8])
     changes = list(random_events(1, 2000, 50, update=0, predict=0, delete=0, erase=0, describe=0))
     questions = [{"op": "predict", "vertex": v} for v in range(50)]
-    with driving(engine, hosts):
+    with sharding(engine, hosts):
         engine.predict(5)
         hosts.calls, hosts.losses = [], lost
         answers = in_batches(engine, changes + questions, 10)
-    tapes = [[Reel(*reel) for reel in reels] for reels in hosts.calls]
-    held = [sum(len(reel.steps) for reel in reels if not reel.places) // STEP.itemsize for reels in tapes]
+    tapes = [[Shipment(*shipment) for shipment in shipments] for shipments in hosts.calls]
+    held = [sum(shipment.length for shipment in shipments if not shipment.places) for shipments in tapes]
     assert 100 <= max(held) < 110
     assert hosts.renewed == len(lost)
     assert_same(answers, alone.apply(changes + questions), rebuilt=True)
@@ -129,7 +129,7 @@ def test_steps_without_a_question_do_not_pile_up(monkeypatch, lost):
 def test_a_shard_that_keeps_dying_ends_the_run():
     engine = ring(Engine(), 20)
     hosts = Nearby(engine.options, [0, 8], losses=range(100))
-    with pytest.raises(InputError, match=r"shard 0 was lost 3 times.*add nodes"), driving(engine, hosts):
+    with pytest.raises(InputError, match=r"shard 0 was lost 3 times.*add nodes"), sharding(engine, hosts):
         engine.predict(5)
 
 

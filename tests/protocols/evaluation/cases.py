@@ -3,8 +3,8 @@
 import networkx as nx
 import numpy as np
 
-from sapflow.options import Options
-from sapflow_protocols.evaluation.dataset import Network
+from sapflow.events.options import Options
+from sapflow_protocols.evaluation.dataset import Topology
 from sapflow_protocols.evaluation.predictor import Context
 
 WEIGHTS = {
@@ -18,7 +18,7 @@ WEIGHTS = {
 def network_of(n, pairs, weights=None):
     pairs = np.array(pairs, np.int64).reshape(-1, 2)
     weights = np.ones(len(pairs)) if weights is None else np.asarray(weights, float)
-    return Network([f"v{i}" for i in range(n)], pairs[:, 0].copy(), pairs[:, 1].copy(), weights)
+    return Topology([f"v{i}" for i in range(n)], pairs[:, 0].copy(), pairs[:, 1].copy(), weights)
 
 
 def path(n, weights=None):

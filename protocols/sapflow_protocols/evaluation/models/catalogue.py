@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sapflow.errors import brief
+from sapflow.events.errors import brief
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.evaluation.models.committee import Committee
 from sapflow_protocols.evaluation.models.engine import EngineModel

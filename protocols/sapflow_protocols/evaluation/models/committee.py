@@ -75,9 +75,9 @@ class Committee(Predictor):
             return next(iter(members))
         shares, picks = np.zeros((2, *counts.shape))
         prior = normalised(counts)
-        for guesses, own in members:
+        for guesses, given in members:
             # A tree on which Shazoo abstains answers with the prior, and has no vote.
-            abstains = (np.abs(own - prior) < 1e-12).all(axis=1, keepdims=True) & (self._model == "shazoo")
-            shares += np.where(abstains, 0, own)
+            abstains = (np.abs(given - prior) < 1e-12).all(axis=1, keepdims=True) & (self._model == "shazoo")
+            shares += np.where(abstains, 0, given)
             picks += guesses[:, None] == np.arange(counts.shape[1])
         return decide(shares, counts, picks if self._model == "dprop" else None)

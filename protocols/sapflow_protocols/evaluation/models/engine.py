@@ -7,10 +7,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from sapflow.answers import Prediction
+from sapflow import Engine
 from sapflow.compiled import Array
-from sapflow.engine import Engine
 from sapflow.events import Event, Predict, Update
+from sapflow.events.answers import Prediction
+from sapflow.interface import learn_labels
 from sapflow_protocols.evaluation.dataset import NO_CLASS
 from sapflow_protocols.evaluation.predictor import Answer, Answers, Context, Predictor
 
@@ -63,13 +64,15 @@ class EngineModel(Predictor):
 
     def batch(self, targets: Array, labels: Array, questions: Array) -> Answers:
         known = zip(map(self._named, targets.tolist()), labels.tolist(), strict=True)
+        named = list(map(self._named, questions.tolist()))
+        chunks = (named[rounds.start : rounds.stop] for rounds in _chunks(len(named)))
         if self.context.signed:
             self._engine.load_signs((*pair, self._labels[label]) for pair, label in known)
-        else:
-            self._engine.apply(self._update(vertex, label) for vertex, label in known)
-        named = list(map(self._named, questions.tolist()))
-        chunks = ((self._question(named[i], record=False) for i in rounds) for rounds in _chunks(len(named)))
-        return _joined(map(self._ask, chunks))
+            return _joined(
+                self._ask(self._question(pair, record=False) for pair in chunk) for chunk in chunks
+            )
+        labelling = learn_labels(self._engine, {vertex: self._labels[label] for vertex, label in known})
+        return _joined(self._tabled(labelling.answers(chunk)) for chunk in chunks)
 
     def _named(self, target: Any) -> Any:
         names = self.context.network.names
@@ -86,7 +89,9 @@ class EngineModel(Predictor):
         return Update(vertex=named, label=self._labels[label])
 
     def _ask(self, events: Iterable[Event]) -> Answers:
-        answers: list[Prediction] = self._engine.apply(events)
+        return self._tabled(self._engine.apply(events))
+
+    def _tabled(self, answers: list[Prediction]) -> Answers:
         shares = [answer.probabilities.get(label, 0.0) for answer in answers for label in self._labels]
         guesses = np.array([self._index[answer.label] for answer in answers])
         return Answers(guesses, np.reshape(shares, (len(answers), -1)))

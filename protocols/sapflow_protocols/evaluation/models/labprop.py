@@ -10,9 +10,9 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from sapflow.compiled import Array, allocating_kernel
-from sapflow.graph.laplacian import LaplacianSolver
+from sapflow.interface import LaplacianSolver
 from sapflow_protocols.errors import InputError
-from sapflow_protocols.evaluation.dataset import NO_CLASS, Network, labelling
+from sapflow_protocols.evaluation.dataset import NO_CLASS, Topology, labelling
 from sapflow_protocols.evaluation.predictor import Answers, Context, Scorer
 
 EXACT_UP_TO = 10_000
@@ -50,14 +50,14 @@ class LabelPropagation(Scorer):
         return self.decide_batch(solution[questions], labels)
 
 
-def harmonic(network: Network, known: Array, classes: int, tolerance: float = 1e-11) -> Array:
+def harmonic(network: Topology, known: Array, classes: int, tolerance: float = 1e-11) -> Array:
     """The scores of all vertices; zeros where no label reaches."""
     fixed = (known[:, None] == np.arange(classes)).astype(np.float64)
     solver = LaplacianSolver(network.adjacency, grounded=known != NO_CLASS)
     return np.maximum(solver.solve(network.adjacency @ fixed, tolerance), 0) + fixed
 
 
-def exact_online(network: Network, targets: Array, labels: Array, classes: int, delay: int) -> Array:
+def exact_online(network: Topology, targets: Array, labels: Array, classes: int, delay: int) -> Array:
     """Every round's exact scores from one dense factorisation, in O(n³) time and O(n²) memory.
 
     Eliminate the vertices in reverse order of arrival. A vertex's row then says where a walk from
@@ -111,7 +111,7 @@ def _check_memory(size: int) -> None:
         )
 
 
-def approximate_online(network: Network, targets: Array, labels: Array, classes: int, delay: int) -> Array:
+def approximate_online(network: Topology, targets: Array, labels: Array, classes: int, delay: int) -> Array:
     """About 3 log₂ n sparse solves, with local relaxation in between."""
     scores, links = np.zeros((len(targets), classes)), network.adjacency
     arrays = links.indptr.astype(np.int64), links.indices.astype(np.int64), links.data

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from sapflow.answers import Prediction
-from sapflow.errors import brief
-from sapflow.values import as_label, text_of
+from sapflow.events.answers import Prediction
+from sapflow.events.errors import brief
+from sapflow.events.values import as_label, text_of
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.evaluation.dataset import NO_CLASS
 from sapflow_protocols.evaluation.predictor import Answer, Context, Predictor

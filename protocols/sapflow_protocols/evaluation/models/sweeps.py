@@ -10,25 +10,8 @@ import math
 import numpy as np
 
 from sapflow.compiled import Array, allocating_kernel, helper
-from sapflow.trees.numbers import (
-    HUGE_CUT,
-    NO_CUT,
-    ONE,
-    Cut,
-    Odds,
-    as_cut,
-    clamp,
-    decay,
-    minus,
-    over,
-    plus,
-    sign,
-    times,
-    total,
-)
-from sapflow.trees.spanning import TIE_BITS
-from sapflow.trees.verdict import EQUALLY_FAR
-from sapflow.values import MAX_WEIGHT
+from sapflow.events.values import MAX_WEIGHT
+from sapflow.interface import numbers
 from sapflow_protocols.evaluation.dataset import NO_CLASS
 from sapflow_protocols.evaluation.forests import ROOT, Rooted
 from sapflow_protocols.evaluation.predictor import normalised
@@ -39,7 +22,7 @@ _NOWHERE = -1
 def shazoo_votes(tree: Rooted, known: Array, classes: Array) -> Array:
     near, far, tied = _connection_nodes(*tree, known)
     lightest = tree.weight[tree.parent != ROOT].min(initial=MAX_WEIGHT)
-    tie = math.ldexp(1.0, math.frexp(lightest)[1] - 1 - TIE_BITS)
+    tie = math.ldexp(1.0, math.frexp(lightest)[1] - 1 - numbers.TIE_BITS)
     verdicts = np.zeros((len(known), len(classes)))
     for column, chosen in enumerate(classes):
         signs = np.append(_cut_signs(*tree, known, chosen, tie), 0)
@@ -81,7 +64,9 @@ def _connection_nodes(order: Array, parent: Array, weight: Array, known: Array) 
         elif below[v] != _NOWHERE:
             above[v], to_above[v] = above[up], to_above[up] + 1 / weight[v]
             near[v], far[v] = (above[v], below[v]) if to_above[v] < to_below[v] else (below[v], above[v])
-            tied[v] = min(to_above[v], to_below[v]) >= (1 - EQUALLY_FAR) * max(to_above[v], to_below[v])
+            tied[v] = min(to_above[v], to_below[v]) >= (1 - numbers.EQUALLY_FAR) * max(
+                to_above[v], to_below[v]
+            )
         elif up != ROOT:
             near[v], far[v], tied[v] = near[up], far[up], tied[up]
     return near, far, tied
@@ -90,23 +75,25 @@ def _connection_nodes(order: Array, parent: Array, weight: Array, known: Array) 
 @allocating_kernel
 def _cut_signs(order: Array, parent: Array, weight: Array, known: Array, chosen: int, tie: float) -> Array:
     """The sign of Δ. A subtree sends its parent its own Δ, clamped to the weight of their link."""
-    delta, sent, signs = [NO_CUT] * len(order), [NO_CUT] * len(order), np.zeros(len(order))
+    delta, sent, signs = [numbers.NO_CUT] * len(order), [numbers.NO_CUT] * len(order), np.zeros(len(order))
     for v in order[::-1]:
         if known[v] != NO_CLASS:
-            delta[v] = HUGE_CUT if known[v] == chosen else minus(HUGE_CUT)
+            delta[v] = numbers.HUGE_CUT if known[v] == chosen else numbers.minus(numbers.HUGE_CUT)
         if parent[v] != ROOT:
             sent[v] = _clamped(delta[v], weight[v])
-            delta[parent[v]] = plus(delta[parent[v]], sent[v])
+            delta[parent[v]] = numbers.plus(delta[parent[v]], sent[v])
     for v in order:
         if parent[v] != ROOT:
-            delta[v] = plus(delta[v], _clamped(plus(delta[parent[v]], minus(sent[v])), weight[v]))
-        signs[v] = sign(delta[v], tie)
+            delta[v] = numbers.plus(
+                delta[v], _clamped(numbers.plus(delta[parent[v]], numbers.minus(sent[v])), weight[v])
+            )
+        signs[v] = numbers.sign(delta[v], tie)
     return signs
 
 
 @helper
-def _clamped(delta: Cut, weight: float) -> Cut:
-    return clamp(delta, minus(as_cut(weight)), as_cut(weight))
+def _clamped(delta: numbers.Cut, weight: float) -> numbers.Cut:
+    return numbers.clamp(delta, numbers.minus(numbers.as_cut(weight)), numbers.as_cut(weight))
 
 
 @allocating_kernel
@@ -121,23 +108,25 @@ def _chances(
     exponents: Array,
 ) -> None:
     """The chosen class's probability at each unlabelled vertex that a label reaches."""
-    odds, sent, reached = [ONE] * len(order), [ONE] * len(order), known.copy()
+    odds, sent, reached = [numbers.ONE] * len(order), [numbers.ONE] * len(order), known.copy()
     for v in order[::-1]:
         if parent[v] != ROOT and reached[v] != NO_CLASS:
             sent[v] = _across(odds[v], known[v], chosen, coupling * weight[v])
-            odds[parent[v]], reached[parent[v]] = times(odds[parent[v]], sent[v]), reached[v]
+            odds[parent[v]], reached[parent[v]] = numbers.times(odds[parent[v]], sent[v]), reached[v]
     for v in order:
         up = parent[v]
         if up != ROOT and reached[up] != NO_CLASS:
-            heard = _across(over(odds[up], sent[v]), known[up], chosen, coupling * weight[v])
-            odds[v], reached[v] = times(odds[v], heard), reached[up]
-            mantissas[v], exponents[v] = over(odds[v], total(odds[v], ONE))
+            heard = _across(numbers.over(odds[up], sent[v]), known[up], chosen, coupling * weight[v])
+            odds[v], reached[v] = numbers.times(odds[v], heard), reached[up]
+            mantissas[v], exponents[v] = numbers.over(odds[v], numbers.total(odds[v], numbers.ONE))
 
 
 @helper
-def _across(odds: Odds, label: int, chosen: int, strength: float) -> Odds:
+def _across(odds: numbers.Odds, label: int, chosen: int, strength: float) -> numbers.Odds:
     """What a vertex with these odds, or with this label, says about the far end of a link."""
-    disagree = decay(strength)
+    disagree = numbers.decay(strength)
     if label == NO_CLASS:
-        return over(total(odds, disagree), total(times(odds, disagree), ONE))
-    return over(ONE, disagree) if label == chosen else disagree
+        return numbers.over(
+            numbers.total(odds, disagree), numbers.total(numbers.times(odds, disagree), numbers.ONE)
+        )
+    return numbers.over(numbers.ONE, disagree) if label == chosen else disagree

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sapflow.errors import brief
-from sapflow.values import MAX_FEATURE_SIZE, Name
+from sapflow.events.errors import brief
+from sapflow.events.values import MAX_FEATURE_SIZE, Name
 from sapflow_protocols.formats.inputs.labels import row_names, vertex_column
 from sapflow_protocols.formats.reading import Reading, Report, counted
 from sapflow_protocols.formats.tables.cells import MISSING, is_number, mostly, to_name

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sapflow.errors import brief
-from sapflow.values import Label, Name, text_of
+from sapflow.events.errors import brief
+from sapflow.events.values import Label, Name, text_of
 from sapflow_protocols.formats.inputs.pairs import column_fact, vertex_names
-from sapflow_protocols.formats.networks.network import Network
+from sapflow_protocols.formats.networks.network import Listing
 from sapflow_protocols.formats.reading import Reading, Report
 from sapflow_protocols.formats.tables import words
 from sapflow_protocols.formats.tables.cells import MISSING, is_number, mostly, to_label
@@ -35,7 +35,7 @@ class Labels(NamedTuple):
         return dict(zip(self.vertices, self.labels, strict=True))
 
 
-def labels_of(network: Network, reading: Reading) -> Labels:
+def labels_of(network: Listing, reading: Reading) -> Labels:
     """The labels in a plain table, or in the attributes of a graph file's vertices."""
     if network.vertices is None:
         return _from_table(network.edges, reading)

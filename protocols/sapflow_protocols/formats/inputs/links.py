@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sapflow.values import MAX_WEIGHT, MIN_WEIGHT, Name
+from sapflow.events.values import MAX_WEIGHT, MIN_WEIGHT, Name
 from sapflow_protocols.formats.inputs.pairs import Pairs, column_fact, end_columns, keep_good, read_ends
-from sapflow_protocols.formats.networks.network import Network
+from sapflow_protocols.formats.networks.network import Listing
 from sapflow_protocols.formats.reading import Reading, Report
 from sapflow_protocols.formats.tables.cells import is_date, is_number, is_time, mostly
 from sapflow_protocols.formats.tables.numbering import blocks
@@ -28,7 +28,7 @@ class Graph(NamedTuple):
     report: Report
 
 
-def graph_of(network: Network, reading: Reading) -> Graph:
+def graph_of(network: Listing, reading: Reading) -> Graph:
     table = network.edges
     if not len(table) and len(table.columns) < 2:
         table = Table.of_records(table.report, [], ("source", "target"))

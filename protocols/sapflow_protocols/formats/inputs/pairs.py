@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sapflow.errors import brief
-from sapflow.values import Name
-from sapflow_protocols.formats.networks.network import Network
+from sapflow.events.errors import brief
+from sapflow.events.values import Name
+from sapflow_protocols.formats.networks.network import Listing
 from sapflow_protocols.formats.reading import Reading, Report
 from sapflow_protocols.formats.tables import words
 from sapflow_protocols.formats.tables.cells import is_number, mostly, to_name
@@ -93,7 +93,7 @@ def _has_relation_between(table: Table) -> bool:
     return bool(first & last) and (len(middle) == 1 or not mostly(is_number, last))
 
 
-def read_ends(network: Network, columns: tuple[int, int], reading: Reading) -> tuple[list[Name], np.ndarray]:
+def read_ends(network: Listing, columns: tuple[int, int], reading: Reading) -> tuple[list[Name], np.ndarray]:
     """The names, the listed vertices first, and an (m, 2) array of positions with a row for each row."""
     table = network.edges
     names, ends = table.names(columns, ("the source", "the target"))
@@ -115,7 +115,7 @@ def read_ends(network: Network, columns: tuple[int, int], reading: Reading) -> t
     return names, ends
 
 
-def vertex_names(network: Network, reading: Reading) -> tuple[list[Name], list[Name]]:
+def vertex_names(network: Listing, reading: Reading) -> tuple[list[Name], list[Name]]:
     """The id and the name of each listed vertex, in the order of the rows that stay good."""
     table = network.vertices
     assert table is not None
@@ -143,7 +143,7 @@ def vertex_names(network: Network, reading: Reading) -> tuple[list[Name], list[N
     return ids, ids
 
 
-def keep_good(network: Network, names: list[Name], ends: np.ndarray) -> Pairs:
+def keep_good(network: Listing, names: list[Name], ends: np.ndarray) -> Pairs:
     """Leave out the refused rows, and the names that only they brought."""
     table = network.edges
     table.finish()
@@ -159,5 +159,5 @@ def keep_good(network: Network, names: list[Name], ends: np.ndarray) -> Pairs:
     return Pairs(names, np.ascontiguousarray(ends[:, 0]), np.ascontiguousarray(ends[:, 1]), table.report)
 
 
-def pairs_of(network: Network, reading: Reading) -> Pairs:
+def pairs_of(network: Listing, reading: Reading) -> Pairs:
     return keep_good(network, *read_ends(network, end_columns(network.edges, reading), reading))

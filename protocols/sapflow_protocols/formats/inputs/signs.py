@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sapflow.errors import brief
-from sapflow.values import Label, Name, text_of
+from sapflow.events.errors import brief
+from sapflow.events.values import Label, Name, text_of
 from sapflow_protocols.formats.inputs.pairs import column_fact, end_columns, keep_good, read_ends
-from sapflow_protocols.formats.networks.network import Network
+from sapflow_protocols.formats.networks.network import Listing
 from sapflow_protocols.formats.reading import Reading, Report
 from sapflow_protocols.formats.tables.cells import MISSING, is_number, mostly, to_name
 from sapflow_protocols.formats.tables.numbers import parse_numbers
@@ -39,7 +39,7 @@ class Signs(NamedTuple):
         return ((self.names[a], self.names[b], labels[positive]) for a, b, positive in rows)
 
 
-def signs_of(network: Network, reading: Reading) -> Signs:
+def signs_of(network: Listing, reading: Reading) -> Signs:
     table, report = network.edges, network.edges.report
     columns = end_columns(table, reading)
     names, ends = read_ends(network, columns, reading)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sapflow_protocols.formats.networks.network import Network
+from sapflow_protocols.formats.networks.network import Listing
 from sapflow_protocols.formats.reading import Reading
 from sapflow_protocols.formats.tables.cells import to_name
 from sapflow_protocols.formats.tables.numbers import read_numbers
@@ -21,7 +21,7 @@ def is_matrix(table: Table) -> bool:
     return len(table) == len(table.columns) - 1 > 1 and list(map(to_name, table.titles[1:])) == list(rows)
 
 
-def read_matrix(table: Table, reading: Reading) -> Network:
+def read_matrix(table: Table, reading: Reading) -> Listing:
     """Zero and empty cells are no link."""
     report, count = table.report, len(table)
     report.facts["format"] = "adjacency matrix"
@@ -31,4 +31,4 @@ def read_matrix(table: Table, reading: Reading) -> Network:
     rows, columns = np.nonzero(np.nan_to_num(matrix) * table.good[:, None])
     cells = [names[rows], names[columns], matrix[rows, columns]]
     edges = Table(report, ["source", "target", "weight"], cells, table.lines[rows])
-    return Network(edges, Table(report, ["id"], [names], table.lines))
+    return Listing(edges, Table(report, ["id"], [names], table.lines))

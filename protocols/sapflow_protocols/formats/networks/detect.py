@@ -5,7 +5,7 @@ import re
 from sapflow_protocols.formats.networks import gml, markup, matrix_market, node_link, pajek
 from sapflow_protocols.formats.networks.adjacency_table import is_matrix, read_matrix
 from sapflow_protocols.formats.networks.dict_list import read_dict_list
-from sapflow_protocols.formats.networks.network import Network
+from sapflow_protocols.formats.networks.network import Listing
 from sapflow_protocols.formats.reading import Reading, Report
 from sapflow_protocols.formats.tables.delimited import read_table
 
@@ -20,7 +20,7 @@ _FORMATS = (
 )
 
 
-def read_network(data: bytes, kind: str, reading: Reading, report: Report) -> Network:
+def read_network(data: bytes, kind: str, reading: Reading, report: Report) -> Listing:
     head = data[: 1 << 16]
     for pattern, read in _FORMATS:
         if re.match(pattern, head, re.IGNORECASE):
@@ -31,4 +31,4 @@ def read_network(data: bytes, kind: str, reading: Reading, report: Report) -> Ne
     if kind != "labels" and not reading.source_column and is_matrix(table):
         return read_matrix(table, reading)
     konect_bipartite = bool(re.match(rb"%\s*bip\b", head))
-    return Network(table, bipartite=konect_bipartite)
+    return Listing(table, bipartite=konect_bipartite)

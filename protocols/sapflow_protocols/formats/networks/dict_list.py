@@ -5,8 +5,8 @@ import functools
 import re
 from typing import Any
 
-from sapflow.errors import brief
-from sapflow_protocols.formats.networks.network import Network
+from sapflow.events.errors import brief
+from sapflow_protocols.formats.networks.network import Listing
 from sapflow_protocols.formats.reading import Reading, Report
 from sapflow_protocols.formats.tables.rows import SPACES, comment_test, split_rows
 from sapflow_protocols.formats.tables.table import Table
@@ -15,7 +15,7 @@ _NUMPY_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)")
 _MAX_DICT_LENGTH = 10_000
 
 
-def read_dict_list(data: bytes, reading: Reading, report: Report) -> Network:
+def read_dict_list(data: bytes, reading: Reading, report: Report) -> Listing:
     report.facts["format"] = "networkx edge list"
     is_comment = comment_test(reading.comments)
     records = []
@@ -30,7 +30,7 @@ def read_dict_list(data: bytes, reading: Reading, report: Report) -> Network:
             report.reject(number, f"cannot read the attributes {brief(brace + rest)}")
         else:
             records.append((number, attributes | {"source": pair[0], "target": pair[1]}))
-    return Network(Table.of_records(report, records, ("source", "target")))
+    return Listing(Table.of_records(report, records, ("source", "target")))
 
 
 def _pair(ends: str, reading: Reading) -> list[str]:

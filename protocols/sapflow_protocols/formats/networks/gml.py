@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from sapflow.errors import brief
-from sapflow_protocols.formats.networks.network import Network
+from sapflow.events.errors import brief
+from sapflow_protocols.formats.networks.network import Listing
 from sapflow_protocols.formats.reading import Reading, Report
 from sapflow_protocols.formats.tables.table import Table
 
@@ -14,7 +14,7 @@ _TOKEN = re.compile(r'"[^"]*"|#[^\n]*|[\[\]\n"]|[^\s\[\]"]+')
 _REFERENCE = re.compile(r"&#?\w{1,10};")
 
 
-def read_gml(data: bytes, reading: Reading, report: Report) -> Network:
+def read_gml(data: bytes, reading: Reading, report: Report) -> Listing:
     report.facts["format"] = "GML"
     found: dict[str, list[tuple[int, dict[str, Any]]]] = {"node": [], "edge": []}
     open_lists: list[dict[str, Any]] = [{}]
@@ -37,7 +37,7 @@ def read_gml(data: bytes, reading: Reading, report: Report) -> Network:
     if len(open_lists) > 1:
         raise report.error("the GML is truncated: a [ never closes")
     edges = Table.of_records(report, found["edge"], ("source", "target"))
-    return Network(edges, Table.of_records(report, found["node"], ("id",)), "label", closed=True)
+    return Listing(edges, Table.of_records(report, found["node"], ("id",)), "label", closed=True)
 
 
 def _tokens(text: str, report: Report) -> Iterator[tuple[int, str]]:

@@ -3,8 +3,8 @@
 from typing import Any
 from xml.parsers import expat
 
-from sapflow.errors import brief
-from sapflow_protocols.formats.networks.network import Network
+from sapflow.events.errors import brief
+from sapflow_protocols.formats.networks.network import Listing
 from sapflow_protocols.formats.reading import Reading, Report
 from sapflow_protocols.formats.tables.table import Table
 
@@ -17,7 +17,7 @@ _ENDED_EARLY = (
 )
 
 
-def read_markup(data: bytes, reading: Reading, report: Report) -> Network:
+def read_markup(data: bytes, reading: Reading, report: Report) -> Listing:
     document = _Document(report)
     body = data.lstrip()
     document.skipped_lines = data.count(b"\n", 0, len(data) - len(body))
@@ -28,7 +28,7 @@ def read_markup(data: bytes, reading: Reading, report: Report) -> Network:
         problem = "the XML is truncated" if cause in _ENDED_EARLY else f"is not valid XML: {cause}"
         raise report.error(problem, error.lineno + document.skipped_lines) from None
     edges = Table.of_records(report, document.records["edge"], ("source", "target"))
-    return Network(edges, Table.of_records(report, document.records["node"], ("id",)))
+    return Listing(edges, Table.of_records(report, document.records["node"], ("id",)))
 
 
 class _Document:
@@ -67,8 +67,8 @@ class _Document:
             self.report.facts["format"] = _FORMATS[root]
         tag = tag.rpartition(":")[2]
         if tag in self.records:
-            own = {key: attributes[key] for key in _OWN_ATTRIBUTES[tag] if key in attributes}
-            self.open.append((tag, self.defaults[tag] | own))
+            inline = {key: attributes[key] for key in _OWN_ATTRIBUTES[tag] if key in attributes}
+            self.open.append((tag, self.defaults[tag] | inline))
             self.records[tag].append((self.line, self.open[-1][1]))
         elif tag == "hyperedge":
             self.report.reject(self.line, "a hyperedge is not a link between two vertices")

@@ -4,7 +4,7 @@ import io
 
 import numpy as np
 
-from sapflow_protocols.formats.networks.network import MAX_DECLARED_VERTICES, Network
+from sapflow_protocols.formats.networks.network import MAX_DECLARED_VERTICES, Listing
 from sapflow_protocols.formats.reading import Reading, Report
 from sapflow_protocols.formats.tables.delimited import head_lines, read_body
 from sapflow_protocols.formats.tables.layout import Layout
@@ -14,7 +14,7 @@ from sapflow_protocols.formats.tables.table import Table
 _TITLES = ["source", "target", "weight"]
 
 
-def read_matrix_market(data: bytes, reading: Reading, report: Report) -> Network:
+def read_matrix_market(data: bytes, reading: Reading, report: Report) -> Listing:
     report.facts["format"] = "Matrix Market"
     lines = [(number, line.strip()) for number, line in enumerate(head_lines(data), 1) if line.strip()]
     banner = lines[0][1].lower().split()
@@ -36,9 +36,9 @@ def read_matrix_market(data: bytes, reading: Reading, report: Report) -> Network
         if found > entries[0]:
             report.note(f"declares {entries[0]:,} entries but holds {found:,}; all were read")
     if rows != columns:
-        return Network(edges, bipartite=True)
+        return Listing(edges, bipartite=True)
     vertices = Table(report, ["id"], [np.arange(1, rows + 1)], np.full(rows, lines[at][0]))
-    return Network(edges, vertices, closed=True)
+    return Listing(edges, vertices, closed=True)
 
 
 def _size_line(lines: list[tuple[int, str]], report: Report, count: int) -> int:

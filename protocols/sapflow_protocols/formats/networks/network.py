@@ -8,7 +8,7 @@ MAX_DECLARED_VERTICES = 20_000_000
 """A few bytes can declare any number of vertices, so that number has a limit of its own."""
 
 
-class Network(NamedTuple):
+class Listing(NamedTuple):
     """Where there is a table of vertices, its first column holds the ids that the edges use.
 
     `named_by` is the attribute that names the vertices, if each has its own. `closed` formats allow no

@@ -3,19 +3,19 @@
 import json
 from typing import Any
 
-from sapflow.errors import brief
-from sapflow_protocols.formats.networks.network import Network
+from sapflow.events.errors import brief
+from sapflow_protocols.formats.networks.network import Listing
 from sapflow_protocols.formats.reading import Reading, Report
 from sapflow_protocols.formats.tables.table import Table
 
 Records = list[tuple[int, dict[str, Any]]]
 
 
-def read_node_link(data: bytes, reading: Reading, report: Report) -> Network:
+def read_node_link(data: bytes, reading: Reading, report: Report) -> Listing:
     report.facts["format"] = "node-link JSON"
     document = _decode(data, report)
     if isinstance(document, list):
-        return Network(Table.of_records(report, _records(document, ("source", "target"), report)))
+        return Listing(Table.of_records(report, _records(document, ("source", "target"), report)))
     for wrapper in ("elements", "graph"):
         if "nodes" not in document and isinstance(document.get(wrapper), dict):
             document = document[wrapper]
@@ -28,7 +28,7 @@ def read_node_link(data: bytes, reading: Reading, report: Report) -> Network:
         raise report.error('is JSON without a list of "links" or "edges"')
     vertices, edges = _records(nodes, ("id",), report), _records(links, ("source", "target"), report)
     named_by = _identify(vertices, edges)
-    return Network(Table.of_records(report, edges), Table.of_records(report, vertices, ("id",)), named_by)
+    return Listing(Table.of_records(report, edges), Table.of_records(report, vertices, ("id",)), named_by)
 
 
 def _decode(data: bytes, report: Report) -> Any:

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from sapflow.errors import brief
-from sapflow_protocols.formats.networks.network import MAX_DECLARED_VERTICES, Network
+from sapflow.events.errors import brief
+from sapflow_protocols.formats.networks.network import MAX_DECLARED_VERTICES, Listing
 from sapflow_protocols.formats.reading import Reading, Report
 from sapflow_protocols.formats.tables.cells import is_number
 from sapflow_protocols.formats.tables.table import Table
@@ -16,7 +16,7 @@ _EDGE_SECTIONS = ("arcs", "edges", "arcslist", "edgeslist", "matrix")
 Lines = list[tuple[int, list[str]]]
 
 
-def read_pajek(data: bytes, reading: Reading, report: Report) -> Network:
+def read_pajek(data: bytes, reading: Reading, report: Report) -> Listing:
     report.facts["format"] = "Pajek"
     vertices: dict[str, tuple[int, dict[str, Any]]] = {}
     edges: list[tuple[int, dict[str, Any]]] = []
@@ -39,7 +39,7 @@ def read_pajek(data: bytes, reading: Reading, report: Report) -> Network:
     if not linked:
         raise report.error("is truncated or no network: it has no *Edges, *Arcs or *Matrix")
     listed = Table.of_records(report, list(vertices.values()), ("id",))
-    return Network(Table.of_records(report, edges, ("source", "target")), listed, "label", closed=True)
+    return Listing(Table.of_records(report, edges, ("source", "target")), listed, "label", closed=True)
 
 
 def _sections(text: str) -> list[tuple[int, list[str], Lines]]:

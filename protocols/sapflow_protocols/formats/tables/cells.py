@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 from decimal import Decimal
 
-from sapflow.values import Label, Name
+from sapflow.events.values import Label, Name
 from sapflow_protocols.formats.csv_out import unguard
 
 MISSING = frozenset({"", "-", "NA", "NaN", "nan", "NAN", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "\\N"})

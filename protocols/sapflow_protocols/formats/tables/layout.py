@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from sapflow.errors import brief
+from sapflow.events.errors import brief
 from sapflow_protocols.formats.reading import Reading, Report
 from sapflow_protocols.formats.tables import words
 from sapflow_protocols.formats.tables.cells import MISSING, is_date, is_number, mostly, trim

@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 
-from sapflow.errors import brief
+from sapflow.events.errors import brief
 from sapflow_protocols.formats.reading import Reading
 from sapflow_protocols.formats.tables.cells import MISSING, without_group_gaps
 from sapflow_protocols.formats.tables.table import Table

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from sapflow.errors import EventError, brief
-from sapflow.values import MAX_NAME_LENGTH, Name, as_name, text_of
+from sapflow.events.errors import EventError, brief
+from sapflow.events.values import MAX_NAME_LENGTH, Name, as_name, text_of
 from sapflow_protocols.formats.reading import Report
 from sapflow_protocols.formats.tables import cells, words
 from sapflow_protocols.formats.tables.numbering import factorize, number_rows

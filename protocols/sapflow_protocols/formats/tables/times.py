@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from sapflow.errors import brief
-from sapflow.values import as_time
+from sapflow.events.errors import brief
+from sapflow.events.values import as_time
 from sapflow_protocols.formats.reading import Reading
 from sapflow_protocols.formats.tables.cells import MISSING, is_date, is_number, is_time, mostly
 from sapflow_protocols.formats.tables.numbers import read_numbers

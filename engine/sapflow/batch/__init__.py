@@ -1,0 +1,1 @@
+"""A fixed graph, all at once: labelling, diffusion, Laplacian solves, the kernel and risk bounds."""

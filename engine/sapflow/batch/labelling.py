@@ -1,0 +1,160 @@
+"""The batch case: a fixed graph, its features, and all the labels at once.
+
+`sapflow predict`, `GraphClassifier` and the harness all come this way.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.special import softmax
+
+from sapflow.batch.diffusion import Diffusion, fit_weights, with_online
+from sapflow.driver import settled_graph
+from sapflow.engine import Engine
+from sapflow.events import Event, Predict, Update
+from sapflow.events.answers import Prediction
+from sapflow.events.values import Label, Name, text_of
+from sapflow.graph.graph import Graph
+from sapflow.loading.graphs import checked_labels, learning_order
+
+_LEAST_TRIALS = 5
+_LEAST_LABELS_TO_DIFFUSE = 50
+_MOST_DIFFUSED_CELLS = 20_000_000  # (vertices + links) × classes
+_MOST_EXAMPLE_CELLS = 400_000  # examples × classes
+_Z_95 = 1.959964
+
+
+class ErrorEstimate(NamedTuple):
+    """The error on `trials` labels, each predicted before it was learned, with Wilson's 95% interval.
+
+    `majority_error` is that of always answering the class that was commonest before those trials.
+    """
+
+    error: float
+    low: float
+    high: float
+    trials: int
+    mistakes: int
+    majority_error: float
+
+
+class Revision(NamedTuple):
+    """What the second stage adds to the engine's answers: by vertex, and by class as in `columns`."""
+
+    columns: dict[str, int]
+    scores: np.ndarray
+    online_weight: float
+    isolated: np.ndarray
+    isolated_prior: np.ndarray
+
+
+class Labelling(NamedTuple):
+    """An engine that has learned. It has no `estimate` with few labels, and no `revision` undiffused."""
+
+    engine: Engine
+    estimate: ErrorEstimate | None = None
+    revision: Revision | None = None
+
+    def answers(self, vertices: Iterable[Any]) -> list[Prediction]:
+        """An unknown vertex is taken for one without links. Asking leaves no trace."""
+        answers = self.engine.apply(Predict(vertex=vertex, record=False) for vertex in vertices)
+        if (revision := self.revision) and (open_ones := [a for a in answers if a.basis != "known"]):
+            rows = _numbers(settled_graph(self.engine), (answer.vertex for answer in open_ones))
+            online = _shares(open_ones, revision.columns)
+            shares = with_online(revision.scores[rows], revision.online_weight, online)
+            _revise(open_ones, shares, revision.isolated[rows], revision.isolated_prior, revision.columns)
+        return answers
+
+
+def learn_labels(engine: Engine, labels: Mapping[Any, Any], diffuse: bool = True) -> Labelling:
+    """Teach the labels to an engine that has its links and features, and no label yet.
+
+    They come in `Engine.load_labels`' random order, and each is predicted before it is learned. The last
+    third of those predictions give the estimate, which leans high since they had fewer labels.
+    """
+    order = learning_order(checked_labels(labels), engine.options.seed)
+    engine.load_links([vertex for vertex, _ in order], [], [])
+    graph, truths = settled_graph(engine), [text_of(label) for _, label in order]
+    classes, held_out = len(set(truths)), len(order) // 3
+    labelled = _numbers(graph, (vertex for vertex, _ in order))
+    # Other vertices count for nothing, so that it does not matter whether a caller lists them.
+    counted = np.union1d(np.flatnonzero(graph.links.lists["degree"]), labelled)
+    fits = (len(counted) + graph.links.count) * classes <= _MOST_DIFFUSED_CELLS
+    suits = engine.options.model == "blend" and not graph.columns.numbers  # features tell the blend more
+    if not (diffuse and suits and fits and classes > 1 and len(order) >= _LEAST_LABELS_TO_DIFFUSE):
+        return Labelling(engine, _estimate(engine.apply(_lessons(order, held_out)), truths))
+
+    trials = engine.apply(_lessons(order, min(len(order) * 4 // 5, _MOST_EXAMPLE_CELLS // classes)))
+    held_out = min(held_out, len(trials) * 2 // 5)
+    columns = {text: i for i, text in enumerate(sorted(set(truths)))}
+    right = np.array([columns[text] for text in truths])
+    model = Diffusion(_adjacency(graph), labelled, right, classes, counted)
+    examples, right = model.examples(_shares(trials, columns)), right[-len(trials) :]
+    # The held-out trials are revised with weights that were fitted without them.
+    shares = softmax(examples[-held_out:] @ fit_weights(examples[:-held_out], right[:-held_out]), axis=1)
+    isolated, prior = model.isolated[labelled[-held_out:]], model.isolated_prior(len(labelled) - held_out)
+    _revise(trials[-held_out:], shares, isolated, prior, columns)
+    scores = model.scores(fit_weights(examples, right))
+    revision = Revision(columns, *scores, model.isolated, model.isolated_prior(len(labelled)))
+    return Labelling(engine, _estimate(trials[-held_out:], truths), revision)
+
+
+def _lessons(order: list[tuple[Name, Label]], asked: int) -> Iterator[Event]:
+    for position, (vertex, label) in enumerate(order):
+        if position >= len(order) - asked:
+            yield Predict(vertex=vertex)
+        yield Update(vertex=vertex, label=label)
+
+
+def _numbers(graph: Graph, vertices: Iterable[Any]) -> np.ndarray:
+    return np.fromiter(map(graph.names.find, vertices), np.int64)
+
+
+def _adjacency(graph: Graph) -> sparse.csr_array:
+    links = graph.links.records[graph.links.live()]
+    half = sparse.csr_array((links["weight"], tuple(links["ends"].T)), shape=(graph.size, graph.size))
+    return half + half.T
+
+
+def _shares(answers: list[Prediction], columns: dict[str, int]) -> np.ndarray:
+    shares = np.zeros((len(answers), len(columns)))
+    for row, answer in zip(shares, answers, strict=True):
+        for label, share in answer.probabilities.items():
+            row[columns[text_of(label)]] = share
+    return shares
+
+
+def _revise(
+    answers: list[Prediction],
+    shares: np.ndarray,
+    isolated: np.ndarray,
+    prior: np.ndarray,
+    columns: dict[str, int],
+) -> None:
+    """Among equal shares, the engine's label stands."""
+    shares[isolated] = prior
+    for answer, row, alone in zip(answers, shares.round(9).tolist(), isolated, strict=True):
+        if alone or answer.basis == "evidence":
+            answer.probabilities = {label: row[columns[text_of(label)]] for label in answer.probabilities}
+            ranked = ((share, label == answer.label, label) for label, share in answer.probabilities.items())
+            answer.label = max(ranked, key=lambda entry: entry[:2])[2]
+
+
+def _estimate(trials: list[Prediction], truths: list[str]) -> ErrorEstimate | None:
+    count = len(trials)
+    if count < _LEAST_TRIALS:
+        return None
+    earlier, right = truths[:-count], truths[-count:]
+    mistakes = sum(a.label is None or text_of(a.label) != text for a, text in zip(trials, right, strict=True))
+    majority_error = 1 - right.count(Counter(earlier).most_common(1)[0][0]) / count
+    return ErrorEstimate(mistakes / count, *_wilson(mistakes, count), count, mistakes, majority_error)
+
+
+def _wilson(mistakes: int, trials: int) -> tuple[float, float]:
+    centre = (mistakes + _Z_95**2 / 2) / (trials + _Z_95**2)
+    radius = _Z_95 * math.sqrt(mistakes * (trials - mistakes) / trials + _Z_95**2 / 4) / (trials + _Z_95**2)
+    return max(centre - radius, 0.0), min(centre + radius, 1.0)

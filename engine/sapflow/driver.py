@@ -1,0 +1,77 @@
+"""What a program that runs an engine may do to it, beyond its public methods."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+
+from sapflow.compiled import Array
+from sapflow.engine import Engine
+from sapflow.events.training import Hook
+from sapflow.graph.graph import Graph
+from sapflow.learning.requests import Request
+from sapflow.learning.training import Outcome
+from sapflow.tape.steps import Page
+from sapflow.tape.tape import Forests
+
+
+class Driver:
+    """Moves an engine's slow work elsewhere. It has no state, so make one wherever it is needed."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._machine, self._guard, self._retraining = (
+            engine._machine,
+            engine._guard,
+            engine._machine.retraining,
+        )
+
+    def retrain_here(self, clock: Callable[[], float] | None = None) -> None:
+        """Have each run happen in the event that makes it due, as in a new engine, timed by this clock."""
+        self._settled(self._retraining.here, clock)
+
+    def retrain_elsewhere(
+        self, scorer: Callable[[Array], Array] | None = None, hook: Hook | None = None
+    ) -> None:
+        """Have each run wait in `pending`, for `begin`, `train` and `accept`.
+
+        `scorer` stands in for a user's model: each row's probability of +1, or NaN. `hook` is never called,
+        and only tells the summary's warnings that there is one.
+        """
+        self._settled(self._retraining.elsewhere, scorer, hook)
+
+    @property
+    def pending(self) -> Request | None:
+        return self._retraining.pending
+
+    @property
+    def stored(self) -> Request | None:
+        """The request that the user's model in use was trained on."""
+        return self._retraining.stored
+
+    def begin(self) -> None:
+        """`pending` has been taken, and must now be kept even if a newer request overtakes it."""
+        self._settled(self._retraining.begin)
+
+    def accept(self, outcome: Outcome) -> None:
+        """Its model, if it has one, answers from the next event on."""
+        self._settled(self._retraining.accept, outcome)
+
+    @contextlib.contextmanager
+    def forests_from(self, make: Callable[[Page], Forests]) -> Iterator[None]:
+        """Within this block, these forests take the place of the engine's."""
+        tape, committee = self._machine.tape, self._machine.committee
+        self._settled(committee.rest)
+        tape.forests = make(tape.page)
+        try:
+            yield
+        finally:
+            tape.forests = committee  # which starts from the graph as it stands, whatever waits
+            committee.reserve()
+
+    def _settled(self, function: Callable[..., object], *arguments: object) -> None:
+        with self._guard.lock:
+            self._guard.run(self._machine.tape.settle)
+            self._guard.run(function, *arguments)
+
+
+def settled_graph(engine: Engine) -> Graph:
+    """For the core's batch methods, to read."""
+    return engine._read(lambda: engine._machine.graph)

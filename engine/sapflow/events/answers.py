@@ -1,0 +1,43 @@
+"""What the engine says to a question."""
+
+from typing import Any
+
+import msgspec
+
+from sapflow.events.values import Label, Name, text_of
+
+BASES = ("none", "prior", "evidence", "known")
+NONE, PRIOR, EVIDENCE, KNOWN = range(4)
+
+
+class Prediction(msgspec.Struct, repr_omit_defaults=True, gc=False):
+    """The answer about one vertex or one edge.
+
+    `basis` is "known" (the label is revealed), "evidence", "prior" (no label reaches the target)
+    or "none" (no label exists, and `label` is None).
+    """
+
+    label: Label | None
+    probabilities: dict[Label, float]
+    basis: str
+    vertex: Name | None = None
+    edge: tuple[Name, Name] | None = None
+    id: Name | None = None
+    meta: Any = None
+    explanation: dict[str, Any] | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        """The answer as it is written to logs and sent to clients."""
+        answer: dict[str, Any] = {} if self.id is None else {"id": self.id}
+        if self.edge is None:
+            answer["vertex"] = self.vertex
+        else:
+            answer["edge"] = list(self.edge)
+        answer["label"] = self.label
+        answer["probabilities"] = {text_of(label): p for label, p in self.probabilities.items()}
+        answer["basis"] = self.basis
+        if self.explanation is not None:
+            answer["explanation"] = self.explanation
+        if self.meta is not None:
+            answer["meta"] = self.meta
+        return answer

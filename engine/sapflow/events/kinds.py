@@ -1,0 +1,194 @@
+"""The seven events. Each is frozen, and checks itself when it is made."""
+
+import contextlib
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+from msgspec.structs import force_setattr
+
+from sapflow.events import values
+from sapflow.events.errors import EventError, brief
+from sapflow.events.values import Feature, Label, Name
+
+Pair = tuple[Name, Name]
+
+
+class Event(
+    msgspec.Struct,
+    frozen=True,
+    kw_only=True,
+    omit_defaults=True,
+    gc=False,
+    forbid_unknown_fields=True,
+    tag_field="op",
+    tag=str.lower,
+):
+    """What any event may carry. `ignored` names the keys that it came with and has no use for."""
+
+    id: Name | None = None
+    time: float | None = None
+    meta: Any = None
+    producer: Name | None = None
+    seq: int | None = None
+    ignored: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        self._check()
+        if self.id is not None:
+            force_setattr(self, "id", values.as_name(self.id, "id"))
+        if self.time is not None:
+            force_setattr(self, "time", values.as_time(self.time))
+        if self.meta is not None:
+            force_setattr(self, "meta", values.as_meta(self.meta))
+        if self.producer is not None or self.seq is not None:
+            if self.producer is None or self.seq is None:
+                raise EventError("producer and seq go together: this event has only one of them")
+            force_setattr(self, "producer", values.as_name(self.producer, "producer"))
+            force_setattr(self, "seq", values.as_seq(self.seq))
+
+    def _check(self) -> None:
+        raise EventError("an event is one of the seven kinds, not their base class")
+
+    def to_dict(self) -> dict[str, Any]:
+        """The plain map that `parse` turns into an equal event."""
+        fields = msgspec.to_builtins(self)
+        fields.update(dict.fromkeys(fields.pop("ignored", ())))
+        return fields
+
+
+class Link(Event, frozen=True):
+    edge: Pair
+    weight: float = 1.0
+
+    def _check(self) -> None:
+        force_setattr(self, "edge", values.as_pair(self.edge))
+        force_setattr(self, "weight", values.as_weight(self.weight))
+
+
+class Unlink(Event, frozen=True):
+    edge: Pair
+
+    def _check(self) -> None:
+        force_setattr(self, "edge", values.as_pair(self.edge))
+
+
+class Erase(Event, frozen=True):
+    vertex: Name
+
+    def _check(self) -> None:
+        force_setattr(self, "vertex", values.as_name(self.vertex))
+
+
+class Targeted(Event, frozen=True, kw_only=True):
+    """An event about either one vertex or one edge."""
+
+    vertex: Name | None = None
+    edge: Pair | None = None
+
+    def _check_target(self) -> None:
+        if (self.vertex is None) == (self.edge is None):
+            both = "" if self.vertex is None else ", not both"
+            raise EventError(f"{type(self).__name__.lower()} needs a vertex or an edge{both}")
+        if self.edge is None:
+            force_setattr(self, "vertex", values.as_name(self.vertex))
+        else:
+            force_setattr(self, "edge", values.as_pair(self.edge))
+
+
+class Update(Targeted, frozen=True, kw_only=True):
+    label: Label | float
+
+    def _check(self) -> None:
+        self._check_target()
+        if self.label is None:
+            raise EventError("label is null: send a delete event to forget a label")
+        check = values.as_label if self.edge is None else values.as_edge_label
+        force_setattr(self, "label", check(self.label))
+
+
+class Delete(Targeted, frozen=True, kw_only=True):
+    def _check(self) -> None:
+        self._check_target()
+
+
+class Predict(Targeted, frozen=True, kw_only=True):
+    explain: bool = False
+    record: bool = True
+    fresh: bool = False
+
+    def _check(self) -> None:
+        self._check_target()
+        if self.explain is not False or self.record is not True or self.fresh is not False:
+            for flag in ("explain", "record", "fresh"):
+                force_setattr(self, flag, values.as_flag(getattr(self, flag), flag))
+
+
+class Describe(Targeted, frozen=True, kw_only=True):
+    features: dict[str, Feature]
+
+    def _check(self) -> None:
+        self._check_target()
+        force_setattr(self, "features", values.as_features(self.features))
+
+
+KINDS: dict[str, type[Event]] = {
+    kind.__name__.lower(): kind for kind in (Link, Unlink, Update, Delete, Predict, Describe, Erase)
+}
+_KEYS = {op: frozenset(kind.__struct_fields__) - {"ignored"} for op, kind in KINDS.items()}
+_REQUIRED = {"link": "edge", "unlink": "edge", "erase": "vertex", "update": "label", "describe": "features"}
+
+
+def parse(given: object) -> Event:
+    """Turn a decoded map into its event, or raise `EventError` with the cause.
+
+    A decoder passes an `EventError` in the place of what it could not read, and that is raised here.
+    """
+    if type(given) is dict:
+        fields = given.copy()
+    elif isinstance(given, Event):
+        return given
+    elif isinstance(given, Mapping):
+        fields = dict(given)
+    elif isinstance(given, EventError):
+        raise EventError(str(given))
+    else:
+        raise EventError(f'an event must be an object with an "op", not {brief(given)}')
+    op = fields.pop("op", None)
+    if not isinstance(op, str) or op not in KINDS:
+        problem = 'the event has no "op"' if op is None else f"unknown op {brief(op)}"
+        raise EventError(f"{problem}: expected one of {', '.join(KINDS)}")
+    if not fields.keys() <= _KEYS[op]:
+        fields = _set_aside_unknown(fields, _KEYS[op])
+    if op in _REQUIRED and _REQUIRED[op] not in fields:
+        raise EventError(f'{op} needs the field "{_REQUIRED[op]}"')
+    return KINDS[op](**fields)
+
+
+def numbering(given: object) -> tuple[Name | None, int | None]:
+    """The producer and seq of an event that may be bad, if both are good."""
+    if isinstance(given, Event):
+        return given.producer, given.seq
+    if isinstance(given, Mapping):
+        with contextlib.suppress(EventError):
+            return values.as_name(given.get("producer")), values.as_seq(given.get("seq"))
+    return None, None
+
+
+def _set_aside_unknown(fields: dict[Any, Any], keys: frozenset[str]) -> dict[str, Any]:
+    lacking = sorted(keys - fields.keys())
+    ignored = sorted({values.as_meta(str(key)) for key in fields.keys() - keys})
+    for key in ignored:
+        for wanted in lacking:
+            if len(key) >= 4 and _is_slip(key.lower(), wanted):
+                raise EventError(f'unknown key {brief(key)}: did you mean "{wanted}"?')
+    return {key: value for key, value in fields.items() if key in keys} | {"ignored": tuple(ignored)}
+
+
+def _is_slip(a: str, b: str) -> bool:
+    """Whether at most one insertion, deletion, replacement or swap of neighbours turns a into b."""
+    if abs(len(a) - len(b)) > 1:
+        return False
+    same = next((i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
+    a, b = a[same:], b[same:]
+    return a[1:] in (b, b[1:]) or a == b[1:] or (a[:2] == b[1::-1] and a[2:] == b[2:])

@@ -1,0 +1,123 @@
+"""An engine's options, with their defaults and valid ranges."""
+
+from collections.abc import Mapping, Sequence
+from numbers import Integral, Real
+from typing import Any, TypedDict
+
+import msgspec
+from msgspec.structs import force_setattr
+
+from sapflow.events.errors import brief
+from sapflow.events.training import Hook
+from sapflow.events.values import Label, as_label, plain, text_of
+
+STATE_VERSION = 1
+MODELS = ("blend", "shazoo", "dprop", "vote")
+LIMITS = ("max_classes", "max_waiting", "max_features")
+"""The options that may be raised when a stored engine is opened."""
+
+_RANGES = {
+    "trees": (1, 1024),
+    "seed": (-(2**63), 2**64 - 1),
+    "retrain_every": (0, 2**31 - 1),
+    "retrain_window": (1, 2**31 - 1),
+    "max_classes": (1, 32_000),
+    "max_waiting": (1, 2**30),
+    "max_features": (1, 2**30),
+}
+_MAX_COUPLING = 1000
+
+
+class Options(msgspec.Struct, frozen=True, kw_only=True):
+    """Everything besides the events that decides an engine's answers."""
+
+    model: str = "blend"
+    trees: int = 8
+    seed: int = 0
+    coupling: float = 2.0
+    undirected: bool = False
+    edge_labels: tuple[Label, Label] | None = None
+    retrain_every: int = 10_000
+    retrain_window: int = 100_000
+    max_classes: int = 256
+    max_waiting: int = 1_000_000
+    max_features: int = 65_536
+
+    def __post_init__(self) -> None:
+        if self.model not in MODELS:
+            raise ValueError(f"model must be one of {', '.join(MODELS)}, not {brief(self.model)}")
+        for name, (low, high) in _RANGES.items():
+            value = getattr(self, name)
+            if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
+                raise ValueError(f"{name} must be an integer from {low} to {high}, not {brief(value)}")
+            force_setattr(self, name, int(value))
+        if not isinstance(self.coupling, Real) or not 0 < float(self.coupling) <= _MAX_COUPLING:
+            raise ValueError(
+                f"coupling must be above 0 and at most {_MAX_COUPLING}, not {brief(self.coupling)}"
+            )
+        force_setattr(self, "coupling", float(self.coupling))
+        if plain(self.undirected) not in (True, False, None):
+            raise ValueError(f"undirected must be True or False, not {brief(self.undirected)}")
+        force_setattr(self, "undirected", bool(self.undirected))
+        if self.edge_labels is not None:
+            force_setattr(self, "edge_labels", _two_labels(self.edge_labels))
+
+
+class Tuning(TypedDict, total=False):
+    """The keywords of `Engine` that may not be given by position."""
+
+    coupling: float
+    undirected: bool
+    edge_labels: Sequence[Label] | str | None
+    retrain_every: int
+    retrain_window: int
+    max_classes: int
+    max_waiting: int
+    max_features: int
+
+
+class Settings(Tuning, total=False):
+    """All of `Options`, as keywords."""
+
+    model: str
+    trees: int
+    seed: int
+
+
+class Arguments(Settings, total=False):
+    """All the keywords of `Engine`."""
+
+    retrain_hook: Hook | None
+    workers: int | None
+
+
+def reopened(stored: Mapping[str, Any], given: Mapping[str, Any]) -> Options:
+    """The options of a stored engine that is opened with `given`, which may only raise its limits."""
+    old, new = Options(**stored), Options(**{**stored, **given})
+    for name in given:
+        before, after = getattr(old, name), getattr(new, name)
+        if name in LIMITS and after < before:
+            raise ValueError(f"{name} is {before} in the stored state, and cannot be lowered to {after}")
+        if name not in LIMITS and after != before:
+            raise ValueError(
+                f"{name} is {brief(before)} in the stored state, not {brief(after)}: "
+                "to change it, write the facts out with `sapflow export` and start a new state from them"
+            )
+    return new
+
+
+def _two_labels(given: object) -> tuple[Label, ...]:
+    """Read `(negative, positive)`, or the command line's `NEGATIVE,POSITIVE`."""
+    parts = [_typed(part.strip()) for part in given.split(",")] if isinstance(given, str) else given
+    if isinstance(parts, list | tuple) and len(parts) == 2:
+        labels = tuple(as_label(part, "each of edge_labels") for part in parts)
+        if text_of(labels[0]) != text_of(labels[1]):
+            return labels
+    raise ValueError(f"edge_labels must be two different names, the negative first, not {brief(given)}")
+
+
+def _typed(text: str) -> Label:
+    if text in ("true", "false"):
+        return text == "true"
+    digits = text.removeprefix("-")
+    return int(text) if digits.isdecimal() and len(digits) < 19 and str(int(text)) == text else text

@@ -1,0 +1,100 @@
+"""The shapes of the dicts that an engine reports. docs/events.md says what each key means."""
+
+from typing import TypedDict
+
+from sapflow.events.values import Name
+
+Share = float | None
+"""None where there is nothing to take a share of."""
+
+
+class Trials(TypedDict):
+    trials: int
+    mistakes: int
+
+
+class Detection(TypedDict):
+    precision: Share
+    recall: Share
+
+
+class Threshold(Detection):
+    threshold: float
+
+
+class ClassScores(Detection):
+    trials: int
+    average_precision: Share
+    thresholds: list[Threshold]
+
+
+class Baseline(TypedDict):
+    mistakes: int
+    error: Share
+
+
+class Scores(Trials, Baseline):
+    corrections: int
+    recent_trials: int
+    recent_error: Share
+    log_loss: Share
+    calibration_error: Share
+    served: Trials
+    unserved: Trials
+    classes: dict[str, ClassScores]
+    baselines: dict[str, Baseline]
+
+
+class Sizes(TypedDict):
+    vertices: int
+    links: int
+    labelled_vertices: int
+    labelled_edges: int
+    classes: int
+
+
+class Run(TypedDict):
+    number: int
+    examples: int
+    objective: float | None
+    gap: float | None
+    converged: bool | None
+    effective_size: float | None
+    seconds: float | None
+    failure: str | None
+    features_left_out: int
+
+
+class Runs(TypedDict):
+    runs: int
+    failures: int
+    skipped: int
+    model: str | None
+    last: Run | None
+    last_failure: str | None
+
+
+class Counts(TypedDict):
+    events: int
+    rejected: int
+    duplicates: int
+    ignored_keys: int
+    raised_weights: int
+    dropped_predictions: int
+
+
+class Summary(Counts):
+    """What `Engine.summary` returns: a plain dict, with these keys."""
+
+    waiting_predictions: int
+    model: str
+    graph: Sizes
+    vertex: Scores
+    edge: Scores
+    retraining: Runs
+    warnings: list[str]
+
+
+class Partition(TypedDict):
+    forks: list[Name]
+    hinge_trees: list[dict[str, list[Name]]]

@@ -1,0 +1,189 @@
+"""The committee: its forests run the tape, each by itself, and on several cores when that pays."""
+
+import os
+import threading
+from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+
+import numpy as np
+
+from sapflow.compiled import Array, Struct, array, entry_point, helper, integer, kernel, nested
+from sapflow.compiled.intrinsics import struct_at, take_next
+from sapflow.events.options import Options
+from sapflow.forests.build import build, pair_hashes
+from sapflow.forests.forest import Forest
+from sapflow.forests.keys import salt_of
+from sapflow.forests.spanning import add_link, isolate, remove_link
+from sapflow.forests.splay import refresh
+from sapflow.forests.verdict import consult
+from sapflow.forests.warming import warm
+from sapflow.graph.names import NOBODY
+from sapflow.tape.steps import CONSULT, ISOLATE, LABEL, LINK, MARGINALS, REWEIGH, UNLINK, VERTEX, VOTES, Page
+
+_STEPS_WORTH_THREADS = 128
+_LINKS_WORTH_THREADS = 20_000
+_FEW_STEPS, _STEPS_WARMED, _TREES_WARMED = 4, 16, 8
+_VERTICES_WORTH_WARMING = 16_000
+_WHERE_IT_STOPPED = -1
+_BUILDERS = 4  # at once, since each needs scratch memory
+_LINKS_BUILT_FOR_ONE_CHANGED = 16
+
+
+class Committee(Struct):
+    """`Forests` on this process's threads. They are built at the first question, and then kept up to date."""
+
+    page: Page = nested(Page)
+    first: Forest = nested(Forest)
+    addresses: Array = array(np.int64)
+    claimed: Array = array(np.int64)  # how many forests some thread has taken up
+    warms: int = integer()
+    reached: Array = array(np.int64)  # how far along the page each forest has got
+
+    def __init__(self, page: Page, options: Options, workers: int | None) -> None:
+        self.page, self.graph, self.options = page, page.graph, options
+        self.workers = min(workers or _cores(), options.trees)
+        self.trees = range(0 if options.model == "vote" else options.trees)
+        self.claimed = np.zeros(1, np.int64)
+        self._helpers: list[Future[None]] = []
+        self._begun = self._link_room = 0  # the end of a segment that is under way
+        self.rest()
+
+    def reserve(self) -> None:
+        self.warms = self.graph.room >= _VERTICES_WORTH_WARMING
+        self._link_room = len(self.graph.links.records)
+        for forest in self.forests:
+            forest.reserve(self.graph)
+
+    def start(self) -> None:
+        self._begun = self._begin(0)
+
+    def advance(self, start: int) -> int:
+        stop, self._begun = self._begun or self._begin(start), 0
+        if self.forests:
+            starved = self._run(self, start, stop, not self._helpers)
+            if starved or self._helpers:
+                self._join(stop)
+            # A run of changes with no question that has cost as much as a build is likely to go on.
+            if (idle := self.page.idle_changes) > 256 and stop == self.page.length:
+                size = self.graph.links.count + self.graph.size
+                if idle > 256 + size // _LINKS_BUILT_FOR_ONE_CHANGED:
+                    self.rest()
+        return stop
+
+    def rest(self) -> None:
+        """Free the forests. The next question builds them again."""
+        self.forests: list[Forest] = []
+        self.first = Forest(self.graph, 0, 0.0)
+
+    def links_of(self, tree: int) -> Array:
+        """The numbers of a forest's links."""
+        forest = self.forests[tree] if self.forests else self._grow([tree])[0]
+        return np.flatnonzero(np.unpackbits(forest.members, bitorder="little"))
+
+    def _begin(self, start: int) -> int:
+        """Resolve a segment, and set the other threads to work on it if that pays."""
+        page = self.page
+        if self.trees and not self.forests:
+            if page.steps["kind"][start] != VERTEX or not page.steps["actions"][start] & CONSULT:
+                return page.segment(start, stop_at_question=True)
+            self.forests = self._grow(self.trees)
+            self.first = self.forests[0]
+            self.addresses = np.array([forest.address for forest in self.forests])
+            self.reached = np.zeros(len(self.forests), np.int64)
+            self._run = entry_point(_run, self, 0, 0, True)
+        stop = page.segment(start)
+        if self._link_room < len(page.links.records):
+            self.reserve()
+        if stop - start >= _STEPS_WORTH_THREADS and self.workers > 1 and self.forests:
+            threads, begun = _threads(self.workers - 1, os.getpid()), threading.Semaphore(0)
+
+            def work() -> None:
+                begun.release()
+                self._run(self, start, stop, False)
+
+            self.claimed[0] = 0
+            self._helpers = [threads.submit(work) for _ in range(self.workers - 1)]
+            for _ in self._helpers:
+                begun.acquire()  # they need the GIL only to begin, and would wait milliseconds for it
+        return stop
+
+    def _join(self, stop: int) -> None:
+        while self._helpers:
+            self._helpers.pop().result()
+        while starved := [forest for forest in self.forests if forest.starved]:
+            for forest in starved:
+                forest.grow_pool()
+            self._run(self, _WHERE_IT_STOPPED, stop, True)
+
+    def _grow(self, trees: Iterable[int]) -> list[Forest]:
+        """Build forests from the links and labels as they stand."""
+        numbers = self.graph.links.live()
+        hashes = pair_hashes(self.graph.links, numbers)
+
+        def grow(tree: int) -> Forest:
+            forest = Forest(self.graph, salt_of(self.options.seed, tree), self.options.coupling)
+            forest.reserve(self.graph)
+            build(forest, self.graph.size, numbers, hashes)
+            return forest
+
+        threads = min(self.workers, _BUILDERS if len(numbers) >= _LINKS_WORTH_THREADS else 1)
+        return list((_threads(threads, os.getpid()).map if threads > 1 else map)(grow, trees))
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def _threads(count: int, process: int) -> ThreadPoolExecutor:
+    """One pool for each process, since a forked child has none of its parent's threads."""
+    return ThreadPoolExecutor(count, "sapflow-forest")
+
+
+@kernel
+def _run(committee: Committee, start: int, stop: int, alone: bool) -> bool:
+    """Claim forests one by one, and run the steps through each. Says whether any ran out of room."""
+    addresses, page, starved = committee.addresses, committee.page, False
+    if alone:
+        committee.claimed[0] = 0
+    tree = take_next(committee.claimed)
+    while tree < len(addresses):
+        forest = struct_at(committee.first, addresses[tree])
+        position = first = committee.reached[tree] if start == _WHERE_IT_STOPPED else start
+        while position < stop:
+            if committee.warms and stop - first > _FEW_STEPS:
+                if (position - first) % _STEPS_WARMED == 0:
+                    ahead = min(position + _STEPS_WARMED, stop)
+                    warm(page, forest, addresses[tree : tree + 1], position, ahead)
+            elif committee.warms and alone and position == first and tree % _TREES_WARMED == 0:
+                warm(page, forest, addresses[tree : tree + _TREES_WARMED], first, stop)
+            if not _take_step(committee, forest, tree, position):
+                starved = True
+                break
+            position += 1
+        committee.reached[tree] = position
+        tree = take_next(committee.claimed)
+    return starved
+
+
+@helper
+def _take_step(committee: Committee, forest: Forest, tree: int, position: int) -> bool:
+    step = committee.page.steps[position]
+    x = forest.places[step.vertex]
+    if step.kind == VERTEX and step.actions & CONSULT:
+        shares = committee.page.opinions[tree, position]
+        consult(forest, x, shares[VOTES], shares[MARGINALS])
+        if forest.starved:
+            return False
+    if step.kind == VERTEX and step.actions & LABEL:
+        forest.nodes[x].label = step.label + 1
+        refresh(forest, x, True)
+    if step.kind in (UNLINK, REWEIGH):
+        heavier = step.kind == REWEIGH and forest.links.records[step.slot].weight > step.weight
+        remove_link(forest, step.slot, not heavier, NOBODY)  # a heavier link keeps its place
+    if step.kind in (LINK, REWEIGH):
+        add_link(forest, step.slot)
+    if step.kind == ISOLATE:
+        isolate(forest, step.vertex)
+    return True

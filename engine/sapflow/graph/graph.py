@@ -1,0 +1,141 @@
+"""The one owner of the facts.
+
+Python must judge an event at once, so some facts are kept twice: as accepted, and as far as the tape has
+run, which is what compiled code reads. The two agree whenever nothing waits.
+
+    as accepted                as far as the tape has run
+    names                      links
+    classes                    labels
+    signs                      signed_pairs
+    pair_rows.numbers          columns, features, pair_rows.rows
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from sapflow.compiled import Array, grown
+from sapflow.events.kinds import Describe, Event, Link, Update
+from sapflow.events.options import Options
+from sapflow.events.summaries import Sizes
+from sapflow.events.values import Feature, Label, Name
+from sapflow.graph.features import NO_FEATURES, Columns, PairRows, Rows, Snapshot
+from sapflow.graph.labels import UNLABELLED, Classes, Labels
+from sapflow.graph.links import Links
+from sapflow.graph.names import Names, hashes_of
+from sapflow.graph.signed_pairs import SignedPairs
+from sapflow.graph.signs import Signs
+
+
+class Graph:
+    """Compiled code knows the vertices below `size`. Arrays by vertex are `room` long, after `reserve`."""
+
+    def __init__(self, options: Options) -> None:
+        self.names, self.links = Names(), Links()
+        self.classes, self.labels = Classes(options.max_classes), Labels()
+        self.signs, self.signed_pairs = Signs(options), SignedPairs(options.undirected)
+        self.columns, self.features, self.pair_rows = Columns(options.max_features), Rows(), PairRows()
+        self.size, self.room = 1, 64
+        self._snapshots: dict[int, Snapshot] = {}  # of vertices
+
+    def reserve(self) -> None:
+        labels, numbers = self.labels, self.classes.numbers
+        self.links.reserve_vertices(self.room)
+        self.features.reserve(self.room)
+        labels.of = grown(labels.of, self.room, fill=UNLABELLED)
+        labels.classes, labels.counts = len(numbers), grown(labels.counts, len(numbers))
+        labels.ranks = np.argsort([numbers[text] for text in sorted(numbers)])
+
+    def admit(self) -> bool:
+        """Make the new names known to compiled code, with the hashes that the forests' keys come from.
+
+        True if `room` has grown.
+        """
+        new, self.size = self.names.unhashed, len(self.names.texts)
+        if outgrown := self.size > self.room:
+            self.room = 2 * self.size  # room that is not used takes no memory
+            self.reserve()
+        hashes = hashes_of(map(self.names.texts.__getitem__, new))
+        if len(new) == 1:
+            self.links.name_hashes[new[0]] = int.from_bytes(hashes, "little")
+        else:
+            self.links.name_hashes[new] = np.frombuffer(hashes, "<u8")
+        new.clear()
+        return outgrown
+
+    def put_features(self, rows: Rows, number: int, features: Mapping[str, Feature]) -> set[int]:
+        """Replace a vertex's or a pair's row, and return the columns that it has lost."""
+        old, row = rows.get(number)[0], self.columns.acquire(features)
+        rows.put(number, *row)
+        self.columns.release(old)
+        self.columns.promised -= len(features)
+        if rows is self.features:
+            self._snapshots.pop(number, None)
+        return set(old).difference(row[0])
+
+    def snapshot(self, rows: Rows, number: int) -> Snapshot:
+        if not rows.lengths[number]:
+            return NO_FEATURES
+        shared = self._snapshots if rows is self.features else {}
+        if number not in shared:
+            keys: list[Any] = self.columns.keys
+            columns, values = rows.get(number)
+            shared[number] = [keys[column] for column in columns], values
+        return shared[number]
+
+    def sizes(self) -> Sizes:
+        return {
+            "vertices": len(self.names),
+            "links": self.links.count,
+            "labelled_vertices": len(self.classes.of),
+            "labelled_edges": len(self.signs.stamped),
+            "classes": len(self.classes.keys),
+        }
+
+    def named_labels(self) -> dict[Name, Label]:
+        return {self.names[vertex]: self.classes.names[number] for vertex, number in self.classes.of.items()}
+
+    def named_links(self, numbers: Array) -> Iterator[tuple[Name, Name, float]]:
+        for part in np.array_split(numbers, 1 + len(numbers) // 65_536):
+            records = self.links.records[part]
+            for (a, b), weight in zip(records["ends"].tolist(), records["weight"].tolist(), strict=True):
+                yield self.names[a], self.names[b], weight
+
+    def facts(self) -> Iterator[Event]:
+        """A vertex gets a `describe` if it has features, or nothing else to create it."""
+        names, decode, degrees = self.names, self.columns.decode, self.links.lists["degree"]
+        yield from (Link(edge=(a, b), weight=weight) for a, b, weight in self.named_links(self.links.live()))
+        for vertex, text in enumerate(names.texts):
+            if text and (self.features.lengths[vertex] or not (degrees[vertex] or vertex in self.classes.of)):
+                yield Describe(vertex=names[vertex], features=decode(self.features.get(vertex)))
+        yield from (Update(vertex=name, label=label) for name, label in self.named_labels().items())
+        for (a, b), number in self.pair_rows.numbers.items():
+            yield Describe(edge=(names[a], names[b]), features=decode(self.pair_rows.rows.get(number)))
+        for (a, b), stamped in self.signs.stamped.items():
+            yield Update(edge=(names[a], names[b]), label=self.signs.names[stamped > 0])
+
+    def state(self) -> dict[str, Any]:
+        numbers, stamped = self.links.live(), self.signs.stamped
+        return {
+            "names": self.names.state(),
+            "links": {field: self.links.records[field][numbers] for field in ("ends", "places", "weight")},
+            "columns": self.columns.state(),
+            "vertices": {**self.classes.state(), "features": self.features.state()},
+            "edges": {
+                "pairs": np.array(list(stamped), np.int32).reshape(-1, 2),
+                "signs": np.fromiter(stamped.values(), np.int64, len(stamped)),
+                "descriptions": self.pair_rows.state(),
+            },
+        }
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        """`links` and `labels` are left to come back by the tape, so that the tasks count them."""
+        vertices, edges = state["vertices"], state["edges"]
+        self.names.restore(state["names"])
+        self.columns.restore(state["columns"])
+        self.classes.restore(vertices)
+        self.features.restore(vertices["features"])
+        pairs = zip(*edges["pairs"].T.tolist(), strict=True)
+        self.signs.stamped = dict(zip(pairs, edges["signs"].tolist(), strict=True))
+        self.pair_rows.restore(edges["descriptions"])

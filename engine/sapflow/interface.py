@@ -1,0 +1,60 @@
+"""All that `sapflow_protocols` may use of the core, besides the public names, `events` and `compiled`.
+
+None of it is public. A name is imported on first use, so that a command loads only what it needs.
+"""
+
+from typing import TYPE_CHECKING
+
+from sapflow.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from sapflow.batch.labelling import learn_labels
+    from sapflow.batch.laplacian import LaplacianSolver
+    from sapflow.batch.nearest import nearest_neighbour_graph
+    from sapflow.driver import Driver
+    from sapflow.forests import keys, numbers
+    from sapflow.graph.labels import TIE
+    from sapflow.graph.names import hashes_of
+    from sapflow.guard import abandon
+    from sapflow.learning import weights
+    from sapflow.learning.training import built_in, failed, score, score_each, train
+    from sapflow.loading import graphs
+    from sapflow.loading.features import describe_all, feature_rows
+    from sapflow.reads.partition import partition
+    from sapflow.replica import Replica, Shipment
+    from sapflow.selection import edges, suggestions
+    from sapflow.selection.camps import violations
+    from sapflow.selection.centers import farthest_first
+    from sapflow.selection.network import Network, ranks
+    from sapflow.selection.uncertainty import Walks
+    from sapflow.tape.steps import Page
+    from sapflow.tape.tape import Forests
+
+_HOMES = {
+    # To run an engine
+    "guard": "abandon",
+    "driver": "Driver",
+    "learning.training": "built_in failed score score_each train",
+    "tape.tape": "Forests",
+    "tape.steps": "Page",
+    "replica": "Replica Shipment",
+    # To fill one, and to label a fixed graph
+    "loading": "graphs",
+    "loading.features": "describe_all feature_rows",
+    "batch.labelling": "learn_labels",
+    # The work of `sapflow weights` and `sapflow suggest`
+    "learning": "weights",
+    "selection": "edges suggestions",
+    "selection.network": "Network ranks",
+    # For the harness, which must choose, draw forests and break ties as the engine does
+    "selection.camps": "violations",
+    "selection.centers": "farthest_first",
+    "selection.uncertainty": "Walks",
+    "forests": "keys numbers",
+    "graph.names": "hashes_of",
+    "graph.labels": "TIE",
+    "reads.partition": "partition",
+    "batch.laplacian": "LaplacianSolver",
+    "batch.nearest": "nearest_neighbour_graph",
+}
+__getattr__ = lazy_names(globals(), _HOMES)

@@ -1,0 +1,1 @@
+"""What both tasks learn with: layouts of inputs, the Newton learner, examples, weights, boosting."""

@@ -1,0 +1,133 @@
+"""One retraining run. It needs no engine, so it can run in another process.
+
+A request goes in, and an outcome comes out for `Retraining.accept`. Both are plain values, and the
+outcome holds no name of a vertex or of a described feature.
+"""
+
+import operator
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sapflow.compiled import Array
+from sapflow.events.training import Batch, Hook
+from sapflow.learning.boosting import fit_trees
+from sapflow.learning.layout import ONLINE
+from sapflow.learning.requests import Request, thaw
+
+Outcome = dict[str, Any]
+Lend = Callable[..., Any]
+"""`lend(function, *arguments)` makes every call to a user's code."""
+_CHECKED_ROWS, _MOST_SCORED = 2000, 1024
+_LONGEST_CAUSE = 300
+
+
+class BuiltIn(NamedTuple):
+    """The built-in learner's model, which the engine evaluates itself."""
+
+    trees: dict[str, Any]
+
+
+def built_in(batch: Batch) -> BuiltIn:
+    """The built-in learner as a hook, for a hook that only wants to look at the batch."""
+    names = batch.feature_names[: batch.feature_names.index(ONLINE) + 1]
+    return BuiltIn(fit_trees(batch.features[:, : len(names)], names, batch.labels, batch.weights))
+
+
+def train(request: Request, hook: Hook | None = None, lend: Lend = operator.call) -> tuple[Outcome, Any]:
+    """Weigh the batch and train on it. Return the outcome, and the hook's model if it gave a usable one."""
+    from sapflow.learning.weights import solve_weights
+
+    outcome, labels = _blank(request), request["labels"]
+    if len(np.unique(labels)) < 2:
+        return outcome | {"skipped": "all of its labels are the same" if len(labels) else "it is empty"}, None
+    doing = "weighing the batch"
+    try:
+        solved = solve_weights(request["ends"][:, 0], request["ends"][:, 1])
+        outcome |= {key: float(getattr(solved, key)) for key in ("objective", "gap", "effective_size")}
+        outcome["converged"] = bool(solved.converged)
+        if hook is None:
+            doing = "the built-in learner"
+            trees = fit_trees(request["inputs"], request["input_names"], labels, solved.weights)
+            return {**outcome, "trees": trees}, None
+        batch = thaw(request, solved.weights.copy())
+        sample = batch.features[:: 1 + len(batch) // _CHECKED_ROWS].copy()  # the hook may write on its own
+        doing = "the hook"
+        model = lend(hook, batch)
+        if model is None or isinstance(model, BuiltIn):
+            return {**outcome, "trees": model and model.trees}, None
+        doing = "the hook's model"
+        lend(score, model, sample)
+    except (Exception, SystemExit) as error:
+        return {**outcome, "failure": cause_of(doing, error)}, None
+    columns = {"inputs": request["input_names"], "described": request["described_digests"]}
+    return {**outcome, "external": True, "columns": columns}, model
+
+
+def failed(request: Request, cause: str) -> Outcome:
+    """The outcome of a run that a driver gave up on."""
+    return {**_blank(request), "failure": cause}
+
+
+def _blank(request: Request) -> Outcome:
+    return {
+        "number": request["number"],
+        "examples": len(request["labels"]),
+        "features_left_out": request["left_out"],
+        "external": False,
+        **dict.fromkeys(("failure", "skipped", "objective", "gap", "converged", "effective_size", "seconds")),
+        **dict.fromkeys(("trees", "columns")),
+    }
+
+
+class UnusableError(ValueError):
+    """A model broke the terms of `predict_proba`."""
+
+
+def cause_of(doing: str, error: BaseException) -> str:
+    if isinstance(error, UnusableError):
+        return f"{doing} is unusable: {error}"
+    cause = f"{doing} raised {type(error).__name__}: {error}".removesuffix(": ")
+    return cause[:_LONGEST_CAUSE].encode(errors="replace").decode()
+
+
+def quotes(cause: str, name: str) -> bool:
+    """Whether the part of a cause that a user's error wrote has this name in it, as a whole word."""
+    message = re.sub(r"\bbatch \d+", "", cause.partition(" raised ")[2].partition(": ")[2], flags=re.I)
+    spellings = "|".join(map(re.escape, (name, repr(name)[1:-1])))
+    return bool(re.search(rf"(?<![^\W_])(?<!\d\.)({spellings})(?![^\W_]|(?<=\d)\.\d)", message))
+
+
+def score(model: Any, features: Array) -> Array:
+    """Each row's probability of +1. The model's `classes_`, if it has them, say which column that is."""
+    if not callable(getattr(model, "predict_proba", None)):
+        raise UnusableError(f"a {type(model).__name__} has no predict_proba")
+    shares = np.asarray(model.predict_proba(features), np.float64)
+    if shares.shape != (len(features), 2):
+        raise UnusableError(
+            f"predict_proba gave the shape {shares.shape} for {len(features)} rows, not 2 columns"
+        )
+    if not np.isfinite(shares).all():
+        raise UnusableError("predict_proba gave NaN or infinity")
+    if shares.min() < -1e-6 or shares.max() > 1 + 1e-6:
+        raise UnusableError("predict_proba gave numbers outside 0 to 1")
+    classes = np.asarray(getattr(model, "classes_", (-1, 1))).tolist()
+    return shares[:, 0 if classes in ([1, -1], [1, 0]) else 1].clip(0, 1)
+
+
+def score_each(
+    scorer: Callable[[Array], Array], features: Array, failures: dict[int, str], at: int = 0
+) -> Array:
+    """NaN only for the rows that a model fails on, so that answers do not depend on their company."""
+    try:
+        if len(features) <= _MOST_SCORED:
+            return scorer(features.copy())
+    except (Exception, SystemExit) as error:
+        if len(features) <= 1:
+            failures[at] = cause_of("the hook's model", error)
+            return np.full(len(features), np.nan)
+    half = len(features) // 2
+    parts = (features[:half], failures, at), (features[half:], failures, at + half)
+    return np.concatenate([score_each(scorer, *part) for part in parts])

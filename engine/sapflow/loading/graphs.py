@@ -1,0 +1,262 @@
+"""Fill an empty engine from a networkx graph, a SciPy matrix or a list of edges.
+
+Links have no direction, a self loop makes none, and a pair that comes again keeps its last weight.
+None, NaN and pandas' NA mean no label, and weight 1.
+"""
+
+import random
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sapflow.events.errors import EventError, brief
+from sapflow.events.values import MAX_WEIGHT, MIN_WEIGHT, Given, Label, Name, as_label, as_name, plain
+
+
+class NetworkxGraph(Protocol):
+    def is_multigraph(self) -> bool: ...
+
+
+class SparseMatrix(Protocol):
+    def tocoo(self) -> object: ...
+
+
+GivenEdges = ArrayLike | Iterable[Sequence[Given]]
+GivenLabels = Mapping[Any, Given | None] | ArrayLike | Iterable[Given | tuple[Given, Given] | None]
+
+
+def from_networkx(
+    engine: Any,
+    graph: Any,
+    label: Any = None,
+    weight: str | None = "weight",
+    *,
+    sign: str | None = None,
+    features: Sequence[str] = (),
+) -> None:
+    """See `Engine.from_networkx`."""
+    if not hasattr(graph, "nodes") or not hasattr(graph, "edges"):
+        raise ValueError(f"expected a networkx graph, not {type(graph).__name__}")
+    nodes = list(graph.nodes)
+    position = {node: i for i, node in enumerate(nodes)}
+    edges = list(graph.edges(data=True))
+    ends = np.array([(position[a], position[b]) for a, b, _ in edges], np.int64).reshape(-1, 2)
+    features = [features] if isinstance(features, str) else features
+    attributes = [data for _, data in graph.nodes(data=True)]
+    for wanted in [label, *features] if isinstance(label, str) else features:
+        _require_attribute(wanted, attributes, "node")
+    for key in {None if weight == "weight" else weight, sign} - {None}:
+        _require_attribute(key, [data for _, _, data in edges], "edge")
+    weights = None if weight in (None, sign) else [data.get(weight) for _, _, data in edges]
+    _load_links(engine, nodes, ends, weights)
+    for node, data in zip(nodes, attributes, strict=True) if features else ():
+        engine.describe(node, {key: data[key] for key in features if not is_missing(data.get(key))})
+    _load_labels(engine, [data.get(label) for data in attributes] if isinstance(label, str) else label, nodes)
+    if sign is not None:
+        signs = [(a, b, data[sign]) for a, b, data in edges if not is_missing(data.get(sign))]
+        both_ways = not graph.is_directed() and not engine.options.undirected
+        engine.load_signs(signs + [(b, a, value) for a, b, value in signs if both_ways])
+
+
+def from_scipy(engine: Any, matrix: Any, labels: Any = None, *, names: Iterable[Any] | None = None) -> None:
+    """See `Engine.from_scipy`."""
+    from scipy import sparse
+
+    cells = sparse.coo_array(matrix, copy=True)
+    if cells.ndim != 2 or cells.shape[0] != cells.shape[1] or cells.dtype.kind not in "biuf":
+        raise ValueError(f"expected a square matrix of real numbers, not {cells.shape} of {cells.dtype}")
+    vertices = list(range(cells.shape[0]) if names is None else names)
+    if len(vertices) != cells.shape[0] or len({str(plain(name)) for name in vertices}) < len(vertices):
+        raise ValueError(f"names must be {cells.shape[0]} different names, one for each row")
+    cells = cells.astype(float).tocsr().tocoo()
+    _check_weights(cells.data, vertices, np.column_stack([cells.row, cells.col]))
+    upper = sparse.triu(cells.maximum(cells.T), 1, "coo")
+    upper.eliminate_zeros()
+    _load_links(engine, vertices, np.column_stack([upper.row, upper.col]), upper.data)
+    _load_labels(engine, labels, vertices)
+
+
+def from_edges(
+    engine: Any,
+    edges: Any,
+    labels: Any = None,
+    weights: Any = None,
+    *,
+    source: Any = None,
+    target: Any = None,
+    weight: Any = None,
+) -> None:
+    """See `Engine.from_edges`."""
+    if hasattr(edges, "columns"):
+        columns = _frame_columns(edges, source, target, weight)
+    else:
+        columns = _array_columns(edges)
+    if weights is None and len(columns) == 3:
+        weights = columns[2]
+    if weights is not None and len(weights) != len(columns[0]):
+        raise ValueError(f"there are {len(columns[0])} edges but {len(weights)} weights")
+    names, ends = _numbered(columns[0], columns[1])
+    if labels is not None and not hasattr(labels, "items") and not _are_pairs(labels := list(labels)):
+        if any(type(name) is not int or not 0 <= name < len(labels) for name in names):
+            raise ValueError(
+                f"a sequence of {len(labels)} labels needs the vertices 0..{len(labels) - 1}; "
+                "pass a mapping from vertex to label"
+            )
+        labels = dict(enumerate(labels))
+    _load_links(engine, names, ends, weights)
+    _load_labels(engine, labels, names)
+
+
+def from_any(engine: Any, graph: Any, labels: Any = None) -> None:
+    """By what the graph is."""
+    fill = from_scipy if hasattr(graph, "tocoo") else from_networkx if hasattr(graph, "nodes") else from_edges
+    fill(engine, graph, labels)
+
+
+def checked_labels(labels: Any) -> list[tuple[Name, Label]]:
+    """From a mapping or from pairs: each vertex once, with its last label."""
+    pairs = labels.items() if hasattr(labels, "items") else labels
+    checked = ((as_name(vertex), as_label(label)) for vertex, label in pairs)
+    return list({str(pair[0]): pair for pair in checked}.values())
+
+
+def learning_order(pairs: list[tuple[Name, Label]], seed: int) -> list[tuple[Name, Label]]:
+    """A random order that depends on the names and the seed alone."""
+    ordered = sorted(pairs, key=lambda pair: str(pair[0]))
+    random.Random(seed).shuffle(ordered)
+    return ordered
+
+
+def is_missing(value: Any) -> bool:
+    """None, NaN, or pandas' NA and NaT."""
+    value = plain(value)
+    return (
+        value is None
+        or type(value).__name__ in ("NAType", "NaTType")
+        or (type(value) is float and value != value)
+    )
+
+
+def _require_attribute(wanted: Any, records: list[dict[str, Any]], kind: str) -> None:
+    if records and not any(wanted in record for record in records):
+        there = sorted({str(key) for record in records for key in record})
+        raise ValueError(f"no {kind} has the attribute {brief(wanted)}; the {kind}s have {brief(there)}")
+
+
+def _titled(frame: Any, given: Any, title: str) -> Any:
+    if given is not None and given not in list(frame.columns):
+        raise ValueError(f"the frame has no column {brief(given)}; it has {brief(list(frame.columns))}")
+    return next((c for c in frame.columns if str(c).lower() == title), None) if given is None else given
+
+
+def _frame_columns(frame: Any, source: Any, target: Any, weight: Any) -> list[np.ndarray]:
+    titles = [_titled(frame, *pair) for pair in ((source, "source"), (target, "target"), (weight, "weight"))]
+    spare = [column for column in frame.columns if column not in titles]
+    if len(spare) < titles[:2].count(None):
+        raise ValueError(f"a frame of edges needs two columns of vertices, not {brief(list(frame.columns))}")
+    titles[:2] = [spare.pop(0) if title is None else title for title in titles[:2]]
+    return [np.asarray(frame[title]) for title in titles if title is not None]
+
+
+def _array_columns(edges: Any) -> list[np.ndarray]:
+    if hasattr(edges, "shape"):
+        array = np.asarray(edges)
+        if array.size and (array.ndim != 2 or array.shape[1] not in (2, 3)):
+            raise ValueError(f"edges must have shape (m, 2) or (m, 3), not {array.shape}")
+        return list(array.T) if array.size else [np.empty(0, int)] * 2
+    rows = []
+    for index, row in enumerate(edges):
+        if isinstance(row, str | Mapping) or not hasattr(row, "__len__") or len(row) not in (2, 3):
+            raise ValueError(
+                f"edge {index} must be (source, target) or (source, target, weight): {brief(row)}"
+            )
+        rows.append((*row, None))
+    return [np.fromiter((row[i] for row in rows), object, len(rows)) for i in range(3)]
+
+
+def _numbered(sources: np.ndarray, targets: np.ndarray) -> tuple[list[Name], np.ndarray]:
+    if sources.dtype == targets.dtype and sources.dtype.kind in "iu":
+        distinct, codes = np.unique(np.column_stack([sources, targets]), return_inverse=True)
+        return distinct.tolist(), codes.reshape(-1, 2)
+    position: dict[Name, int] = {}
+    ends = np.empty((len(sources), 2), np.int64)
+    for index, pair in enumerate(zip(sources.tolist(), targets.tolist(), strict=True)):
+        try:
+            ends[index] = [position.setdefault(as_name(end), len(position)) for end in pair]
+        except EventError as error:
+            raise EventError(f"edge {index}: {error}") from None
+    return list(position), ends
+
+
+def _load_links(engine: Any, vertices: list[Any], ends: np.ndarray, weights: Any) -> None:
+    try:
+        names = [as_name(vertex) for vertex in vertices]
+    except EventError as error:
+        raise EventError(
+            f"{error}; rename the vertices, as with networkx.relabel_nodes(graph, str)"
+        ) from None
+    if weights is not None:
+        weights = _as_floats(weights, names, ends)
+        _check_weights(weights, names, ends)
+        weights = np.maximum(weights, MIN_WEIGHT)
+    engine.load_links(names, ends[:, 0].astype(np.int64), ends[:, 1].astype(np.int64), weights)
+
+
+def _as_floats(weights: Any, names: list[Name], ends: np.ndarray) -> np.ndarray:
+    if getattr(getattr(weights, "dtype", None), "kind", "O") in "biuf" and np.ndim(weights) == 1:
+        floats = np.asarray(weights, float)
+        return np.where(np.isnan(floats), 1.0, floats)
+    floats = np.ones(len(ends))
+    for index, weight in enumerate(weights):
+        try:
+            floats[index] = 1.0 if is_missing(weight) else float(weight)
+        except (TypeError, ValueError, OverflowError):
+            raise EventError(
+                f"{_edge(names, ends[index])} has weight {brief(weight)}, not a number"
+            ) from None
+    return floats
+
+
+def _check_weights(weights: np.ndarray, names: list[Any], ends: np.ndarray) -> None:
+    for index in np.flatnonzero(~((weights >= 0) & (weights <= MAX_WEIGHT)))[:1]:
+        hint = "; a sign is given with update_edge or from_networkx(sign=...)" if weights[index] < 0 else ""
+        raise EventError(
+            f"{_edge(names, ends[index])} has weight {weights[index]:g}, not from 0 to {MAX_WEIGHT:g}{hint}"
+        )
+
+
+def _edge(names: list[Any], ends: np.ndarray) -> str:
+    return f"the edge from {brief(names[ends[0]])} to {brief(names[ends[1]])}"
+
+
+def _are_pairs(items: list[Any]) -> bool:
+    return all(isinstance(item, tuple | list | np.ndarray) and len(item) == 2 for item in items)
+
+
+def _label_pairs(labels: Any, vertices: list[Any]) -> list[Any]:
+    if hasattr(labels, "columns"):
+        titles = [_titled(labels, None, "vertex"), _titled(labels, None, "label")]
+        if None in titles and len(labels.columns) != 2:
+            raise ValueError("a frame of labels needs just two columns, or columns titled vertex and label")
+        spare = [column for column in labels.columns if column not in titles]
+        return list(zip(*(labels[spare.pop(0) if t is None else t] for t in titles), strict=True))
+    if hasattr(labels, "items"):
+        return list(labels.items())
+    items = list(labels)
+    if _are_pairs(items):
+        return items
+    if len(items) != len(vertices):
+        raise ValueError(f"there are {len(vertices)} vertices but {len(items)} labels")
+    return list(zip(vertices, items, strict=True))
+
+
+def _load_labels(engine: Any, labels: Any, vertices: list[Any]) -> None:
+    if labels is None:
+        return
+    pairs = _label_pairs(labels, vertices)
+    known = [(vertex, label) for vertex, label in pairs if not is_missing(label)]
+    if len(known) < len(pairs):  # a vertex that is listed without a label exists all the same
+        _load_links(engine, [vertex for vertex, label in pairs if is_missing(label)], np.empty((0, 2)), None)
+    engine.load_labels(known)

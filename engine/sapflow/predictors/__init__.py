@@ -1,1 +1,0 @@
-"""The models that turn what is known into answers."""

@@ -1,1 +1,0 @@
-"""The learned predictor of edge signs."""

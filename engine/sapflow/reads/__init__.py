@@ -1,0 +1,1 @@
+"""Ways of asking that change nothing. Each runs on a settled tape."""

@@ -1,0 +1,73 @@
+"""The reasons for an answer about a vertex: each expert's share, and the nearest labelled vertices."""
+
+import heapq
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from sapflow.events.answers import Prediction
+from sapflow.graph.graph import Graph
+from sapflow.graph.labels import UNLABELLED
+from sapflow.tasks.vertices.blend import LAYOUT
+from sapflow.tasks.vertices.task import VertexTask
+
+NEAREST = 5
+_MOST_STEPS = 5000  # vertices that the search may queue
+_BRANCHES = 64  # of a vertex's unlabelled neighbours, it queues those with the heaviest links
+
+
+def explain_vertex(task: VertexTask, answer: Prediction, vertex: int) -> None:
+    """Unless the vertex has a label, it must be the one last consulted."""
+    graph, classes = task.graph, task.graph.classes
+    experts = _experts(task, answer.basis) if answer.basis in ("evidence", "prior") else []
+    answer.explanation = {
+        "experts": {name: {"share": share, "label": classes.names[pick]} for name, share, pick in experts},
+        "nearest": [
+            {"vertex": graph.names[v], "label": classes.names[classes.of[v]], "distance": far, "links": links}
+            for far, links, v in _nearest(graph, vertex)
+        ],
+    }
+
+
+def _experts(task: VertexTask, basis: str) -> list[tuple[str, float, int]]:
+    """Each expert's part in the answer's lead over the runner-up, and its class; the largest first."""
+    blend, (answer, *picks) = task.blend, task.board.picks.tolist()
+    if not task.learns:
+        return [(task.model.name if basis == "evidence" else "majority", 1.0, answer)]
+    rival = max(task.classes.keys.values(), key=lambda number: (number != answer, task.board.shares[number]))
+    leads = blend.mixer.weights[blend.situation] * (blend.vectors[answer] - blend.vectors[rival])
+    parts = LAYOUT.by_expert(np.where(abs(leads) > 1e-12, leads, 0))
+    total, pick_of = sum(map(abs, parts.values())), dict(zip(task.board.baselines, picks, strict=True))
+    shares = [(name, part / total, pick_of[name]) for name, part in parts.items() if part]
+    return sorted(shares, key=lambda entry: -entry[1]) or [("majority", 1.0, answer)]  # a tie, or one class
+
+
+def _nearest(graph: Graph, vertex: int) -> Iterator[tuple[float, int, int]]:
+    """Dijkstra's search, where a link's length is 1 / weight: distance, links and labelled vertex."""
+    labels, texts = graph.labels.of, graph.names.texts
+    queue, best = [(0.0, 0, "", vertex)], {vertex: 0.0}
+    wanted = min(NEAREST, graph.labels.labelled)
+    while queue and wanted:
+        distance, links, _, here = heapq.heappop(queue)
+        if distance > best[here]:
+            continue
+        if labels[here] != UNLABELLED:
+            wanted -= 1
+            yield distance, links, here
+        if len(best) > _MOST_STEPS:
+            continue
+        others, weights = graph.links.around(here)
+        if len(others) > _BRANCHES:
+            known = labels[others] != UNLABELLED
+            kept = np.concatenate([_heaviest(weights, known), _heaviest(weights, ~known)])
+            others, weights = others[kept], weights[kept]
+        for other, weight in zip(others.tolist(), weights.tolist(), strict=True):
+            if (further := distance + 1 / weight) < best.get(other, math.inf):
+                best[other] = further
+                heapq.heappush(queue, (further, links + 1, texts[other], other))
+
+
+def _heaviest(weights: np.ndarray, among: np.ndarray) -> np.ndarray:
+    places = np.flatnonzero(among)
+    return places[np.argsort(-weights[places], kind="stable")[:_BRANCHES]]

@@ -1,0 +1,102 @@
+"""Forests in another process: what they are sent, and the copy of the links and labels that they run on."""
+
+import operator
+from collections.abc import Iterator
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from sapflow.compiled import Array
+from sapflow.events.options import Options
+from sapflow.graph.graph import Graph
+from sapflow.graph.labels import UNLABELLED
+from sapflow.machine import Machine
+from sapflow.tape.steps import CONSULT, LABEL, LINK, SIGN, STEP, VERTEX, Page
+
+_FIELDS = ["kind", "actions", "label", "vertex", "other", "weight"]
+_SHIPPED = np.dtype([(name, STEP[name]) for name in _FIELDS])
+
+
+class Shipment(NamedTuple):
+    """Steps, with all that a replica needs to run them. It holds no name, of a vertex or of a class.
+
+    `hashes` are those of the names at the first ends of its new links, and then at their second ends.
+    `room`, and the `places` of copied links in the neighbour lists, give the forests the shape that they
+    would have in a single process, so that their sums round alike.
+    """
+
+    room: int
+    vertices: int
+    classes: int
+    steps: bytes
+    hashes: bytes
+    places: bytes = b""
+
+    @property
+    def length(self) -> int:
+        return len(self.steps) // _SHIPPED.itemsize
+
+    @classmethod
+    def of(cls, page: Page) -> Self:
+        """Call before the page's first segment."""
+        steps = page.steps[: page.length]
+        return cls._of(page.graph, steps[steps["kind"] < SIGN][_FIELDS].astype(_SHIPPED))
+
+    @classmethod
+    def copy_of(cls, page: Page, at_once: int) -> Iterator[Self]:
+        """The links and labels as they stood before the page."""
+        graph = page.graph
+        for start in range(0, graph.links.used, at_once):
+            records = graph.links.records[start : start + at_once]
+            if len(records := records[records["weight"] > 0]):
+                steps = np.zeros(len(records), _SHIPPED)
+                steps["kind"], steps["weight"], (steps["vertex"], steps["other"]) = (
+                    LINK,
+                    records["weight"],
+                    records["ends"].T,
+                )
+                yield cls._of(graph, steps)._replace(places=records["places"].tobytes())
+        for start in range(0, graph.size, at_once):
+            vertices = start + np.flatnonzero(graph.labels.of[start : start + at_once] != UNLABELLED)
+            steps = np.zeros(len(vertices), _SHIPPED)
+            steps["kind"], steps["actions"] = VERTEX, LABEL
+            steps["vertex"], steps["label"] = vertices, graph.labels.of[vertices]
+            yield cls._of(graph, steps)
+
+    @classmethod
+    def _of(cls, graph: Graph, steps: Array) -> Self:
+        hashes = graph.links.name_hashes[_link_ends(steps)]
+        return cls(graph.room, graph.size, len(graph.classes.names), steps.tobytes(), hashes.tobytes())
+
+
+def _link_ends(steps: Array) -> Array:
+    linking = steps[steps["kind"] == LINK]
+    return np.concatenate([linking["vertex"], linking["other"]])
+
+
+class Replica:
+    """Some of a committee's forests, in a machine that scores and learns nothing."""
+
+    def __init__(self, trees: range, seed: int, coupling: float, threads: int) -> None:
+        options = Options(model="dprop", trees=len(trees), seed=seed, coupling=coupling)
+        self._machine, self._places = Machine(options, None, threads, operator.call), bytearray()
+        self._machine.committee.trees = trees
+
+    def run(self, shipment: Shipment) -> Array:
+        """These trees' opinions at each of `Page.questions`."""
+        graph, tape, steps = self._machine.graph, self._machine.tape, np.frombuffer(shipment.steps, _SHIPPED)
+        self._places += shipment.places
+        if self._places and not shipment.places:
+            graph.links.reorder(np.frombuffer(self._places, np.int32).reshape(-1, 2))
+            self._places = bytearray()
+        graph.size = shipment.vertices
+        if shipment.room > graph.room or shipment.classes > len(graph.classes.names):
+            graph.room = shipment.room
+            for number in range(len(graph.classes.names), shipment.classes):
+                graph.classes.name(number, number)
+            tape.reserve()
+        graph.links.name_hashes[_link_ends(steps)] = np.frombuffer(shipment.hashes, np.uint64)
+        tape.write_many(
+            **{name: steps[name] for name in _FIELDS} | {"actions": steps["actions"] & (CONSULT | LABEL)}
+        )
+        return tape.page.opinions[:, np.flatnonzero(steps["actions"] & CONSULT)]

@@ -1,1 +1,0 @@
-"""Batch learning from labelled edges: example weights, the schedule, learners and risk bounds."""

@@ -1,0 +1,117 @@
+"""A step, and the page of steps that is running.
+
+A page runs in segments. `resolve` numbers a segment's links; each forest then runs the segment by itself;
+last, the tasks run it and bring the neighbour lists and labels up to date. A step for which the forests
+must read those lists always starts a segment, when the lists are current.
+"""
+
+import struct
+
+import numpy as np
+
+from sapflow.compiled import Array, Struct, array, entry_point, helper, integer, kernel, nested
+from sapflow.graph.graph import Graph
+from sapflow.graph.links import NO_LINK, Links, entries, find_link, register, unregister
+
+# A step's kind: what it is about. The forests ignore SIGN and PYTHON.
+BLANK, VERTEX, LINK, REWEIGH, UNLINK, ISOLATE, SIGN, PYTHON = range(8)
+# A VERTEX or SIGN step has any of these actions, which are taken in this order.
+CONSULT = 1  # make a prediction for the target; without this, the last one stands
+ANSWER = 2  # hand it out, and keep it in `slot`
+SCORE = 4  # score the prediction in `slot`, or else that one, against `label`
+LEARN = 8  # learn from `label`
+LABEL = 16  # give the target `label`, or none
+QUIET = 32  # with LABEL: no news, only a label that is set aside, put back or read from a snapshot
+
+# `other` is a pair's second vertex. `slot` is a waiting prediction's number, or a link's.
+# Only a SIGN step has the last two: the pair's stamped sign until now, and the row of its features.
+STEP = np.dtype(
+    {
+        "names": ["kind", "actions", "label", "vertex", "other", "slot", "weight", "stamped", "row"],
+        "formats": ["u1", "u1", "i2", "i4", "i4", "i4", "f8", "i8", "i8"],
+    }
+)
+pack_step = struct.Struct("=BBhiiidqq").pack_into
+CAPACITY = 4096
+NO_SLOT = -1
+VOTES, MARGINALS = 0, 1
+_MOST_OPINIONS = 1 << 21
+
+
+class Page(Struct):
+    """The first `length` steps are running. The forests write `opinions[tree, position, kind, class]`.
+
+    The kind is VOTES or MARGINALS. Each row sums to 1 or is all zero: the marginals when no label reaches
+    the vertex, and the votes then too, or when Shazoo abstains.
+    """
+
+    steps: Array = array(STEP)
+    opinions: Array = array(np.float64, 4)
+    links: Links = nested(Links)
+    idle_changes: int = integer()  # changes to links since the last prediction
+
+    def __init__(self, graph: Graph, trees: int) -> None:
+        self.graph, self.links, self.trees, self.length = graph, graph.links, trees, 0
+        self.steps = np.zeros(CAPACITY, STEP)
+        self._resolve = entry_point(resolve, self, 0, 0, False)
+
+    def reserve(self) -> int:
+        """Make room for the classes, and return how many steps fit."""
+        classes = len(self.graph.classes.names)
+        steps = max(1, min(CAPACITY, _MOST_OPINIONS // (2 * self.trees * max(1, classes))))
+        self.opinions = np.zeros((self.trees, steps, 2, classes))
+        return steps
+
+    def segment(self, start: int, stop_at_question: bool = False) -> int:
+        """Number the links of the segment that begins here, and return where it ends."""
+        while (stop := self._resolve(self, start, self.length, stop_at_question)) == start:
+            self.links.reserve(self.length)
+        return stop
+
+    def questions(self) -> Array:
+        """The positions at which the forests give an opinion."""
+        steps = self.steps[: self.length]
+        return np.flatnonzero((steps["kind"] == VERTEX) & (steps["actions"] & CONSULT > 0))
+
+
+@kernel
+def resolve(page: Page, start: int, stop: int, stop_at_question: bool) -> int:
+    """A step that changes nothing is blanked. REWEIGH keeps the link's old weight in the step."""
+    for position in range(start, stop):
+        step = page.steps[position]
+        if step.kind == VERTEX and step.actions & CONSULT:
+            if stop_at_question:
+                return position
+            page.idle_changes = 0
+        elif LINK <= step.kind <= ISOLATE:
+            if not _resolve_step(page, position, position == start):
+                return position
+            page.idle_changes += step.kind != BLANK
+    return stop
+
+
+@helper
+def _resolve_step(page: Page, position: int, first: bool) -> bool:
+    """False if the step must start a segment, or needs more room."""
+    step, links = page.steps[position], page.links
+    if step.kind == ISOLATE:
+        for i in entries(links, step.vertex) if first else range(0):
+            unregister(links, links.neighbours[i].link)
+        return first
+    link = find_link(links, step.vertex, step.other)
+    record = links.records[link]
+    if link == NO_LINK and step.kind == LINK:
+        if links.used == len(links.records) or 2 * links.count >= len(links.table):
+            return False
+        link = register(links, step.vertex, step.other, step.weight)
+    elif link == NO_LINK or (step.kind == LINK and record.weight == step.weight):
+        step.kind = BLANK
+    elif not first:
+        return False
+    elif step.kind == LINK:
+        step.kind = REWEIGH
+        record.weight, step.weight = step.weight, record.weight
+    else:
+        unregister(links, link)
+    step.slot = link
+    return True

@@ -1,0 +1,167 @@
+"""When waiting work runs.
+
+An accepted event becomes steps, which wait so that compiled code can take many at once. They run in the
+order of their writing, so when they run changes no answer. That happens at three moments, and no others:
+
+1. The tape is full. The forests start on it, and the next steps are written meanwhile.
+2. A call is written that cannot wait, by the table in `Call`.
+3. The engine is about to return an answer or to be read: `settle`.
+"""
+
+import enum
+from collections import deque
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+
+from sapflow.compiled import Array
+from sapflow.tape.steps import CAPACITY, NO_SLOT, PYTHON, SIGN, STEP, Page, pack_step
+
+_STEP_BYTES = STEP.itemsize
+
+
+class Call(enum.Enum):
+    """The work that only Python can do, and why it cannot wait."""
+
+    DESCRIBE = None
+    CHECK = "the event is refused if it does not fit beside those that wait"
+    EXPLAIN = "it reads the facts as accepted"
+    RECLASSIFY = "the forests, and the answers that are due, go by the classes as they were"
+    ERASE = "it reads the compiled graph, and the next vertex may take the erased one's number"
+    RETRAIN = "the new model answers from the next event on"
+
+
+class Forests(Protocol):
+    """A committee of forests, wherever it is kept. It follows one page after another."""
+
+    def reserve(self) -> None:
+        """The graph has more room, or more classes."""
+
+    def start(self) -> None:
+        """Begin on the page without the caller, if that pays. `advance` needs no such start."""
+
+    def advance(self, start: int) -> int:
+        """Take the page's segment from here, write the opinions on it, and return where it ends."""
+
+
+class Runner(Protocol):
+    """A task, as the tape sees it."""
+
+    questions: deque[Any]
+
+    def reserve(self) -> None:
+        """The graph has more room, or more classes."""
+
+    def run(self, start: int, stop: int) -> int:
+        """Run steps for as long as they are the task's, and return how far it got."""
+
+    def finish(self) -> None:
+        """The whole page has run."""
+
+    def deliver(self) -> None:
+        """Fill in the answers that are ready."""
+
+
+class Tape:
+    """`asked` is the vertex of the last step if that was a question, whose prediction then still stands."""
+
+    def __init__(self, page: Page, forests: Forests) -> None:
+        self.page, self.graph, self.forests, self.asked = page, page.graph, forests, -1
+        self._steps, self._length = np.zeros(CAPACITY, STEP), 0
+        self._written, self._running = self._steps.view(np.uint8).data, page.steps.view(np.uint8).data
+        self._calls: deque[tuple[Callable[..., object], tuple[Any, ...]]] = deque()
+
+    def connect(self, vertices: Runner, signs: Runner) -> None:
+        """The task of vertices takes the steps about links too."""
+        self._tasks = vertices, signs
+        self._runners = [*[vertices.run] * SIGN, signs.run, self._run_call]
+        self.reserve()
+
+    def reserve(self) -> None:
+        """Have every part make room for the graph's vertices and classes."""
+        self.graph.reserve()
+        self._limit = self.page.reserve()
+        for part in (self.forests, *self._tasks):
+            part.reserve()
+
+    def write(
+        self,
+        kind: int,
+        actions: int,
+        label: int,
+        vertex: int,
+        other: int = 0,
+        slot: int = NO_SLOT,
+        weight: float = 0.0,
+        stamped: int = 0,
+        row: int = 0,
+    ) -> None:
+        at = self._length * _STEP_BYTES
+        pack_step(self._written, at, kind, actions, label, vertex, other, slot, weight, stamped, row)
+        self._length += 1
+        self.asked = -1
+        if self._length == self._limit:
+            self._hand_over()
+
+    def write_many(self, **fields: int | Array) -> None:
+        """Run a step for each of `fields["vertex"]`. Another field is an array like it, or one number."""
+        self.settle()
+        self.asked, count = -1, np.size(fields["vertex"])
+        self.graph.links.reserve(count if "weight" in fields else 0)
+        for start in range(0, count, self._limit):
+            self._length = min(self._limit, count - start)
+            for name, values in {"actions": 0, "slot": NO_SLOT, **fields}.items():
+                part = values if isinstance(values, int) else values[start : start + self._length]
+                self._steps[name][: self._length] = part
+            self.settle()
+
+    def call(self, kind: Call, work: Callable[..., object], *arguments: Any) -> None:
+        """Have `work` done after every step so far, and before any later one."""
+        if kind is Call.DESCRIBE:
+            self._calls.append((work, arguments))
+            self.write(PYTHON, 0, 0, 0)
+        else:
+            self.settle()
+            self.asked = -1
+            work(*arguments)
+
+    def settle(self) -> None:
+        """Run all that waits, and fill in the answers."""
+        self._turn_page()
+        self._finish_page()
+        self._deliver()
+
+    def _hand_over(self) -> None:
+        self._turn_page()
+        self.forests.start()
+        self._deliver()  # last, so that the forests have work meanwhile
+
+    def _turn_page(self) -> None:
+        if self.page.length:
+            self._finish_page()
+        if self.graph.names.unhashed and self.graph.admit():
+            self.reserve()
+        size = self._length * _STEP_BYTES
+        self._running[:size] = self._written[:size]
+        self.page.length, self._length = self._length, 0
+
+    def _finish_page(self) -> None:
+        page, kinds, runners, start = self.page, self._running, self._runners, 0
+        while start < page.length:
+            stop = self.forests.advance(start)
+            while start < stop:
+                start = runners[kinds[start * _STEP_BYTES]](start, stop)
+        for task in self._tasks:
+            task.finish()
+        page.length = 0
+
+    def _run_call(self, start: int, stop: int) -> int:
+        work, arguments = self._calls.popleft()
+        work(*arguments)
+        return start + 1
+
+    def _deliver(self) -> None:
+        for task in self._tasks:
+            if task.questions:
+                task.deliver()

@@ -1,0 +1,217 @@
+"""The scores of one kind of target, vertices or edges. A trial costs O(classes)."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sapflow.compiled import Array, Struct, array, grown, helper, integer, real
+from sapflow.events.summaries import ClassScores, Scores
+from sapflow.graph.labels import UNLABELLED
+from sapflow.tape.steps import ANSWER, SCORE
+
+RECENT = 1000
+THRESHOLDS = (0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99)
+_LEAST_SHARE = 1e-9  # in log loss, for a class that the answer ruled out or did not know
+_STEPS, _TAIL = 500, 50  # probabilities are binned in steps of 1/500, and finer within 0.01 of the ends
+_BINS = _STEPS + 2 * _TAIL
+_CONFIDENCES = 10
+_TOTALS = ("trials", "mistakes", "corrections", "served_trials", "served_mistakes", "loss")
+_TABLES = ("recent", "picked", "hits", "histogram", "calibration")
+
+
+class Scoreboard(Struct):
+    """A model writes its prediction to `basis`, `shares` and `picks`, then calls `conclude`.
+
+    `picks[0]` is the class answered, and `picks[1 + i]` the class that baseline i would have answered.
+    """
+
+    classes: int = integer()
+    basis: int = integer()
+    shares: Array = array(np.float64)
+    picks: Array = array(np.int16)
+    answered: int = integer()
+    answers: Array = array(np.float64)  # for each: its class, its basis, and each class's share
+    kept_shares: Array = array(np.float32, 2)
+    kept_picks: Array = array(np.int16, 2)
+    trials: int = integer()
+    mistakes: int = integer()
+    corrections: int = integer()
+    served_trials: int = integer()
+    served_mistakes: int = integer()
+    loss: float = real()
+    recent: Array = array(np.uint8)
+    baseline_mistakes: Array = array(np.int64)
+    picked: Array = array(np.int64)
+    hits: Array = array(np.int64)
+    histogram: Array = array(np.int64, 3)  # [class, whether it was the true one, bin of its probability]
+    calibration: Array = array(np.float64)  # right answers less their probabilities, by confidence
+
+    def __init__(self, baselines: Sequence[str]) -> None:
+        self.baselines = tuple(baselines)
+        self.picks = np.full(1 + len(baselines), UNLABELLED, np.int16)
+        self.kept_picks = np.zeros((0, len(self.picks)), np.int16)
+        self.baseline_mistakes = np.zeros(len(baselines), np.int64)
+        self.recent = np.zeros(RECENT, np.uint8)
+        self.calibration = np.zeros(_CONFIDENCES)
+        self.free_slots: list[int] = []
+        self._slots = 0
+
+    def reserve(self, classes: int, answers: int) -> None:
+        self.classes, self.answers = classes, grown(self.answers, answers * (2 + classes))
+        self.shares = grown(self.shares, classes)
+        self.picked, self.hits = grown(self.picked, classes), grown(self.hits, classes)
+        self.histogram = grown(self.histogram, classes, 2, _BINS)
+        self.kept_shares = grown(self.kept_shares, 0, len(self.shares))
+
+    def forget_class(self, number: int) -> None:
+        """Clear a class's number for another class."""
+        self.picked[number] = self.hits[number] = self.histogram[number] = self.kept_shares[:, number] = 0
+        self.kept_picks[self.kept_picks == number] = UNLABELLED
+
+    def new_slot(self) -> int:
+        """A row for a prediction that waits. Give it back by appending it to `free_slots`."""
+        if self.free_slots:
+            return self.free_slots.pop()
+        self._reserve_slots(self._slots + 1)
+        return self._slots - 1
+
+    def _reserve_slots(self, slots: int) -> None:
+        self._slots = slots
+        if slots > len(self.kept_picks):
+            self.kept_picks, self.kept_shares = grown(self.kept_picks, slots), grown(self.kept_shares, slots)
+
+    def summary(self, names: Sequence[str]) -> Scores:
+        """`names` are the classes' by number."""
+        trials, recent = self.trials, min(self.trials, RECENT)
+        baselines = zip(self.baselines, self.baseline_mistakes.tolist(), strict=True)
+        return {
+            "trials": trials,
+            "mistakes": self.mistakes,
+            "corrections": self.corrections,
+            "error": _share(self.mistakes, trials),
+            "recent_trials": recent,
+            "recent_error": _share(int(self.recent.sum()), recent),
+            "log_loss": _share(self.loss, trials),
+            "calibration_error": _share(float(np.abs(self.calibration).sum()), trials),
+            "served": {"trials": self.served_trials, "mistakes": self.served_mistakes},
+            "unserved": {
+                "trials": trials - self.served_trials,
+                "mistakes": self.mistakes - self.served_mistakes,
+            },
+            "classes": {name: self._class_summary(names.index(name)) for name in sorted(names)},
+            "baselines": {name: {"mistakes": n, "error": _share(n, trials)} for name, n in baselines},
+        }
+
+    def _class_summary(self, number: int) -> ClassScores:
+        others, true = self.histogram[number]
+        right = np.cumsum(true[::-1])[::-1]
+        flagged = right + np.cumsum(others[::-1])[::-1]
+        flagged[0] = self.trials  # with those from before the class appeared
+        actual, hits = int(right[0]), int(self.hits[number])
+        at = {threshold: _TAIL + round(threshold * _STEPS) for threshold in THRESHOLDS}
+        return {
+            "trials": actual,
+            "precision": _share(hits, int(self.picked[number])),
+            "recall": _share(hits, actual),
+            "average_precision": _share(float((true * right / np.maximum(flagged, 1)).sum()), actual),
+            "thresholds": [
+                {
+                    "threshold": threshold,
+                    "precision": _share(int(right[i]), int(flagged[i])),
+                    "recall": _share(int(right[i]), actual),
+                }
+                for threshold, i in at.items()
+            ],
+        }
+
+    def state(self, slots: Sequence[int]) -> dict[str, Any]:
+        """The scores, and the waiting predictions in `slots`, which `restore` renumbers from 0."""
+        tables = {name: getattr(self, name).copy() for name in _TABLES}
+        for name in ("picked", "hits", "histogram"):
+            tables[name] = tables[name][: self.classes]
+        rows = np.array(slots, np.int64)
+        return {
+            **{name: getattr(self, name) for name in _TOTALS},
+            **tables,
+            "baselines": dict(zip(self.baselines, self.baseline_mistakes.tolist(), strict=True)),
+            "kept_shares": self.kept_shares[rows, : self.classes],
+            "kept_picks": {name: self.kept_picks[rows, i] for i, name in enumerate(("", *self.baselines))},
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        for name in _TOTALS:
+            setattr(self, name, state[name])
+        for name in _TABLES:
+            getattr(self, name)[: len(state[name])] = state[name]
+        self.baseline_mistakes[:] = [state["baselines"].get(name, 0) for name in self.baselines]
+        self._reserve_slots(len(state["kept_shares"]))
+        self.kept_shares[: self._slots, : self.classes] = state["kept_shares"]
+        for i, name in enumerate(("", *self.baselines)):
+            self.kept_picks[: self._slots, i] = state["kept_picks"].get(name, UNLABELLED)
+
+
+def _share(part: float, whole: int) -> float | None:
+    return part / whole if whole else None
+
+
+@helper
+def conclude(board: Scoreboard, actions: int, slot: int, truth: int) -> None:
+    """Take a step's ANSWER and SCORE."""
+    if actions & ANSWER:
+        at = board.answered * (2 + board.classes)
+        board.answered += 1
+        board.answers[at], board.answers[at + 1] = board.picks[0], board.basis
+        for number in range(board.classes):
+            board.answers[at + 2 + number] = board.shares[number]
+        if slot >= 0:
+            _keep(board, slot)
+    if actions & SCORE:
+        _score(board, slot, truth)
+
+
+@helper
+def _keep(board: Scoreboard, slot: int) -> None:
+    """Keep the current prediction until its label comes."""
+    for number in range(board.classes):
+        board.kept_shares[slot, number] = board.shares[number]
+    for number in range(board.classes, board.kept_shares.shape[1]):
+        board.kept_shares[slot, number] = 0
+    for i in range(len(board.picks)):
+        board.kept_picks[slot, i] = board.picks[i]
+
+
+@helper
+def _score(board: Scoreboard, slot: int, truth: int) -> None:
+    """Count a trial: of the prediction kept in `slot`, or of the current one if `slot` is negative."""
+    served = slot >= 0
+    pick = board.kept_picks[slot, 0] if served else board.picks[0]
+    wrong = pick != truth
+    board.recent[board.trials % RECENT] = wrong
+    board.trials += 1
+    board.mistakes += wrong
+    board.served_trials += served
+    board.served_mistakes += served and wrong
+    for i in range(1, len(board.picks)):
+        board.baseline_mistakes[i - 1] += (board.kept_picks[slot, i] if served else board.picks[i]) != truth
+    for number in range(board.classes):
+        share = np.float64(board.kept_shares[slot, number] if served else np.float32(board.shares[number]))
+        board.histogram[number, np.int64(number == truth), _bin(share)] += 1
+        if number == truth:
+            board.loss -= math.log(max(share, _LEAST_SHARE))
+        if number == pick:
+            board.picked[pick] += 1
+            board.hits[pick] += not wrong
+            board.calibration[min(int(share * _CONFIDENCES), _CONFIDENCES - 1)] += (not wrong) - share
+
+
+@helper
+def _bin(share: float) -> int:
+    step = int(share * _STEPS + 1e-4)  # so that 0.9 in single precision reaches the threshold 0.9
+    edge = _STEPS // 100
+    if edge <= step < _STEPS - edge:
+        return _TAIL + step
+    depth = int((_TAIL + edge) * math.sqrt(math.sqrt(100 * max(0.0, min(share, 1 - share)))))
+    depth = min(depth, _TAIL + edge - 1)
+    return depth if step < edge else _BINS - 1 - depth

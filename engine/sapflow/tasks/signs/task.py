@@ -1,0 +1,129 @@
+"""Events about pairs' signs, as steps."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from sapflow.compiled import entry_point
+from sapflow.events.kinds import Pair as Edge
+from sapflow.events.values import Label
+from sapflow.graph.names import NOBODY
+from sapflow.graph.signs import Pair
+from sapflow.learning.examples import Snapshots
+from sapflow.learning.schedule import Retraining
+from sapflow.tape.steps import CAPACITY, CONSULT, LABEL, LEARN, NO_SLOT, SIGN
+from sapflow.tape.tape import Tape
+from sapflow.tasks.ledger import Key, Ledger
+from sapflow.tasks.scoreboard import Scoreboard
+from sapflow.tasks.signs.model import BASELINES, SignModel, first_pass, second_pass
+from sapflow.tasks.trials import Task
+
+
+class SignTask(Task):
+    """`is_due` says that the last label has made a retraining run due."""
+
+    def __init__(self, tape: Tape, ledger: Ledger, retraining: Retraining) -> None:
+        super().__init__(tape, ledger, tape.graph.signs, Scoreboard(BASELINES))
+        self.signs, self.retraining, self.is_due, ledger.edge = (
+            tape.graph.signs,
+            retraining,
+            False,
+            self.board,
+        )
+        self.model = SignModel(tape.page, self.board, retraining)
+        self.memories = []  # until the first step, so that features cost nothing here without signs
+        self.last = 0  # the position of the last step that ran
+        self._has_run = False  # on this page
+        self._snapshots: dict[int, Snapshots | None] = {}  # by position
+
+    @functools.cached_property
+    def _passes(self) -> tuple[Any, Any]:
+        """Compiled, or loaded, when the first step runs."""
+        self._wake()
+        return entry_point(first_pass, self.model, 0, 0), entry_point(second_pass, self.model, 0)
+
+    def _wake(self) -> None:
+        self.memories = self.model.each
+        self.refit()
+
+    def find(self, target: Edge) -> tuple[Key, Pair, int]:
+        index, a, b = self.graph.names.index, str(target[0]), str(target[1])
+        subject = index.get(a, NOBODY), index.get(b, NOBODY)
+        key = (b, a) if self.signs.undirected and b < a else (a, b)
+        return key, subject, self.signs.of(self.signs.pair(*subject))
+
+    def admit(self, target: Edge, label: Label | float) -> tuple[Key, Pair, int, int]:
+        number, found = self.signs.number_of(label), self.find(target)
+        if NOBODY in found[1]:
+            self.graph.names.add(target[0])
+            self.graph.names.add(target[1])
+            found = self.find(target)
+        return *found, number
+
+    def write(self, actions: int, subject: Pair, number: int, slot: int = NO_SLOT) -> None:
+        signs, pair = self.signs, self.signs.pair(*subject)
+        stamped, row = signs.stamped.get(pair, 0), self.graph.pair_rows.numbers.get(pair, 0)
+        if actions & LABEL:
+            signs.set(pair, number, actions & LEARN > 0)
+        if actions & LEARN and self.retraining.every:
+            self.is_due = signs.now % self.retraining.every == 0
+        self.tape.write(SIGN, actions, number, subject[0], subject[1], slot, 0.0, stamped, row)
+
+    def hide(self, subject: Pair, number: int) -> None:
+        """Each step carries the pair's sign, and the experts leave it out."""
+
+    def reserve(self) -> None:
+        self.board.reserve(2, 2 * CAPACITY)
+        self.refit()
+
+    def run(self, start: int, stop: int) -> int:
+        graph, examples = self.graph, self.retraining.examples
+        graph.signed_pairs.reserve(graph.size, stop - start)
+        examples.reserve(self.signs.now)
+        count, reached = examples.count, self._passes[0](self.model, start, stop)
+        if reached == start:
+            graph.signed_pairs.pairs.grow_lists()
+        elif self.retraining.every and (graph.columns.numbers or examples.snapshots):
+            self._take_snapshots(start, reached, count)
+        self._has_run, self.last = True, reached - 1
+        return reached
+
+    def _take_snapshots(self, start: int, stop: int, number: int) -> None:
+        """Keep the features as they stand, for the examples from `number` on, and for a user's model."""
+        graph, steps, external = self.graph, self.tape.page.steps[start:stop], self.retraining.external
+        for position, (_, actions, _, source, target, *_, row) in enumerate(steps.tolist(), start):
+            if actions & (CONSULT if external else LEARN):
+                ends = graph.snapshot(graph.features, source), graph.snapshot(graph.features, target)
+                three = graph.snapshot(graph.pair_rows.rows, row), *ends
+                self._snapshots[position] = found = three if any(keys for keys, _ in three) else None
+                if actions & LEARN:
+                    self.retraining.examples.describe(number, found)
+                    number += 1
+
+    def finish(self) -> None:
+        if not self._has_run:
+            return
+        model, retraining, page = self.model, self.retraining, self.tape.page
+        if model.model_number != retraining.models:
+            model.meet_model(retraining.models)
+        if retraining.external:
+            kinds, actions = page.steps["kind"][: page.length], page.steps["actions"][: page.length]
+            if len(asked := np.flatnonzero((kinds == SIGN) & (actions & CONSULT > 0))):
+                snapshots = [self._snapshots.get(position) for position in asked.tolist()]
+                opinions = retraining.log_odds(model.vectors[asked], snapshots, actions[asked] & LEARN)
+                model.results["model"][asked] = opinions
+        self._passes[1](model, page.length)
+        self._has_run, self._snapshots = False, {}
+
+    def state(self) -> dict[str, Any]:
+        model = self.model.state() | self.remembered() if self.signs.now else None
+        return {"model": model, "retraining": self.retraining.state()}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.retraining.restore(state["retraining"])
+        if state["model"] is not None:
+            self._wake()
+            self.model.restore(state["model"])
+            self.recall(state["model"])
+            self.signs.now = self.graph.signed_pairs.now

@@ -1,0 +1,119 @@
+"""What a question and a label mean, for a vertex and for a pair alike.
+
+event     the target has             meaning
+predict   a label, and no `fresh`    the label itself, with the basis "known"
+predict   otherwise                  a prediction, which waits for its label if `record` is set
+update    no label, or a prediction  a trial: scored against that prediction, or else a new one, and
+          that waits                 learned from
+update    another label              a correction: counted, and not learned from
+update    that label                 nothing
+"""
+
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Collection
+from typing import Any
+
+from sapflow.events.answers import BASES, Prediction
+from sapflow.events.summaries import Scores
+from sapflow.events.values import text_of
+from sapflow.graph.labels import UNLABELLED, Classes
+from sapflow.graph.signs import Signs
+from sapflow.learning.layout import Memory
+from sapflow.tape.steps import ANSWER, CONSULT, LABEL, LEARN, NO_SLOT, SCORE
+from sapflow.tape.tape import Call, Tape
+from sapflow.tasks.ledger import Key, Ledger
+from sapflow.tasks.scoreboard import Scoreboard
+
+
+class Task(ABC):
+    """A `target` is as an event names it, and a `subject` is the same in the graph's numbers."""
+
+    memories: list[Memory]
+
+    def __init__(self, tape: Tape, ledger: Ledger, classes: Classes | Signs, board: Scoreboard) -> None:
+        self.tape, self.graph, self.ledger, self.classes, self.board = (
+            tape,
+            tape.graph,
+            ledger,
+            classes,
+            board,
+        )
+        self.questions: deque[Prediction] = deque()  # blank until their steps have run
+
+    @abstractmethod
+    def find(self, target: Any) -> tuple[Key, Any, int]:
+        """The target as the ledger knows it, its subject, and its class or UNLABELLED."""
+
+    @abstractmethod
+    def admit(self, target: Any, label: Any) -> tuple[Key, Any, int, int]:
+        """As `find`, but with the subject created; and the label's class. Only this may refuse an update."""
+
+    @abstractmethod
+    def write(self, actions: int, subject: Any, number: int, slot: int = NO_SLOT) -> None:
+        """Write a step, and tell the graph of a label that it changes."""
+
+    @abstractmethod
+    def hide(self, subject: Any, number: int) -> None:
+        """Keep the subject's label from the model (UNLABELLED), or put it back."""
+
+    def predict(
+        self, answer: Prediction, record: bool, fresh: bool, explain: Callable[..., None] | None
+    ) -> None:
+        """Have `answer`, which names the target, filled in by the time that the tape has settled."""
+        key, subject, known = self.find(answer.edge or answer.vertex)
+        if known != UNLABELLED and not fresh:
+            answer.label, answer.basis = self.classes.names[known], "known"
+            answer.probabilities = {name: float(n == known) for name, n in self.classes.keys.items()}
+        else:
+            if known != UNLABELLED:
+                self.hide(subject, UNLABELLED)
+            self.questions.append(answer)
+            self.write(CONSULT | ANSWER, subject, UNLABELLED, self.ledger.wait(key) if record else NO_SLOT)
+        if explain:
+            self.tape.call(Call.EXPLAIN, explain, self, answer, subject)
+        if known != UNLABELLED and fresh:
+            self.hide(subject, known)
+
+    def update(self, target: Any, label: Any, counted: bool = True) -> None:
+        key, subject, known, truth = self.admit(target, label)
+        slot = self.ledger.settle(key)
+        if known == UNLABELLED or slot != NO_SLOT:
+            if known != UNLABELLED:
+                self.hide(subject, UNLABELLED)
+            self.write(CONSULT | SCORE * counted | LEARN | LABEL, subject, truth, slot)
+        elif truth != known:
+            self.board.corrections += counted
+            self.write(LABEL, subject, truth)
+
+    def delete(self, target: Any) -> None:
+        _, subject, known = self.find(target)
+        if known != UNLABELLED:
+            self.write(LABEL, subject, UNLABELLED)
+
+    def deliver(self) -> None:
+        board, names, keys = self.board, self.classes.names, self.classes.keys.items()
+        numbers, width = board.answers.data, 2 + len(names)
+        for at in range(2, board.answered * width + 2, width):
+            answer, number = self.questions.popleft(), int(numbers[at - 2])
+            answer.basis = BASES[int(numbers[at - 1])]
+            if number != UNLABELLED:
+                answer.label, answer.probabilities = names[number], {key: numbers[at + n] for key, n in keys}
+        board.answered = 0
+
+    def refit(self, lost: Collection[int] = ()) -> None:
+        """Fit the experts' memories to the graph, where a vertex or a pair may have lost these features."""
+        for memory in self.memories:
+            memory.reserve(self.graph)
+            for column in lost:
+                memory.release(self.graph, column)
+
+    def recall(self, state: dict[str, Any]) -> None:
+        for memory in self.memories:
+            memory.restore(state)
+
+    def remembered(self) -> dict[str, Any]:
+        return {key: value for memory in self.memories for key, value in memory.state(self.graph).items()}
+
+    def scores(self) -> Scores:
+        return self.board.summary([text_of(name) for name in self.classes.names])

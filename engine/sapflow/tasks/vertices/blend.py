@@ -1,0 +1,119 @@
+"""The blend: it has the experts read a vertex, mixes their inputs, and learns from its label."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sapflow.compiled import Array, array, helper, integer, kernel, nested, real
+from sapflow.graph.graph import Graph
+from sapflow.graph.labels import set_label
+from sapflow.learning.layout import Layout
+from sapflow.learning.newton import Newton, softmax, softmax_step, weighted_sum
+from sapflow.tasks.vertices import experts
+from sapflow.tasks.vertices.experts.survey import Survey, look_at
+from sapflow.tasks.vertices.experts.tallies import Tallies, count_label
+
+LAYOUT = Layout(experts.__name__, experts.EXPERTS)
+_read, _learn, _count = LAYOUT.reader(), LAYOUT.every("learn"), LAYOUT.every("count")
+
+# Each situation has separate weights. DESCRIBED is added where features have something to say.
+UNREACHED, FAR, NEAR, DESCRIBED = range(4)
+_SITUATIONS = [place + more for more in ("", "_described") for place in ("unreached", "far", "near")]
+_DRIFT = 3e-5
+_SORTED = 16.0  # a run of one class with a chance below e to the minus this is a sorted file
+
+
+class Blend(Survey):
+    """An expert's `count(survey, vertex, step, features)` hears of every change to a vertex.
+
+    `step` is -1 just before, and 1 just after. `features` says whether those change, or else its label.
+    """
+
+    memories: Any = nested(LAYOUT.memories_type)
+    inputs: Array = array(LAYOUT.record(np.float64))  # by class
+    vectors: Array = array(np.float64, 2)  # the same memory
+    mixer: Newton = nested(Newton)
+    situation: int = integer()  # of the vertex last consulted
+    run_class: int = integer()  # the class last learned
+    run_surprise: float = real()  # less the log of the chance of its repeats since another class
+
+    def __init__(self, graph: Graph) -> None:
+        self.links, self.labels, self.features = graph.links, graph.labels, graph.features
+        self.tallies, (self.memories, self.each) = Tallies(), LAYOUT.memories()
+        self.mixer = mixer = Newton(LAYOUT.inputs, _DRIFT, len(_SITUATIONS))
+        # With nothing else to go by the answer is the classes' frequencies, whatever has been learned.
+        prior = LAYOUT.names.index("log_prior")
+        mixer.variances[UNREACHED, prior] = mixer.covariances[UNREACHED, prior, prior] = 0
+
+    def reserve(self, graph: Graph, learns: bool) -> None:
+        if len(self.vectors) != (classes := self.labels.classes):  # else the last inputs may still be needed
+            self.vectors = np.zeros((classes, len(LAYOUT.names)))
+            self.inputs = self.vectors.view(self.inputs.dtype).ravel()
+            self.votes, self.marginals, self.prior, self.around, self.scratch = np.zeros((5, classes))
+        if learns:
+            self.tallies.reserve(graph)
+
+    def state(self) -> dict[str, Any]:
+        situations = {name: self.mixer.state(number) for number, name in enumerate(_SITUATIONS)}
+        return {
+            "mixer": {"inputs": list(LAYOUT.names), "situations": situations},
+            "run": [self.run_class, self.run_surprise],
+            "label_ages": self.tallies.state(),
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        for name, stored in state["mixer"]["situations"].items():
+            self.mixer.restore(state["mixer"]["inputs"], stored, _SITUATIONS.index(name))
+        self.run_class, self.run_surprise = state["run"]
+        self.tallies.restore(state["label_ages"], self.labels)
+
+
+@kernel
+def count_features(blend: Blend, vertex: int, step: int) -> None:
+    _count(blend, vertex, step, True)
+
+
+@helper
+def relabel(blend: Blend, vertex: int, label: int, is_news: bool) -> None:
+    count_label(blend.tallies, blend.links, blend.labels, vertex, label, is_news)
+    _count(blend, vertex, -1, False)
+    set_label(blend.labels, vertex, label)
+    _count(blend, vertex, 1, False)
+
+
+@helper
+def consult(blend: Blend, vertex: int, reached: bool, shares: Array, picks: Array) -> bool:
+    """Write the probabilities, and each expert's class. True if there is evidence. A label must exist."""
+    labels, vectors = blend.labels, blend.vectors
+    for number in range(labels.classes):
+        for i in range(vectors.shape[1]):
+            vectors[number, i] = 0.0
+    look_at(blend, vertex, reached)
+    _read(picks, blend, blend.inputs)
+    blend.situation = (NEAR if blend.near else FAR if reached else UNREACHED) + DESCRIBED * blend.described
+    for number in range(labels.classes):
+        score = weighted_sum(blend.mixer, blend.situation, vectors[number])
+        shares[number] = score if labels.counts[number] else -np.inf
+    softmax(shares, labels.classes)
+    return blend.situation != UNREACHED
+
+
+@helper
+def learn(blend: Blend, shares: Array, truth: int) -> None:
+    """Learn the class of the vertex last consulted, unless the labels seem to come sorted by class.
+
+    Those would teach that the last class is always the answer. They show as an improbable run of one
+    class, or as a run that begins with a new class.
+    """
+    labels = blend.labels
+    if not labels.counts[truth]:
+        blend.run_surprise = _SORTED
+    elif truth == blend.run_class:
+        blend.run_surprise += math.log(labels.labelled / labels.counts[truth])
+    else:
+        blend.run_surprise = 0.0
+    blend.run_class = truth
+    if blend.run_surprise < _SORTED:
+        softmax_step(blend.mixer, blend.situation, blend.vectors, shares, truth)
+        _learn(blend, blend.inputs, truth)

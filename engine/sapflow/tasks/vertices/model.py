@@ -1,0 +1,128 @@
+"""Runs the steps about vertices and links: it predicts, scores and learns, and moves the graph along."""
+
+from sapflow.compiled import Array, Struct, helper, integer, kernel, nested
+from sapflow.events.answers import EVIDENCE, NONE, PRIOR
+from sapflow.events.options import MODELS
+from sapflow.graph.labels import UNLABELLED, pick, set_label
+from sapflow.graph.links import attach, detach, entries
+from sapflow.tape import steps
+from sapflow.tape.steps import ISOLATE, LINK, REWEIGH, Page
+from sapflow.tasks.scoreboard import Scoreboard, conclude
+from sapflow.tasks.vertices.blend import Blend, consult, learn, relabel
+from sapflow.tasks.vertices.experts import EXPERTS
+from sapflow.tasks.vertices.experts.tallies import count_link, has_room
+
+_BLEND, _SHAZOO, _VOTE = map(MODELS.index, ("blend", "shazoo", "vote"))
+
+
+class VertexModel(Struct):
+    """The models that learn nothing use `blend` only for the graph, and to hold the committees' shares."""
+
+    kind: int = integer()
+    page: Page = nested(Page)
+    board: Scoreboard = nested(Scoreboard)
+    blend: Blend = nested(Blend)
+
+    def __init__(self, name: str, page: Page) -> None:
+        self.name, self.kind, self.page = name, MODELS.index(name), page
+        self.blend, self.board = Blend(page.graph), Scoreboard(EXPERTS if name == "blend" else ["majority"])
+
+
+@kernel
+def run_steps(model: VertexModel, start: int, stop: int) -> int:
+    """Stop at a step that is another's, or that needs more room."""
+    for position in range(start, stop):
+        step = model.page.steps[position]
+        if step.kind == steps.VERTEX:
+            if step.actions & steps.CONSULT:
+                _consult(model, step.vertex, position)
+            conclude(model.board, step.actions, step.slot, step.label)
+            if step.actions & steps.LEARN:
+                learn(model.blend, model.board.shares, step.label)
+            if step.actions & steps.LABEL and model.kind == _BLEND:
+                relabel(model.blend, step.vertex, step.label, not step.actions & steps.QUIET)
+            elif step.actions & steps.LABEL:
+                set_label(model.blend.labels, step.vertex, step.label)
+        elif step.kind > ISOLATE or (
+            step.kind and not _change_links(model, step.kind, step.vertex, step.slot)
+        ):
+            return position
+    return stop
+
+
+@helper
+def _change_links(model: VertexModel, kind: int, vertex: int, link: int) -> bool:
+    """False, with nothing done, asks for more room."""
+    links, blend = model.blend.links, model.blend
+    if kind == LINK and not (has_room(blend.tallies) and attach(links, link)):
+        return False
+    if kind in (LINK, REWEIGH):
+        blend.only_weight = blend.only_weight or links.records[link].weight
+        blend.weighted |= links.records[link].weight != blend.only_weight
+    for _ in range(links.lists[vertex].degree if kind == ISOLATE else int(kind != REWEIGH)):
+        if kind == ISOLATE:
+            link = links.neighbours[links.lists[vertex].start].link
+        a, b = links.records[link].ends[0], links.records[link].ends[1]
+        if kind != LINK:
+            detach(links, link)
+        if model.kind == _BLEND:
+            count_link(blend.tallies, links, blend.labels, a, b, 1 if kind == LINK else -1)
+    return True
+
+
+@helper
+def _consult(model: VertexModel, vertex: int, position: int) -> None:
+    board, blend, labels = model.board, model.blend, model.blend.labels
+    shares, votes, marginals = board.shares, blend.votes, blend.marginals
+    if model.kind == _VOTE:
+        reached = informed = _neighbour_shares(blend, vertex, votes)
+    else:
+        reached = _committee_shares(model.page.opinions, position, steps.MARGINALS, marginals)
+        voted = _committee_shares(model.page.opinions, position, steps.VOTES, votes)
+        informed = voted if model.kind == _SHAZOO else reached
+    if model.kind == _BLEND and labels.labelled:
+        reached = consult(blend, vertex, reached, shares, board.picks[1:])
+    else:
+        for number in range(labels.classes):
+            shares[number] = labels.counts[number] / max(labels.labelled, 1)
+        for baseline in range(1, len(board.picks)):
+            board.picks[baseline] = pick(labels, shares, shares)
+        for number in range(labels.classes if informed else 0):
+            shares[number] = votes[number] if model.kind in (_SHAZOO, _VOTE) else marginals[number]
+    board.picks[0] = pick(labels, shares, votes)
+    board.basis = EVIDENCE if reached else PRIOR if labels.labelled else NONE
+
+
+@helper
+def _neighbour_shares(blend: Blend, vertex: int, shares: Array) -> bool:
+    """Each class's share of the weight of the links to labelled neighbours. O(degree)."""
+    links = blend.links
+    for number in range(len(shares)):
+        shares[number] = 0
+    for i in entries(links, vertex):
+        label = blend.labels.of[links.neighbours[i].vertex]
+        if label != UNLABELLED:
+            shares[label] += links.records[links.neighbours[i].link].weight
+    return _normalise(shares)
+
+
+@helper
+def _committee_shares(opinions: Array, position: int, kind: int, shares: Array) -> bool:
+    """The mean of the trees' votes or marginals, over the trees that have any."""
+    for number in range(len(shares)):
+        total = 0.0
+        for tree in range(len(opinions)):
+            total += opinions[tree, position, kind, number]
+        shares[number] = total
+    return _normalise(shares)
+
+
+@helper
+def _normalise(shares: Array) -> bool:
+    """Scale the shares to sum to 1, unless they are all zero."""
+    total = 0.0
+    for number in range(len(shares)):
+        total += shares[number]
+    for number in range(len(shares) if total > 0 else 0):
+        shares[number] /= total
+    return total > 0

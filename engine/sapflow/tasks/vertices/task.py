@@ -1,0 +1,98 @@
+"""Events about vertices' labels, as steps."""
+
+from typing import Any
+
+from sapflow.compiled import entry_point
+from sapflow.events.values import Label, Name, text_of
+from sapflow.graph.labels import UNLABELLED
+from sapflow.graph.names import NOBODY
+from sapflow.tape.steps import CONSULT, LABEL, LEARN, NO_SLOT, QUIET, SCORE, VERTEX
+from sapflow.tape.tape import Call, Tape
+from sapflow.tasks.ledger import Ledger
+from sapflow.tasks.trials import Task
+from sapflow.tasks.vertices.blend import count_features
+from sapflow.tasks.vertices.model import VertexModel, run_steps
+
+_GONE = -2  # the class of a vertex whose label has had to go, to free its number for the new one
+
+
+class VertexTask(Task):
+    def __init__(self, tape: Tape, ledger: Ledger, model: str) -> None:
+        self.model = VertexModel(model, tape.page)
+        super().__init__(tape, ledger, tape.graph.classes, self.model.board)
+        self.blend, self.learns, ledger.vertex = self.model.blend, model == "blend", self.board
+        self.memories = self.blend.each if self.learns else []
+        self._run = entry_point(run_steps, self.model, 0, 0)
+
+    def find(self, target: Name) -> tuple[str, int, int]:
+        text = str(target)
+        vertex = self.graph.names.index.get(text, NOBODY)
+        return text, vertex, self.graph.classes.of.get(vertex, UNLABELLED)
+
+    def admit(self, target: Name, label: Label) -> tuple[str, int, int, int]:
+        classes, (text, vertex, known) = self.graph.classes, self.find(target)
+        number = classes.numbers.get(text_of(label))
+        if number is None:
+            number = classes.place_for(label, leaving=known)
+            if number == known:
+                known = _GONE
+                self.write(LABEL, vertex, UNLABELLED)
+            self.tape.call(Call.RECLASSIFY, self._new_class, number, label)
+        elif type(label) is not type(classes.names[number]) and not (
+            type(label) is str and classes.counts[number]
+        ):
+            self.tape.call(Call.RECLASSIFY, classes.name, number, label)  # it has come in two forms
+            classes.refresh()
+        return text, vertex or self.graph.names.add(target), known, number
+
+    def _new_class(self, number: int, label: Label) -> None:
+        if number < len(self.classes.names):
+            self.board.forget_class(number)
+            for memory in self.memories:
+                memory.forget_class(number)
+        self.graph.classes.name(number, label)
+        self.tape.reserve()
+
+    def write(self, actions: int, subject: int, number: int, slot: int = NO_SLOT) -> None:
+        tape = self.tape
+        if not actions & LABEL:
+            tape.write(VERTEX, actions, number, subject, 0, slot)
+            tape.asked = subject
+            return
+        if tape.asked == subject or not (self.learns or (actions & SCORE and slot == NO_SLOT)):
+            actions &= ~CONSULT  # the last prediction stands, or none is needed
+        tape.write(VERTEX, actions if self.learns else actions & ~LEARN, number, subject, 0, slot)
+        if self.graph.classes.set(subject, number):
+            tape.call(Call.RECLASSIFY, self.graph.classes.refresh)
+
+    def hide(self, subject: int, number: int) -> None:
+        self.write(LABEL | QUIET, subject, number)
+
+    def count_features(self, vertex: int, step: int) -> None:
+        if self.learns and self.graph.features.lengths[vertex]:
+            self.refit()
+            count_features(self.blend, vertex, step)
+
+    def reserve(self) -> None:
+        self.board.reserve(len(self.classes.names), 2 * self.tape.page.opinions.shape[1])
+        self.blend.reserve(self.graph, self.learns)
+        self.refit()
+
+    def run(self, start: int, stop: int) -> int:
+        reached = self._run(self.model, start, stop)
+        if reached == start and not self.blend.tallies.grow_rows():
+            self.graph.links.grow_lists()
+        return reached
+
+    def finish(self) -> None:
+        """Each step was concluded as it ran."""
+
+    def state(self) -> dict[str, Any]:
+        """What cannot be rebuilt from the links, the labels and the features."""
+        return self.blend.state() | self.remembered() if self.learns else {}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Called last, once those are back."""
+        if self.learns:
+            self.blend.restore(state)
+            self.recall(state)

@@ -1,0 +1,124 @@
+"""The driver's side of a sharded engine: it sends the pages out, and takes the opinions in.
+
+The driver keeps the graph, and a forest depends on the graph alone. So a lost shard needs no log and no
+checkpoint: its successor gets a copy of the graph as it stood before the current page.
+"""
+
+import contextlib
+import logging
+from typing import Any, Protocol
+
+from sapflow import Engine
+from sapflow.compiled import Array
+from sapflow.interface import Driver, Forests, Page, Shipment
+from sapflow_protocols.errors import InputError
+
+MOST_HELD = 1 << 16  # steps that wait for a question before they are sent without one
+COPIED_AT_ONCE = 1 << 18  # links or labels
+ATTEMPTS = 3
+_LOG = logging.getLogger("sapflow.cluster")
+
+
+class LostError(Exception):
+    """A shard's process is gone, or cannot be reached."""
+
+
+class Hosts(Protocol):
+    """Where the shards run. `shares[shard]` are the numbers of its trees."""
+
+    shares: list[range]
+
+    def renew(self, shard: int) -> None:
+        """Replace the shard with an empty one."""
+
+    def send(self, shard: int, number: int, shipments: list[tuple[Any, ...]]) -> Any:
+        """Start `Shard.run`, and return a receipt at once."""
+
+    def receive(self, receipt: Any) -> Array:
+        """Wait for the result, or raise `LostError`."""
+
+
+class ShardedForests(Forests):
+    """A page makes one round trip, before its first segment, while the graph is as the last one left it."""
+
+    def __init__(self, page: Page, hosts: Hosts) -> None:
+        self._page, self._hosts = page, hosts
+        self._due: dict[int, int] = {}  # the next batch's number, for each shard that has the graph
+        self._held: list[Shipment] = []
+        self._held_steps = 0
+        self._receipts: dict[int, Any] | None = None  # for this page, once it has been started
+
+    def reserve(self) -> None:
+        """Each shipment says how much room it needs."""
+
+    def start(self) -> None:
+        self._questions, self._receipts = self._page.questions(), {}
+        if not (self._due or len(self._questions)):
+            return  # the copy of the graph that the first question brings will include these steps
+        self._shipment = Shipment.of(self._page)
+        self._held += [self._shipment] if self._shipment.length else []
+        self._held_steps += self._shipment.length
+        if len(self._questions) or self._held_steps >= MOST_HELD:
+            self._receipts = self._send(list(self._due), self._held)
+            self._held, self._held_steps = [], 0
+
+    def advance(self, start: int) -> int:
+        if start == 0:
+            if self._receipts is None:
+                self.start()
+            (opinions, lost), self._receipts = self._receive(self._receipts or {}), None
+            self._report(lost)
+            if len(self._questions):
+                if len(opinions) < len(self._hosts.shares):
+                    self._catch_up(opinions, self._shipment)
+                for shard, trees in enumerate(self._hosts.shares):
+                    self._page.opinions[trees.start : trees.stop, self._questions] = opinions[shard]
+        return self._page.segment(start)
+
+    def _send(self, shards: list[int], shipments: list[Shipment]) -> dict[int, Any]:
+        plain = [tuple(shipment) for shipment in shipments]
+        return {shard: self._hosts.send(shard, self._due[shard], plain) for shard in shards}
+
+    def _receive(self, receipts: dict[int, Any]) -> tuple[dict[int, Array], dict[int, str]]:
+        """The opinions of some shards, and how the others were lost."""
+        opinions, lost = {}, {}
+        for shard, receipt in receipts.items():
+            try:
+                opinions[shard] = self._hosts.receive(receipt)
+                self._due[shard] += 1
+            except LostError as error:
+                lost[shard] = str(error)
+                del self._due[shard]
+        return opinions, lost
+
+    def _report(self, lost: dict[int, str]) -> None:
+        for shard, cause in lost.items():
+            _LOG.warning("shard %d was lost (%s); its forests will be built again", shard, cause)
+            self._hosts.renew(shard)
+
+    def _catch_up(self, opinions: dict[int, Array], shipment: Shipment) -> None:
+        """Give the graph to the empty shards, and add their opinions on this shipment."""
+        empty = [shard for shard in range(len(self._hosts.shares)) if shard not in opinions]
+        for attempt in range(1, ATTEMPTS + 1):
+            self._due |= dict.fromkeys(empty, 0)
+            lost: dict[int, str] = {}
+            for part in Shipment.copy_of(self._page, COPIED_AT_ONCE):
+                lost |= self._receive(self._send([shard for shard in empty if shard not in lost], [part]))[1]
+            answered, late = self._receive(self._send([s for s in empty if s not in lost], [shipment]))
+            opinions |= answered
+            lost |= late
+            if not lost:
+                return
+            if attempt < ATTEMPTS:
+                self._report(lost)
+                empty = list(lost)
+        shard, cause = lost.popitem()
+        raise InputError(
+            f"--ray: shard {shard} was lost {ATTEMPTS} times while it built its forests ({cause}): "
+            "if its node is short of memory, add nodes or lower --trees"
+        )
+
+
+def sharding(engine: Engine, hosts: Hosts) -> contextlib.AbstractContextManager[None]:
+    """Within this block the hosts hold the engine's forests."""
+    return Driver(engine).forests_from(lambda page: ShardedForests(page, hosts))
