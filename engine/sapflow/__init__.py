@@ -23,24 +23,7 @@ if TYPE_CHECKING:
     from sapflow.selection.resistance import p_resistance as p_resistance
     from sapflow.selection.suggestions import suggest as suggest
 
-_HOMES = {
-    "engine": "Engine",
-    "events.answers": "Prediction",
-    "events.errors": "EventError",
-    "events.summaries": "Summary",
-    "events.training": "Batch",
-    "adapters.estimator": "GraphClassifier",
-    "adapters.river": "RiverClassifier",
-    "forests.mrf": "TreeMRF",
-    "learning.weights": "edge_weights",
-    "batch.kernel": "DataDependentKernel",
-    "batch.bounds": "exponential_weights_bound rkhs_bound",
-    "batch.learners": "ExponentialWeightsClassifier KernelClassifier",
-    "selection.resistance": "p_resistance",
-    "selection.centers": "k_centers",
-    "selection.suggestions": "suggest",
-}
-__getattr__ = lazy_names(globals(), _HOMES)
+__getattr__ = lazy_names()
 
 forward(answers="events.answers", errors="events.errors", options="events.options", retraining="learning")
 forward(**{f"retraining.{name}": f"batch.{name}" for name in ("bounds", "kernel", "learners")})

@@ -17,11 +17,8 @@ class Driver:
     """Moves an engine's slow work elsewhere. It has no state, so make one wherever it is needed."""
 
     def __init__(self, engine: Engine) -> None:
-        self._machine, self._guard, self._retraining = (
-            engine._machine,
-            engine._guard,
-            engine._machine.retraining,
-        )
+        self._machine, self._guard = engine._machine, engine._guard
+        self._retraining = self._machine.retraining
 
     def retrain_here(self, clock: Callable[[], float] | None = None) -> None:
         """Have each run happen in the event that makes it due, as in a new engine, timed by this clock."""

@@ -16,7 +16,6 @@ from sapflow.events.values import Given, GivenFeatures, Label, Name, as_flag, as
 from sapflow.guard import Guard, Result
 from sapflow.loading import graphs
 from sapflow.loading.arrays import checked_links
-from sapflow.loading.graphs import GivenEdges, GivenLabels, NetworkxGraph, SparseMatrix
 from sapflow.reads.partition import partition
 
 if TYPE_CHECKING:
@@ -82,8 +81,8 @@ class Engine:
     @classmethod
     def from_networkx(
         cls,
-        graph: NetworkxGraph,
-        label: str | GivenLabels | None = None,
+        graph: values.NetworkxGraph,
+        label: str | graphs.GivenLabels | None = None,
         weight: str | None = "weight",
         *,
         sign: str | None = None,
@@ -112,8 +111,8 @@ class Engine:
     @classmethod
     def from_scipy(
         cls,
-        matrix: SparseMatrix | ArrayLike,
-        labels: GivenLabels | None = None,
+        matrix: graphs.Table,
+        labels: graphs.GivenLabels | None = None,
         *,
         names: Iterable[Given] | None = None,
         **options: Unpack[Arguments],
@@ -137,8 +136,8 @@ class Engine:
     @classmethod
     def from_edges(
         cls,
-        edges: GivenEdges,
-        labels: GivenLabels | None = None,
+        edges: graphs.GivenEdges,
+        labels: graphs.GivenLabels | None = None,
         weights: ArrayLike | None = None,
         *,
         source: Hashable | None = None,
@@ -511,7 +510,7 @@ class Engine:
         if type(tree := values.plain(tree)) is not int or not 0 <= tree < self.options.trees:
             raise ValueError(f"tree must be an integer from 0 to {self.options.trees - 1}, not {brief(tree)}")
         graph, links_of = self._machine.graph, self._machine.committee.links_of
-        return self._read(lambda: list(graph.named_links(self._guard.work(links_of, tree))))
+        return self._read(lambda: list(graph.named_links(self._guard.run(links_of, tree))))
 
     def partition(self, tree: int = 0) -> Partition:
         """Shazoo's view of a forest: its `forks`, and its `hinge_trees`.
@@ -542,7 +541,7 @@ class Engine:
 
         Example:
             >>> [event.to_dict() for event in Engine.from_edges([("a", "b")]).facts()]
-            [{'op': 'link', 'edge': ('a', 'b')}]
+            [{'op': 'link', 'edge': ('a', 'b'), 'weight': 1.0}]
         """
         return self._read(self._machine.graph.facts)
 

@@ -63,9 +63,11 @@ class Guard:
                 return function(*arguments)
             finally:
                 self._calls -= 1
-                for number in replaced:
-                    if getsignal(number) == self._on_signal:
+                for number in reversed(replaced):
+                    if getsignal(number) == self._on_signal:  # or the caller's code has set another
                         set_handler(number, self._handlers[number])
+                if self._held and not (self._working or self._lent):
+                    self._deliver()
 
     def work(self, function: Callable[..., Result], *arguments: Any) -> Result:
         """Run a function that takes the engine from one whole state to another."""
@@ -105,8 +107,7 @@ class Guard:
         if not self._interrupted:
             self._lent, self._working = True, not whole
             try:
-                if signal.SIGINT in self._held:
-                    self._remind()
+                self._remind()
                 return function(*arguments)
             except KeyboardInterrupt:
                 self._interrupted = True
@@ -123,24 +124,22 @@ class Guard:
         )
 
     def _on_signal(self, number: int, frame: FrameType | None) -> None:
-        if self._lent and frame and frame.f_code is not Guard.lend.__code__:
-            if number == signal.SIGINT and number not in self._held:
-                self._held[number] = frame
-                return self._remind()
-        elif (self._working or self._lent) and not self.failure:
+        in_guard = frame is not None and frame.f_code in (Guard.call.__code__, Guard.lend.__code__)
+        has_grace = self._lent and number == signal.SIGINT and number not in self._held
+        if in_guard or has_grace or (self._working and not self._lent and not self.failure):
             self._held[number] = frame
-            return None
-        self._held.pop(number, None)
-        return self._handlers[number](number, frame)
+            self._remind()
+        else:
+            self._held.pop(number, None)
+            self._handlers[number](number, frame)
 
-    def _remind(self) -> None:
-        def again() -> None:
-            if self._lent and signal.SIGINT in self._held:
+    def _remind(self, again: bool = False) -> None:
+        """If a user's code is running, and Ctrl-C is held, send it once more after the grace."""
+        if self._lent and signal.SIGINT in self._held:
+            if again:
                 signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
-
-        timer = threading.Timer(_GRACE_SECONDS, again)
-        timer.daemon = True
-        timer.start()
+            else:
+                threading.Timer(_GRACE_SECONDS, self._remind, [True]).start()
 
     def _deliver(self) -> None:
         held, interrupted, self._held, self._interrupted = self._held, self._interrupted, {}, False

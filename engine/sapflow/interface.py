@@ -23,38 +23,11 @@ if TYPE_CHECKING:
     from sapflow.reads.partition import partition
     from sapflow.replica import Replica, Shipment
     from sapflow.selection import edges, suggestions
-    from sapflow.selection.camps import violations
     from sapflow.selection.centers import farthest_first
-    from sapflow.selection.network import Network, ranks
+    from sapflow.selection.network import Network, adjacency_of, arcs_of, ranks
+    from sapflow.selection.rooted import RootedForest
     from sapflow.selection.uncertainty import Walks
     from sapflow.tape.steps import Page
     from sapflow.tape.tape import Forests
 
-_HOMES = {
-    # To run an engine
-    "guard": "abandon",
-    "driver": "Driver",
-    "learning.training": "built_in failed score score_each train",
-    "tape.tape": "Forests",
-    "tape.steps": "Page",
-    "replica": "Replica Shipment",
-    # To fill one, and to label a fixed graph
-    "loading": "graphs",
-    "loading.features": "describe_all feature_rows",
-    "batch.labelling": "learn_labels",
-    # The work of `sapflow weights` and `sapflow suggest`
-    "learning": "weights",
-    "selection": "edges suggestions",
-    "selection.network": "Network ranks",
-    # For the harness, which must choose, draw forests and break ties as the engine does
-    "selection.camps": "violations",
-    "selection.centers": "farthest_first",
-    "selection.uncertainty": "Walks",
-    "forests": "keys numbers",
-    "graph.names": "hashes_of",
-    "graph.labels": "TIE",
-    "reads.partition": "partition",
-    "batch.laplacian": "LaplacianSolver",
-    "batch.nearest": "nearest_neighbour_graph",
-}
-__getattr__ = lazy_names(globals(), _HOMES)
+__getattr__ = lazy_names()

@@ -1,5 +1,6 @@
 """Names that are imported on first use, so that `import sapflow` costs almost nothing."""
 
+import dis
 import functools
 import sys
 from collections.abc import Callable
@@ -7,9 +8,17 @@ from types import ModuleType
 from typing import Any
 
 
-def lazy_names(namespace: dict[str, Any], homes: dict[str, str]) -> Callable[[str], Any]:
-    """Return a module `__getattr__`, and set `__all__`. `homes` lists the names that each submodule holds."""
-    found = {name: f"{namespace['__package__']}.{home}" for home in homes for name in homes[home].split()}
+def lazy_names() -> Callable[[str], Any]:
+    """A `__getattr__` for the calling module, which does on demand its imports under `TYPE_CHECKING`.
+
+    Editors read those same lines, and they make its `__all__`.
+    """
+    namespace, found = sys._getframe(1).f_globals, {}
+    for instruction in dis.get_instructions(sys._getframe(1).f_code):
+        if instruction.opname == "IMPORT_NAME":
+            home = instruction.argval
+        elif instruction.opname == "IMPORT_FROM" and instruction.argval not in namespace:
+            found[instruction.argval] = home
     namespace["__all__"], namespace["__dir__"] = list(found), lambda: sorted({*namespace, *found})
 
     def find(name: str) -> Any:

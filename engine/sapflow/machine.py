@@ -67,7 +67,9 @@ class Machine:
         elif kind is Describe:
             self._describe(event.edge or event.vertex, event.features)
         elif kind is Unlink:
-            self.tape.write(UNLINK, 0, 0, *map(self.graph.names.find, event.edge))
+            self.tape.write(
+                UNLINK, self.graph.names.find(event.edge[0]), self.graph.names.find(event.edge[1])
+            )
         elif kind is Erase:
             self._erase(event.vertex)
         else:
@@ -160,7 +162,7 @@ class Machine:
                 weight = MIN_WEIGHT
                 self.ledger.raised_weights += 1
             first = names.index.get(a_text) or names.add(a)
-            self.tape.write(LINK, 0, 0, first, names.index.get(b_text) or names.add(b), 0, weight)
+            self.tape.write(LINK, first, names.index.get(b_text) or names.add(b), weight)
 
     def _describe(self, target: Name | Pair, features: Mapping[str, Feature]) -> None:
         graph, columns = self.graph, self.graph.columns
@@ -168,12 +170,11 @@ class Machine:
             self.tape.call(Call.CHECK, columns.check_room, features)
         columns.promised += len(features)
         if isinstance(target, tuple):
-            row = graph.pair_rows.place(graph.signs.pair(*map(graph.names.add, target)), bool(features))
-            self.tape.call(Call.DESCRIBE, self._put_features, graph.pair_rows.rows, row, features)
+            pair = graph.signs.pair(*map(graph.names.add, target))
+            rows, row = graph.pair_rows.rows, graph.pair_rows.place(pair, bool(features))
         else:
-            self.tape.call(
-                Call.DESCRIBE, self._put_features, graph.features, graph.names.add(target), features
-            )
+            rows, row = graph.features, graph.names.add(target)
+        self.tape.call(Call.DESCRIBE, self._put_features, rows, row, features)
 
     def _put_features(self, rows: Rows, row: int, features: Mapping[str, Feature]) -> None:
         vertex = row if rows is self.graph.features else 0
@@ -199,7 +200,7 @@ class Machine:
             self._describe((names[a], names[b]), {})
         self.vertices.delete(name)
         self._describe(name, {})
-        self.tape.write(ISOLATE, 0, 0, vertex)
+        self.tape.write(ISOLATE, vertex)
 
     def summary(self) -> Summary:
         warnings, classes = self.retraining.warnings(self.ledger.events), [*self.graph.classes.keys]
@@ -227,16 +228,12 @@ class Machine:
         return state | {"ledger": self.ledger.state(), "duplicates": self.duplicates.state()}
 
     def restore(self, state: Mapping[str, Any]) -> None:
-        links, vertices, tape = state["links"], state["vertices"], self.tape
+        links, vertices, write_many = state["links"], state["vertices"], self.tape.write_many
         self.graph.restore(state)
-        tape.reserve()
-        tape.write_many(
-            kind=LINK, vertex=links["ends"][:, 0], other=links["ends"][:, 1], weight=links["weight"]
-        )
+        self.tape.reserve()
+        write_many(kind=LINK, vertex=links["ends"][:, 0], other=links["ends"][:, 1], weight=links["weight"])
         self.graph.links.reorder(links["places"])
-        tape.write_many(
-            kind=VERTEX, actions=LABEL | QUIET, vertex=vertices["vertices"], label=vertices["labels"]
-        )
+        write_many(kind=VERTEX, actions=LABEL | QUIET, vertex=vertices["vertices"], label=vertices["labels"])
         self.vertices.restore(vertices["model"])
         self.signs.restore(state["edges"])
         self.ledger.restore(state["ledger"])

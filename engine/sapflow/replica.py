@@ -11,10 +11,9 @@ from sapflow.events.options import Options
 from sapflow.graph.graph import Graph
 from sapflow.graph.labels import UNLABELLED
 from sapflow.machine import Machine
-from sapflow.tape.steps import CONSULT, LABEL, LINK, SIGN, STEP, VERTEX, Page
+from sapflow.tape.steps import CONSULT, LABEL, LEAN_STEP, LINK, SIGN, VERTEX, Page
 
-_FIELDS = ["kind", "actions", "label", "vertex", "other", "weight"]
-_SHIPPED = np.dtype([(name, STEP[name]) for name in _FIELDS])
+_FIELDS = list(LEAN_STEP.fields or ())
 
 
 class Shipment(NamedTuple):
@@ -34,13 +33,13 @@ class Shipment(NamedTuple):
 
     @property
     def length(self) -> int:
-        return len(self.steps) // _SHIPPED.itemsize
+        return len(self.steps) // LEAN_STEP.itemsize
 
     @classmethod
     def of(cls, page: Page) -> Self:
         """Call before the page's first segment."""
         steps = page.steps[: page.length]
-        return cls._of(page.graph, steps[steps["kind"] < SIGN][_FIELDS].astype(_SHIPPED))
+        return cls._of(page.graph, steps[steps["kind"] < SIGN][_FIELDS].astype(LEAN_STEP))
 
     @classmethod
     def copy_of(cls, page: Page, at_once: int) -> Iterator[Self]:
@@ -49,16 +48,13 @@ class Shipment(NamedTuple):
         for start in range(0, graph.links.used, at_once):
             records = graph.links.records[start : start + at_once]
             if len(records := records[records["weight"] > 0]):
-                steps = np.zeros(len(records), _SHIPPED)
-                steps["kind"], steps["weight"], (steps["vertex"], steps["other"]) = (
-                    LINK,
-                    records["weight"],
-                    records["ends"].T,
-                )
+                steps = np.zeros(len(records), LEAN_STEP)
+                steps["kind"], steps["weight"] = LINK, records["weight"]
+                steps["vertex"], steps["other"] = records["ends"].T
                 yield cls._of(graph, steps)._replace(places=records["places"].tobytes())
         for start in range(0, graph.size, at_once):
             vertices = start + np.flatnonzero(graph.labels.of[start : start + at_once] != UNLABELLED)
-            steps = np.zeros(len(vertices), _SHIPPED)
+            steps = np.zeros(len(vertices), LEAN_STEP)
             steps["kind"], steps["actions"] = VERTEX, LABEL
             steps["vertex"], steps["label"] = vertices, graph.labels.of[vertices]
             yield cls._of(graph, steps)
@@ -84,7 +80,7 @@ class Replica:
 
     def run(self, shipment: Shipment) -> Array:
         """These trees' opinions at each of `Page.questions`."""
-        graph, tape, steps = self._machine.graph, self._machine.tape, np.frombuffer(shipment.steps, _SHIPPED)
+        graph, tape, steps = self._machine.graph, self._machine.tape, np.frombuffer(shipment.steps, LEAN_STEP)
         self._places += shipment.places
         if self._places and not shipment.places:
             graph.links.reorder(np.frombuffer(self._places, np.int32).reshape(-1, 2))
@@ -96,7 +92,6 @@ class Replica:
                 graph.classes.name(number, number)
             tape.reserve()
         graph.links.name_hashes[_link_ends(steps)] = np.frombuffer(shipment.hashes, np.uint64)
-        tape.write_many(
-            **{name: steps[name] for name in _FIELDS} | {"actions": steps["actions"] & (CONSULT | LABEL)}
-        )
-        return tape.page.opinions[:, np.flatnonzero(steps["actions"] & CONSULT)]
+        actions = steps["actions"] & (CONSULT | LABEL)
+        tape.write_many(**{name: steps[name] for name in _FIELDS} | {"actions": actions})
+        return tape.page.opinions[:, np.flatnonzero(actions & CONSULT)]

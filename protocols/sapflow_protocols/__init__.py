@@ -9,8 +9,4 @@ if TYPE_CHECKING:
     from sapflow_protocols.journal.snapshot import load as load
     from sapflow_protocols.journal.snapshot import save as save
 
-_HOMES = {
-    "journal.snapshot": "save load",
-    "evaluation.harness": "evaluate",
-}
-__getattr__ = lazy_names(globals(), _HOMES)
+__getattr__ = lazy_names()

@@ -11,6 +11,7 @@ from sapflow.events.errors import EventError
 from sapflow.events.values import text_of
 from sapflow.interface import describe_all, feature_rows, learn_labels
 from sapflow_protocols.errors import InputError
+from sapflow_protocols.estimate import estimate_error
 from sapflow_protocols.formats.files import Features, Inputs
 
 _DIGITS = 6
@@ -40,7 +41,8 @@ def predict_vertices(
             raise features.report.error(str(error)) from None
     vertices = dict.fromkeys([*inputs.names(), *(features.names if features else ())])
     labelling = learn_labels(engine, labels, diffuse)
-    answers, estimate = labelling.answers(v for v in vertices if v not in labels), labelling.estimate
+    answers = labelling.answers(v for v in vertices if v not in labels)
+    estimate = estimate_error(labelling.trials, labelling.truths)
     summary = _summary(engine, answers) | {
         "diffused": labelling.revision is not None,
         "estimated_error": estimate and estimate.error,

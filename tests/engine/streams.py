@@ -65,3 +65,17 @@ def all_events(seed, count, vertices, classes=3, weights="decimal"):
             event["features"] = dict(rng.sample(sorted(given.items()), rng.randrange(4)))
         last = last if rng.random() < 0.02 else event | ({"id": number} if rng.random() < 0.3 else {})
         yield last
+
+
+def assert_close(found, expected, tolerance=1e-6, place="the result"):
+    """Plain values that are equal, but for the last digits of their floats."""
+    if isinstance(expected, dict):
+        assert found.keys() == expected.keys(), place
+        for key in expected:
+            assert_close(found[key], expected[key], tolerance, f"{place}[{key!r}]")
+    elif isinstance(expected, list):
+        assert len(found) == len(expected), place
+        for i, pair in enumerate(zip(found, expected, strict=True)):
+            assert_close(*pair, tolerance, f"{place}[{i}]")
+    else:
+        assert abs(found - expected) <= tolerance if isinstance(expected, float) else found == expected, place

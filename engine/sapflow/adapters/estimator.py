@@ -12,10 +12,9 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from sapflow.batch.labelling import Labelling, learn_labels
 from sapflow.engine import Engine
 from sapflow.events.answers import Prediction
-from sapflow.events.values import Given, as_flag, plain, text_of
+from sapflow.events.values import Given, NetworkxGraph, SparseMatrix, as_flag, plain, text_of
 from sapflow.loading import graphs
 from sapflow.loading.features import describe_all, feature_rows
-from sapflow.loading.graphs import GivenEdges, NetworkxGraph, SparseMatrix
 
 GivenVertices = ArrayLike | Iterable[Given]
 
@@ -42,8 +41,8 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
 
     def __init__(
         self,
-        graph: NetworkxGraph | SparseMatrix | GivenEdges | None = None,
-        features: SparseMatrix | ArrayLike | None = None,
+        graph: NetworkxGraph | SparseMatrix | graphs.GivenEdges | None = None,
+        features: graphs.Table | None = None,
         *,
         model: str = "blend",
         trees: int = 8,
@@ -84,9 +83,7 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X: GivenVertices) -> NDArray[np.float64]:
         """A row for each of the vertices `X`, and a column for each of `classes_`."""
-        rows = [
-            [answer.probabilities.get(name, 0.0) for name in self._columns] for answer in self._answers(X)
-        ]
+        rows = [[a.probabilities.get(name, 0.0) for name in self._columns] for a in self._answers(X)]
         return np.array(rows, float).reshape(len(rows), len(self.classes_))
 
     def _engine(self, classes: int) -> Engine:

@@ -24,7 +24,15 @@ class RiskBound(float):
 def exponential_weights_bound(risk: float, m: int, gamma: float, delta: float = 0.05) -> RiskBound:
     """The risk of a classifier drawn in proportion to exp(-gamma × its empirical risk) is at most this.
 
-    `risk` is the draw's expected error on the m training examples.
+    Args:
+        risk: The draw's expected error on the training examples.
+        m: The number of training examples.
+        gamma: Above 0, and fixed beforehand.
+        delta: The chance that the bound may fail.
+
+    Example:
+        >>> exponential_weights_bound(0.05, 10_000, 100).vacuous
+        False
     """
     m, gamma, log_delta = _checked(m, gamma, delta)
     confidence = math.log(2 * math.sqrt(m)) - log_delta
@@ -37,7 +45,18 @@ def rkhs_bound(risk: float, m: int, gamma: float, eta: float, delta: float = 0.0
     """The risk of the sign of a Gaussian process with mean h and covariance K/gamma is at most this.
 
     h minimises mean loss + eta ‖h‖² with no intercept, for a convex 1-Lipschitz loss and a kernel
-    with K(x, x) ≤ 1 that was not fitted to the sample. `risk` is the process's error on the sample.
+    with K(x, x) ≤ 1 that was not fitted to the sample.
+
+    Args:
+        risk: The process's error on the training examples.
+        m: The number of training examples.
+        gamma: Above 0, and fixed beforehand.
+        eta: The weight of the penalty.
+        delta: The chance that the bound may fail.
+
+    Example:
+        >>> rkhs_bound(0.05, 10_000, 100, 0.1).vacuous
+        False
     """
     m, gamma, log_delta = _checked(m, gamma, delta)
     eta = number("eta", eta, 0, above=True)

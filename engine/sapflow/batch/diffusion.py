@@ -13,6 +13,8 @@ import numpy as np
 from scipy import sparse
 from scipy.special import logsumexp, softmax
 
+from sapflow.compiled import Array
+
 _FOLDS, _STEPS = 6, 30
 _RANGES = ((0.6, 1e-3), (0.93, 1e-6))  # the decay at each step, and the mass below which the prior speaks
 _RIDGE = 4.0
@@ -31,12 +33,7 @@ class Diffusion:
     """
 
     def __init__(
-        self,
-        adjacency: sparse.csr_array,
-        labelled: np.ndarray,
-        classes: np.ndarray,
-        count: int,
-        counted: np.ndarray,
+        self, adjacency: sparse.csr_array, labelled: Array, classes: Array, count: int, counted: Array
     ) -> None:
         self._labelled, self._classes, self._count = labelled, classes, count
         degrees = adjacency.sum(axis=1)
@@ -46,7 +43,7 @@ class Diffusion:
         self._spread = (inverse.sqrt() @ adjacency @ inverse.sqrt()).tocsr()
         self._bins = [_binned(logs, counted) for logs in (np.log1p(degrees), self._walk @ np.log1p(degrees))]
 
-    def examples(self, online: np.ndarray) -> np.ndarray:
+    def examples(self, online: Array) -> Array:
         """(vertex, class, input) for the last labelled vertices, one for each row of `online`."""
         folds, first = np.arange(len(self._labelled)) % _FOLDS, len(self._labelled) - len(online)
         found = np.empty((len(online), self._count, len(_START)))
@@ -56,14 +53,14 @@ class Diffusion:
             found[rows] = np.stack(list(inputs), axis=2)
         return found
 
-    def scores(self, weights: np.ndarray) -> tuple[np.ndarray, float]:
+    def scores(self, weights: Array) -> tuple[Array, float]:
         """Each vertex's score for each class without the online model, and that model's weight."""
         size = len(self.isolated)
         undecided = np.zeros((size, self._count))  # which adds the same to every class
         inputs = self._inputs(np.ones(len(self._labelled), bool), np.arange(size), undecided)
         return sum(map(np.multiply, weights, inputs), undecided), weights[_ONLINE]
 
-    def isolated_prior(self, known: int) -> np.ndarray:
+    def isolated_prior(self, known: int) -> Array:
         """The classes' shares among isolated vertices by the first `known` labels, shrunk to the overall."""
         classes = self._classes[:known]
         alone = np.bincount(classes[self.isolated[self._labelled[:known]]], minlength=self._count)
@@ -71,7 +68,7 @@ class Diffusion:
             alone.sum() + _SHRINKAGE
         )
 
-    def _inputs(self, shown: np.ndarray, vertices: np.ndarray, online: np.ndarray) -> Iterator[np.ndarray]:
+    def _inputs(self, shown: Array, vertices: Array, online: Array) -> Iterator[Array]:
         """One (vertices, classes) array for each weight, from the labels that are `shown`."""
         seeds = self._labelled[shown]
         labels = np.zeros((self._walk.shape[0], self._count))
@@ -89,7 +86,7 @@ class Diffusion:
         yield shares
         yield np.log(shares * self._count + 0.02)
 
-    def _page_ranks(self, labels: np.ndarray, vertices: np.ndarray) -> np.ndarray:
+    def _page_ranks(self, labels: Array, vertices: Array) -> Array:
         """Each class's share of personalised PageRank, where every class starts with the same mass."""
         mass, total = labels / np.maximum(labels.sum(axis=0), 1), np.full((len(vertices), self._count), 1e-12)
         for step in range(1, _STEPS // 3 + 1):
@@ -97,9 +94,7 @@ class Diffusion:
             total += 0.85**step * mass[vertices]
         return total / total.sum(axis=1, keepdims=True)
 
-    def _diffusions(
-        self, labels: np.ndarray, seeds: np.ndarray, vertices: np.ndarray
-    ) -> Iterator[tuple[np.ndarray, float]]:
+    def _diffusions(self, labels: Array, seeds: Array, vertices: Array) -> Iterator[tuple[Array, float]]:
         spread, totals = labels, np.zeros((len(_RANGES), len(vertices), self._count))
         for step in range(1, _STEPS + 1):
             spread = self._spread @ spread
@@ -116,11 +111,11 @@ class Diffusion:
         yield harmonic[vertices], 1e-6
 
 
-def fit_weights(examples: np.ndarray, classes: np.ndarray) -> np.ndarray:
+def fit_weights(examples: Array, classes: Array) -> Array:
     """Damped Newton steps on the log loss, with a ridge towards the starting weights."""
     right = examples[np.arange(len(classes)), classes].sum(axis=0)
 
-    def loss(w: np.ndarray) -> float:
+    def loss(w: Array) -> float:
         return float(
             logsumexp(examples @ w, axis=1).sum() - right @ w + _RIDGE / 2 * (w - _START) @ (w - _START)
         )
@@ -141,17 +136,17 @@ def fit_weights(examples: np.ndarray, classes: np.ndarray) -> np.ndarray:
     return weights
 
 
-def with_online(scores: np.ndarray, weight: float, online: np.ndarray) -> np.ndarray:
+def with_online(scores: Array, weight: float, online: Array) -> Array:
     """The probabilities, from `Diffusion.scores` and the online model's."""
     return softmax(scores + weight * np.log(online + _ONLINE_FLOOR), axis=1)
 
 
-def _binned(values: np.ndarray, counted: np.ndarray) -> np.ndarray:
+def _binned(values: Array, counted: Array) -> Array:
     scores = (values - values[counted].mean()) / (values[counted].std() + 1e-6)
     return np.searchsorted((_BINS[1:] + _BINS[:-1]) / 2, scores)
 
 
-def _lift(bins: np.ndarray, classes: np.ndarray, prior: np.ndarray) -> np.ndarray:
+def _lift(bins: Array, classes: Array, prior: Array) -> Array:
     """For each bin, the log of how much commoner each class is near it than overall."""
     counts = np.zeros((len(_BINS), len(prior)))
     np.add.at(counts, (bins, classes), 1)

@@ -19,7 +19,8 @@ from sapflow.batch import geometry
 from sapflow.compiled import Array
 from sapflow.events.checks import count, number
 from sapflow.events.errors import brief
-from sapflow.events.values import MAX_FEATURE_SIZE
+from sapflow.events.values import MAX_FEATURE_SIZE, NetworkxGraph
+from sapflow.loading.graphs import Table
 
 _LANDMARKS = 200
 _NEARBY_LANDMARKS = 5
@@ -34,10 +35,21 @@ class DataDependentKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
     Fit it on all points, labelled or not. Inner products of the outputs are the kernel's Nyström
     approximation, exact when either point is a landmark.
 
-    `landmarks` is their number: by default 200, or every point if there are fewer. `neighbours` is k
-    for the graph. `power` (1 or 2) and `ridge` define Q. The base kernel is exp(-gamma d²), `eta`
-    weighs the graph against it, and `scale` multiplies the result; None sets each from the points.
     After `fit`: `landmark_indices_`, `graph_`, `gamma_`, `eta_` and `scale_`.
+
+    Args:
+        landmarks: Their number: by default 200, or every point if there are fewer.
+        neighbours: The k of the nearest-neighbour graph.
+        gamma: The base kernel is exp(-gamma d²). None sets it from the points, as for `eta` and `scale`.
+        eta: Weighs the graph against the base kernel.
+        power: 1 or 2: of the graph's Laplacian, in the regulariser Q.
+        ridge: Added to that Laplacian.
+        scale: Multiplies the kernel.
+        random_state: Chooses the landmarks.
+
+    Example:
+        >>> DataDependentKernel(landmarks=2).fit_transform([[0.0], [0.1], [5.0], [5.1]]).shape
+        (4, 2)
     """
 
     def __init__(
@@ -50,7 +62,7 @@ class DataDependentKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         power: int = 2,
         ridge: float = 0.1,
         scale: float | None = None,
-        random_state: Any = None,
+        random_state: int | np.random.RandomState | None = None,
     ) -> None:
         self.landmarks = landmarks
         self.neighbours = neighbours
@@ -61,22 +73,22 @@ class DataDependentKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         self.scale = scale
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None, graph: Any = None) -> Self:
+    def fit(self, X: Table, y: object = None, graph: Table | NetworkxGraph | None = None) -> Self:
         """`graph`, an adjacency matrix or a networkx graph on X's rows, replaces the nearest neighbours."""
-        given, X = X, check_array(X, accept_sparse="csr", dtype=np.float64, input_name="X")
-        if max(X.max(), -X.min()) > MAX_FEATURE_SIZE:
+        points = check_array(X, accept_sparse="csr", dtype=np.float64, input_name="X")
+        if max(points.max(), -points.min()) > MAX_FEATURE_SIZE:
             raise ValueError(f"X must be within ±{MAX_FEATURE_SIZE:g}, so that squared distances are finite")
-        n = X.shape[0]
+        n = points.shape[0]
         wanted = self._check_parameters(n)
         links = None if graph is None else geometry.given_graph(graph, n)
         random = check_random_state(self.random_state)
-        validate_data(self, given, skip_check_array=True)
+        validate_data(self, X, skip_check_array=True)
         # Distances come from inner products, which lose their digits far from the origin.
-        self._origin = None if sparse.issparse(X) else np.median(X, axis=0)
-        X = self._shifted(X)
-        self.graph_ = geometry.neighbour_graph(X, min(self.neighbours, n)) if links is None else links
-        self.landmark_indices_ = geometry.choose_landmarks(X, wanted, random)
-        self._landmarks = X[self.landmark_indices_]
+        self._origin = None if sparse.issparse(points) else np.median(points, axis=0)
+        points = self._shifted(points)
+        self.graph_ = geometry.neighbour_graph(points, min(self.neighbours, n)) if links is None else links
+        self.landmark_indices_ = geometry.choose_landmarks(points, wanted, random)
+        self._landmarks = points[self.landmark_indices_]
         squares = euclidean_distances(self._landmarks, squared=True)
         self.gamma_ = _default_gamma(squares) if self.gamma is None else float(self.gamma)
         covariance = geometry.landmark_covariance(self.graph_, self.landmark_indices_, self.power, self.ridge)
@@ -84,11 +96,11 @@ class DataDependentKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         self._n_features_out = wanted
         return self
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: Table) -> Array:
         """One feature for each landmark, for points seen in `fit` and new ones alike."""
         return self._base(self._checked(X), self._landmarks) @ self._projection
 
-    def kernel(self, X: Any, Y: Any = None) -> Array:
+    def kernel(self, X: Table, Y: Table | None = None) -> Array:
         """The kernel itself between the rows of X and of Y, with no Nyström approximation."""
         left = self._checked(X)
         right = left if Y is None else self._checked(Y)

@@ -3,9 +3,7 @@
 `sapflow predict`, `GraphClassifier` and the harness all come this way.
 """
 
-import math
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +11,7 @@ from scipy import sparse
 from scipy.special import softmax
 
 from sapflow.batch.diffusion import Diffusion, fit_weights, with_online
+from sapflow.compiled import Array
 from sapflow.driver import settled_graph
 from sapflow.engine import Engine
 from sapflow.events import Event, Predict, Update
@@ -21,42 +20,30 @@ from sapflow.events.values import Label, Name, text_of
 from sapflow.graph.graph import Graph
 from sapflow.loading.graphs import checked_labels, learning_order
 
-_LEAST_TRIALS = 5
 _LEAST_LABELS_TO_DIFFUSE = 50
 _MOST_DIFFUSED_CELLS = 20_000_000  # (vertices + links) × classes
 _MOST_EXAMPLE_CELLS = 400_000  # examples × classes
-_Z_95 = 1.959964
-
-
-class ErrorEstimate(NamedTuple):
-    """The error on `trials` labels, each predicted before it was learned, with Wilson's 95% interval.
-
-    `majority_error` is that of always answering the class that was commonest before those trials.
-    """
-
-    error: float
-    low: float
-    high: float
-    trials: int
-    mistakes: int
-    majority_error: float
 
 
 class Revision(NamedTuple):
     """What the second stage adds to the engine's answers: by vertex, and by class as in `columns`."""
 
     columns: dict[str, int]
-    scores: np.ndarray
+    scores: Array
     online_weight: float
-    isolated: np.ndarray
-    isolated_prior: np.ndarray
+    isolated: Array
+    isolated_prior: Array
 
 
 class Labelling(NamedTuple):
-    """An engine that has learned. It has no `estimate` with few labels, and no `revision` undiffused."""
+    """An engine that has learned. It has no `revision` without diffusion.
+
+    `truths` are its labels' texts in the order of learning, and `trials` the answers for the last of those.
+    """
 
     engine: Engine
-    estimate: ErrorEstimate | None = None
+    trials: Sequence[Prediction] = ()
+    truths: Sequence[str] = ()
     revision: Revision | None = None
 
     def answers(self, vertices: Iterable[Any]) -> list[Prediction]:
@@ -74,7 +61,7 @@ def learn_labels(engine: Engine, labels: Mapping[Any, Any], diffuse: bool = True
     """Teach the labels to an engine that has its links and features, and no label yet.
 
     They come in `Engine.load_labels`' random order, and each is predicted before it is learned. The last
-    third of those predictions give the estimate, which leans high since they had fewer labels.
+    third of those predictions are kept as `trials`.
     """
     order = learning_order(checked_labels(labels), engine.options.seed)
     engine.load_links([vertex for vertex, _ in order], [], [])
@@ -86,7 +73,7 @@ def learn_labels(engine: Engine, labels: Mapping[Any, Any], diffuse: bool = True
     fits = (len(counted) + graph.links.count) * classes <= _MOST_DIFFUSED_CELLS
     suits = engine.options.model == "blend" and not graph.columns.numbers  # features tell the blend more
     if not (diffuse and suits and fits and classes > 1 and len(order) >= _LEAST_LABELS_TO_DIFFUSE):
-        return Labelling(engine, _estimate(engine.apply(_lessons(order, held_out)), truths))
+        return Labelling(engine, engine.apply(_lessons(order, held_out)), truths)
 
     trials = engine.apply(_lessons(order, min(len(order) * 4 // 5, _MOST_EXAMPLE_CELLS // classes)))
     held_out = min(held_out, len(trials) * 2 // 5)
@@ -100,7 +87,7 @@ def learn_labels(engine: Engine, labels: Mapping[Any, Any], diffuse: bool = True
     _revise(trials[-held_out:], shares, isolated, prior, columns)
     scores = model.scores(fit_weights(examples, right))
     revision = Revision(columns, *scores, model.isolated, model.isolated_prior(len(labelled)))
-    return Labelling(engine, _estimate(trials[-held_out:], truths), revision)
+    return Labelling(engine, trials[-held_out:], truths, revision)
 
 
 def _lessons(order: list[tuple[Name, Label]], asked: int) -> Iterator[Event]:
@@ -110,7 +97,7 @@ def _lessons(order: list[tuple[Name, Label]], asked: int) -> Iterator[Event]:
         yield Update(vertex=vertex, label=label)
 
 
-def _numbers(graph: Graph, vertices: Iterable[Any]) -> np.ndarray:
+def _numbers(graph: Graph, vertices: Iterable[Any]) -> Array:
     return np.fromiter(map(graph.names.find, vertices), np.int64)
 
 
@@ -120,7 +107,7 @@ def _adjacency(graph: Graph) -> sparse.csr_array:
     return half + half.T
 
 
-def _shares(answers: list[Prediction], columns: dict[str, int]) -> np.ndarray:
+def _shares(answers: list[Prediction], columns: dict[str, int]) -> Array:
     shares = np.zeros((len(answers), len(columns)))
     for row, answer in zip(shares, answers, strict=True):
         for label, share in answer.probabilities.items():
@@ -129,11 +116,7 @@ def _shares(answers: list[Prediction], columns: dict[str, int]) -> np.ndarray:
 
 
 def _revise(
-    answers: list[Prediction],
-    shares: np.ndarray,
-    isolated: np.ndarray,
-    prior: np.ndarray,
-    columns: dict[str, int],
+    answers: list[Prediction], shares: Array, isolated: Array, prior: Array, columns: dict[str, int]
 ) -> None:
     """Among equal shares, the engine's label stands."""
     shares[isolated] = prior
@@ -142,19 +125,3 @@ def _revise(
             answer.probabilities = {label: row[columns[text_of(label)]] for label in answer.probabilities}
             ranked = ((share, label == answer.label, label) for label, share in answer.probabilities.items())
             answer.label = max(ranked, key=lambda entry: entry[:2])[2]
-
-
-def _estimate(trials: list[Prediction], truths: list[str]) -> ErrorEstimate | None:
-    count = len(trials)
-    if count < _LEAST_TRIALS:
-        return None
-    earlier, right = truths[:-count], truths[-count:]
-    mistakes = sum(a.label is None or text_of(a.label) != text for a, text in zip(trials, right, strict=True))
-    majority_error = 1 - right.count(Counter(earlier).most_common(1)[0][0]) / count
-    return ErrorEstimate(mistakes / count, *_wilson(mistakes, count), count, mistakes, majority_error)
-
-
-def _wilson(mistakes: int, trials: int) -> tuple[float, float]:
-    centre = (mistakes + _Z_95**2 / 2) / (trials + _Z_95**2)
-    radius = _Z_95 * math.sqrt(mistakes * (trials - mistakes) / trials + _Z_95**2 / 4) / (trials + _Z_95**2)
-    return max(centre - radius, 0.0), min(centre + radius, 1.0)

@@ -5,10 +5,11 @@ limits. `predict` gives its likelier answer, which errs at most twice as often.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.optimize import minimize
 from scipy.special import ndtr, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -31,14 +32,14 @@ class _CertifiedClassifier(ClassifierMixin, BaseEstimator):
     gamma: Any
     delta: float
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: ArrayLike) -> Array:
         check_is_fitted(self)
         positive = np.clip(
             self._chance_of_positive(validate_data(self, X, dtype=np.float64, reset=False)), 0, 1
         )
         return np.column_stack([1 - positive, positive])
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: ArrayLike) -> Array:
         likelier = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likelier]
 
@@ -89,18 +90,27 @@ class _CertifiedClassifier(ClassifierMixin, BaseEstimator):
 class ExponentialWeightsClassifier(_CertifiedClassifier):
     """Draws one of a fixed set of classifiers, in proportion to exp(-gamma × its training error).
 
-    `classifiers` are functions from X to labels, or fitted models, chosen without seeing the sample.
-    By default they are stumps: each feature against -3, -2.75, ..., 3, both ways round.
-    `gamma` is a number or several to choose from; by default the powers of 2 from 2 to 4096.
     After `fit`: `weights_`, `gamma_`, `empirical_risk_`, and `bound_` (None under unequal weights).
+
+    Args:
+        classifiers: Functions from X to labels, or fitted models, chosen without seeing the sample. By
+            default stumps: each feature against -3, -2.75, ..., 3, both ways round.
+        gamma: A number, or several to choose from. By default the powers of 2 from 2 to 4096.
+        delta: The chance that `bound_` may fail.
+
+    Example:
+        >>> ExponentialWeightsClassifier().fit([[-1], [1]] * 50, [0, 1] * 50).predict([[2]]).tolist()
+        [1]
     """
 
-    def __init__(self, classifiers: Any = None, gamma: Any = None, delta: float = 0.05) -> None:
+    def __init__(
+        self, classifiers: Sequence[object] | None = None, gamma: ArrayLike | None = None, delta: float = 0.05
+    ) -> None:
         self.classifiers = classifiers
         self.gamma = gamma
         self.delta = delta
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         X, positive, shares, m = self._sample(X, y, sample_weight)
         risks = np.concatenate([(votes != positive) @ shares for votes in self._votes(X)])
         self._certify(
@@ -137,23 +147,33 @@ class ExponentialWeightsClassifier(_CertifiedClassifier):
 class KernelClassifier(_CertifiedClassifier):
     """Minimises mean hinge loss + eta ‖h‖², and answers with a Gaussian process around h.
 
-    The kernel is the cosine between feature vectors, so K(x, x) = 1. `features` is a function from X
-    to those vectors, or a fitted transformer; for `bound_` to hold it must not have seen the sample.
-    By default they are `components` random Fourier pairs for the RBF kernel of `length_scale`, which
-    is √(d/2) for d columns unless given. `eta` is 2/√m unless given. The process has covariance
-    K/gamma, where `gamma` is a number or several to choose from; by default powers of 2 up to 2²⁰.
+    The kernel is the cosine between feature vectors, so K(x, x) = 1. The process has covariance K/gamma.
     After `fit`: `coef_`, `eta_`, `gamma_`, `empirical_risk_`, and `bound_` (None under unequal weights).
+
+    Args:
+        features: A function from X to those vectors, or a fitted transformer, which for `bound_` to hold
+            must not have seen the sample. By default random Fourier pairs for the RBF kernel.
+        eta: By default 2/√m, for m examples.
+        gamma: A number, or several to choose from. By default the powers of 2 up to 2²⁰.
+        delta: The chance that `bound_` may fail.
+        length_scale: Of the default features. By default √(d/2), for d columns.
+        components: How many pairs they have.
+        random_state: Chooses them.
+
+    Example:
+        >>> KernelClassifier().fit([[-1], [1]] * 50, [0, 1] * 50).predict([[1]]).tolist()
+        [1]
     """
 
     def __init__(
         self,
-        features: Any = None,
+        features: Callable[[Array], object] | BaseEstimator | None = None,
         eta: float | None = None,
-        gamma: Any = None,
+        gamma: ArrayLike | None = None,
         delta: float = 0.05,
         length_scale: float | None = None,
         components: int = 200,
-        random_state: Any = 0,
+        random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self.features = features
         self.eta = eta
@@ -163,7 +183,7 @@ class KernelClassifier(_CertifiedClassifier):
         self.components = components
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         X, positive, shares, m = self._sample(X, y, sample_weight)
         self.eta_ = 2 / math.sqrt(m) if self.eta is None else number("eta", self.eta, 0, above=True)
         length = math.sqrt(X.shape[1] / 2) if self.length_scale is None else self.length_scale

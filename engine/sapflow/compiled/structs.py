@@ -81,6 +81,11 @@ def nested(struct: type["Struct"]) -> Any:
     return _Reference(struct._numba_type_)
 
 
+def record_type(**fields: str) -> np.dtype:
+    """The type of an array's records. A field is as NumPy writes it: "i4", "f8", or "2i4" for a pair."""
+    return np.dtype(list(fields.items()))
+
+
 class Struct:
     """Numbers start at zero and arrays empty. A subclass adds its fields after those that it inherits."""
 

@@ -15,6 +15,17 @@ class Prediction(msgspec.Struct, repr_omit_defaults=True, gc=False):
 
     `basis` is "known" (the label is revealed), "evidence", "prior" (no label reaches the target)
     or "none" (no label exists, and `label` is None).
+
+    Attributes:
+        label: The likeliest class.
+        probabilities: Of every class that exists, by its label.
+        vertex: What was asked about; or else `edge`.
+        id: The question's, as is `meta`.
+        explanation: If the question asked for one.
+
+    Example:
+        >>> Prediction("spam", {"spam": 1.0}, "known", "ann").to_dict()
+        {'vertex': 'ann', 'label': 'spam', 'probabilities': {'spam': 1.0}, 'basis': 'known'}
     """
 
     label: Label | None

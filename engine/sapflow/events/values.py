@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from decimal import Decimal
 from numbers import Real
-from typing import Any, SupportsInt
+from typing import Any, Protocol, SupportsInt
 
 from sapflow.events.errors import EventError, brief
 
@@ -22,6 +22,14 @@ MIN_WEIGHT, MAX_WEIGHT = 1e-12, 1e12
 MAX_FEATURE_SIZE = 1e100  # so that sums of squares stay finite
 _LEAST_INTEGER, _GREATEST_INTEGER = -(2**63), 2**64 - 1  # what MessagePack can store
 _EXACT_FLOATS = 2**53
+
+
+class NetworkxGraph(Protocol):
+    def is_multigraph(self) -> bool: ...
+
+
+class SparseMatrix(Protocol):
+    def tocoo(self) -> object: ...
 
 
 def text_of(value: Label) -> str:

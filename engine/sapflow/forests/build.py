@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sapflow.compiled import Array, helper, kernel
+from sapflow.compiled import Array, helper, kernel, record_type
 from sapflow.compiled.intrinsics import prefetch
 from sapflow.forests.forest import OWN_SPARE, Forest
 from sapflow.forests.keys import key_from, pair_hash, wins_tie
@@ -12,14 +12,9 @@ from sapflow.graph.links import Links
 
 # `parent`, `link`, `key` and `weight` gather the exclusive or of the bits of a vertex's forest links.
 # Once its children have been peeled off, what is left is the link to its parent.
-_WORK = np.dtype(
-    [
-        *((name, np.int32) for name in ("degree", "size", "heavy", "heavy_size", "next_place")),
-        *((name, np.int32) for name in ("parent", "link", "key")),
-        ("weight", np.int64),
-    ]
-)
-_LEADER = np.dtype([("up", np.int32)])  # union-find; a leader holds minus its size
+_COUNTS = dict.fromkeys(("degree", "size", "heavy", "heavy_size", "next_place"), "i4")
+_WORK = record_type(**_COUNTS, parent="i4", link="i4", key="i4", weight="i8")
+_LEADER = record_type(up="i4")  # union-find; a leader holds minus its size
 _AHEAD = 16  # how many turns early a loop fetches what it will read at random
 _LINK_BITS = 32
 
@@ -48,9 +43,8 @@ def build(forest: Forest, vertices: int, numbers: Array, hashes: Array) -> None:
 @kernel
 def _hash_pairs(links: Links, numbers: Array, hashes: Array) -> None:
     for i in range(len(numbers)):
-        hashes[i] = pair_hash(
-            links.name_hashes, links.records[numbers[i]].ends[0], links.records[numbers[i]].ends[1]
-        )
+        ends = links.records[numbers[i]].ends
+        hashes[i] = pair_hash(links.name_hashes, ends[0], ends[1])
 
 
 @kernel

@@ -10,25 +10,23 @@ spanning.py and the tape know vertices by the graph's own numbers; `places` tran
 
 import numpy as np
 
-from sapflow.compiled import Array, Struct, array, grown, integer, nested, real
+from sapflow.compiled import Array, Struct, array, grown, integer, nested, real, record_type
 from sapflow.graph.graph import Graph
 from sapflow.graph.labels import Labels
 from sapflow.graph.links import Links
 
 # One cache line. A vertex has the path's link on each side, and a rake node its path's top link on side 0.
-NODE = np.dtype(
-    [
-        ("parent", np.int32),
-        ("child", np.int32, 2),
-        ("mid", np.int32),
-        ("summary", np.int32, 2),  # of the cluster as seen from each side; 0 until it is needed
-        ("link", np.int32, 2),
-        ("key", np.float32, 2),
-        ("worst", np.float32),  # the greatest key on the cluster's path, its two outer links included
-        ("label", np.int16),  # the class plus one
-        ("flags", np.int16),
-        ("weight", np.float64, 2),
-    ]
+NODE = record_type(
+    parent="i4",
+    child="2i4",
+    mid="i4",
+    summary="2i4",  # of the cluster as seen from each side; 0 until it is needed
+    link="2i4",
+    key="2f4",
+    worst="f4",  # the greatest key on the cluster's path, its two outer links included
+    label="i2",  # the class plus one
+    flags="i2",
+    weight="2f8",
 )
 MARKED = 1  # the cluster holds a label
 BLOCKED = 2  # the cluster's path holds a label, so that nothing passes through
@@ -37,26 +35,11 @@ OWN_SPARE = 8  # one touches this very vertex
 REVERSED = 16  # the children's sides are yet to be swapped; the node's own have been
 
 # A summary is a HEAD and then CELLs, in one pool. messages.py says what they mean.
-CELL = np.dtype(
-    [
-        ("lane", np.int64),
-        ("whole", np.int64),
-        ("part", np.int64),
-        ("mantissa", np.float64),
-        ("exponent", np.int64),
-    ]
-)
-HEAD = np.dtype(
-    [
-        ("lanes", np.int32),
-        ("stride", np.int16),
-        ("size", np.int16),  # which free list the summary's room belongs to
-        ("next", np.int32),
-        ("ways", np.int16),  # at most 3
-        ("sides", np.int16),  # with two classes, a bit for each that a label in sight carries
-        ("hinge", np.int32, 2),
-        ("distance", np.float64, 2),
-    ]
+CELL = record_type(lane="i8", whole="i8", part="i8", mantissa="f8", exponent="i8")
+# `size` says which free list the summary's room belongs to, and `ways` is at most 3. With two classes,
+# `sides` has a bit for each that a label in sight carries.
+HEAD = record_type(
+    lanes="i4", stride="i2", size="i2", next="i4", ways="i2", sides="i2", hinge="2i4", distance="2f8"
 )
 MESSAGE, MAP = 1, 3  # cells a lane
 REGISTERS = 3

@@ -19,9 +19,18 @@ from sapflow.forests.mrf_pieces import NOTHING, Pieces
 class TreeMRF:
     """A tree on the vertices 0..n-1, each in one of K states.
 
-    `edges` has shape (n-1, 2). `potentials[e, i, j]` weighs state i at `edges[e, 0]` together with
-    state j at `edges[e, 1]`; any finite number from 0 up will do. Building costs O(n K³), `update`
-    and `delete` O(height K³), and `predict` O(height K²), all in the worst case.
+    Building costs O(n K³), `update` and `delete` O(height K³), and `predict` O(height K²), at worst.
+
+    Args:
+        edges: Of shape (n-1, 2).
+        potentials: [e, i, j] weighs state i at `edges[e, 0]` together with state j at `edges[e, 1]`. Any
+            finite number from 0 up will do.
+
+    Example:
+        >>> tree = TreeMRF([[0, 1]], [[[3, 1], [1, 3]]])
+        >>> tree.update(0, 1)
+        >>> tree.predict(1).round(2).tolist()
+        [0.25, 0.75]
     """
 
     def __init__(self, edges: ArrayLike, potentials: ArrayLike) -> None:

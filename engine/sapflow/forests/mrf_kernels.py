@@ -10,13 +10,13 @@ import math
 
 import numpy as np
 
-from sapflow.compiled import Array, Struct, array, helper, kernel, nested
+from sapflow.compiled import Array, Struct, array, helper, kernel, nested, record_type
 from sapflow.forests.mrf_pieces import NOTHING, Pieces
 
 UNKNOWN = -1
 _COARSE, _FINE = 2.0**20, 2.0**32  # two words hold a logarithm to 2^-52
 _NO_UNDERFLOW = 1e-250
-_SUM = np.dtype([("coarse", np.int64), ("fine", np.int64), ("zeros", np.int64)])
+_SUM = record_type(coarse="i8", fine="i8", zeros="i8")
 
 
 class Field(Struct):

@@ -8,7 +8,7 @@ import math
 
 from sapflow.compiled import Array, helper
 from sapflow.forests.forest import OWN_SPARE, REVERSED, Forest
-from sapflow.forests.keys import key_from, key_of, pair_hash, wins_tie
+from sapflow.forests.keys import key_of, wins_tie
 from sapflow.forests.numbers import TIE_BITS
 from sapflow.forests.splay import access, evert, is_alone, join, refresh, sever
 from sapflow.graph.links import NO_LINK, entries
@@ -219,9 +219,7 @@ def _best_crossing(forest: Forest, a: int, b: int, removed: int, leaving: int) -
         for i in range(around.start, around.start + (around.degree if vertex != leaving else 0)):
             other, link = links.neighbours[i].vertex, links.neighbours[i].link
             if link != removed and other != leaving and not has_bit(forest.seen, other):
-                key = key_from(
-                    pair_hash(links.name_hashes, vertex, other), forest.salt, links.records[link].weight
-                )
+                key = key_of(links, link, forest.salt)
                 if key < least or (key == least and wins_tie(links, link, best)):
                     best, least = link, key
     for at in range(start, end):

@@ -7,13 +7,13 @@ smaller part: it costs that part's pairs, and joins alone cost O(log n) for each
 
 import numpy as np
 
-from sapflow.compiled import Array, Struct, array, grown, helper, integer, nested
+from sapflow.compiled import Array, Struct, array, grown, helper, integer, nested, record_type
 from sapflow.graph.links import NO_LINK, Links, entries
 
 _ALONE = 0  # the tree of a vertex that has never been joined
 _DETOUR_STEPS = 8192  # a question stops searching here, so that it stays quick between two hubs
 _NO_LIMIT = 2**62
-_SEARCH = np.dtype([("found", np.int64), ("done", np.int64), ("entry", np.int64)])
+_SEARCH = record_type(found="i8", done="i8", entry="i8")
 
 
 class Camps(Struct):

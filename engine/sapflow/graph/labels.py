@@ -122,9 +122,7 @@ class Classes:
         alive = [(self.names[number], number) for number, count in enumerate(self.counts) if count]
         integers = {name for name, _ in alive if type(name) is int}
         # A dict cannot hold both True and 1.
-        self.keys = {
-            text_of(name) if type(name) is bool and name in integers else name: n for name, n in alive
-        }
+        self.keys = {text_of(k) if type(k) is bool and k in integers else k: number for k, number in alive}
 
     def state(self) -> dict[str, Any]:
         return {

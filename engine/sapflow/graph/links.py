@@ -7,12 +7,12 @@ ahead of time, while the neighbour lists move in step with the predictions.
 
 import numpy as np
 
-from sapflow.compiled import Array, Struct, array, grown, helper, integer, kernel
+from sapflow.compiled import Array, Struct, array, grown, helper, integer, kernel, record_type
 
 # `ends[0] < ends[1]`; `places` are the link's positions in their lists. A free record has weight 0.
-LINK = np.dtype([("ends", np.int32, 2), ("places", np.int32, 2), ("weight", np.float64)])
-LIST = np.dtype([("start", np.int64), ("degree", np.int32), ("room", np.int32)])
-NEIGHBOUR = np.dtype([("vertex", np.int32), ("link", np.int32)])
+LINK = record_type(ends="2i4", places="2i4", weight="f8")
+LIST = record_type(start="i8", degree="i4", room="i4")
+NEIGHBOUR = record_type(vertex="i4", link="i4")
 NO_LINK = 0
 _LEAST_ROOM = 2
 _UNATTACHED = -1

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from sapflow.compiled import Array, Struct, array, grown, helper, integer, kernel, nested
+from sapflow.compiled import Array, Struct, array, grown, helper, integer, kernel, nested, record_type
 from sapflow.graph.camps import Camps, set_pair_sign
 from sapflow.graph.links import NO_LINK, Links, attach, detach, find_link, register, unregister
 
@@ -18,7 +18,7 @@ SPANS = len(HALF_LIVES)
 _GAVE, _GOT = 1, 2  # each vertex has two tallies; without direction, only the first is used
 OVERALL = 0
 # `counts[span]` are the negative and the positive signs, faded up to the time `at`.
-_TALLY = np.dtype([("counts", np.float64, (SPANS, 2)), ("at", np.int64)])
+_TALLY = record_type(counts=f"({SPANS},2)f8", at="i8")
 
 
 class SignedPairs(Struct):

@@ -1,6 +1,6 @@
 """The built-in learner: weighted gradient-boosted trees that correct the online learner's log odds.
 
-Newton boosting on binned inputs (Friedman 2001; Chen and Guestrin 2016). Each tree is grown on a
+Newton boosting on row inputs (Friedman 2001; Chen and Guestrin 2016). Each tree is grown on a
 stride of the batch, so a run costs O(examples × inputs) to bin and a bounded amount more.
 """
 
@@ -116,16 +116,11 @@ def _boost(growth: _Growth, rows: Array, varying: Array, edges: Array) -> None:
 @helper
 def _catch_up(growth: _Growth, trees: int, example: int) -> None:
     """Add the trees grown since the example was last used, and put it at the next one's root."""
-    binned, inputs, cuts, log_odds = (
-        growth.bins[example],
-        growth.inputs,
-        growth.cuts,
-        growth.log_odds[example],
-    )
+    bins, inputs, cuts, log_odds = growth.bins[example], growth.inputs, growth.cuts, growth.log_odds[example]
     for tree in range(growth.applied[example], trees):
         node = 0
         for _ in range(_DEPTH):
-            node = 2 * node + 1 + (binned[inputs[tree, node]] > cuts[tree, node])
+            node = 2 * node + 1 + (bins[inputs[tree, node]] > cuts[tree, node])
         log_odds += growth.leaves[tree, node - _FORKS]
     growth.log_odds[example], growth.applied[example], growth.nodes[example] = log_odds, trees, 0
     share, weight = 1 / (1 + math.exp(-log_odds)), growth.weights[example]
@@ -144,15 +139,13 @@ def _gather(growth: _Growth, tree: int, depth: int, stride: int) -> None:
             for b in range(_BINS):
                 sums[node, i, b] = 0
     for example in range(tree % stride, len(bins), stride):
-        node, binned, slope = nodes[example], bins[example], growth.slopes[example]
+        node, row, slope = nodes[example], bins[example], growth.slopes[example]
         if depth:
-            nodes[example] = node = (
-                2 * node + 1 + (binned[growth.inputs[tree, node]] > growth.cuts[tree, node])
-            )
+            nodes[example] = node = 2 * node + 1 + (row[growth.inputs[tree, node]] > growth.cuts[tree, node])
         if summed[node]:
             level = sums[node]
             for i in range(width):
-                level[i, binned[i]] += slope
+                level[i, row[i]] += slope
     for node in range(first, 2 * first + 1):
         parent, sibling = (node - 1) // 2, ((node - 1) ^ 1) + 1
         for i in range(0 if summed[node] else width):

@@ -15,9 +15,9 @@ Experts run in the order of their task's list, so each may read the inputs of th
 at zero. Weights are stored by their inputs' names, so a stored engine opens under another list.
 """
 
-import dataclasses
-import importlib
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -25,11 +25,13 @@ import numpy as np
 from sapflow.compiled import Array, Struct, helper, nested
 from sapflow.graph.graph import Graph
 
+Inputs = Any
+"""A record with a field for each input, or for vertices an array of those by class."""
 ONLINE = "online_log_odds"
 """The last column of an example's row: what the online learner made of the others."""
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclass(frozen=True)
 class Input:
     """`weight` is the learner's first, or one for each situation. Give a wide input a small `variance`.
 
@@ -68,30 +70,25 @@ class Layout:
     """Compiled code holds the inputs as a record, and the learner holds the same memory as a vector."""
 
     def __init__(self, package: str, experts: Sequence[str]) -> None:
-        self.modules = {
-            name: importlib.import_module(f"{package}.{name.replace('-', '_')}") for name in experts
-        }
+        self.modules = {name: import_module(f"{package}.{name.replace('-', '_')}") for name in experts}
         self.inputs: list[Input] = []
         self._shapes: dict[str, tuple[int, ...]] = {}
         for expert, module in self.modules.items():
             for key, given in module.INPUTS.items():
                 table = np.array(given, object)
                 self._shapes[key] = table.shape
-                self.inputs += [
-                    dataclasses.replace(one, name=one.name or key, expert=one.expert or expert)
-                    for one in table.flat
-                ]
+                self.inputs += [replace(i, name=i.name or key, expert=i.expert or expert) for i in table.flat]
         self.names = [one.name for one in self.inputs]
-        self._memories = {
-            m.MEMORY.__name__.lower(): m.MEMORY for m in self.modules.values() if "MEMORY" in vars(m)
-        }
+        self._memories = {kind.__name__.lower(): kind for kind in self._all("MEMORY")}
         fields = {name: nested(kind) for name, kind in self._memories.items()}
         self.memories_type: Any = type("Memories", (Struct,), fields)
 
+    def _all(self, name: str) -> list[Any]:
+        return [getattr(module, name) for module in self.modules.values() if hasattr(module, name)]
+
     def record(self, number: type, *more: str) -> np.dtype:
-        return np.dtype(
-            [(key, number, shape) for key, shape in (self._shapes | dict.fromkeys(more, ())).items()]
-        )
+        shapes = self._shapes | dict.fromkeys(more, ())
+        return np.dtype([(key, number, shape) for key, shape in shapes.items()])
 
     def memories(self) -> tuple[Struct, list[Memory]]:
         """New memories for the experts: as compiled code finds them, and as a list."""
@@ -115,11 +112,11 @@ class Layout:
 
     def reader(self) -> Callable[..., None]:
         """Compiled: `reader(answers, survey, inputs)` has expert i read, and keeps its answer at i."""
-        return _in_turn([_keeping(module.read, place) for place, module in enumerate(self.modules.values())])
+        return _in_turn([_keeping(read, place) for place, read in enumerate(self._all("read"))])
 
     def every(self, hook: str) -> Callable[..., None]:
         """Compiled: calls this function of each expert that has it."""
-        return _in_turn([getattr(module, hook) for module in self.modules.values() if hook in vars(module)])
+        return _in_turn(self._all(hook))
 
 
 def _keeping(read: Any, place: int) -> Any:

@@ -4,16 +4,17 @@
 """
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sapflow.compiled import Array
 from sapflow.events.checks import count, number
 from sapflow.events.errors import EventError, brief
-from sapflow.events.values import as_name, text_of
+from sapflow.events.values import NetworkxGraph, as_name, text_of
 from sapflow.learning.fptas import cuts, matching
 from sapflow.learning.fptas.program import Program
 
@@ -58,7 +59,7 @@ class EdgeWeights:
 
 
 def edge_weights(
-    edges: Any,
+    edges: NetworkxGraph | ArrayLike | Iterable[Sequence[Hashable]],
     beta: float = 0.5,
     delta: float = 0.05,
     epsilon: float = 0.01,
@@ -68,10 +69,20 @@ def edge_weights(
 ) -> EdgeWeights:
     """The weights of Wang, Wang, Liu and Pu (AAAI 2018), within 1 + `epsilon` of their program's optimum.
 
-    `edges` is a sequence of pairs of vertex names, a table of two columns, or a networkx graph.
-    Repeated and reversed pairs are separate examples. `method` is "fptas", "grid" (the paper's
-    Algorithm 1, for small graphs), or a baseline: "matching" or "equal".
     A `RuntimeWarning` gives the true gap if the solver stops short of `epsilon`.
+
+    Args:
+        edges: Pairs of vertex names, a table of two columns, or a networkx graph. Repeated and reversed
+            pairs are separate examples.
+        beta: The paper's noise exponent, from 0 up to 1.
+        delta: The chance that its risk bound may fail.
+        epsilon: The relative gap to prove.
+        method: "fptas", "grid" (the paper's Algorithm 1, for small graphs), "matching" or "equal".
+        max_sweeps: The limit on the solver's passes. By default it goes by the size.
+
+    Example:
+        >>> edge_weights([("a", "b"), ("c", "d")]).weights.round(2).tolist()
+        [0.5, 0.5]
     """
     check_parameters(beta, delta, epsilon, method, max_sweeps)
     result = solve_weights(*_indices(edges), beta, delta, epsilon, method, max_sweeps=max_sweeps)

@@ -6,23 +6,25 @@ None, NaN and pandas' NA mean no label, and weight 1.
 
 import random
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from sapflow.events.errors import EventError, brief
-from sapflow.events.values import MAX_WEIGHT, MIN_WEIGHT, Given, Label, Name, as_label, as_name, plain
+from sapflow.events.values import (
+    MAX_WEIGHT,
+    MIN_WEIGHT,
+    Given,
+    Label,
+    Name,
+    SparseMatrix,
+    as_label,
+    as_name,
+    plain,
+)
 
-
-class NetworkxGraph(Protocol):
-    def is_multigraph(self) -> bool: ...
-
-
-class SparseMatrix(Protocol):
-    def tocoo(self) -> object: ...
-
-
+Table = ArrayLike | SparseMatrix
 GivenEdges = ArrayLike | Iterable[Sequence[Given]]
 GivenLabels = Mapping[Any, Given | None] | ArrayLike | Iterable[Given | tuple[Given, Given] | None]
 

@@ -17,20 +17,15 @@ def explain_sign(task: SignTask, answer: Prediction, subject: Pair) -> None:
     """The experts come as seen from the answer, the largest first. One that pulls against it is negative."""
     signs, names, parts = task.signs, task.graph.names, _log_odds(task.model, task.last, answer.basis)
     total, towards = sum(map(abs, parts.values())), 1 if answer.label == signs.names[POSITIVE] else -1
-    answer.explanation = {
-        "experts": {
-            name: {
-                "share": towards * part / total if total else 1.0,
-                "label": signs.names[part >= 0],
-                "log_odds": towards * part,
-            }
-            for name, part in sorted(parts.items(), key=lambda item: -towards * item[1])
-        },
-        "nearest": [
-            {"edge": [names[a], names[b]], "label": signs.names[signs.of(signs.pair(a, b))]}
-            for a, b in _nearest(task.graph, *subject)
-        ],
-    }
+    experts = {}
+    for name, part in sorted(parts.items(), key=lambda item: -towards * item[1]):
+        share = towards * part / total if total else 1.0
+        experts[name] = {"share": share, "label": signs.names[part >= 0], "log_odds": towards * part}
+    nearest = [
+        {"edge": [names[a], names[b]], "label": signs.names[signs.of(signs.pair(a, b))]}
+        for a, b in _nearest(task.graph, *subject)
+    ]
+    answer.explanation = {"experts": experts, "nearest": nearest}
 
 
 def _log_odds(model: SignModel, position: int, basis: str) -> dict[str, float]:

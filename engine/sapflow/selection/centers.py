@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sapflow.compiled import Array
+from sapflow.events.values import NetworkxGraph
 from sapflow.selection.distances import Certified, Distances, Projected, Shortlisted, Table
 from sapflow.selection.network import Network, checked_count, generator
 from sapflow.selection.resistance import checked_p
@@ -33,7 +34,7 @@ class Vertices(list[Any]):
 
 
 def k_centers(
-    graph: Any,
+    graph: NetworkxGraph | Network,
     k: int,
     p: float = 2,
     *,
@@ -44,9 +45,22 @@ def k_centers(
 ) -> Vertices:
     """k more centres, each the farthest from those before it and from `chosen`.
 
-    `graph` is a networkx graph whose `weight` is a conductance. Components with no centre are
-    infinitely far, so they come first, from the largest down, each by its vertex of most weight.
-    Resistances are exact on small graphs and estimated on large ones, unless `exact` decides.
+    Components with no centre are infinitely far, so they come first, from the largest down, each by its
+    vertex of most weight.
+
+    Args:
+        graph: A networkx graph whose `weight` is a conductance.
+        k: How many to choose.
+        p: Of the p-resistance.
+        chosen: The centres so far.
+        exact: Whether resistances are exact or estimated. By default they are exact on small graphs.
+        seed: For the estimates.
+        progress: Is called with the number chosen so far, and k.
+
+    Example:
+        >>> import networkx
+        >>> k_centers(networkx.path_graph(5), 1, chosen=[0])
+        [4]
     """
     p, rng = checked_p(p), generator(seed)
     network = Network.of(graph)

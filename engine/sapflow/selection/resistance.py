@@ -16,6 +16,7 @@ from scipy.sparse import csgraph
 from sapflow.batch.laplacian import LaplacianSolver, NotConvergedError
 from sapflow.compiled import Array
 from sapflow.events.errors import brief
+from sapflow.events.values import NetworkxGraph
 from sapflow.selection.cuts import minimum_cut
 from sapflow.selection.energy import derivatives, lower_bound, soft_maximum, step_length, upper_bound
 from sapflow.selection.network import Network, adjacency_of, as_number, components_of, pair_codes, ranks
@@ -30,12 +31,22 @@ _DIRECT_WORK = 3e7  # multiplications in one elimination; beyond this, solves ar
 _SINK, _SOURCE = 0, 1
 
 
-def p_resistance(graph: Any, a: Hashable, b: Hashable, p: float = 2, *, log: bool = False) -> float:
+def p_resistance(graph: NetworkxGraph, a: Hashable, b: Hashable, p: float = 2, *, log: bool = False) -> float:
     """1 / min{Σ w |u_i - u_j|^p : u_a = 1, u_b = 0}, to a relative error of 1e-6.
 
-    `graph` is a networkx graph whose `weight` is a conductance. p = 2 gives the effective
-    resistance, and p = 1 one over the minimum cut. Across components the result is infinite.
-    With `log` it is the natural logarithm, which does not overflow at large p.
+    p = 2 gives the effective resistance, and p = 1 one over the minimum cut.
+
+    Args:
+        graph: A networkx graph whose `weight` is a conductance.
+        a: One vertex.
+        b: Another. In another component, the result is infinite.
+        p: From 1 up.
+        log: Return the natural logarithm, which does not overflow at large p.
+
+    Example:
+        >>> import networkx
+        >>> round(p_resistance(networkx.path_graph(4), 0, 3), 3)
+        3.0
     """
     p = checked_p(p)
     network = Network.of(graph)

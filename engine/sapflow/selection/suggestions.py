@@ -12,7 +12,7 @@ from sapflow.compiled import Array
 from sapflow.driver import settled_graph
 from sapflow.engine import Engine
 from sapflow.events.errors import EventError, brief
-from sapflow.events.values import MAX_WEIGHT, as_name, text_of
+from sapflow.events.values import MAX_WEIGHT, NetworkxGraph, as_name, text_of
 from sapflow.loading.graphs import is_missing
 from sapflow.selection.centers import Progress, Vertices, k_centers
 from sapflow.selection.edges import EdgeSelection
@@ -25,23 +25,34 @@ _NO_REACH = "near vertices share a label hardly more often than by chance, so th
 
 
 def suggest(
-    graph: Any,
+    graph: Engine | NetworkxGraph | Network,
     vertices: int | None = None,
     *,
-    labels: Mapping[Hashable, Any] | None = None,
+    labels: Mapping[Any, object] | None = None,
     strategy: str | None = None,
     p: float | None = None,
     edges: bool = False,
     seed: int = 0,
     **edge_settings: Any,
-) -> Any:
-    """What to label next in `graph`: an `Engine`, or a networkx graph with its `labels` so far.
+) -> Vertices | EdgeSelection:
+    """What to label next: a list of vertices, the best first, or a selection of edges.
 
-    `vertices=K` returns a list of K unlabelled vertices, best first, by `strategy`: "uncertainty",
-    or "centres" in p-resistance (the default if `p` is given), or "random".
+    The selection's `edges` are to be asked about, and its `predict(signs)` gives the signs of all others.
 
-    `edges=True` returns a selection whose `edges` are to be asked about, and whose `predict(signs)`
-    gives the signs of all others. Its settings are `rho`, `method`, `randomised` and `theta`.
+    Args:
+        graph: An `Engine`, or a networkx graph.
+        vertices: How many unlabelled vertices to choose.
+        labels: A networkx graph's labels so far.
+        strategy: "uncertainty", "centres" in p-resistance (the default if `p` is given), or "random".
+        p: For the centres. By default 2.
+        edges: Choose edges instead.
+        seed: For any random choice.
+        edge_settings: `rho`, `method`, `randomised` and `theta`, as in docs/suggest.md.
+
+    Example:
+        >>> import networkx
+        >>> suggest(networkx.path_graph(5), 1, labels={0: "a"}, strategy="centres")
+        [4]
     """
     if (vertices is None) == (not edges):
         raise ValueError("give either vertices=K or edges=True")

@@ -9,7 +9,7 @@ import struct
 
 import numpy as np
 
-from sapflow.compiled import Array, Struct, array, entry_point, helper, integer, kernel, nested
+from sapflow.compiled import Array, Struct, array, entry_point, helper, integer, kernel, nested, record_type
 from sapflow.graph.graph import Graph
 from sapflow.graph.links import NO_LINK, Links, entries, find_link, register, unregister
 
@@ -25,13 +25,10 @@ QUIET = 32  # with LABEL: no news, only a label that is set aside, put back or r
 
 # `other` is a pair's second vertex. `slot` is a waiting prediction's number, or a link's.
 # Only a SIGN step has the last two: the pair's stamped sign until now, and the row of its features.
-STEP = np.dtype(
-    {
-        "names": ["kind", "actions", "label", "vertex", "other", "slot", "weight", "stamped", "row"],
-        "formats": ["u1", "u1", "i2", "i4", "i4", "i4", "f8", "i8", "i8"],
-    }
-)
-pack_step = struct.Struct("=BBhiiidqq").pack_into
+_LEAN = {"weight": "f8", "vertex": "i4", "other": "i4", "kind": "u1", "actions": "u1", "label": "i2"}
+STEP = record_type(**_LEAN, slot="i4", stamped="i8", row="i8")
+LEAN_STEP = record_type(**_LEAN)  # all that forests in another process need
+pack_step = struct.Struct("=diiBBhiqq").pack_into
 CAPACITY = 4096
 NO_SLOT = -1
 VOTES, MARGINALS = 0, 1

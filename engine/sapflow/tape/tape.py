@@ -19,6 +19,9 @@ from sapflow.compiled import Array
 from sapflow.tape.steps import CAPACITY, NO_SLOT, PYTHON, SIGN, STEP, Page, pack_step
 
 _STEP_BYTES = STEP.itemsize
+Rest = tuple[int, int, int, int, int]
+"""The fields of `STEP` from `actions` on, which only a task's steps have."""
+_NONE = (0, 0, NO_SLOT, 0, 0)
 
 
 class Call(enum.Enum):
@@ -70,6 +73,7 @@ class Tape:
         self.page, self.graph, self.forests, self.asked = page, page.graph, forests, -1
         self._steps, self._length = np.zeros(CAPACITY, STEP), 0
         self._written, self._running = self._steps.view(np.uint8).data, page.steps.view(np.uint8).data
+        self._kinds = page.steps["kind"].data
         self._calls: deque[tuple[Callable[..., object], tuple[Any, ...]]] = deque()
 
     def connect(self, vertices: Runner, signs: Runner) -> None:
@@ -85,20 +89,8 @@ class Tape:
         for part in (self.forests, *self._tasks):
             part.reserve()
 
-    def write(
-        self,
-        kind: int,
-        actions: int,
-        label: int,
-        vertex: int,
-        other: int = 0,
-        slot: int = NO_SLOT,
-        weight: float = 0.0,
-        stamped: int = 0,
-        row: int = 0,
-    ) -> None:
-        at = self._length * _STEP_BYTES
-        pack_step(self._written, at, kind, actions, label, vertex, other, slot, weight, stamped, row)
+    def write(self, kind: int, vertex: int, other: int = 0, weight: float = 0.0, rest: Rest = _NONE) -> None:
+        pack_step(self._written, self._length * _STEP_BYTES, weight, vertex, other, kind, *rest)
         self._length += 1
         self.asked = -1
         if self._length == self._limit:
@@ -120,7 +112,7 @@ class Tape:
         """Have `work` done after every step so far, and before any later one."""
         if kind is Call.DESCRIBE:
             self._calls.append((work, arguments))
-            self.write(PYTHON, 0, 0, 0)
+            self.write(PYTHON, 0)
         else:
             self.settle()
             self.asked = -1
@@ -147,11 +139,11 @@ class Tape:
         self.page.length, self._length = self._length, 0
 
     def _finish_page(self) -> None:
-        page, kinds, runners, start = self.page, self._running, self._runners, 0
+        page, kinds, runners, start = self.page, self._kinds, self._runners, 0
         while start < page.length:
             stop = self.forests.advance(start)
             while start < stop:
-                start = runners[kinds[start * _STEP_BYTES]](start, stop)
+                start = runners[kinds[start]](start, stop)
         for task in self._tasks:
             task.finish()
         page.length = 0

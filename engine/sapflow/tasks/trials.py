@@ -32,13 +32,8 @@ class Task(ABC):
     memories: list[Memory]
 
     def __init__(self, tape: Tape, ledger: Ledger, classes: Classes | Signs, board: Scoreboard) -> None:
-        self.tape, self.graph, self.ledger, self.classes, self.board = (
-            tape,
-            tape.graph,
-            ledger,
-            classes,
-            board,
-        )
+        self.tape, self.graph, self.ledger = tape, tape.graph, ledger
+        self.classes, self.board = classes, board
         self.questions: deque[Prediction] = deque()  # blank until their steps have run
 
     @abstractmethod

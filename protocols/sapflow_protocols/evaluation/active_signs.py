@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sapflow.compiled import Array
-from sapflow.interface import Network, violations
+from sapflow.interface import Network
 from sapflow.interface import edges as edge_selection
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.evaluation import summaries
+from sapflow_protocols.evaluation.camps import violations
 from sapflow_protocols.evaluation.dataset import Dataset
 from sapflow_protocols.evaluation.findings import Chart, Findings, Series
 from sapflow_protocols.evaluation.metrics import quality

@@ -4,7 +4,7 @@ import contextlib
 import importlib
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,8 @@ import numpy as np
 
 from sapflow.events.errors import brief
 from sapflow.events.options import Options
+from sapflow.events.values import GivenFeatures, NetworkxGraph, SparseMatrix
+from sapflow.interface import graphs
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.evaluation import tables
 from sapflow_protocols.evaluation.dataset import Dataset
@@ -35,13 +37,13 @@ class BrokenBoundError(ValueError):
 
 
 def evaluate(
-    graph: Any = None,
-    labels: Any = None,
+    graph: PathLike | NetworkxGraph | SparseMatrix | graphs.GivenEdges | None = None,
+    labels: PathLike | graphs.GivenLabels | None = None,
     *,
-    signs: Any = None,
-    points: Any = None,
+    signs: PathLike | graphs.GivenEdges | None = None,
+    points: PathLike | graphs.Table | None = None,
     neighbours: int | None = None,
-    features: Any = None,
+    features: PathLike | Mapping[Any, GivenFeatures] | None = None,
     report: PathLike | None = None,
     csv: PathLike | None = None,
     mapper: Mapper = map,
@@ -50,18 +52,29 @@ def evaluate(
 ) -> dict[str, Any]:
     """Compare models, and return what `sapflow evaluate --json` prints.
 
-    `graph` is a file, a networkx graph, a sparse matrix or rows of (a, b[, weight]). `labels` is a
-    file, a mapping, a sequence or the name of a networkx attribute. `signs` is a file or rows of
-    (source, target, sign[, time]), and `points` a file or a table of numbers. `features`, which
-    only `blend` reads, is a file or a mapping from vertex to features.
-    `choices` are `protocol`, `models`, `runs`, `order`, `delay`, `train`, `budget`, `rho`,
-    `tree_kind`, `exact` and the engine's options.
-    `mapper(function, tasks)` runs the independent tasks and yields their results in order.
+    Args:
+        graph: A file, a networkx graph, a sparse matrix, or rows of (a, b[, weight]).
+        labels: A file, a mapping, a sequence, or the name of a networkx attribute.
+        signs: A file, or rows of (source, target, sign[, time]).
+        points: A file or a table of numbers, whose nearest neighbours make the graph.
+        neighbours: How many of those each point gets. By default 10.
+        features: A file, or a mapping from vertex to features. Only `blend` reads them.
+        report: Where to write a page of HTML.
+        csv: Where to write the figures.
+        mapper: `mapper(function, tasks)` runs the independent tasks, and yields their results in order.
+        progress: Is called with the tasks done, and their number.
+        choices: `protocol`, `models`, `runs`, `order`, `delay`, `train`, `budget`, `rho`, `tree_kind`,
+            `exact`, and the engine's options.
+
+    Example:
+        >>> import networkx
+        >>> list(evaluate(networkx.karate_club_graph(), "club", models=["vote"], runs=1)["models"])
+        ['vote']
     """
     settings = settings_of(**choices)
     reading = reading_for(settings, Reading(edge_labels=settings.options.edge_labels))
     dataset = load(graph, labels, signs, points, neighbours, features, reading, _warn_of_refused_rows)
-    inputs = [source for source in (graph, labels, signs, points, features) if is_path(source)]
+    inputs: list[Any] = [source for source in (graph, labels, signs, points, features) if is_path(source)]
     result = run(Runner(dataset, settings, mapper, progress), report, csv, inputs)
     check_bounds(result)
     return result

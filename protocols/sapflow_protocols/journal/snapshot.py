@@ -1,11 +1,12 @@
 """Keep an engine on disk, in the form that `sapflow serve` and `sapflow replay --state` use."""
 
 import os
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 from sapflow import Engine
+from sapflow.events.options import Settings
+from sapflow.events.training import Hook
 from sapflow_protocols.journal import codec
 from sapflow_protocols.journal.directory import StateDirectory
 from sapflow_protocols.journal.recovery import engine_from, for_offline_use, recover
@@ -15,9 +16,17 @@ from sapflow_protocols.journal.store import Store
 def save(engine: Engine, path: str | os.PathLike[str]) -> None:
     """Store the engine atomically, in place of what `path` held.
 
-    A new path with an extension, such as `model.sapflow`, becomes one snapshot file. Any other becomes
-    a state directory, which `sapflow serve --state` can open.
+    Args:
+        engine: Its hook is code, and is not stored.
+        path: A new one with an extension, such as `model.sapflow`, becomes one snapshot file. Any other
+            becomes a state directory, which `sapflow serve --state` can open.
+
+    Example:
+        >>> save(Engine.from_edges([("a", "b")]), "model.sapflow")
+        >>> load("model.sapflow").vertices()
+        ['a', 'b']
     """
+    engine.apply(())  # one that is no longer whole says so before any file is touched
     target = Path(path)
     if target.is_file() or (target.suffix and not target.is_dir() and not os.fspath(path).endswith(os.sep)):
         codec.write_snapshot(target.resolve(), codec.pack(engine.state()))
@@ -27,12 +36,19 @@ def save(engine: Engine, path: str | os.PathLike[str]) -> None:
 
 
 def load(
-    path: str | os.PathLike[str], retrain_hook: Callable[..., Any] | None = None, **options: Any
+    path: str | os.PathLike[str], retrain_hook: Hook | None = None, **options: Unpack[Settings]
 ) -> Engine:
     """The engine in a snapshot file, or in a state directory with its journal applied. Writes nothing.
 
-    A hook is code, and is not stored: pass it again. `options` may raise the stored limits; any other
-    difference from the stored options is a ValueError, as is a damaged file.
+    Args:
+        path: As for `save`. A damaged file is a ValueError.
+        retrain_hook: A hook is code, and is not stored: pass it again.
+        options: They may raise the stored limits. Any other difference from the stored ones is a ValueError.
+
+    Example:
+        >>> save(Engine(), "state")
+        >>> load("state", max_classes=1000).options.max_classes
+        1000
     """
     source = Path(path)
     if source.is_file():

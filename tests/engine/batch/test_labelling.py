@@ -7,7 +7,8 @@ from scipy.special import log_softmax
 
 from sapflow import Engine
 from sapflow.batch import diffusion
-from sapflow.batch.labelling import _wilson, learn_labels
+from sapflow.batch.labelling import learn_labels
+from sapflow_protocols.estimate import _wilson, estimate_error
 
 
 def planted(seed, agreement, n=600):
@@ -21,7 +22,8 @@ def planted(seed, agreement, n=600):
 def run(edges, labels, diffuse, n=600):
     labelling = learn_labels(Engine.from_edges(edges.T), labels, diffuse)
     answers = labelling.answers(v for v in range(n) if v not in labels)
-    return SimpleNamespace(answers=answers, estimate=labelling.estimate, diffused=bool(labelling.revision))
+    estimate = estimate_error(labelling.trials, labelling.truths)
+    return SimpleNamespace(answers=answers, estimate=estimate, diffused=bool(labelling.revision))
 
 
 @pytest.mark.parametrize("diffuse", [False, True])

@@ -2,31 +2,102 @@ import os
 import subprocess
 import sys
 
+import pytest
+
+from sapflow.compiled import cache
+
 CALLER = """
 from sapflow.compiled import kernel
 from sapflow_trial.callee import value
 
 @kernel
-def run():
-    return value()
+def run(numbers):
+    return value() + numbers[int(numbers[0])]
 """
-CALLEE = "from sapflow.compiled import helper\n\n@helper\ndef value():\n    return {}\n"
-SCRIPT = "import logging; logging.basicConfig(level='INFO'); import sapflow_trial.caller as c; print(c.run())"
+CALLEE = """
+from sapflow.compiled import helper
+from sapflow_trial.passed_on import (
+    BASE,
+)
+
+@helper
+def value():
+    return BASE + {}
+"""
+SCRIPT = """
+import logging, os, numpy, sapflow.compiled
+logging.basicConfig(level="INFO")
+{}
+import sapflow_trial.caller
+print(sapflow_trial.caller.run(numpy.array([{}, 0, 0])[:1]))
+"""
+# Root may write anywhere, and another user may be unable to read this Python. So only writing is taken away.
+READ_ONLY = """
+import sys
+def refuse(event, arguments):
+    if event == "os.mkdir" or event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR):
+        raise PermissionError(arguments[0])
+sys.addaudithook(refuse)
+"""
 
 
-def test_the_cache_is_reused_until_a_callee_changes_or_it_is_damaged(tmp_path):
-    package, cache = tmp_path / "sapflow_trial", tmp_path / "cache"
+@pytest.fixture
+def run(tmp_path):
+    package = tmp_path / "sapflow_trial"
     package.mkdir()
     (package / "caller.py").write_text(CALLER)
+    (package / "passed_on.py").write_text("from sapflow_trial.constants import BASE")
+    usual = {k: v for k, v in os.environ.items() if not k.startswith(("NUMBA_", "XDG_"))}
 
-    def run(value):
-        """The result, and whether the run said that it was compiling."""
+    def run(value=1, base=0, first="", at=0, **variables):
+        """The result, and what the run said about compiling."""
         (package / "callee.py").write_text(CALLEE.format(value))
-        settings = {"cwd": tmp_path, "env": os.environ | {"NUMBA_CACHE_DIR": str(cache)}}
-        done = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, check=True, **settings)
-        return int(done.stdout), b"Compiling" in done.stderr
+        (package / "constants.py").write_text(f"BASE = {base}")
+        command, settings = (
+            [sys.executable, "-B", "-c", SCRIPT.format(first, at)],
+            {"cwd": tmp_path, "text": True},
+        )
+        done = subprocess.run(
+            command, capture_output=True, env=usual | {"HOME": str(tmp_path)} | variables, **settings
+        )
+        said = "once" if "later runs reuse" in done.stderr else "always" if "WARNING" in done.stderr else None
+        return (int(done.stdout), said) if done.stdout else done.stderr.splitlines()[-1]
 
-    assert [run(1), run(1), run(22)] == [(1, True), (1, False), (22, True)]
-    (index,) = cache.rglob("*.nbi")
+    return run
+
+
+def test_the_cache_is_reused_until_a_callee_or_a_constant_changes_or_it_is_damaged(run, tmp_path):
+    assert [run(), run(), run(22), run(22, base=100)] == [(1, "once"), (1, None), (22, "once"), (122, "once")]
+    (index,) = tmp_path.rglob("*.nbi")
     index.write_bytes(index.read_bytes()[:-20])
-    assert run(22) == (22, True)
+    assert [run(22, base=100), run(22, base=100)] == [(122, "once"), (122, None)]
+
+
+@pytest.mark.parametrize("variables", [{}, {"NUMBA_CACHE_DIR": "elsewhere"}])
+def test_a_cache_is_read_where_nothing_can_be_written(run, variables):
+    assert run(first=READ_ONLY, **variables) == (1, "always")
+    assert run(**variables) == (1, "once")
+    assert run(first=READ_ONLY, HOME="/nonexistent", **variables) == (1, None)
+
+
+def test_code_without_bounds_checks_is_not_taken_for_code_with_them(run):
+    assert run(at=1) == (1, "once")
+    assert run(at=1, NUMBA_BOUNDSCHECK="1") == "IndexError: index is out of bounds"
+
+
+@pytest.mark.parametrize(
+    ("kernels", "source"),
+    [
+        ("sapflow.tasks.vertices.model", "events/answers.py"),
+        ("sapflow.tasks.vertices.model", "tasks/vertices/experts/recent.py"),
+        ("sapflow.tasks.signs.model", "tasks/signs/experts/camps.py"),
+        ("sapflow_protocols.evaluation.models.sweeps", "forests/numbers.py"),
+    ],
+)
+def test_a_kernels_stamp_covers_what_it_reaches_indirectly(kernels, source, monkeypatch):
+    __import__(kernels)
+    read, before = cache._read, cache._stamp(kernels)
+    monkeypatch.setattr(
+        cache, "_read", lambda file: (b"edited", read(file)[1]) if file.match(source) else read(file)
+    )
+    assert cache._stamp.__wrapped__(kernels) != before

@@ -287,3 +287,31 @@ def test_erase_leaves_no_name_and_the_stored_batch_still_fits_its_model():
     assert len(engine.retraining.stored["labels"]) == 97
     restored = Engine.from_state(engine.state(), hook)
     assert "retrained" in restored.predict_edge(1, "new", explain=True).explanation["experts"]
+
+
+@pytest.mark.parametrize(
+    ("message", "name", "is_wiped"),
+    [
+        ("the disk is full", 1, False),
+        ("batch 1 is too small", 1, False),
+        ("a loss of 0.1, or 1.5, in 12 steps", 1, False),
+        ("the disk is full", "hook", False),
+        ("the disk is full", "ValueError", False),
+        ("the disk is full", "i", False),
+        ("no account (1, 2)", 1, True),
+        ("no account 1.", 1, True),
+        ("bad column source.mail=Zelda@example.org", "Zelda", True),
+        ("no key 'C:\\\\temp'", "C:\\temp", True),
+    ],
+)
+def test_erase_wipes_only_a_failure_that_names_the_vertex(message, name, is_wiped):
+    def hook(batch):
+        raise ValueError(message)
+
+    engine = engine_with(hook, every=100)
+    engine.apply(trolls(100))
+    engine.link(name, "other")
+    engine.erase(name)
+    retraining = engine.summary()["retraining"]
+    assert (retraining["last_failure"] != f"batch 1: the hook raised ValueError: {message}") == is_wiped
+    assert (message not in retraining["last"]["failure"]) == is_wiped

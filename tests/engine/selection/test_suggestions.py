@@ -8,8 +8,8 @@ import pytest
 
 from sapflow import Engine, k_centers, suggest
 from sapflow.selection import uncertainty
-from sapflow.selection.camps import violations
 from sapflow.selection.network import Network
+from sapflow_protocols.evaluation.camps import violations
 from tests.engine.selection import twins
 
 

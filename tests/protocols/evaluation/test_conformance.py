@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from sapflow.loading.graphs import learning_order
 from sapflow_protocols.evaluation.dataset import NO_CLASS
 from sapflow_protocols.evaluation.forests import TREE_KINDS
 from sapflow_protocols.evaluation.models.catalogue import SIGN_MODELS, VERTEX_MODELS, make_model
@@ -63,7 +64,14 @@ def test_a_whole_run_equals_its_single_steps(case, delay):
 
 
 def test_batch_equals_single_steps(case):
-    split = case.targets[:15], case.labels[:15], case.targets[15:]
+    """The blend learns a batch in the engine's order, so that is the order given."""
+    pairs = [(case.context.network.names[v], i) for i, v in enumerate(case.targets[:15].flat)]
+    order = (
+        np.arange(15)
+        if case.context.signed
+        else [i for _, i in learning_order(pairs, case.context.options.seed)]
+    )
+    split = case.targets[order], case.labels[order], case.targets[15:]
     assert_same(case.new().batch(*split), Predictor.batch(case.new(), *split))
 
 

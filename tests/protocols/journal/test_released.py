@@ -1,5 +1,8 @@
 """Each released format still opens. A state here is the first events of the synthetic marketplace, as a
 service left them when it was killed: a snapshot, and a journal after it. Never edit one.
+
+`later.json` has what that release made of it: the summary on opening, and the answers and the summary after
+the next 500 events.
 """
 
 import itertools
@@ -11,6 +14,7 @@ import pytest
 from sapflow import Engine
 from sapflow_protocols import load
 from sapflow_protocols.formats.logs import read_log
+from tests.engine.streams import assert_close
 
 HERE = Path(__file__).parent
 LOG = HERE.parents[2] / "replay_logs" / "synthetic-marketplace.jsonl.gz"
@@ -31,6 +35,8 @@ def test_a_released_state_opens_whole_and_goes_on(folder):
     events, afresh = (event for batch in read_log(LOG) for event in batch.items), Engine()
     afresh.apply(itertools.islice(events, expected["events"]))
     assert facts(engine) == facts(afresh)
-    later = list(itertools.islice(events, 500))
-    agreed = [a.label == b.label for a, b in zip(engine.apply(later), afresh.apply(later), strict=True)]
-    assert sum(agreed) > 0.9 * len(agreed)
+    later = [answer.to_dict() for answer in engine.apply(itertools.islice(events, 500))]
+    recorded = json.loads((folder / "later.json").read_text())
+    assert_close(summary, recorded["opened"])
+    assert_close(later, recorded["answers"])
+    assert_close(engine.summary(), recorded["summary"])

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from sapflow.compiled import Array, array, helper, integer, kernel, nested
+from sapflow.compiled import Array, array, helper, integer, kernel, nested, record_type
 from sapflow.events.answers import EVIDENCE, NONE, PRIOR
 from sapflow.graph.labels import UNLABELLED
 from sapflow.graph.leanings import spread_leanings
@@ -32,9 +32,7 @@ _SCORED = np.flatnonzero([getattr(module, "BASELINE", True) for module in LAYOUT
 BASELINES = (*(experts.EXPERTS[place] for place in _SCORED), "online", "retrained")
 _MIXED = (Input(1.0, 0.01, "online"), Input(0.0, 0.25, "retrained_less_online"))
 # `model` is a user's model's log odds or NaN going into the second pass, and any model's coming out.
-_RESULT = np.dtype(
-    [("basis", "i8"), ("overall", "f8"), ("model", "f8"), ("margins", "f8", len(LAYOUT.modules))]
-)
+_RESULT = record_type(basis="i8", overall="f8", model="f8", margins=f"{len(LAYOUT.modules)}f8")
 _DRIFT = 1e-5
 _MOST_MODEL_LOG_ODDS = 10.0
 
@@ -96,10 +94,8 @@ def first_pass(model: SignModel, start: int, stop: int) -> int:
             return position
         old, stamp = np.sign(step.stamped), abs(step.stamped) - 1
         if position > start and step.actions & CONSULT and _repeats(model.page, position):
-            model.rows[position], model.results[position] = (
-                model.rows[position - 1],
-                model.results[position - 1],
-            )
+            model.rows[position] = model.rows[position - 1]
+            model.results[position] = model.results[position - 1]
         elif step.actions & CONSULT:
             model.source, model.target, model.pair_row = source, target, step.row
             model.aside, model.stamp, model.informed = old, stamp, 0
@@ -168,12 +164,10 @@ def _post(board: Scoreboard, result: Any, share: float, online: float) -> None:
     if result.basis != EVIDENCE:
         share, online = result.overall, 0.0
     board.basis, board.picks[0] = result.basis, share >= 0.5
-    board.shares[NEGATIVE], board.shares[POSITIVE] = (
-        (0.0, 0.0) if result.basis == NONE else (1 - share, share)
-    )
+    board.shares[NEGATIVE], board.shares[POSITIVE] = 1 - share, share
     for i in range(len(BASELINES)):
         margin = result.margins[_SCORED[i]] if i < len(_SCORED) else (online, result.model)[i - len(_SCORED)]
         # One with nothing to say goes with the majority.
         board.picks[1 + i] = margin > 0 if abs(margin) > 0 else result.overall >= 0.5
-    for i in range(len(board.picks) if result.basis == NONE else 0):
-        board.picks[i] = UNLABELLED
+    if result.basis == NONE:
+        board.picks[:], board.shares[:] = UNLABELLED, 0.0

@@ -25,12 +25,8 @@ class SignTask(Task):
 
     def __init__(self, tape: Tape, ledger: Ledger, retraining: Retraining) -> None:
         super().__init__(tape, ledger, tape.graph.signs, Scoreboard(BASELINES))
-        self.signs, self.retraining, self.is_due, ledger.edge = (
-            tape.graph.signs,
-            retraining,
-            False,
-            self.board,
-        )
+        self.signs, self.retraining, self.is_due = tape.graph.signs, retraining, False
+        ledger.edge = self.board
         self.model = SignModel(tape.page, self.board, retraining)
         self.memories = []  # until the first step, so that features cost nothing here without signs
         self.last = 0  # the position of the last step that ran
@@ -68,7 +64,7 @@ class SignTask(Task):
             signs.set(pair, number, actions & LEARN > 0)
         if actions & LEARN and self.retraining.every:
             self.is_due = signs.now % self.retraining.every == 0
-        self.tape.write(SIGN, actions, number, subject[0], subject[1], slot, 0.0, stamped, row)
+        self.tape.write(SIGN, *subject, 0.0, (actions, number, slot, stamped, row))
 
     def hide(self, subject: Pair, number: int) -> None:
         """Each step carries the pair's sign, and the experts leave it out."""
@@ -92,7 +88,7 @@ class SignTask(Task):
     def _take_snapshots(self, start: int, stop: int, number: int) -> None:
         """Keep the features as they stand, for the examples from `number` on, and for a user's model."""
         graph, steps, external = self.graph, self.tape.page.steps[start:stop], self.retraining.external
-        for position, (_, actions, _, source, target, *_, row) in enumerate(steps.tolist(), start):
+        for position, (_, source, target, _, actions, *_, row) in enumerate(steps.tolist(), start):
             if actions & (CONSULT if external else LEARN):
                 ends = graph.snapshot(graph.features, source), graph.snapshot(graph.features, target)
                 three = graph.snapshot(graph.pair_rows.rows, row), *ends

@@ -56,12 +56,14 @@ class VertexTask(Task):
     def write(self, actions: int, subject: int, number: int, slot: int = NO_SLOT) -> None:
         tape = self.tape
         if not actions & LABEL:
-            tape.write(VERTEX, actions, number, subject, 0, slot)
+            tape.write(VERTEX, subject, 0, 0.0, (actions, number, slot, 0, 0))
             tape.asked = subject
             return
         if tape.asked == subject or not (self.learns or (actions & SCORE and slot == NO_SLOT)):
             actions &= ~CONSULT  # the last prediction stands, or none is needed
-        tape.write(VERTEX, actions if self.learns else actions & ~LEARN, number, subject, 0, slot)
+        tape.write(
+            VERTEX, subject, 0, 0.0, (actions if self.learns else actions & ~LEARN, number, slot, 0, 0)
+        )
         if self.graph.classes.set(subject, number):
             tape.call(Call.RECLASSIFY, self.graph.classes.refresh)
 

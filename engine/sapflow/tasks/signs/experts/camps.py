@@ -1,18 +1,17 @@
 """Whether the two ends lean to the same camp."""
 
 import math
-from typing import Any
 
 from sapflow.compiled import helper
 from sapflow.graph.leanings import leaning_of
-from sapflow.learning.layout import Input
+from sapflow.learning.layout import Input, Inputs
 from sapflow.tasks.signs.experts.survey import Survey
 
 INPUTS = {"camps_agree": Input(0.0, 2.0), "camps_agree_root": Input(0.0, 1.0)}
 
 
 @helper
-def read(survey: Survey, row: Any) -> float:
+def read(survey: Survey, row: Inputs) -> float:
     signs, source, target = survey.signs, survey.source, survey.target
     if source != target:
         agreement = leaning_of(signs, source, target) * leaning_of(signs, target, source)

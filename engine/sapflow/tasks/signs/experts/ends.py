@@ -1,7 +1,6 @@
 """What each end gave and got, and who was at the other end. Explanations credit `source` and `target`."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from sapflow.compiled import Array, helper
 from sapflow.graph.leanings import NEWEST
 from sapflow.graph.links import newest
 from sapflow.graph.signed_pairs import SPANS, gave_tally, got_tally
-from sapflow.learning.layout import Input
+from sapflow.learning.layout import Input, Inputs
 from sapflow.tasks.signs.experts.survey import Survey, faded, lift, order_ends
 
 _ODDS, _COUNT = range(2)
@@ -40,7 +39,7 @@ BASELINE = False
 
 
 @helper
-def read(survey: Survey, row: Any) -> float:
+def read(survey: Survey, row: Inputs) -> float:
     signs, source, target = survey.signs, survey.source, survey.target
     _read_tally(survey, gave_tally(source), source != target, row.source_gave)
     _read_tally(survey, got_tally(signs, target), source != target, row.target_got)
@@ -79,10 +78,8 @@ def _read_partners(survey: Survey, end: int, other: int, got: int, usual: float,
         sign = signs.given[pairs.neighbours[at].link, got ^ (end > partner)]
         if sign == 0 or partner == other:
             continue
-        gives, gets = (
-            signs.tallies[gave_tally(partner)].counts,
-            signs.tallies[got_tally(signs, partner)].counts,
-        )
+        gives = signs.tallies[gave_tally(partner)].counts
+        gets = signs.tallies[got_tally(signs, partner)].counts
         habit, standing = (gives, gets) if got else (gets, gives)
         expected = (habit[0, 1] - (sign > 0) + 2 * usual) / (habit[0, 0] + habit[0, 1] + 1)
         surprise += (sign > 0) - expected

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from sapflow.compiled import Array, array, grown, helper, integer, real
+from sapflow.compiled import Array, array, grown, helper, integer, real, record_type
 from sapflow.graph.features import cells
 from sapflow.graph.graph import Graph
-from sapflow.learning.layout import Input, Memory
+from sapflow.learning.layout import Input, Inputs, Memory
 from sapflow.learning.newton import MOST_LOG_ODDS, bounded, probability
 from sapflow.tasks.signs.experts.survey import Survey
 
@@ -32,15 +32,7 @@ _TERMS = _CURVES + 2 * _CURVE
 _PRIOR_PRECISION = 1.0
 _MOST_PRECISION = 2000.0  # so that a weight can still follow a change
 # The moments are those of the values, and of the logarithms of their sizes.
-_SLOT = np.dtype(
-    [
-        ("seen", np.float64, 2),
-        ("means", np.float64, 2),
-        ("squares", np.float64, 2),
-        ("weights", np.float64, _TERMS),
-        ("precisions", np.float64, _TERMS),
-    ]
-)
+_SLOT = record_type(seen="2f8", means="2f8", squares="2f8", weights=f"{_TERMS}f8", precisions=f"{_TERMS}f8")
 _FIELDS = ("seen", "means", "squares", "weights", "precisions")
 
 
@@ -78,7 +70,7 @@ MEMORY = Described
 
 
 @helper
-def read(survey: Survey, row: Any) -> float:
+def read(survey: Survey, row: Inputs) -> float:
     model = survey.memories.described
     model.curvature = 0.0
     lengths = _visit_all(survey, model)
@@ -91,7 +83,7 @@ def read(survey: Survey, row: Any) -> float:
 
 
 @helper
-def learn(survey: Survey, row: Any, positive: bool) -> None:
+def learn(survey: Survey, row: Inputs, positive: bool) -> None:
     model = survey.memories.described
     others = row.online_log_odds - survey.weights[0].features_log_odds * row.features_log_odds
     share = probability(others + model.log_odds)

@@ -6,7 +6,7 @@ from typing import Any
 from sapflow.compiled import helper, integer, real
 from sapflow.graph.graph import Graph
 from sapflow.graph.links import NO_LINK, attached_link, find_link
-from sapflow.learning.layout import Input, Memory
+from sapflow.learning.layout import Input, Inputs, Memory
 from sapflow.tasks.signs.experts.survey import Survey, order_ends, smaller_end
 
 
@@ -46,7 +46,7 @@ MEMORY = Linked
 
 
 @helper
-def read(survey: Survey, row: Any) -> float:
+def read(survey: Survey, row: Inputs) -> float:
     links, pairs, memory = survey.links, survey.signs.pairs, survey.memories.linked
     source, target = survey.source, survey.target
     only_aside = survey.aside != 0 and find_link(pairs, source, target) != NO_LINK
@@ -64,14 +64,13 @@ def read(survey: Survey, row: Any) -> float:
         row.common_links, link = math.log(1.0 + common), attached_link(links, source, target)
         if link != NO_LINK:
             row.linked, memory.last_weight = 1.0, math.log(links.records[link].weight)
-            row.link_weight = (
-                math.asinh(memory.last_weight - memory.usual_weight) if memory.weighed_labels else 0
-            )
+            if memory.weighed_labels:
+                row.link_weight = math.asinh(memory.last_weight - memory.usual_weight)
     return 0.0
 
 
 @helper
-def learn(survey: Survey, row: Any, positive: bool) -> None:
+def learn(survey: Survey, row: Inputs, positive: bool) -> None:
     memory = survey.memories.linked
     memory.linked_labels += _has_links(row)
     if row.linked:
@@ -80,5 +79,5 @@ def learn(survey: Survey, row: Any, positive: bool) -> None:
 
 
 @helper
-def _has_links(row: Any) -> bool:
+def _has_links(row: Inputs) -> bool:
     return row.source_links[_ALL] + row.target_links[_ALL] > 0

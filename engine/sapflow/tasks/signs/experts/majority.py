@@ -1,11 +1,10 @@
 """How common positive signs are: overall, recently, and among the very latest."""
 
 import math
-from typing import Any
 
 from sapflow.compiled import helper
 from sapflow.graph.signed_pairs import OVERALL
-from sapflow.learning.layout import Input
+from sapflow.learning.layout import Input, Inputs
 from sapflow.tasks.signs.experts.survey import Survey, faded, lift
 
 INPUTS = {
@@ -17,7 +16,7 @@ INPUTS = {
 
 
 @helper
-def read(survey: Survey, row: Any) -> float:
+def read(survey: Survey, row: Inputs) -> float:
     negative, positive = faded(survey, OVERALL, 0, True)
     survey.overall, survey.odds = positive / (negative + positive), (positive + 1) / (negative + 1)
     row.bias, row.overall_odds = 1.0, math.log(survey.odds)

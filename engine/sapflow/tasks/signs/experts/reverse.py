@@ -1,10 +1,8 @@
 """The sign that the target gave the source."""
 
-from typing import Any
-
 from sapflow.compiled import helper
 from sapflow.graph.links import find_link
-from sapflow.learning.layout import Input
+from sapflow.learning.layout import Input, Inputs
 from sapflow.tasks.signs.experts.survey import Survey
 
 INPUTS = {
@@ -14,10 +12,9 @@ INPUTS = {
 
 
 @helper
-def read(survey: Survey, row: Any) -> float:
+def read(survey: Survey, row: Inputs) -> float:
     signs, source, target = survey.signs, survey.source, survey.target
-    sign = (
-        0 if signs.undirected else signs.given[find_link(signs.pairs, source, target), int(source < target)]
-    )
+    pair = find_link(signs.pairs, source, target)
+    sign = 0 if signs.undirected else signs.given[pair, int(source < target)]
     row.reverse_negative, row.reverse_positive = sign < 0, sign > 0
     return sign

@@ -1,29 +1,21 @@
 """The common partners, each counted under how the source, and how the target, stands to it."""
 
 import math
-from typing import Any
 
 from sapflow.compiled import helper
 from sapflow.graph.links import NO_LINK, find_link
-from sapflow.learning.layout import Input
+from sapflow.learning.layout import Input, Inputs
 from sapflow.tasks.signs.experts.survey import Survey, smaller_end
 
 _WAYS = ("gave_negative", "gave_positive", "got_negative", "got_positive")
 _PLAIN = {(0, 0): "triads_both_negative", (0, 1): "triads_mixed", (1, 1): "triads_both_positive"}
-INPUTS = {
-    "triads": [
-        [
-            Input(name=f"triads_source_{a}_target_{b}", columns=("", _PLAIN.get((i, j))))
-            for j, b in enumerate(_WAYS)
-        ]
-        for i, a in enumerate(_WAYS)
-    ],
-    "triads_balance": Input(0.5, 0.5),
-}
+_NAMES = [[f"triads_source_{first}_target_{second}" for second in _WAYS] for first in _WAYS]
+_TABLE = [[Input(name=_NAMES[i][j], columns=("", _PLAIN.get((i, j)))) for j in range(4)] for i in range(4)]
+INPUTS = {"triads": _TABLE, "triads_balance": Input(0.5, 0.5)}
 
 
 @helper
-def read(survey: Survey, row: Any) -> float:
+def read(survey: Survey, row: Inputs) -> float:
     signs, source, target, triads = survey.signs, survey.source, survey.target, row.triads
     near, far, stretch = smaller_end(signs.pairs, source, target)
     ways, balanced, unbalanced = 1 if signs.undirected else 2, 0.0, 0.0

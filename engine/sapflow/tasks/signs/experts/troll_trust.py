@@ -1,18 +1,17 @@
 """The source's share of positive signs given and the target's of those got, against the overall share."""
 
 import math
-from typing import Any
 
 from sapflow.compiled import helper
 from sapflow.graph.signed_pairs import gave_tally, got_tally
-from sapflow.learning.layout import Input
+from sapflow.learning.layout import Input, Inputs
 from sapflow.tasks.signs.experts.survey import Survey, faded
 
 INPUTS = {"troll_trust": Input()}
 
 
 @helper
-def read(survey: Survey, row: Any) -> float:
+def read(survey: Survey, row: Inputs) -> float:
     margin = -0.5 - survey.overall
     for tally in (gave_tally(survey.source), got_tally(survey.signs, survey.target)):
         negative, positive = faded(survey, tally, 0, survey.source != survey.target)

@@ -5,9 +5,5 @@ further off, and one with a labelled neighbour. `read` returns the class that th
 `survey`, `tallies` and `regression` are what several experts share.
 """
 
-EXPERTS = (
-    *("majority", "degree", "recent"),
-    *("shazoo", "dprop"),
-    *("vote", "class_links", "two_hops"),
-    *("feature_counts", "feature_regression", "nearby_features"),
-)
+_ON_LINKS = ("majority", "degree", "recent", "shazoo", "dprop", "vote", "class_links", "two_hops")
+EXPERTS = (*_ON_LINKS, "feature_counts", "feature_regression", "nearby_features")

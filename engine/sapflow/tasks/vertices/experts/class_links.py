@@ -4,17 +4,16 @@ A class with few links is taken to keep to itself as much as the others do.
 """
 
 import math
-from typing import Any
 
 from sapflow.compiled import helper
-from sapflow.learning.layout import Input
+from sapflow.learning.layout import Input, Inputs
 from sapflow.tasks.vertices.experts.survey import Survey, best
 
 INPUTS = {"class_links_lift": Input((0.0, 0.0, 0.1), 0.03)}
 
 
 @helper
-def read(survey: Survey, inputs: Any) -> int:
+def read(survey: Survey, inputs: Inputs) -> int:
     tallies, classes = survey.tallies, len(inputs)
     count, ends, alike = 0.0, classes, 1
     for number in range(classes):

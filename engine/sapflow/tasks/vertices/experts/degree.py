@@ -1,9 +1,7 @@
 """Which classes are common among vertices of about this degree."""
 
-from typing import Any
-
 from sapflow.compiled import helper
-from sapflow.learning.layout import Input
+from sapflow.learning.layout import Input, Inputs
 from sapflow.tasks.vertices.experts.survey import Survey, best, write_lifts
 from sapflow.tasks.vertices.experts.tallies import band
 
@@ -11,8 +9,7 @@ INPUTS = {"degree_lift": Input((0.8, 0.3, 0.3, 0.3, 0.3, 0.3), 0.1)}
 
 
 @helper
-def read(survey: Survey, inputs: Any) -> int:
-    write_lifts(
-        survey, survey.tallies.bands[band(survey.links.lists[survey.vertex].degree)], inputs.degree_lift
-    )
+def read(survey: Survey, inputs: Inputs) -> int:
+    degree = survey.links.lists[survey.vertex].degree
+    write_lifts(survey, survey.tallies.bands[band(degree)], inputs.degree_lift)
     return best(survey, inputs, inputs.degree_lift, True)

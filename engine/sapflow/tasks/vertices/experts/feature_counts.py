@@ -5,7 +5,6 @@ column, sign and half-octave, which needs no scale and is not moved by outliers;
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from sapflow.graph.features import Rows, cells
 from sapflow.graph.graph import Graph
 from sapflow.graph.labels import UNLABELLED
 from sapflow.graph.links import scramble
-from sapflow.learning.layout import Input, Memory
+from sapflow.learning.layout import Input, Inputs, Memory
 from sapflow.tasks.vertices.experts.survey import Survey, best
 
 INPUTS = {"bayes_lift": Input(0.7, 0.15)}
@@ -28,10 +27,8 @@ class Bayes(Memory):
     totals: Array = array(np.int64)  # tokens by class
 
     def reserve(self, graph: Graph) -> None:
-        tokens, classes = (
-            _HASHED + len(graph.columns.keys) if graph.columns.keys else 0,
-            len(graph.classes.names),
-        )
+        tokens = _HASHED + len(graph.columns.keys) if graph.columns.keys else 0
+        classes = len(graph.classes.names)
         if len(self.counts) < tokens or len(self.totals) < classes:
             self.totals = grown(self.totals, classes)
             self.counts = grown(self.counts, tokens, len(self.totals))
@@ -59,7 +56,7 @@ def count(survey: Survey, vertex: int, step: int, features: bool) -> None:
 
 
 @helper
-def read(survey: Survey, inputs: Any) -> int:
+def read(survey: Survey, inputs: Inputs) -> int:
     """Each class's log lift, over the root of the tokens' number."""
     bayes, rows, lifts = survey.memories.bayes, survey.features, inputs.bayes_lift
     total, top, length = len(lifts), 0.0, rows.lengths[survey.vertex] if rows.used else 0

@@ -1,11 +1,10 @@
 """A softmax regression on the vertex's features."""
 
 import math
-from typing import Any
 
 from sapflow.compiled import helper
 from sapflow.graph.features import cells
-from sapflow.learning.layout import Input
+from sapflow.learning.layout import Input, Inputs
 from sapflow.learning.newton import bounded
 from sapflow.tasks.vertices.experts.regression import ITSELF, Regression, add, descend, regress
 from sapflow.tasks.vertices.experts.survey import Survey, best
@@ -16,7 +15,7 @@ _OUTLIER, _REMEMBERED = 8.0, 10_000
 
 
 @helper
-def read(survey: Survey, inputs: Any) -> int:
+def read(survey: Survey, inputs: Inputs) -> int:
     regression = survey.memories.regression
     if regression.described:
         add(regression, survey.features, survey.vertex, 1.0)
@@ -25,7 +24,7 @@ def read(survey: Survey, inputs: Any) -> int:
 
 
 @helper
-def learn(survey: Survey, inputs: Any, truth: int) -> None:
+def learn(survey: Survey, inputs: Inputs, truth: int) -> None:
     descend(survey.memories.regression, ITSELF, inputs.own_regression, truth)
 
 

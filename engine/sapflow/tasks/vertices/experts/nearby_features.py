@@ -1,11 +1,9 @@
 """A softmax regression on the mean of the features within two links."""
 
-from typing import Any
-
 from sapflow.compiled import helper
 from sapflow.graph.features import Rows
 from sapflow.graph.links import Links, entries
-from sapflow.learning.layout import Input
+from sapflow.learning.layout import Input, Inputs
 from sapflow.tasks.vertices.experts.regression import POOLED, Regression, add, descend, regress
 from sapflow.tasks.vertices.experts.survey import Survey, best
 
@@ -16,7 +14,7 @@ POOL_DEGREE, POOL_ENTRIES = 64, 8192
 
 
 @helper
-def read(survey: Survey, inputs: Any) -> int:
+def read(survey: Survey, inputs: Inputs) -> int:
     regression = survey.memories.regression
     if regression.described:
         _pool(regression, survey.links, survey.features, survey.vertex)
@@ -25,7 +23,7 @@ def read(survey: Survey, inputs: Any) -> int:
 
 
 @helper
-def learn(survey: Survey, inputs: Any, truth: int) -> None:
+def learn(survey: Survey, inputs: Inputs, truth: int) -> None:
     descend(survey.memories.regression, POOLED, inputs.pooled_regression, truth)
 
 

@@ -1,15 +1,13 @@
 """Which classes are common among the latest labels."""
 
-from typing import Any
-
 from sapflow.compiled import helper
-from sapflow.learning.layout import Input
+from sapflow.learning.layout import Input, Inputs
 from sapflow.tasks.vertices.experts.survey import Survey, best, write_lifts
 
 INPUTS = {"recent_lift": Input(0.0, 0.02)}
 
 
 @helper
-def read(survey: Survey, inputs: Any) -> int:
+def read(survey: Survey, inputs: Inputs) -> int:
     write_lifts(survey, survey.tallies.recent, inputs.recent_lift)
     return best(survey, inputs, inputs.recent_lift, True)

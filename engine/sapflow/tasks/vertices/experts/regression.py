@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from sapflow.compiled import Array, array, grown, helper, integer
+from sapflow.compiled import Array, array, grown, helper, integer, record_type
 from sapflow.graph.features import Rows, cells
 from sapflow.graph.graph import Graph
 from sapflow.learning.layout import Memory
@@ -21,19 +21,9 @@ _RATE, _FIRST_SQUARES = 0.7, 0.03
 _MOST_DEVIATIONS = 4.0
 
 # `rows[view]` are the rows of the column's two terms. `mass` and `sum` are zero between calls.
-COLUMN = np.dtype(
-    [
-        ("uses", np.int32),
-        ("seen", np.int32),
-        ("mean", np.float64),
-        ("deviation", np.float64),
-        ("rows", np.int32, (2, 2)),
-        ("mass", np.float64),
-        ("sum", np.float64),
-    ]
-)
+COLUMN = record_type(uses="i4", seen="i4", mean="f8", deviation="f8", rows="(2,2)i4", mass="f8", sum="f8")
 _STORED = ("uses", "seen", "mean", "deviation")
-TERM = np.dtype([("column", np.int32), ("kind", np.int32), ("value", np.float64)])
+TERM = record_type(column="i4", kind="i4", value="f8")
 
 
 class Regression(Memory):
@@ -57,11 +47,8 @@ class Regression(Memory):
         columns, classes = len(graph.columns.keys), len(graph.classes.names)
         if len(self.columns) < columns or len(self.errors) < classes:
             self.columns, self.errors = grown(self.columns, columns), grown(self.errors, classes)
-            room = len(self.columns)
-            old, self.weights = (
-                self.weights[: self.rows_used],
-                np.zeros((4 * room + 1, len(self.errors)), "f4"),
-            )
+            room, old = len(self.columns), self.weights[: self.rows_used]
+            self.weights = np.zeros((4 * room + 1, len(self.errors)), np.float32)
             self.weights[: len(old), : old.shape[1]] = old  # rows that are not written take no memory
             self.squares = grown(self.squares, len(self.weights))
             self.touched, self.terms = grown(self.touched, room), grown(self.terms, 2, 2 * room)

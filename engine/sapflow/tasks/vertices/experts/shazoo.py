@@ -1,18 +1,17 @@
 """The committee's votes by Shazoo."""
 
 import math
-from typing import Any
 
 from sapflow.compiled import helper
 from sapflow.graph.labels import pick
-from sapflow.learning.layout import Input
+from sapflow.learning.layout import Input, Inputs
 from sapflow.tasks.vertices.experts.survey import Survey, rounded
 
 INPUTS = {"votes": Input((0.8, 0.8, 0.6), 0.3), "log_votes": Input(0.3, 0.05)}
 
 
 @helper
-def read(survey: Survey, inputs: Any) -> int:
+def read(survey: Survey, inputs: Inputs) -> int:
     for number in range(len(inputs)):
         inputs.votes[number] = share = rounded(survey.votes[number])
         inputs.log_votes[number] = math.log(1 + 10 * share) if share else 0.0

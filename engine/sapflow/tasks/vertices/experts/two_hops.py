@@ -1,7 +1,6 @@
 """The labels two links away: past unlabelled neighbours, past labelled ones, and as a lift."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from sapflow.compiled import Array, array, grown, helper
 from sapflow.graph.graph import Graph
 from sapflow.graph.labels import UNLABELLED
 from sapflow.graph.links import entries
-from sapflow.learning.layout import Input, Memory
+from sapflow.learning.layout import Input, Inputs, Memory
 from sapflow.tasks.vertices.experts.survey import SAMPLE, Survey, best, to_shares, walk, weight_at
 from sapflow.tasks.vertices.experts.tallies import FEW
 
@@ -34,7 +33,7 @@ MEMORY = Beyond
 
 
 @helper
-def read(survey: Survey, inputs: Any) -> int:
+def read(survey: Survey, inputs: Inputs) -> int:
     links, beyond, degree = survey.links, survey.memories.beyond, survey.links.lists[survey.vertex].degree
     lift_scale = 1 / math.sqrt(min(survey.strength, SAMPLE))
     for i in walk(survey):

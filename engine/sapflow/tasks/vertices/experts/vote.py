@@ -1,11 +1,10 @@
 """The neighbours' labels: by weight, with low degrees first, with new labels first, and by count."""
 
 import math
-from typing import Any
 
 from sapflow.compiled import helper
 from sapflow.graph.labels import UNLABELLED
-from sapflow.learning.layout import Input
+from sapflow.learning.layout import Input, Inputs
 from sapflow.tasks.vertices.experts.survey import Survey, best, to_shares, walk, weight_at
 from sapflow.tasks.vertices.experts.tallies import HUB
 
@@ -18,7 +17,7 @@ INPUTS = {
 
 
 @helper
-def read(survey: Survey, inputs: Any) -> int:
+def read(survey: Survey, inputs: Inputs) -> int:
     links, labels, tallies = survey.links, survey.labels, survey.tallies
     for number in range(len(inputs) if links.lists[survey.vertex].degree > HUB else 0):
         row, count = inputs[number], tallies.rows[tallies.row_of[survey.vertex], number]

@@ -1,0 +1,136 @@
+"""This checkout against the last release. Each has a process, and they take turns at short pieces of work."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.common import print_table, public_graph, public_ratings, random_graph, seconds
+from benchmarks.rounds import MILLION, Loaded, micro
+
+ROOT = Path(__file__).resolve().parent.parent
+RELEASE = "e1c0fba"
+TURNS = 25
+Turn = Callable[[], float]
+
+
+def rounds(model: str, large: bool = False) -> Turn:
+    loaded = Loaded(random_graph(MILLION, 5 * MILLION) if large else public_graph("pubmed"), model=model)
+    return lambda: loaded.rounds(600).mean()
+
+
+def sign_rounds() -> Turn:
+    from sapflow import Engine
+
+    engine, rows = Engine(), public_ratings("bitcoin-otc").iloc[:, :3].itertuples(index=False)
+
+    def some() -> None:
+        for _, (a, b, rating) in zip(range(1000), rows, strict=False):
+            engine.predict_edge(a, b)
+            engine.update_edge(a, b, rating)
+
+    return lambda: seconds(some) / 1000
+
+
+def single_links() -> Turn:
+    from sapflow import Engine
+
+    edges = public_graph("pubmed").edges.tolist()
+
+    def link_all() -> None:
+        engine = Engine()
+        for a, b in edges:
+            engine.link(a, b)
+        engine.summary()
+
+    return lambda: seconds(link_all) / len(edges)
+
+
+def replayed(log: Path) -> Turn:
+    from sapflow import Engine
+    from sapflow_protocols.formats.events import encode_answers
+    from sapflow_protocols.replay import replay
+
+    def once() -> float:
+        engine, start = Engine(), time.perf_counter()
+        replay(engine, [log], encode_answers, print)
+        return (time.perf_counter() - start) / engine.summary()["events"]
+
+    return once
+
+
+def pubmed_log() -> Iterator[dict]:
+    graph = public_graph("pubmed")
+    yield from ({"op": "link", "edge": edge} for edge in graph.edges.tolist())
+    for vertex in np.random.default_rng(0).permutation(len(graph.labels)).tolist():
+        yield {"op": "predict", "vertex": vertex}
+        yield {"op": "update", "vertex": vertex, "label": int(graph.labels[vertex])}
+
+
+CASES: dict[str, Callable[[Path], Turn]] = {
+    "a round on pubmed": lambda folder: rounds("blend"),
+    "a round at a million vertices": lambda folder: rounds("blend", large=True),
+    "a round of `dprop` on pubmed": lambda folder: rounds("dprop"),
+    "a round of `vote` on pubmed": lambda folder: rounds("vote"),
+    "a round of signs on bitcoin-otc": lambda folder: sign_rounds(),
+    "a call of `link`": lambda folder: single_links(),
+    "an event of pubmed's log, replayed": lambda folder: replayed(folder / "pubmed.jsonl"),
+    "an event of the marketplace's log, replayed": lambda folder: replayed(
+        ROOT / "replay_logs" / "synthetic-marketplace.jsonl.gz"
+    ),
+}
+
+
+def serve(case: str, folder: Path) -> None:
+    turn = CASES[case](folder)
+    for _ in sys.stdin:
+        print(turn(), flush=True)
+
+
+def compare(case: str, folder: Path) -> tuple[str, ...]:
+    workers = [
+        subprocess.Popen(
+            [sys.executable, "-m", "benchmarks.release", case, str(folder)],
+            env=os.environ | {"PYTHONPATH": f"{root / 'engine'}{os.pathsep}{root / 'protocols'}"},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        for root in (folder, ROOT)
+    ]
+    times: list[list[float]] = [[], []]
+    for turn in range(1 + TURNS):
+        for side in (turn % 2, 1 - turn % 2):
+            print(file=workers[side].stdin, flush=True)
+            times[side].append(float(workers[side].stdout.readline()))
+    for worker in workers:
+        worker.communicate()
+    old, new = np.array(times)[:, 1:]  # the first turn compiles
+    low, middle, high = statistics.quantiles(new / old)
+    return case, micro(np.median(old)), micro(np.median(new)), f"{middle:.2f}", f"{low:.2f} to {high:.2f}"
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        archive = subprocess.check_output(["git", "archive", RELEASE, "engine", "protocols"], cwd=ROOT)
+        subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
+        (folder / "pubmed.jsonl").write_text("".join(f"{json.dumps(event)}\n" for event in pubmed_log()))
+        rows = [compare(case, folder) for case in CASES]
+    print(
+        f"## Against the last release\n\nThis code and that of commit `{RELEASE}` each have a process, and take "
+        f"{TURNS} turns at the same work. The ratio is the median over the turns, beside its quartiles. "
+        "The model is the default unless one is named.\n"
+    )
+    print_table(("work", "release", "now", "ratio", "quartiles"), rows)
+
+
+if __name__ == "__main__":
+    serve(sys.argv[1], Path(sys.argv[2])) if sys.argv[1:] else main()

@@ -1,0 +1,55 @@
+"""Seeded streams of all events, and what an engine makes of them. This uses public names alone.
+
+With a release first on the path, `python -m tests.engine.released.streams` records its answers.
+"""
+
+import gzip
+import hashlib
+import json
+from pathlib import Path
+
+import numpy as np
+
+from sapflow import Engine
+from tests.engine.streams import all_events
+
+RECORDED = Path(__file__).with_name("answers-0.1.0.json.gz")
+CASES = {
+    "blend": ({}, 40),
+    "blend, sparse": ({"trees": 3, "undirected": True, "retrain_every": 0}, 300),
+    "blend, at its limits": ({"max_classes": 2, "max_features": 11, "max_waiting": 7}, 8),
+    "shazoo": ({"model": "shazoo", "undirected": True}, 60),
+    "dprop": ({"model": "dprop", "coupling": 0.7, "seed": 5}, 60),
+    "vote, with a hook": ({"model": "vote", "retrain_hook": lambda batch: Centroids(batch)}, 30),
+}
+
+
+class Centroids:
+    """A model that reads every column of a batch, and has no solver to round differently."""
+
+    def __init__(self, batch):
+        self.weights = (batch.features.T @ batch.labels / len(batch)).round(3)
+
+    def predict_proba(self, features):
+        share = 1 / (1 + np.exp(-(features * self.weights).sum(axis=1).clip(-30, 30) / 5))
+        return np.column_stack([1 - share, share])
+
+
+def outcome(case, size=10**6):
+    (options, vertices), refused = CASES[case], []
+    engine = Engine(**{"retrain_every": 100, "retrain_window": 150} | options)
+    events, answers = list(all_events(len(case), 2500, vertices)), []
+    for start in range(0, len(events), size):
+        answers += engine.apply(events[start : start + size], lambda _, error: refused.append(str(error)))
+    facts = sorted(json.dumps(fact.to_dict(), sort_keys=True) for fact in engine.facts())
+    found = {
+        "answers": [answer.to_dict() for answer in answers],
+        "refused": refused,
+        "summary": engine.summary(),
+        "facts": hashlib.sha256("".join(facts).encode()).hexdigest(),
+    }
+    return json.loads(json.dumps(found), parse_float=lambda text: round(float(text), 7))
+
+
+if __name__ == "__main__":
+    RECORDED.write_bytes(gzip.compress(json.dumps({case: outcome(case) for case in CASES}).encode(), mtime=0))

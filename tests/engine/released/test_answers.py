@@ -1,0 +1,56 @@
+"""Every model answers as the release did, and what the release pickled still opens."""
+
+import gzip
+import json
+import pickle
+import subprocess
+import sys
+
+import pytest
+
+from sapflow import Engine, GraphClassifier
+from tests.engine.released.streams import CASES, RECORDED, outcome
+from tests.engine.streams import assert_close
+
+
+@pytest.mark.parametrize("size", [1, 37, 10**6])
+@pytest.mark.parametrize("case", CASES)
+def test_the_answers_are_the_releases_in_batches_of_any_size(case, size):
+    expected = json.loads(gzip.decompress(RECORDED.read_bytes()))[case]
+    assert expected["summary"]["vertex"]["trials"] > 50 < expected["summary"]["edge"]["trials"]
+    assert_close(outcome(case, size), expected)
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        "answers.Prediction",
+        "errors.EventError",
+        "events.Link",
+        "options.Options",
+        "retraining.batch.Batch",
+        "retraining.bounds.RiskBound",
+        "retraining.kernel.DataDependentKernel",
+        "retraining.learners.KernelClassifier",
+        "retraining.weights.EdgeWeights",
+        "selection.network.Network",
+    ],
+)
+def test_a_class_is_found_where_the_release_had_it(place):
+    module, name = f"sapflow.{place}".rsplit(".", 1)
+    code = "import pickle, sys; print(pickle.loads(sys.stdin.buffer.read()).__name__)"
+    reference = pickle.GLOBAL + f"{module}\n{name}\n".encode() + pickle.STOP
+    done = subprocess.run([sys.executable, "-c", code], input=reference, capture_output=True, check=True)
+    assert done.stdout.decode().strip() == name
+
+
+def test_a_classifier_as_the_release_pickled_it_answers_as_it_did():
+    edges = [("a", "b"), ("c", "d")]
+    engine, fitted = Engine.from_edges(edges, {"a": 1, "c": 0}), GraphClassifier(edges).fit("ac", ["y", "x"])
+    state = {key: value for key, value in fitted.__getstate__().items() if key not in ("diffuse", "_columns")}
+    del state["_labelling"]
+    model = GraphClassifier.__new__(GraphClassifier)
+    model.__setstate__(state | {"_fitted": engine.state()})
+    assert model.predict("bd").tolist() == ["y", "x"]
+    assert model.predict_proba("b")[0, 1] == engine.predict("b").probabilities[1]
+    assert model.get_params() == fitted.get_params()
