@@ -12,7 +12,7 @@ from sapflow.events.errors import EventError, brief
 from sapflow.events.options import STATE_VERSION, Arguments, Options, Settings, Tuning, reopened
 from sapflow.events.summaries import Partition, Summary
 from sapflow.events.training import Hook
-from sapflow.events.values import Given, GivenFeatures, Label, Name, as_flag, as_label, as_name, text_of
+from sapflow.events.values import Given, GivenFeatures, Label, Name, as_label, as_name
 from sapflow.guard import Guard, Result
 from sapflow.loading import graphs
 from sapflow.loading.arrays import checked_links
@@ -178,8 +178,7 @@ class Engine:
             >>> engine.forest()
             [('a', 'b', 2.0)]
         """
-        with self._guard.lock:
-            self._guard.postpone(self._machine.link, as_name(a), as_name(b), values.as_weight(weight))
+        self._guard.run(self._machine.link, as_name(a), as_name(b), values.as_weight(weight))
 
     def unlink(self, a: Given, b: Given) -> None:
         """Remove a link, if it is there. Its ends stay.
@@ -209,10 +208,7 @@ class Engine:
             >>> engine.labels()
             {'a': 'spam'}
         """
-        name, label, guard = as_name(vertex), as_label(label), self._guard
-        with guard.lock:
-            is_new = text_of(label) not in self._machine.graph.classes.numbers  # and may pass the limit
-            (guard.run if is_new else guard.postpone)(self._machine.update, name, label)
+        self._guard.run(self._machine.update, as_name(vertex), as_label(label))
 
     def delete(self, vertex: Given) -> None:
         """Forget a vertex's label.
@@ -244,7 +240,8 @@ class Engine:
             >>> answer.label, answer.probabilities, answer.basis
             ('spam', {'spam': 1.0}, 'evidence')
         """
-        return self._answer(Prediction(None, {}, "", as_name(vertex)), explain, record, fresh)
+        blank = Prediction(None, {}, "", as_name(vertex))
+        return self._guard.run(self._machine.answer, blank, explain, record, fresh)
 
     def update_edge(self, a: Given, b: Given, label: Given) -> None:
         """Reveal the sign that one vertex gives another, which is a trial, or correct it.
@@ -296,7 +293,8 @@ class Engine:
             >>> engine.predict_edge("b", "a").label
             1
         """
-        return self._answer(Prediction(None, {}, "", None, values.as_pair((a, b))), explain, record, fresh)
+        blank = Prediction(None, {}, "", None, values.as_pair((a, b)))
+        return self._guard.run(self._machine.answer, blank, explain, record, fresh)
 
     def describe(self, vertex: Given, features: GivenFeatures) -> None:
         """Replace a vertex's features.
@@ -365,10 +363,10 @@ class Engine:
         answers: list[Prediction] = []
 
         def take_all() -> None:
-            work, take = self._guard.work, self._machine.take
+            run, take = self._guard.run, self._machine.take
             for index, given in enumerate(events):
                 try:
-                    answer = work(take, given if type(given) in _KINDS else kinds.parse(given))
+                    answer = run(take, given if type(given) in _KINDS else kinds.parse(given))
                 except EventError as error:
                     error.index, error.predictions = index, answers
                     if on_error is None:
@@ -443,9 +441,9 @@ class Engine:
         pairs = graphs.checked_labels(labels)
 
         def learn_all() -> None:
-            self._guard.work(self._machine.expect_labels, pairs)
+            self._guard.run(self._machine.expect_labels, pairs)
             for vertex, label in graphs.learning_order(pairs, self.options.seed):
-                self._guard.work(self._machine.vertices.update, vertex, label, False)
+                self._guard.run(self._machine.vertices.update, vertex, label, False)
 
         self._in_bulk(learn_all)
 
@@ -466,7 +464,7 @@ class Engine:
 
         def learn_all() -> None:
             for edge, number in checked:
-                self._guard.work(self._machine.load_sign, edge, known.names[number])
+                self._guard.run(self._machine.load_sign, edge, known.names[number])
 
         self._in_bulk(learn_all)
 
@@ -591,26 +589,18 @@ class Engine:
     def _take(self, kind: type[kinds.Event], **fields: Any) -> None:
         self._guard.run(self._machine.take, kind(**fields))
 
-    def _answer(self, blank: Prediction, explain: bool, record: bool, fresh: bool) -> Prediction:
-        if explain is not False or record is not True or fresh is not False:
-            explain, record, fresh = map(as_flag, (explain, record, fresh), ("explain", "record", "fresh"))
-        return self._guard.call(self._guard.work, self._machine.answer, blank, explain, record, fresh)
-
     def _read(self, read: Callable[[], Result]) -> Result:
         """A read changes nothing, so it may fail or be interrupted anywhere."""
-        with self._guard.lock:
-            self._guard.run(self._machine.tape.settle)
-            return read()
+        return self._guard.call(lambda: self._guard.run(self._machine.tape.settle) or read())
 
     def _in_bulk(self, many: Callable[[], None]) -> None:
-        """Run a function that does much `work`, and leave none of that waiting, however it ends."""
+        """Run a function that does much work, and leave none of that waiting, however it ends."""
 
         def then_settle() -> None:
-            self._guard.work(tuple)  # a broken engine must not use up the caller's events
             try:
                 many()
             finally:
                 if not self._guard.failure:
-                    self._guard.work(self._machine.tape.settle)
+                    self._guard.run(self._machine.tape.settle)
 
         self._guard.call(then_settle)

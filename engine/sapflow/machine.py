@@ -19,7 +19,7 @@ from sapflow.events.kinds import Pair
 from sapflow.events.options import STATE_VERSION, Options
 from sapflow.events.summaries import Summary
 from sapflow.events.training import Hook
-from sapflow.events.values import MIN_WEIGHT, Feature, Label, Name
+from sapflow.events.values import MIN_WEIGHT, Feature, Label, Name, as_flag
 from sapflow.forests.committee import Committee
 from sapflow.graph.features import Rows
 from sapflow.graph.graph import Graph
@@ -49,6 +49,7 @@ class Machine:
         self.retraining = Retraining(options, LAYOUT, self.graph.names, hook, lend)
         self.vertices = VertexTask(self.tape, self.ledger, options.model)
         self.signs = SignTask(self.tape, self.ledger, self.retraining)
+        self.vertices.explain, self.signs.explain = explain_vertex, explain_sign
         self.tape.connect(self.vertices, self.signs)
 
     def take(self, event: Any) -> Prediction | None:
@@ -67,7 +68,7 @@ class Machine:
         elif kind is Describe:
             self._describe(event.edge or event.vertex, event.features)
         elif kind is Unlink:
-            self.tape.write(
+            self.tape.write_link(
                 UNLINK, self.graph.names.find(event.edge[0]), self.graph.names.find(event.edge[1])
             )
         elif kind is Erase:
@@ -97,7 +98,9 @@ class Machine:
         self.ledger.events += 1
 
     def answer(self, answer: Prediction, explain: bool, record: bool, fresh: bool) -> Prediction:
-        self._predict(answer, explain, record, fresh)
+        if explain is not False or record is not True or fresh is not False:
+            explain, record, fresh = map(as_flag, (explain, record, fresh), ("explain", "record", "fresh"))
+        (self.signs if answer.edge else self.vertices).predict(answer, explain, record, fresh)
         self.ledger.events += record
         self.tape.settle()
         return answer
@@ -146,14 +149,8 @@ class Machine:
 
     def _ask(self, event: Predict, record: bool) -> Prediction:
         answer = Prediction(None, {}, "", event.vertex, event.edge, event.id, event.meta)
-        self._predict(answer, event.explain, record, event.fresh)
+        (self.signs if event.edge else self.vertices).predict(answer, event.explain, record, event.fresh)
         return answer
-
-    def _predict(self, answer: Prediction, explain: bool, record: bool, fresh: bool) -> None:
-        if answer.edge:
-            self.signs.predict(answer, record, fresh, explain_sign if explain else None)
-        else:
-            self.vertices.predict(answer, record, fresh, explain_vertex if explain else None)
 
     def _link(self, a: Name, b: Name, weight: float) -> None:
         names, a_text, b_text = self.graph.names, str(a), str(b)
@@ -162,7 +159,7 @@ class Machine:
                 weight = MIN_WEIGHT
                 self.ledger.raised_weights += 1
             first = names.index.get(a_text) or names.add(a)
-            self.tape.write(LINK, first, names.index.get(b_text) or names.add(b), weight)
+            self.tape.write_link(LINK, first, names.index.get(b_text) or names.add(b), weight)
 
     def _describe(self, target: Name | Pair, features: Mapping[str, Feature]) -> None:
         graph, columns = self.graph, self.graph.columns
@@ -200,7 +197,7 @@ class Machine:
             self._describe((names[a], names[b]), {})
         self.vertices.delete(name)
         self._describe(name, {})
-        self.tape.write(ISOLATE, vertex)
+        self.tape.write_link(ISOLATE, vertex)
 
     def summary(self) -> Summary:
         warnings, classes = self.retraining.warnings(self.ledger.events), [*self.graph.classes.keys]

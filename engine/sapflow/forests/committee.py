@@ -27,7 +27,7 @@ _FEW_STEPS, _STEPS_WARMED, _TREES_WARMED = 4, 16, 8
 _VERTICES_WORTH_WARMING = 16_000
 _WHERE_IT_STOPPED = -1
 _BUILDERS = 4  # at once, since each needs scratch memory
-_LINKS_BUILT_FOR_ONE_CHANGED = 16
+_FEW_CHANGES, _LINKS_BUILT_FOR_ONE_CHANGED = 256, 16
 
 
 class Committee(Struct):
@@ -59,22 +59,17 @@ class Committee(Struct):
         self._begun = self._begin(0)
 
     def advance(self, start: int) -> int:
-        stop, self._begun = self._begun or self._begin(start), 0
-        if self.forests:
-            starved = self._run(self, start, stop, not self._helpers)
-            if starved or self._helpers:
-                self._join(stop)
-            # A run of changes with no question that has cost as much as a build is likely to go on.
-            if (idle := self.page.idle_changes) > 256 and stop == self.page.length:
-                size = self.graph.links.count + self.graph.size
-                if idle > 256 + size // _LINKS_BUILT_FOR_ONE_CHANGED:
-                    self.rest()
+        stop = self.page.length
+        if self.page.changes_links or stop >= _STEPS_WORTH_THREADS or self._begun or self._unbuilt:
+            stop, self._begun = self._begun or self._begin(start), 0
+        if self.forests and (self._run(self, start, stop, not self._helpers) or self._helpers):
+            self._join(stop)
         return stop
 
     def rest(self) -> None:
         """Free the forests. The next question builds them again."""
         self.forests: list[Forest] = []
-        self.first = Forest(self.graph, 0, 0.0)
+        self.first, self._unbuilt = Forest(self.graph, 0, 0.0), bool(self.trees)
 
     def links_of(self, tree: int) -> Array:
         """The numbers of a forest's links."""
@@ -84,11 +79,11 @@ class Committee(Struct):
     def _begin(self, start: int) -> int:
         """Resolve a segment, and set the other threads to work on it if that pays."""
         page = self.page
-        if self.trees and not self.forests:
+        if self._unbuilt:
             if page.steps["kind"][start] != VERTEX or not page.steps["actions"][start] & CONSULT:
                 return page.segment(start, stop_at_question=True)
             self.forests = self._grow(self.trees)
-            self.first = self.forests[0]
+            self.first, self._unbuilt = self.forests[0], False
             self.addresses = np.array([forest.address for forest in self.forests])
             self.reached = np.zeros(len(self.forests), np.int64)
             self._run = entry_point(_run, self, 0, 0, True)
@@ -115,6 +110,10 @@ class Committee(Struct):
             for forest in starved:
                 forest.grow_pool()
             self._run(self, _WHERE_IT_STOPPED, stop, True)
+        # A run of changes with no question that has cost as much as a build is likely to go on.
+        worth = _FEW_CHANGES + (self.graph.links.count + self.graph.size) // _LINKS_BUILT_FOR_ONE_CHANGED
+        if stop == self.page.length and self.page.idle_changes > worth:
+            self.rest()
 
     def _grow(self, trees: Iterable[int]) -> list[Forest]:
         """Build forests from the links and labels as they stand."""
@@ -143,7 +142,7 @@ def _threads(count: int, process: int) -> ThreadPoolExecutor:
 
 @kernel
 def _run(committee: Committee, start: int, stop: int, alone: bool) -> bool:
-    """Claim forests one by one, and run the steps through each. Says whether any ran out of room."""
+    """Claim forests one by one, and run the steps through each. True asks for `_join`."""
     addresses, page, starved = committee.addresses, committee.page, False
     if alone:
         committee.claimed[0] = 0
@@ -164,7 +163,7 @@ def _run(committee: Committee, start: int, stop: int, alone: bool) -> bool:
             position += 1
         committee.reached[tree] = position
         tree = take_next(committee.claimed)
-    return starved
+    return starved or page.idle_changes > _FEW_CHANGES
 
 
 @helper

@@ -49,7 +49,7 @@ class Page(Struct):
 
     def __init__(self, graph: Graph, trees: int) -> None:
         self.graph, self.links, self.trees, self.length = graph, graph.links, trees, 0
-        self.steps = np.zeros(CAPACITY, STEP)
+        self.steps, self.changes_links = np.zeros(CAPACITY, STEP), False
         self._resolve = entry_point(resolve, self, 0, 0, False)
 
     def reserve(self) -> int:

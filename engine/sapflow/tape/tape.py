@@ -16,12 +16,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from sapflow.compiled import Array
-from sapflow.tape.steps import CAPACITY, NO_SLOT, PYTHON, SIGN, STEP, Page, pack_step
+from sapflow.tape.steps import NO_SLOT, PYTHON, SIGN, STEP, Page, pack_step
 
-_STEP_BYTES = STEP.itemsize
-Rest = tuple[int, int, int, int, int]
-"""The fields of `STEP` from `actions` on, which only a task's steps have."""
-_NONE = (0, 0, NO_SLOT, 0, 0)
+_BYTES = STEP.itemsize
 
 
 class Call(enum.Enum):
@@ -52,15 +49,13 @@ class Runner(Protocol):
     """A task, as the tape sees it."""
 
     questions: deque[Any]
+    run: Callable[[int, int], int]  # the steps from here to there, while they are its; returns how far it got
 
     def reserve(self) -> None:
         """The graph has more room, or more classes."""
 
-    def run(self, start: int, stop: int) -> int:
-        """Run steps for as long as they are the task's, and return how far it got."""
-
-    def finish(self) -> None:
-        """The whole page has run."""
+    def grow(self) -> None:
+        """`run` got nowhere, for want of room."""
 
     def deliver(self) -> None:
         """Fill in the answers that are ready."""
@@ -71,9 +66,11 @@ class Tape:
 
     def __init__(self, page: Page, forests: Forests) -> None:
         self.page, self.graph, self.forests, self.asked = page, page.graph, forests, -1
-        self._steps, self._length = np.zeros(CAPACITY, STEP), 0
-        self._written, self._running = self._steps.view(np.uint8).data, page.steps.view(np.uint8).data
+        # Steps are written straight onto the page, or while that is running, aside.
+        self._written = self._onto_page = page.steps.view(np.uint8).data
+        self._aside, self._length, self._changes_links = np.zeros_like(self._onto_page).data, 0, False
         self._kinds = page.steps["kind"].data
+        self.unfinished: set[Callable[[], None]] = set()  # what a task has to do once the page has run
         self._calls: deque[tuple[Callable[..., object], tuple[Any, ...]]] = deque()
 
     def connect(self, vertices: Runner, signs: Runner) -> None:
@@ -89,12 +86,22 @@ class Tape:
         for part in (self.forests, *self._tasks):
             part.reserve()
 
-    def write(self, kind: int, vertex: int, other: int = 0, weight: float = 0.0, rest: Rest = _NONE) -> None:
-        pack_step(self._written, self._length * _STEP_BYTES, weight, vertex, other, kind, *rest)
+    def write(
+        self, kind: int, actions: int, label: int, a: int, b: int, slot: int, sign: int, row: int
+    ) -> None:
+        """A task's step. `sign` and `row` are for signs."""
+        pack_step(self._written, self._length * _BYTES, 0.0, a, b, kind, actions, label, slot, sign, row)
         self._length += 1
         self.asked = -1
         if self._length == self._limit:
-            self._hand_over()
+            self.settle(wait=False)
+
+    def write_link(self, kind: int, a: int, b: int = 0, weight: float = 0.0) -> None:
+        pack_step(self._written, self._length * _BYTES, weight, a, b, kind, 0, 0, 0, 0, 0)
+        self._length += 1
+        self.asked, self._changes_links = -1, True
+        if self._length == self._limit:
+            self.settle(wait=False)
 
     def write_many(self, **fields: int | Array) -> None:
         """Run a step for each of `fields["vertex"]`. Another field is an array like it, or one number."""
@@ -102,58 +109,51 @@ class Tape:
         self.asked, count = -1, np.size(fields["vertex"])
         self.graph.links.reserve(count if "weight" in fields else 0)
         for start in range(0, count, self._limit):
-            self._length = min(self._limit, count - start)
+            self._length, self._changes_links = min(self._limit, count - start), "weight" in fields
             for name, values in {"actions": 0, "slot": NO_SLOT, **fields}.items():
                 part = values if isinstance(values, int) else values[start : start + self._length]
-                self._steps[name][: self._length] = part
+                self.page.steps[name][: self._length] = part
             self.settle()
 
     def call(self, kind: Call, work: Callable[..., object], *arguments: Any) -> None:
         """Have `work` done after every step so far, and before any later one."""
         if kind is Call.DESCRIBE:
             self._calls.append((work, arguments))
-            self.write(PYTHON, 0)
+            self.write(PYTHON, 0, 0, 0, 0, 0, 0, 0)
         else:
             self.settle()
             self.asked = -1
             work(*arguments)
 
-    def settle(self) -> None:
-        """Run all that waits, and fill in the answers."""
-        self._turn_page()
-        self._finish_page()
-        self._deliver()
-
-    def _hand_over(self) -> None:
-        self._turn_page()
-        self.forests.start()
-        self._deliver()  # last, so that the forests have work meanwhile
-
-    def _turn_page(self) -> None:
-        if self.page.length:
+    def settle(self, wait: bool = True) -> None:
+        """Run all that waits, and fill in the answers. Without `wait`, the last page is only begun."""
+        page = self.page
+        if page.length:
             self._finish_page()
+            self._onto_page[: self._length * _BYTES] = self._aside[: self._length * _BYTES]
         if self.graph.names.unhashed and self.graph.admit():
             self.reserve()
-        size = self._length * _STEP_BYTES
-        self._running[:size] = self._written[:size]
-        self.page.length, self._length = self._length, 0
+        page.length, page.changes_links = self._length, self._changes_links
+        self._length, self._changes_links, self._written = 0, False, self._onto_page if wait else self._aside
+        self._finish_page() if wait else self.forests.start()
+        for task in self._tasks:  # last, so that the forests have work meanwhile
+            if task.questions:
+                task.deliver()
 
     def _finish_page(self) -> None:
-        page, kinds, runners, start = self.page, self._kinds, self._runners, 0
+        page, start = self.page, 0
         while start < page.length:
             stop = self.forests.advance(start)
             while start < stop:
-                start = runners[kinds[start]](start, stop)
-        for task in self._tasks:
-            task.finish()
+                kind = self._kinds[start]
+                if (reached := self._runners[kind](start, stop)) == start:
+                    self._tasks[kind == SIGN].grow()
+                start = reached
+        while self.unfinished:
+            self.unfinished.pop()()
         page.length = 0
 
     def _run_call(self, start: int, stop: int) -> int:
         work, arguments = self._calls.popleft()
         work(*arguments)
         return start + 1
-
-    def _deliver(self) -> None:
-        for task in self._tasks:
-            if task.questions:
-                task.deliver()

@@ -31,8 +31,7 @@ class Scoreboard(Struct):
     basis: int = integer()
     shares: Array = array(np.float64)
     picks: Array = array(np.int16)
-    answered: int = integer()
-    answers: Array = array(np.float64)  # for each: its class, its basis, and each class's share
+    answers: Array = array(np.float64)  # how much is used; then each one's class, basis and shares
     kept_shares: Array = array(np.float32, 2)
     kept_picks: Array = array(np.int16, 2)
     trials: int = integer()
@@ -59,7 +58,8 @@ class Scoreboard(Struct):
         self._slots = 0
 
     def reserve(self, classes: int, answers: int) -> None:
-        self.classes, self.answers = classes, grown(self.answers, answers * (2 + classes))
+        self.classes, self.answers = classes, grown(self.answers, 1 + answers * (2 + classes))
+        self.numbers = self.answers.data  # which Python reads faster
         self.shares = grown(self.shares, classes)
         self.picked, self.hits = grown(self.picked, classes), grown(self.hits, classes)
         self.histogram = grown(self.histogram, classes, 2, _BINS)
@@ -160,8 +160,8 @@ def _share(part: float, whole: int) -> float | None:
 def conclude(board: Scoreboard, actions: int, slot: int, truth: int) -> None:
     """Take a step's ANSWER and SCORE."""
     if actions & ANSWER:
-        at = board.answered * (2 + board.classes)
-        board.answered += 1
+        at = 1 + int(board.answers[0])
+        board.answers[0] += 2 + board.classes
         board.answers[at], board.answers[at + 1] = board.picks[0], board.basis
         for number in range(board.classes):
             board.answers[at + 2 + number] = board.shares[number]

@@ -25,11 +25,16 @@ from sapflow.tape.tape import Call, Tape
 from sapflow.tasks.ledger import Key, Ledger
 from sapflow.tasks.scoreboard import Scoreboard
 
+_QUESTION, _PRELOAD, _TRIAL = CONSULT | ANSWER, CONSULT | LEARN | LABEL, CONSULT | SCORE | LEARN | LABEL
+
 
 class Task(ABC):
     """A `target` is as an event names it, and a `subject` is the same in the graph's numbers."""
 
     memories: list[Memory]
+    explain: Callable[
+        [Any, Prediction, Any], None
+    ]  # from `reads`; it takes the task, an answer and its subject
 
     def __init__(self, tape: Tape, ledger: Ledger, classes: Classes | Signs, board: Scoreboard) -> None:
         self.tape, self.graph, self.ledger = tape, tape.graph, ledger
@@ -52,9 +57,7 @@ class Task(ABC):
     def hide(self, subject: Any, number: int) -> None:
         """Keep the subject's label from the model (UNLABELLED), or put it back."""
 
-    def predict(
-        self, answer: Prediction, record: bool, fresh: bool, explain: Callable[..., None] | None
-    ) -> None:
+    def predict(self, answer: Prediction, explain: bool, record: bool, fresh: bool) -> None:
         """Have `answer`, which names the target, filled in by the time that the tape has settled."""
         key, subject, known = self.find(answer.edge or answer.vertex)
         if known != UNLABELLED and not fresh:
@@ -64,9 +67,9 @@ class Task(ABC):
             if known != UNLABELLED:
                 self.hide(subject, UNLABELLED)
             self.questions.append(answer)
-            self.write(CONSULT | ANSWER, subject, UNLABELLED, self.ledger.wait(key) if record else NO_SLOT)
+            self.write(_QUESTION, subject, UNLABELLED, self.ledger.wait(key) if record else NO_SLOT)
         if explain:
-            self.tape.call(Call.EXPLAIN, explain, self, answer, subject)
+            self.tape.call(Call.EXPLAIN, self.explain, self, answer, subject)
         if known != UNLABELLED and fresh:
             self.hide(subject, known)
 
@@ -76,7 +79,7 @@ class Task(ABC):
         if known == UNLABELLED or slot != NO_SLOT:
             if known != UNLABELLED:
                 self.hide(subject, UNLABELLED)
-            self.write(CONSULT | SCORE * counted | LEARN | LABEL, subject, truth, slot)
+            self.write(_TRIAL if counted else _PRELOAD, subject, truth, slot)
         elif truth != known:
             self.board.corrections += counted
             self.write(LABEL, subject, truth)
@@ -87,14 +90,15 @@ class Task(ABC):
             self.write(LABEL, subject, UNLABELLED)
 
     def deliver(self) -> None:
-        board, names, keys = self.board, self.classes.names, self.classes.keys.items()
-        numbers, width = board.answers.data, 2 + len(names)
-        for at in range(2, board.answered * width + 2, width):
-            answer, number = self.questions.popleft(), int(numbers[at - 2])
-            answer.basis = BASES[int(numbers[at - 1])]
-            if number != UNLABELLED:
-                answer.label, answer.probabilities = names[number], {key: numbers[at + n] for key, n in keys}
-        board.answered = 0
+        numbers, names, keys = self.board.numbers, self.classes.names, self.classes.keys
+        for at in range(1, int(numbers[0]) + 1, 2 + len(names)):
+            answer = self.questions.popleft()
+            answer.basis = BASES[int(numbers[at + 1])]
+            if numbers[at] != UNLABELLED:
+                answer.label, shares = names[int(numbers[at])], answer.probabilities
+                for key, number in keys.items():
+                    shares[key] = numbers[at + 2 + number]
+        numbers[0] = 0.0
 
     def refit(self, lost: Collection[int] = ()) -> None:
         """Fit the experts' memories to the graph, where a vertex or a pair may have lost these features."""

@@ -29,8 +29,7 @@ class SignTask(Task):
         ledger.edge = self.board
         self.model = SignModel(tape.page, self.board, retraining)
         self.memories = []  # until the first step, so that features cost nothing here without signs
-        self.last = 0  # the position of the last step that ran
-        self._has_run = False  # on this page
+        self.run, self.last = self._run, 0  # `last` is the position of the last step that ran
         self._snapshots: dict[int, Snapshots | None] = {}  # by position
 
     @functools.cached_property
@@ -64,7 +63,7 @@ class SignTask(Task):
             signs.set(pair, number, actions & LEARN > 0)
         if actions & LEARN and self.retraining.every:
             self.is_due = signs.now % self.retraining.every == 0
-        self.tape.write(SIGN, *subject, 0.0, (actions, number, slot, stamped, row))
+        self.tape.write(SIGN, actions, number, subject[0], subject[1], slot, stamped, row)
 
     def hide(self, subject: Pair, number: int) -> None:
         """Each step carries the pair's sign, and the experts leave it out."""
@@ -73,17 +72,19 @@ class SignTask(Task):
         self.board.reserve(2, 2 * CAPACITY)
         self.refit()
 
-    def run(self, start: int, stop: int) -> int:
+    def _run(self, start: int, stop: int) -> int:
         graph, examples = self.graph, self.retraining.examples
         graph.signed_pairs.reserve(graph.size, stop - start)
         examples.reserve(self.signs.now)
         count, reached = examples.count, self._passes[0](self.model, start, stop)
-        if reached == start:
-            graph.signed_pairs.pairs.grow_lists()
-        elif self.retraining.every and (graph.columns.numbers or examples.snapshots):
+        if self.retraining.every and (graph.columns.numbers or examples.snapshots):
             self._take_snapshots(start, reached, count)
-        self._has_run, self.last = True, reached - 1
+        self.tape.unfinished.add(self._finish)
+        self.last = reached - 1
         return reached
+
+    def grow(self) -> None:
+        self.graph.signed_pairs.pairs.grow_lists()
 
     def _take_snapshots(self, start: int, stop: int, number: int) -> None:
         """Keep the features as they stand, for the examples from `number` on, and for a user's model."""
@@ -97,9 +98,7 @@ class SignTask(Task):
                     self.retraining.examples.describe(number, found)
                     number += 1
 
-    def finish(self) -> None:
-        if not self._has_run:
-            return
+    def _finish(self) -> None:
         model, retraining, page = self.model, self.retraining, self.tape.page
         if model.model_number != retraining.models:
             model.meet_model(retraining.models)
@@ -110,7 +109,7 @@ class SignTask(Task):
                 opinions = retraining.log_odds(model.vectors[asked], snapshots, actions[asked] & LEARN)
                 model.results["model"][asked] = opinions
         self._passes[1](model, page.length)
-        self._has_run, self._snapshots = False, {}
+        self._snapshots.clear()
 
     def state(self) -> dict[str, Any]:
         model = self.model.state() | self.remembered() if self.signs.now else None

@@ -35,6 +35,7 @@ def run_steps(model: VertexModel, start: int, stop: int) -> int:
         step = model.page.steps[position]
         if step.kind == steps.VERTEX:
             if step.actions & steps.CONSULT:
+                model.page.idle_changes = 0
                 _consult(model, step.vertex, position)
             conclude(model.board, step.actions, step.slot, step.label)
             if step.actions & steps.LEARN:

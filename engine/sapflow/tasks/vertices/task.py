@@ -1,5 +1,6 @@
 """Events about vertices' labels, as steps."""
 
+from functools import partial
 from typing import Any
 
 from sapflow.compiled import entry_point
@@ -22,7 +23,7 @@ class VertexTask(Task):
         super().__init__(tape, ledger, tape.graph.classes, self.model.board)
         self.blend, self.learns, ledger.vertex = self.model.blend, model == "blend", self.board
         self.memories = self.blend.each if self.learns else []
-        self._run = entry_point(run_steps, self.model, 0, 0)
+        self.run = partial(entry_point(run_steps, self.model, 0, 0), self.model)
 
     def find(self, target: Name) -> tuple[str, int, int]:
         text = str(target)
@@ -56,14 +57,12 @@ class VertexTask(Task):
     def write(self, actions: int, subject: int, number: int, slot: int = NO_SLOT) -> None:
         tape = self.tape
         if not actions & LABEL:
-            tape.write(VERTEX, subject, 0, 0.0, (actions, number, slot, 0, 0))
+            tape.write(VERTEX, actions, number, subject, 0, slot, 0, 0)
             tape.asked = subject
             return
         if tape.asked == subject or not (self.learns or (actions & SCORE and slot == NO_SLOT)):
             actions &= ~CONSULT  # the last prediction stands, or none is needed
-        tape.write(
-            VERTEX, subject, 0, 0.0, (actions if self.learns else actions & ~LEARN, number, slot, 0, 0)
-        )
+        tape.write(VERTEX, actions if self.learns else actions & ~LEARN, number, subject, 0, slot, 0, 0)
         if self.graph.classes.set(subject, number):
             tape.call(Call.RECLASSIFY, self.graph.classes.refresh)
 
@@ -80,14 +79,9 @@ class VertexTask(Task):
         self.blend.reserve(self.graph, self.learns)
         self.refit()
 
-    def run(self, start: int, stop: int) -> int:
-        reached = self._run(self.model, start, stop)
-        if reached == start and not self.blend.tallies.grow_rows():
+    def grow(self) -> None:
+        if not self.blend.tallies.grow_rows():
             self.graph.links.grow_lists()
-        return reached
-
-    def finish(self) -> None:
-        """Each step was concluded as it ran."""
 
     def state(self) -> dict[str, Any]:
         """What cannot be rebuilt from the links, the labels and the features."""
