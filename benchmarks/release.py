@@ -16,8 +16,9 @@ from benchmarks.common import print_table, public_graph, public_ratings, random_
 from benchmarks.rounds import MILLION, Loaded, micro
 
 ROOT = Path(__file__).resolve().parent.parent
+MARKETPLACE = ROOT / "replay_logs" / "synthetic-marketplace.jsonl.gz"
 RELEASE = "e1c0fba"
-TURNS = 25
+TURNS = 30
 Turn = Callable[[], float]
 
 
@@ -82,9 +83,7 @@ CASES: dict[str, Callable[[Path], Turn]] = {
     "a round of signs on bitcoin-otc": lambda folder: sign_rounds(),
     "a call of `link`": lambda folder: single_links(),
     "an event of pubmed's log, replayed": lambda folder: replayed(folder / "pubmed.jsonl"),
-    "an event of the marketplace's log, replayed": lambda folder: replayed(
-        ROOT / "replay_logs" / "synthetic-marketplace.jsonl.gz"
-    ),
+    "an event of the marketplace's log, replayed": lambda folder: replayed(MARKETPLACE),
 }
 
 
@@ -125,9 +124,9 @@ def main() -> None:
         (folder / "pubmed.jsonl").write_text("".join(f"{json.dumps(event)}\n" for event in pubmed_log()))
         rows = [compare(case, folder) for case in CASES]
     print(
-        f"## Against the last release\n\nThis code and that of commit `{RELEASE}` each have a process, and take "
-        f"{TURNS} turns at the same work. The ratio is the median over the turns, beside its quartiles. "
-        "The model is the default unless one is named.\n"
+        f"## Against the last release\n\nThis code and that of commit `{RELEASE}` each have a process, "
+        f"and take {TURNS} turns at the same work. The ratio is the median over the turns, beside its "
+        "quartiles. The model is the default unless one is named.\n"
     )
     print_table(("work", "release", "now", "ratio", "quartiles"), rows)
 

@@ -193,7 +193,7 @@ class Engine:
             >>> engine.forest()
             []
         """
-        self._take(kinds.Unlink, edge=(a, b))
+        self._guard.run(self._machine.take, kinds.Unlink(edge=values.as_pair((a, b))))
 
     def update(self, vertex: Given, label: Given) -> None:
         """Reveal a vertex's label, which is a trial, or correct it.
@@ -222,7 +222,7 @@ class Engine:
             >>> engine.labels()
             {}
         """
-        self._take(kinds.Delete, vertex=as_name(vertex))
+        self._guard.run(self._machine.take, kinds.Delete(vertex=as_name(vertex)))
 
     def predict(
         self, vertex: Given, explain: bool = False, record: bool = True, fresh: bool = False
@@ -257,7 +257,7 @@ class Engine:
             >>> engine.predict_edge("a", "b").label
             -1
         """
-        self._take(kinds.Update, edge=(a, b), label=label)
+        self._guard.run(self._machine.update, values.as_pair((a, b)), values.as_edge_label(label))
 
     def delete_edge(self, a: Given, b: Given) -> None:
         """Forget a sign.
@@ -273,7 +273,7 @@ class Engine:
             >>> engine.predict_edge("a", "b").basis
             'none'
         """
-        self._take(kinds.Delete, edge=(a, b))
+        self._guard.run(self._machine.take, kinds.Delete(edge=values.as_pair((a, b))))
 
     def predict_edge(
         self, a: Given, b: Given, explain: bool = False, record: bool = True, fresh: bool = False
@@ -309,7 +309,8 @@ class Engine:
             >>> next(engine.facts()).features
             {'age': 3.0, 'country': 'NL'}
         """
-        self._take(kinds.Describe, vertex=as_name(vertex), features=features)
+        event = kinds.Describe(vertex=as_name(vertex), features=features)  # type: ignore[arg-type]
+        self._guard.run(self._machine.take, event)
 
     def describe_edge(self, a: Given, b: Given, features: GivenFeatures) -> None:
         """Replace a pair's features, which inform its sign.
@@ -325,7 +326,8 @@ class Engine:
             >>> engine.vertices()
             ['a', 'b']
         """
-        self._take(kinds.Describe, edge=(a, b), features=features)
+        event = kinds.Describe(edge=(a, b), features=features)  # type: ignore[arg-type]
+        self._guard.run(self._machine.take, event)
 
     def erase(self, vertex: Given) -> None:
         """Remove a vertex and everything that names it.
@@ -339,7 +341,7 @@ class Engine:
             >>> engine.vertices()
             ['b']
         """
-        self._take(kinds.Erase, vertex=vertex)
+        self._guard.run(self._machine.take, kinds.Erase(vertex=as_name(vertex)))
 
     def apply(
         self,
@@ -439,13 +441,9 @@ class Engine:
             0
         """
         pairs = graphs.checked_labels(labels)
-
-        def learn_all() -> None:
+        with self._guard.lock:
             self._guard.run(self._machine.expect_labels, pairs)
-            for vertex, label in graphs.learning_order(pairs, self.options.seed):
-                self._guard.run(self._machine.vertices.update, vertex, label, False)
-
-        self._in_bulk(learn_all)
+            self._preload(graphs.learning_order(pairs, self.options.seed))
 
     def load_signs(self, signs: Iterable[tuple[Given, Given, Given]]) -> None:
         """Learn from signs, in their order, without counting trials.
@@ -461,12 +459,7 @@ class Engine:
         """
         known = self._machine.graph.signs
         checked = [((as_name(a), as_name(b)), known.number_of(values.as_edge_label(s))) for a, b, s in signs]
-
-        def learn_all() -> None:
-            for edge, number in checked:
-                self._guard.run(self._machine.load_sign, edge, known.names[number])
-
-        self._in_bulk(learn_all)
+        self._preload((edge, known.names[number]) for edge, number in checked)
 
     def summary(self) -> Summary:
         """The counts and scores that docs/events.md lists, as a dict.
@@ -586,14 +579,14 @@ class Engine:
         rebuild, arguments = self.__reduce__()  # the state is a copy already, and the hook is shared
         return rebuild(*arguments)
 
-    def _take(self, kind: type[kinds.Event], **fields: Any) -> None:
-        self._guard.run(self._machine.take, kind(**fields))
+    def _preload(self, labels: Iterable[tuple[Name | kinds.Pair, Label]]) -> None:
+        self._in_bulk(lambda: [self._guard.run(self._machine.update, *pair, False) for pair in labels])
 
     def _read(self, read: Callable[[], Result]) -> Result:
         """A read changes nothing, so it may fail or be interrupted anywhere."""
         return self._guard.call(lambda: self._guard.run(self._machine.tape.settle) or read())
 
-    def _in_bulk(self, many: Callable[[], None]) -> None:
+    def _in_bulk(self, many: Callable[[], object]) -> None:
         """Run a function that does much work, and leave none of that waiting, however it ends."""
 
         def then_settle() -> None:

@@ -93,9 +93,12 @@ class Machine:
         self._link(a, b, weight)
         self.ledger.events += 1
 
-    def update(self, vertex: Name, label: Label) -> None:
-        self.vertices.update(vertex, label)
-        self.ledger.events += 1
+    def update(self, target: Name | Pair, label: Label | float, counted: bool = True) -> None:
+        """One that is not `counted` is neither a trial nor an event."""
+        (self.signs if type(target) is tuple else self.vertices).update(target, label, counted)
+        self.ledger.events += counted
+        if self.signs.is_due:
+            self._retrain()
 
     def answer(self, answer: Prediction, explain: bool, record: bool, fresh: bool) -> Prediction:
         if explain is not False or record is not True or fresh is not False:
@@ -127,11 +130,6 @@ class Machine:
         self.graph.classes.check_room(label for _, label in pairs)
         for vertex, _ in pairs:
             self.graph.names.add(vertex)
-
-    def load_sign(self, edge: Pair, label: Label | float) -> None:
-        self.signs.update(edge, label, counted=False)
-        if self.signs.is_due:
-            self._retrain()
 
     def _retrain(self) -> None:
         self.signs.is_due = False

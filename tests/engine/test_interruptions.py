@@ -83,11 +83,10 @@ def ctrl_c():
 def test_ctrl_c_before_any_line_of_apply_leaves_a_prefix(model, hook):
     lines = lines_of(lambda engine: engine.apply(EVENTS), lambda: new(model, retrain_hook=hook))
     counts = set()
-    for point in [*range(40), *random.Random(0).sample(range(lines), 40), *range(lines - 40, lines)]:
+    for point in [*range(0, 60, 3), *random.Random(0).sample(range(lines), 40), *range(lines - 60, lines, 3)]:
         engine = new(model, retrain_hook=hook)
         with pytest.raises(KeyboardInterrupt), at_lines({point}, ctrl_c):
             engine.apply(EVENTS)
-        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
         counts.add(assert_holds_a_prefix(engine, EVENTS, retrain_hook=hook))
     assert len(counts) > 30
 
@@ -137,6 +136,34 @@ def test_a_handler_that_does_not_raise_finds_the_engine_whole_and_stops_nothing(
         engine.apply(EVENTS)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     assert assert_holds_a_prefix(*copies, EVENTS) < assert_holds_a_prefix(engine, EVENTS) == len(EVENTS)
+
+
+def test_the_handler_is_left_alone_except_during_a_long_streak_of_single_events():
+    engine, heard = new(), []
+    for call in (lambda: engine.link(1, 2), lambda: engine.predict(1), lambda: engine.apply(EVENTS)):
+        call()
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    for vertex in range(200):
+        engine.predict(vertex)
+    with pytest.raises(KeyboardInterrupt):
+        signal.raise_signal(signal.SIGINT)
+    earlier = signal.signal(signal.SIGINT, lambda *given: heard.append(1) or earlier(*given))
+    engine.predict(1)
+    with pytest.raises(KeyboardInterrupt):
+        signal.raise_signal(signal.SIGINT)
+    signal.signal(signal.SIGINT, earlier)
+    engine.summary()
+    assert (heard, signal.getsignal(signal.SIGINT)) == ([1], signal.default_int_handler)
+
+
+def test_a_hook_that_uses_another_engine_leaves_this_one_guarded():
+    def make():
+        return new(retrain_hook=lambda batch: new().summary() and None)
+
+    lines, engine = lines_of(lambda engine: engine.apply(EVENTS), make), make()
+    with pytest.raises(KeyboardInterrupt), at_lines({lines - 3000}, ctrl_c):
+        engine.apply(EVENTS)
+    assert assert_holds_a_prefix(engine, EVENTS, retrain_hook=lambda batch: None) > len(EVENTS) / 2
 
 
 def hang():

@@ -22,6 +22,7 @@ MIN_WEIGHT, MAX_WEIGHT = 1e-12, 1e12
 MAX_FEATURE_SIZE = 1e100  # so that sums of squares stay finite
 _LEAST_INTEGER, _GREATEST_INTEGER = -(2**63), 2**64 - 1  # what MessagePack can store
 _EXACT_FLOATS = 2**53
+_SEQUENCES = (list, tuple)
 
 
 class NetworkxGraph(Protocol):
@@ -110,9 +111,9 @@ def as_edge_label(value: Any) -> Label | float:
 
 
 def as_pair(value: Any) -> tuple[Name, Name]:
-    if type(value) not in (list, tuple) and getattr(value, "ndim", None) == 1:
+    if not isinstance(value, _SEQUENCES) and getattr(value, "ndim", None) == 1:
         value = list(value)
-    if not isinstance(value, list | tuple) or len(value) != 2:
+    if not isinstance(value, _SEQUENCES) or len(value) != 2:
         raise EventError(f"edge must be a list of two vertices, not {brief(value)}")
     return as_name(value[0], "edge's first vertex"), as_name(value[1], "edge's second vertex")
 

@@ -59,8 +59,8 @@ class Committee(Struct):
         self._begun = self._begin(0)
 
     def advance(self, start: int) -> int:
-        stop = self.page.length
-        if self.page.changes_links or stop >= _STEPS_WORTH_THREADS or self._begun or self._unbuilt:
+        stop = (page := self.page).length
+        if page.changes_links or stop >= _STEPS_WORTH_THREADS or self._begun or self._unbuilt:
             stop, self._begun = self._begun or self._begin(start), 0
         if self.forests and (self._run(self, start, stop, not self._helpers) or self._helpers):
             self._join(stop)
@@ -80,7 +80,7 @@ class Committee(Struct):
         """Resolve a segment, and set the other threads to work on it if that pays."""
         page = self.page
         if self._unbuilt:
-            if page.steps["kind"][start] != VERTEX or not page.steps["actions"][start] & CONSULT:
+            if page.kinds[start] != VERTEX or not page.steps["actions"][start] & CONSULT:
                 return page.segment(start, stop_at_question=True)
             self.forests = self._grow(self.trees)
             self.first, self._unbuilt = self.forests[0], False

@@ -32,11 +32,9 @@ class Camps(Struct):
         self.pairs = pairs
         self.searches = np.zeros(2, _SEARCH)
 
-    def reserve_vertices(self, vertices: int) -> None:
+    def reserve(self, vertices: int, pairs: int) -> None:
         self.trees, self.flipped = grown(self.trees, vertices), grown(self.flipped, vertices)
         self.queues, self.marks = grown(self.queues, vertices, 2), grown(self.marks, vertices)
-
-    def reserve_pairs(self, pairs: int) -> None:
         self.signs, self.in_forest = grown(self.signs, pairs), grown(self.in_forest, pairs)
 
 

@@ -128,6 +128,12 @@ def newest(links: Links, vertex: int, count: int) -> range:
 
 
 @helper
+def can_register(links: Links) -> bool:
+    """If not, call `reserve`."""
+    return links.used < len(links.records) and 2 * links.count < len(links.table)
+
+
+@helper
 def register(links: Links, a: int, b: int, weight: float) -> int:
     """Number a link that is not there yet."""
     link = links.free

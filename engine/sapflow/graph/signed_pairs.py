@@ -11,7 +11,7 @@ import numpy as np
 
 from sapflow.compiled import Array, Struct, array, grown, helper, integer, kernel, nested, record_type
 from sapflow.graph.camps import Camps, set_pair_sign
-from sapflow.graph.links import NO_LINK, Links, attach, detach, find_link, register, unregister
+from sapflow.graph.links import NO_LINK, Links, attach, can_register, detach, find_link, register, unregister
 
 HALF_LIVES = (math.inf, 1000.0, 30.0)
 SPANS = len(HALF_LIVES)
@@ -34,23 +34,19 @@ class SignedPairs(Struct):
         self.undirected = undirected
         self.pairs = Links()
         self.camps = Camps(self.pairs)
-        self.vertex_room = 0
         self.reserve(1, 1)
 
     def reserve(self, vertices: int, more_pairs: int) -> None:
-        if vertices > self.vertex_room:
-            self.vertex_room = room = max(vertices, 2 * self.vertex_room, 64)
-            self.pairs.reserve_vertices(room)
-            self.camps.reserve_vertices(room)
-            self.tallies, self.leanings = grown(self.tallies, 2 * room + 1), grown(self.leanings, room)
+        self.pairs.reserve_vertices(vertices)
         self.pairs.reserve(more_pairs)
-        if len(self.given) < len(self.pairs.records):
-            self.given = grown(self.given, len(self.pairs.records), 2)
-            self.camps.reserve_pairs(len(self.given))
+        vertices, pairs = len(self.pairs.lists), len(self.pairs.records)
+        self.camps.reserve(vertices, pairs)
+        self.tallies, self.leanings = grown(self.tallies, 2 * vertices + 1), grown(self.leanings, vertices)
+        self.given = grown(self.given, pairs, 2)
 
     def partners(self, vertex: int) -> Array:
         """The vertices that gave this one a sign or got one from it."""
-        if vertex >= self.vertex_room:
+        if vertex >= len(self.pairs.lists):
             return np.zeros(0, np.int32)
         start, degree, _ = self.pairs.lists[vertex].item()
         return self.pairs.neighbours["vertex"][start : start + degree]
@@ -101,8 +97,10 @@ def _enter_pairs(pairs: Links, ends: Array) -> None:
 
 @helper
 def has_room(signs: SignedPairs, source: int, target: int) -> bool:
-    """Whether `set_sign` can go ahead without `pairs.grow_lists`."""
+    """Whether `set_sign` can go ahead without `reserve` or `pairs.grow_lists`."""
     pairs = signs.pairs
+    if max(source, target) >= len(pairs.lists) or not can_register(pairs):
+        return False
     most = 2 * (pairs.lists[source].room + pairs.lists[target].room) + 4
     return pairs.neighbours_used + most <= len(pairs.neighbours)
 

@@ -38,7 +38,7 @@ class Signs:
         return (target, source) if self.undirected and target < source else (source, target)
 
     def of(self, pair: Pair) -> int:
-        stamped = self.stamped.get(pair)
+        stamped = self.stamped.get(self.pair(*pair) if self.undirected else pair)
         return UNLABELLED if stamped is None else int(stamped > 0)
 
     def set(self, pair: Pair, number: int, is_new: bool) -> None:

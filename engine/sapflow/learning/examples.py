@@ -113,6 +113,12 @@ def flattened(snapshots: list[Snapshot]) -> tuple[list[Column], Array, Array, Ar
 
 
 @helper
+def can_add(examples: Examples) -> bool:
+    """If not, call `reserve`."""
+    return min(examples.count + 1, examples.window) <= len(examples.records)
+
+
+@helper
 def add_example(examples: Examples, source: int, target: int, label: int, earlier: int, row: Array) -> None:
     if examples.window:
         place = examples.count % examples.window

@@ -22,7 +22,7 @@ def explain_sign(task: SignTask, answer: Prediction, subject: Pair) -> None:
         share = towards * part / total if total else 1.0
         experts[name] = {"share": share, "label": signs.names[part >= 0], "log_odds": towards * part}
     nearest = [
-        {"edge": [names[a], names[b]], "label": signs.names[signs.of(signs.pair(a, b))]}
+        {"edge": [names[a], names[b]], "label": signs.names[signs.of((a, b))]}
         for a, b in _nearest(task.graph, *subject)
     ]
     answer.explanation = {"experts": experts, "nearest": nearest}

@@ -11,7 +11,7 @@ import numpy as np
 
 from sapflow.compiled import Array, Struct, array, entry_point, helper, integer, kernel, nested, record_type
 from sapflow.graph.graph import Graph
-from sapflow.graph.links import NO_LINK, Links, entries, find_link, register, unregister
+from sapflow.graph.links import NO_LINK, Links, can_register, entries, find_link, register, unregister
 
 # A step's kind: what it is about. The forests ignore SIGN and PYTHON.
 BLANK, VERTEX, LINK, REWEIGH, UNLINK, ISOLATE, SIGN, PYTHON = range(8)
@@ -50,6 +50,7 @@ class Page(Struct):
     def __init__(self, graph: Graph, trees: int) -> None:
         self.graph, self.links, self.trees, self.length = graph, graph.links, trees, 0
         self.steps, self.changes_links = np.zeros(CAPACITY, STEP), False
+        self.kinds = self.steps["kind"].data  # which Python reads faster
         self._resolve = entry_point(resolve, self, 0, 0, False)
 
     def reserve(self) -> int:
@@ -98,7 +99,7 @@ def _resolve_step(page: Page, position: int, first: bool) -> bool:
     link = find_link(links, step.vertex, step.other)
     record = links.records[link]
     if link == NO_LINK and step.kind == LINK:
-        if links.used == len(links.records) or 2 * links.count >= len(links.table):
+        if not can_register(links):
             return False
         link = register(links, step.vertex, step.other, step.weight)
     elif link == NO_LINK or (step.kind == LINK and record.weight == step.weight):

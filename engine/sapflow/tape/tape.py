@@ -49,10 +49,13 @@ class Runner(Protocol):
     """A task, as the tape sees it."""
 
     questions: deque[Any]
-    run: Callable[[int, int], int]  # the steps from here to there, while they are its; returns how far it got
 
     def reserve(self) -> None:
         """The graph has more room, or more classes."""
+
+    @property
+    def run(self) -> Callable[[int, int], int]:
+        """Runs the steps from a start to a stop, while they are the task's, and returns how far it got."""
 
     def grow(self) -> None:
         """`run` got nowhere, for want of room."""
@@ -69,7 +72,6 @@ class Tape:
         # Steps are written straight onto the page, or while that is running, aside.
         self._written = self._onto_page = page.steps.view(np.uint8).data
         self._aside, self._length, self._changes_links = np.zeros_like(self._onto_page).data, 0, False
-        self._kinds = page.steps["kind"].data
         self.unfinished: set[Callable[[], None]] = set()  # what a task has to do once the page has run
         self._calls: deque[tuple[Callable[..., object], tuple[Any, ...]]] = deque()
 
@@ -145,7 +147,7 @@ class Tape:
         while start < page.length:
             stop = self.forests.advance(start)
             while start < stop:
-                kind = self._kinds[start]
+                kind = page.kinds[start]
                 if (reached := self._runners[kind](start, stop)) == start:
                     self._tasks[kind == SIGN].grow()
                 start = reached

@@ -29,19 +29,17 @@ class Ledger:
 
     def wait(self, target: Key) -> int:
         """The slot for a prediction that is being served."""
-        slot = self.waiting.get(target)
-        if slot is not None:
-            self.waiting.move_to_end(target)
-            return slot
-        if len(self.waiting) >= self.limit:
-            self.settle(next(iter(self.waiting)))
+        waiting = self.waiting
+        if target in waiting:
+            waiting.move_to_end(target)
+            return waiting[target]
+        if len(waiting) >= self.limit:
+            self.settle(next(iter(waiting)))
             self.dropped_predictions += 1
-        if isinstance(target, str):
-            slot = self.vertex.new_slot()
-        else:
-            slot = self.edge.new_slot()
+        if not isinstance(target, str):
             self._note_ends(target)
-        self.waiting[target] = slot
+        board = self.vertex if type(target) is str else self.edge
+        waiting[target] = slot = board.free_slots.pop() if board.free_slots else board.new_slot()
         return slot
 
     def _note_ends(self, edge: tuple[str, str]) -> None:

@@ -59,7 +59,7 @@ class Scoreboard(Struct):
 
     def reserve(self, classes: int, answers: int) -> None:
         self.classes, self.answers = classes, grown(self.answers, 1 + answers * (2 + classes))
-        self.numbers = self.answers.data  # which Python reads faster
+        self.numbers: Any = self.answers.data  # which Python reads faster
         self.shares = grown(self.shares, classes)
         self.picked, self.hits = grown(self.picked, classes), grown(self.hits, classes)
         self.histogram = grown(self.histogram, classes, 2, _BINS)
@@ -71,9 +71,7 @@ class Scoreboard(Struct):
         self.kept_picks[self.kept_picks == number] = UNLABELLED
 
     def new_slot(self) -> int:
-        """A row for a prediction that waits. Give it back by appending it to `free_slots`."""
-        if self.free_slots:
-            return self.free_slots.pop()
+        """A row for a prediction that waits, where `free_slots` has none that was given back."""
         self._reserve_slots(self._slots + 1)
         return self._slots - 1
 

@@ -90,14 +90,15 @@ class Task(ABC):
             self.write(LABEL, subject, UNLABELLED)
 
     def deliver(self) -> None:
-        numbers, names, keys = self.board.numbers, self.classes.names, self.classes.keys
-        for at in range(1, int(numbers[0]) + 1, 2 + len(names)):
+        numbers, names, at = self.board.numbers, self.classes.names, 1
+        while at < numbers[0]:
             answer = self.questions.popleft()
             answer.basis = BASES[int(numbers[at + 1])]
             if numbers[at] != UNLABELLED:
                 answer.label, shares = names[int(numbers[at])], answer.probabilities
-                for key, number in keys.items():
+                for key, number in self.classes.keys.items():
                     shares[key] = numbers[at + 2 + number]
+            at += 2 + len(names)
         numbers[0] = 0.0
 
     def refit(self, lost: Collection[int] = ()) -> None:

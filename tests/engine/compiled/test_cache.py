@@ -1,10 +1,13 @@
+import contextlib
 import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from sapflow.compiled import cache
+from sapflow.graph.links import Links, _refill_table
 
 CALLER = """
 from sapflow.compiled import kernel
@@ -101,3 +104,13 @@ def test_a_kernels_stamp_covers_what_it_reaches_indirectly(kernels, source, monk
         cache, "_read", lambda file: (b"edited", read(file)[1]) if file.match(source) else read(file)
     )
     assert cache._stamp.__wrapped__(kernels) != before
+
+
+def test_the_engines_kernels_check_their_bounds_exactly_when_asked_to():
+    links = Links()
+    whole, links.used = np.zeros(2 * len(links.records), links.records.dtype), len(links.records) + 1
+    links.records = whole[: len(links.records)]  # so that a read past the end is harmless
+    expected = pytest.raises(IndexError) if os.environ.get("NUMBA_BOUNDSCHECK") else contextlib.nullcontext()
+    with expected:
+        _refill_table(links)
+    assert not links.table.any()

@@ -17,7 +17,7 @@ from sapflow.graph.leanings import spread_leanings
 from sapflow.graph.signed_pairs import count_sign, has_room, set_sign
 from sapflow.graph.signs import NEGATIVE, POSITIVE
 from sapflow.learning.boosting import Trees, trees_log_odds
-from sapflow.learning.examples import Examples, add_example, relabel_example
+from sapflow.learning.examples import Examples, add_example, can_add, relabel_example
 from sapflow.learning.layout import ONLINE, Input, Layout
 from sapflow.learning.newton import MOST_LOG_ODDS, Newton, bounded, logistic_step, probability, weighted_sum
 from sapflow.learning.schedule import Retraining
@@ -90,7 +90,7 @@ def first_pass(model: SignModel, start: int, stop: int) -> int:
     for position in range(start, stop):
         step = model.page.steps[position]
         source, target = step.vertex, step.other
-        if step.kind != SIGN or not has_room(signs, source, target):
+        if step.kind != SIGN or not (has_room(signs, source, target) and can_add(model.examples)):
             return position
         old, stamp = np.sign(step.stamped), abs(step.stamped) - 1
         if position > start and step.actions & CONSULT and _repeats(model.page, position):

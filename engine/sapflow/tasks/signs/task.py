@@ -1,6 +1,7 @@
 """Events about pairs' signs, as steps."""
 
 import functools
+import operator
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ class SignTask(Task):
         ledger.edge = self.board
         self.model = SignModel(tape.page, self.board, retraining)
         self.memories = []  # until the first step, so that features cost nothing here without signs
-        self.run, self.last = self._run, 0  # `last` is the position of the last step that ran
+        self.last = 0  # the position of the last step that ran
         self._snapshots: dict[int, Snapshots | None] = {}  # by position
 
     @functools.cached_property
@@ -46,7 +47,7 @@ class SignTask(Task):
         index, a, b = self.graph.names.index, str(target[0]), str(target[1])
         subject = index.get(a, NOBODY), index.get(b, NOBODY)
         key = (b, a) if self.signs.undirected and b < a else (a, b)
-        return key, subject, self.signs.of(self.signs.pair(*subject))
+        return key, subject, self.signs.of(subject)
 
     def admit(self, target: Edge, label: Label | float) -> tuple[Key, Pair, int, int]:
         number, found = self.signs.number_of(label), self.find(target)
@@ -57,7 +58,7 @@ class SignTask(Task):
         return *found, number
 
     def write(self, actions: int, subject: Pair, number: int, slot: int = NO_SLOT) -> None:
-        signs, pair = self.signs, self.signs.pair(*subject)
+        signs, pair = self.signs, self.signs.pair(*subject) if self.signs.undirected else subject
         stamped, row = signs.stamped.get(pair, 0), self.graph.pair_rows.numbers.get(pair, 0)
         if actions & LABEL:
             signs.set(pair, number, actions & LEARN > 0)
@@ -72,23 +73,27 @@ class SignTask(Task):
         self.board.reserve(2, 2 * CAPACITY)
         self.refit()
 
-    def _run(self, start: int, stop: int) -> int:
-        graph, examples = self.graph, self.retraining.examples
-        graph.signed_pairs.reserve(graph.size, stop - start)
-        examples.reserve(self.signs.now)
-        count, reached = examples.count, self._passes[0](self.model, start, stop)
-        if self.retraining.every and (graph.columns.numbers or examples.snapshots):
-            self._take_snapshots(start, reached, count)
+    def run(self, start: int, stop: int) -> int:
+        reached = self._passes[0](self.model, start, stop)
+        if self.retraining.every and (self.graph.columns.numbers or self.retraining.examples.snapshots):
+            self._take_snapshots(start, reached)
         self.tape.unfinished.add(self._finish)
         self.last = reached - 1
         return reached
 
     def grow(self) -> None:
-        self.graph.signed_pairs.pairs.grow_lists()
+        signed, examples = self.graph.signed_pairs, self.retraining.examples
+        before = signed.tallies, signed.given, signed.pairs.table, examples.records
+        signed.reserve(self.graph.size, 1)
+        examples.reserve(examples.count + 1)
+        after = signed.tallies, signed.given, signed.pairs.table, examples.records
+        if all(map(operator.is_, before, after)):
+            signed.pairs.grow_lists()
 
-    def _take_snapshots(self, start: int, stop: int, number: int) -> None:
-        """Keep the features as they stand, for the examples from `number` on, and for a user's model."""
+    def _take_snapshots(self, start: int, stop: int) -> None:
+        """Keep the features as they stand, for these steps' examples and for a user's model."""
         graph, steps, external = self.graph, self.tape.page.steps[start:stop], self.retraining.external
+        number = self.retraining.examples.count - int(np.count_nonzero(steps["actions"] & LEARN))
         for position, (_, source, target, _, actions, *_, row) in enumerate(steps.tolist(), start):
             if actions & (CONSULT if external else LEARN):
                 ends = graph.snapshot(graph.features, source), graph.snapshot(graph.features, target)

@@ -31,8 +31,10 @@ class VertexTask(Task):
         return text, vertex, self.graph.classes.of.get(vertex, UNLABELLED)
 
     def admit(self, target: Name, label: Label) -> tuple[str, int, int, int]:
-        classes, (text, vertex, known) = self.graph.classes, self.find(target)
-        number = classes.numbers.get(text_of(label))
+        classes, text = self.graph.classes, str(target)
+        vertex = self.graph.names.index.get(text, NOBODY)
+        known = classes.of.get(vertex, UNLABELLED)
+        number = classes.numbers.get(text_of(label) if type(label) is bool else str(label))
         if number is None:
             number = classes.place_for(label, leaving=known)
             if number == known:
