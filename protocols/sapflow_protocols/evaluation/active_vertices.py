@@ -44,7 +44,7 @@ class _Purchase(NamedTuple):
         for size in self.sizes:
             bought = np.concatenate([bought, buy(size - len(bought), bought, doubts)])
             rest, shuffled = np.delete(everyone, bought), rng.permutation(bought)
-            answers = catalogue.make_model(self.model, context).batch(shuffled, truth[shuffled], rest)
+            answers = catalogue.make_model(self.model, context).stepwise(shuffled, truth[shuffled], rest)
             doubts[rest] = suggestions.doubts_from(np.nan_to_num(answers.probabilities).max(axis=1), size)
             scored = truth[rest] != NO_CLASS
             answers = Answers(answers.guesses[scored], answers.probabilities[scored])

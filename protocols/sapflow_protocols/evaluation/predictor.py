@@ -78,6 +78,10 @@ class Predictor(ABC):
             self.update(target, label)
         return stacked([self.predict(target) for target in questions.tolist()])
 
+    def stepwise(self, targets: Array, labels: Array, questions: Array) -> Answers:
+        """As `batch`, but always with the answers of single steps."""
+        return self.batch(targets, labels, questions)
+
 
 class Scorer(Predictor):
     """A model that gives each class a score from 0 up, and settles the rest as the engine does."""

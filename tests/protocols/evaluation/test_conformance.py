@@ -73,6 +73,8 @@ def test_batch_equals_single_steps(case):
     )
     split = case.targets[order], case.labels[order], case.targets[15:]
     assert_same(case.new().batch(*split), Predictor.batch(case.new(), *split))
+    split = case.targets[:15], case.labels[:15], case.targets[15:]
+    assert_same(case.new().stepwise(*split), Predictor.batch(case.new(), *split))
 
 
 @pytest.mark.parametrize("delay", [0, 4])

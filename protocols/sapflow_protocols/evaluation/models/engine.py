@@ -63,16 +63,25 @@ class EngineModel(Predictor):
         return _joined(self._ask(events(rounds)) for rounds in _chunks(len(named)))
 
     def batch(self, targets: Array, labels: Array, questions: Array) -> Answers:
+        if self.context.signed:
+            return self.stepwise(targets, labels, questions)
         known = zip(map(self._named, targets.tolist()), labels.tolist(), strict=True)
-        named = list(map(self._named, questions.tolist()))
-        chunks = (named[rounds.start : rounds.stop] for rounds in _chunks(len(named)))
+        labelling = learn_labels(self._engine, {vertex: self._labels[label] for vertex, label in known})
+        return _joined(self._tabled(labelling.answers(named)) for named in self._named_chunks(questions))
+
+    def stepwise(self, targets: Array, labels: Array, questions: Array) -> Answers:
+        known = zip(map(self._named, targets.tolist()), labels.tolist(), strict=True)
         if self.context.signed:
             self._engine.load_signs((*pair, self._labels[label]) for pair, label in known)
-            return _joined(
-                self._ask(self._question(pair, record=False) for pair in chunk) for chunk in chunks
-            )
-        labelling = learn_labels(self._engine, {vertex: self._labels[label] for vertex, label in known})
-        return _joined(self._tabled(labelling.answers(chunk)) for chunk in chunks)
+        else:
+            self._engine.apply(self._update(vertex, label) for vertex, label in known)
+        chunks = (
+            (self._question(one, record=False) for one in named) for named in self._named_chunks(questions)
+        )
+        return _joined(map(self._ask, chunks))
+
+    def _named_chunks(self, targets: Array) -> Iterator[Iterator[Any]]:
+        return (map(self._named, targets[part].tolist()) for part in _chunks(len(targets)))
 
     def _named(self, target: Any) -> Any:
         names = self.context.network.names
