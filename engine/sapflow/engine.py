@@ -1,6 +1,7 @@
 """The engine's public face. It checks what it is given, and hands it to the machine under the guard."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import msgspec
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 from sapflow.events import kinds, values
 from sapflow.events.answers import Prediction
 from sapflow.events.errors import EventError, brief
-from sapflow.events.options import STATE_VERSION, Arguments, Options, Settings, Tuning, reopened
+from sapflow.events.options import STATE_VERSION, Arguments, Choices, Options, Tuning, reopened
 from sapflow.events.summaries import Partition, Summary
 from sapflow.events.training import Hook
 from sapflow.events.values import Given, GivenFeatures, Label, Name, as_label, as_name
@@ -534,7 +535,8 @@ class Engine:
             >>> [event.to_dict() for event in Engine.from_edges([("a", "b")]).facts()]
             [{'op': 'link', 'edge': ('a', 'b'), 'weight': 1.0}]
         """
-        return self._read(self._machine.graph.facts)
+        self._read(tuple)  # a broken engine says so now, and a whole one is read from the first fact on
+        return chain.from_iterable(map(self._read, [self._machine.graph.facts]))
 
     def state(self) -> dict[str, Any]:
         """A copy of everything, as plain values and NumPy arrays. It is what `pickle` and `save` store.
@@ -551,7 +553,7 @@ class Engine:
         state: Mapping[str, Any],
         retrain_hook: Hook | None = None,
         workers: int | None = None,
-        **options: Unpack[Settings],
+        **options: Unpack[Choices],
     ) -> Self:
         """The engine that a state came from.
 

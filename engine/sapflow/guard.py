@@ -75,7 +75,7 @@ class Guard:
     def __init__(self) -> None:
         self.lock: Any = threading.RLock()  # kernels release the GIL, and must not meet on one engine
         self.failure: str | None = None
-        self.working, self.lent, self._streak = False, False, 0
+        self.working, self.lent, self._lent_whole, self._streak = False, False, False, 0
         self._held: dict[int, Callable[[], object]] = {}
         self._interrupted = False  # whether Ctrl-C has stopped a user's code, and is yet to be raised
         _GUARDS[id(self)] = self
@@ -120,7 +120,7 @@ class Guard:
         Ctrl-C gives it a moment to finish, and then makes it fail with `InterruptedError`.
         """
         if not self._interrupted:
-            self.lent, self.working = True, not whole
+            self.lent, self._lent_whole, self.working = True, whole, not whole
             try:
                 self._remind()
                 return function(*arguments)
@@ -131,7 +131,9 @@ class Guard:
         raise InterruptedError("Ctrl-C stopped it")
 
     def holds(self, number: int, frame: FrameType | None, handler: Callable[..., object]) -> bool:
-        in_lent_code = self.lent and frame is not None and frame.f_code is not Guard.lend.__code__
+        """Whether the signal is to wait. In a user's code only the first Ctrl-C does."""
+        in_lent_code = self.lent and not (self._lent_whole and self.working)
+        in_lent_code &= frame is not None and frame.f_code is not Guard.lend.__code__
         if self.failure or (in_lent_code and (number != SIGINT or self._held.pop(number, None))):
             return False
         self._held[number] = lambda: handler(number, frame)

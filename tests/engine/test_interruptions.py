@@ -16,6 +16,7 @@ import numpy as np
 import pytest
 
 from sapflow import Engine
+from sapflow.tape.steps import CAPACITY
 from sapflow_protocols import save
 from tests.engine.released.streams import Centroids
 from tests.engine.streams import all_events, assert_close, random_events
@@ -368,3 +369,20 @@ def test_a_fork_breaks_the_copy_of_a_busy_engine_alone(tmp_path):
     thread.join()
     assert passed
     assert assert_holds_a_prefix(busy, EVENTS) == 300
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_fork_just_after_a_single_event_has_filled_the_tape():
+    engine = Engine("dprop", trees=64, workers=2)
+    engine.load_labels({0: "a", 1: "b"})
+    engine.predict(2)
+    for vertex in range(CAPACITY):
+        engine.link(vertex, vertex + 1)
+    assert engine._machine.tape.page.length
+
+    def check():
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.alarm(60)
+        assert engine.predict(100).label == "b"
+
+    assert in_a_child(check)

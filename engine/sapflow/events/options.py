@@ -76,7 +76,7 @@ class Tuning(TypedDict, total=False):
     max_features: int
 
 
-class Settings(Tuning, total=False):
+class Choices(Tuning, total=False):
     """All of `Options`, as keywords."""
 
     model: str
@@ -84,7 +84,7 @@ class Settings(Tuning, total=False):
     seed: int
 
 
-class Arguments(Settings, total=False):
+class Arguments(Choices, total=False):
     """All the keywords of `Engine`."""
 
     retrain_hook: Hook | None

@@ -29,6 +29,11 @@ _WHERE_IT_STOPPED = -1
 _BUILDERS = 4  # at once, since each needs scratch memory
 _FEW_CHANGES, _LINKS_BUILT_FOR_ONE_CHANGED = 256, 16
 
+# Threads may still be on a page when a call returns. A child would wait for them for ever.
+_UNFINISHED: set[Future[None]] = set()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=lambda: [helping.exception() for helping in list(_UNFINISHED)])
+
 
 class Committee(Struct):
     """`Forests` on this process's threads. They are built at the first question, and then kept up to date."""
@@ -99,7 +104,9 @@ class Committee(Struct):
 
             self.claimed[0] = 0
             self._helpers = [threads.submit(work) for _ in range(self.workers - 1)]
-            for _ in self._helpers:
+            for helping in self._helpers:
+                _UNFINISHED.add(helping)
+                helping.add_done_callback(_UNFINISHED.discard)
                 begun.acquire()  # they need the GIL only to begin, and would wait milliseconds for it
         return stop
 

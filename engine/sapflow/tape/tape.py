@@ -45,7 +45,7 @@ class Forests(Protocol):
         """Take the page's segment from here, write the opinions on it, and return where it ends."""
 
 
-class Runner(Protocol):
+class TapeTask(Protocol):
     """A task, as the tape sees it."""
 
     questions: deque[Any]
@@ -75,7 +75,7 @@ class Tape:
         self.unfinished: set[Callable[[], None]] = set()  # what a task has to do once the page has run
         self._calls: deque[tuple[Callable[..., object], tuple[Any, ...]]] = deque()
 
-    def connect(self, vertices: Runner, signs: Runner) -> None:
+    def connect(self, vertices: TapeTask, signs: TapeTask) -> None:
         """The task of vertices takes the steps about links too."""
         self._tasks = vertices, signs
         self._runners = [*[vertices.run] * SIGN, signs.run, self._run_call]

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Unpack
 
 from sapflow import Engine
-from sapflow.events.options import Settings
+from sapflow.events.options import Choices
 from sapflow.events.training import Hook
 from sapflow_protocols.journal import codec
 from sapflow_protocols.journal.directory import StateDirectory
@@ -36,7 +36,7 @@ def save(engine: Engine, path: str | os.PathLike[str]) -> None:
 
 
 def load(
-    path: str | os.PathLike[str], retrain_hook: Hook | None = None, **options: Unpack[Settings]
+    path: str | os.PathLike[str], retrain_hook: Hook | None = None, **options: Unpack[Choices]
 ) -> Engine:
     """The engine in a snapshot file, or in a state directory with its journal applied. Writes nothing.
 
