@@ -386,3 +386,4 @@ def test_a_fork_just_after_a_single_event_has_filled_the_tape():
         assert engine.predict(100).label == "b"
 
     assert in_a_child(check)
+    assert engine.summary()["graph"]["links"] == CAPACITY

@@ -17,7 +17,7 @@ from typing import Any
 from numba.core import caching, config
 from numba.core.runtime import rtsys
 
-_IMPORT = re.compile(r"^ *from (sapflow[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
+_IMPORT = re.compile(r"^ *(?:from (\.*)([\w.]*) )?import (\([^)]*|.*)", re.MULTILINE)
 _NOWHERE = "Compiling at every start, since the result cannot be kept: set NUMBA_CACHE_DIR to a folder."
 
 
@@ -83,27 +83,32 @@ def _announce(level: int, message: str) -> None:
 @functools.cache
 def _stamp(module: str) -> str:
     """Stands for the module's source and all of ours that it imports, however indirectly."""
-    files = _files_of(module)
+    files = list(_files_of(module))
     for file in files:
-        files += [other for other in _read(file)[1] if other not in files]
+        files += _read(file)[1].difference(files)
     digests = b"".join(sorted(_read(file)[0] for file in files))
     return hashlib.sha256(digests + bytes([config.BOUNDSCHECK or 0])).hexdigest()[:12]
 
 
 @functools.cache
-def _read(file: Path) -> tuple[bytes, list[Path]]:
-    """The file's digest, and the files that it imports from."""
-    source, names = file.read_text("utf-8"), list[str]()
-    for home, taken in _IMPORT.findall(source):
-        inner = [f"{home}.{name}" for name in re.findall(r"\w+", taken)]
-        names += [home, *inner] if "." in home else inner
-    return hashlib.sha256(source.encode()).digest(), [*{file for name in names for file in _files_of(name)}]
+def _read(file: Path) -> tuple[bytes, set[Path]]:
+    """The file's digest, and the files of ours that it imports."""
+    source, found = file.read_text("utf-8"), set[Path]()
+    for dots, home, taken in _IMPORT.findall(source):
+        if dots or "sapflow" in home + taken:
+            for name in (home, *(f"{home}.{name}".strip(".") for name in re.findall(r"[\w.]+", taken))):
+                found.update(_files_of(name, file.parents[len(dots) - 1] if dots else None))
+    return hashlib.sha256(source.encode()).digest(), found
 
 
-def _files_of(module: str) -> list[Path]:
-    """A package stands for all the files in its folder."""
-    package, *inner = module.split(".")
-    if not hasattr(sys.modules.get(package), "__path__"):
-        return []
-    path = Path(sys.modules[package].__path__[0], *inner)
-    return [*path.glob("*.py"), *filter(Path.is_file, [path.with_suffix(".py")])]
+@functools.cache
+def _files_of(module: str, folder: Path | None = None) -> list[Path]:
+    """A package stands for the files in its folder, unless it is an outermost one."""
+    parts = module.split(".")
+    if folder is None:
+        roots = getattr(sys.modules.get(parts.pop(0)), "__path__", None)
+        if not (roots and parts and module.startswith("sapflow")):
+            return []
+        folder = Path(roots[0])
+    path = folder.joinpath(*parts)
+    return list(path.glob("*.py") if path.is_dir() else filter(Path.is_file, [path.with_suffix(".py")]))

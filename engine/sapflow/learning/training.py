@@ -20,7 +20,7 @@ from sapflow.learning.requests import Request, thaw
 Outcome = dict[str, Any]
 Lend = Callable[..., Any]
 """`lend(function, *arguments)` makes every call to a user's code."""
-_CHECKED_ROWS, _MOST_SCORED = 2000, 1024
+_CHECKED_ROWS = 2000
 _LONGEST_CAUSE = 300
 
 
@@ -122,8 +122,7 @@ def score_each(
 ) -> Array:
     """NaN only for the rows that a model fails on, so that answers do not depend on their company."""
     try:
-        if len(features) <= _MOST_SCORED:
-            return scorer(features.copy())
+        return scorer(features.copy())
     except (Exception, SystemExit) as error:
         if len(features) <= 1:
             failures[at] = cause_of("the hook's model", error)

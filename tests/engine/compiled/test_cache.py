@@ -49,7 +49,8 @@ def run(tmp_path):
     package = tmp_path / "sapflow_trial"
     package.mkdir()
     (package / "caller.py").write_text(CALLER)
-    (package / "passed_on.py").write_text("from sapflow_trial.constants import BASE")
+    (package / "passed_on.py").write_text("import sapflow_trial.further as further\nBASE = further.BASE")
+    (package / "further.py").write_text("from .constants import BASE")
     usual = {k: v for k, v in os.environ.items() if not k.startswith(("NUMBA_", "XDG_"))}
 
     def run(value=1, base=0, first="", at=0, **variables):

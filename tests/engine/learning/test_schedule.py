@@ -315,3 +315,18 @@ def test_erase_wipes_only_a_failure_that_names_the_vertex(message, name, is_wipe
     retraining = engine.summary()["retraining"]
     assert (retraining["last_failure"] != f"batch 1: the hook raised ValueError: {message}") == is_wiped
     assert (message not in retraining["last"]["failure"]) == is_wiped
+
+
+def test_a_model_scores_many_rows_at_once_even_between_links_and_features():
+    sizes = []
+
+    class Counting:
+        def predict_proba(self, features):
+            sizes.append(len(features))
+            return np.full((len(features), 2), 0.5)
+
+    engine = engine_with(lambda batch: Counting(), every=100)
+    engine.apply(trolls(100))
+    others = [{"op": "link", "edge": [1, 2]}, {"op": "describe", "vertex": 1, "features": {"age": 3}}]
+    engine.apply([{"op": "predict", "edge": [1, "new"]}, *others] * 1300)
+    assert sizes[1:] == [1024, 276]

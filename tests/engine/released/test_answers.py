@@ -21,27 +21,25 @@ def test_the_answers_are_the_releases_in_batches_of_any_size(case, size):
     assert_close(outcome(case, size), expected)
 
 
-@pytest.mark.parametrize(
-    "place",
-    [
+def test_each_class_is_found_where_the_release_had_it():
+    places = [
+        "retraining.bounds.RiskBound",
+        "retraining.batch.Batch",
+        "retraining.kernel.DataDependentKernel",
+        "retraining.learners.KernelClassifier",
+        "retraining.weights.EdgeWeights",
         "answers.Prediction",
         "errors.EventError",
         "events.Link",
         "options.Options",
-        "retraining.batch.Batch",
-        "retraining.bounds.RiskBound",
-        "retraining.kernel.DataDependentKernel",
-        "retraining.learners.KernelClassifier",
-        "retraining.weights.EdgeWeights",
         "selection.network.Network",
-    ],
-)
-def test_a_class_is_found_where_the_release_had_it(place):
-    module, name = f"sapflow.{place}".rsplit(".", 1)
-    code = "import pickle, sys; print(pickle.loads(sys.stdin.buffer.read()).__name__)"
-    reference = pickle.GLOBAL + f"{module}\n{name}\n".encode() + pickle.STOP
-    done = subprocess.run([sys.executable, "-c", code], input=reference, capture_output=True, check=True)
-    assert done.stdout.decode().strip() == name
+    ]
+    homes = [f"sapflow.{place}".rsplit(".", 1) for place in places]
+    references = b"".join(pickle.GLOBAL + f"{module}\n{name}\n".encode() for module, name in homes)
+    code = "import pickle, sys; print(*(kind.__name__ for kind in pickle.loads(sys.stdin.buffer.read())))"
+    stored = pickle.MARK + references + pickle.TUPLE + pickle.STOP
+    done = subprocess.run([sys.executable, "-c", code], input=stored, capture_output=True, check=True)
+    assert done.stdout.decode().split() == [name for _, name in homes]
 
 
 def test_a_classifier_as_the_release_pickled_it_answers_as_it_did():

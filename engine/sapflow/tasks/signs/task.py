@@ -20,6 +20,8 @@ from sapflow.tasks.scoreboard import Scoreboard
 from sapflow.tasks.signs.model import BASELINES, SignModel, first_pass, second_pass
 from sapflow.tasks.trials import Task
 
+_MOST_SCORED = 1024  # rows in one call to a user's model
+
 
 class SignTask(Task):
     """`is_due` says that the last label has made a retraining run due."""
@@ -109,7 +111,9 @@ class SignTask(Task):
             model.meet_model(retraining.models)
         if retraining.external:
             kinds, actions = page.steps["kind"][: page.length], page.steps["actions"][: page.length]
-            if len(asked := np.flatnonzero((kinds == SIGN) & (actions & CONSULT > 0))):
+            consulted = np.flatnonzero((kinds == SIGN) & (actions & CONSULT > 0))
+            for start in range(0, len(consulted), _MOST_SCORED):
+                asked = consulted[start : start + _MOST_SCORED]
                 snapshots = [self._snapshots.get(position) for position in asked.tolist()]
                 opinions = retraining.log_odds(model.vectors[asked], snapshots, actions[asked] & LEARN)
                 model.results["model"][asked] = opinions
