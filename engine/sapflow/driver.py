@@ -1,16 +1,20 @@
 """What a program that runs an engine may do to it, beyond its public methods."""
 
+from __future__ import annotations
+
 import contextlib
 from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 
-from sapflow.compiled import Array
-from sapflow.engine import Engine
-from sapflow.events.training import Hook
-from sapflow.graph.graph import Graph
-from sapflow.learning.requests import Request
-from sapflow.learning.training import Outcome
-from sapflow.tape.steps import Page
-from sapflow.tape.tape import Forests
+if TYPE_CHECKING:  # so that Numba is loaded only once there is an engine
+    from sapflow.compiled import Array
+    from sapflow.engine import Engine
+    from sapflow.events.training import Hook
+    from sapflow.graph.graph import Graph
+    from sapflow.learning.requests import Request
+    from sapflow.learning.training import Outcome
+    from sapflow.tape.steps import Page
+    from sapflow.tape.tape import Forests
 
 
 class Driver:
