@@ -172,11 +172,15 @@ class Machine:
         self.tape.call(Call.DESCRIBE, self._put_features, rows, row, features)
 
     def _put_features(self, rows: Rows, row: int, features: Mapping[str, Feature]) -> None:
-        vertex = row if rows is self.graph.features else 0
-        self.vertices.count_features(vertex, -1)
+        is_vertex, columns = rows is self.graph.features, len(self.graph.columns.keys)
+        if is_vertex:
+            self.vertices.count_features(row, -1)
         lost = self.graph.put_features(rows, row, features)
-        self.vertices.count_features(vertex, 1)
-        for task in (self.vertices, self.signs):
+        for task in (self.vertices, self.signs) if len(self.graph.columns.keys) > columns else ():
+            task.refit()
+        if is_vertex:
+            self.vertices.count_features(row, 1)
+        for task in (self.vertices, self.signs) if lost else ():
             task.refit(lost)
 
     def _erase(self, name: Name) -> None:

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from sapflow.compiled import Array, Struct, array, grown, helper, integer, record_type
-from sapflow.graph.features import Column, Snapshot
+from sapflow.graph.features import NO_FEATURES, Column, Snapshot
 from sapflow.learning.layout import ONLINE, Layout
 
 Snapshots = tuple[Snapshot, Snapshot, Snapshot]
 """Those of a pair, its source and its target."""
+UNDESCRIBED: Snapshots = (NO_FEATURES,) * 3
 # A `label` of 0 marks one that was deleted. `earlier` is the same pair's example before this one, or -1.
 _EXAMPLE = record_type(source="i4", target="i4", label="i1", earlier="i8")
 _FIELDS = ("source", "target", "label", "earlier")

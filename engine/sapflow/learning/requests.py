@@ -9,15 +9,14 @@ import numpy as np
 from sapflow.compiled import Array
 from sapflow.events.training import Batch
 from sapflow.events.values import Name, text_of
-from sapflow.graph.features import NO_FEATURES, Column
+from sapflow.graph.features import Column
 from sapflow.graph.names import Names
-from sapflow.learning.examples import Examples, Snapshots, distinct_snapshots, flattened
+from sapflow.learning.examples import UNDESCRIBED, Examples, Snapshots, distinct_snapshots, flattened
 
 MOST_DESCRIBED = 256
 """A batch has columns for this many described features: those that most of its examples carry."""
 _CHUNK = 1024
 _ROLES = ("pair", "source", "target")
-_UNDESCRIBED: Snapshots = (NO_FEATURES,) * 3
 Request = dict[str, Any]
 
 
@@ -27,7 +26,7 @@ def freeze(number: int, examples: Examples, names: Names, columns: dict[str, int
     records = examples.records[places]
     vertices, ends = np.unique(np.concatenate([records["source"], records["target"]]), return_inverse=True)
     snapshots = (
-        [examples.snapshots.get(n, _UNDESCRIBED) for n in numbers.tolist()] if examples.snapshots else []
+        [examples.snapshots.get(n, UNDESCRIBED) for n in numbers.tolist()] if examples.snapshots else []
     )
     inputs = np.empty((len(places), len(columns)), np.float32)
     for start in range(0, len(places), _CHUNK):  # in pieces that stay in the cache

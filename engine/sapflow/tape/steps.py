@@ -6,6 +6,7 @@ must read those lists always starts a segment, when the lists are current.
 """
 
 import struct
+from typing import Any
 
 import numpy as np
 
@@ -28,7 +29,8 @@ QUIET = 32  # with LABEL: no news, only a label that is set aside, put back or r
 _LEAN = {"weight": "f8", "vertex": "i4", "other": "i4", "kind": "u1", "actions": "u1", "label": "i2"}
 STEP = record_type(**_LEAN, slot="i4", stamped="i8", row="i8")
 LEAN_STEP = record_type(**_LEAN)  # all that forests in another process need
-pack_step = struct.Struct("=diiBBhiqq").pack_into
+_PACKED = struct.Struct("=diiBBhiqq")
+pack_step = _PACKED.pack_into
 CAPACITY = 4096
 NO_SLOT = -1
 VOTES, MARGINALS = 0, 1
@@ -50,7 +52,7 @@ class Page(Struct):
     def __init__(self, graph: Graph, trees: int) -> None:
         self.graph, self.links, self.trees, self.length = graph, graph.links, trees, 0
         self.steps, self.changes_links = np.zeros(CAPACITY, STEP), False
-        self.kinds = self.steps["kind"].data  # which Python reads faster
+        self.kinds, self.bytes = self.steps["kind"].data, self.steps.view(np.uint8).data  # faster for Python
         self._resolve = entry_point(resolve, self, 0, 0, False)
 
     def reserve(self) -> int:
@@ -65,6 +67,9 @@ class Page(Struct):
         while (stop := self._resolve(self, start, self.length, stop_at_question)) == start:
             self.links.reserve(self.length)
         return stop
+
+    def read(self, start: int, stop: int) -> list[tuple[Any, ...]]:
+        return list(_PACKED.iter_unpack(self.bytes[start * _PACKED.size : stop * _PACKED.size]))
 
     def questions(self) -> Array:
         """The positions at which the forests give an opinion."""

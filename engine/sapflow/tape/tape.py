@@ -70,7 +70,7 @@ class Tape:
     def __init__(self, page: Page, forests: Forests) -> None:
         self.page, self.graph, self.forests, self.asked = page, page.graph, forests, -1
         # Steps are written straight onto the page, or while that is running, aside.
-        self._written = self._onto_page = page.steps.view(np.uint8).data
+        self._written = self._onto_page = page.bytes
         self._aside, self._length, self._changes_links = np.zeros_like(self._onto_page).data, 0, False
         self.unfinished: set[Callable[[], None]] = set()  # what a task has to do once the page has run
         self._calls: deque[tuple[Callable[..., object], tuple[Any, ...]]] = deque()

@@ -11,15 +11,16 @@ from sapflow.events.kinds import Pair as Edge
 from sapflow.events.values import Label
 from sapflow.graph.names import NOBODY
 from sapflow.graph.signs import Pair
-from sapflow.learning.examples import Snapshots
+from sapflow.learning.examples import UNDESCRIBED, Snapshots
 from sapflow.learning.schedule import Retraining
-from sapflow.tape.steps import CAPACITY, CONSULT, LABEL, LEARN, NO_SLOT, SIGN
+from sapflow.tape.steps import CAPACITY, CONSULT, LABEL, LEARN, NO_SLOT, SIGN, STEP
 from sapflow.tape.tape import Tape
 from sapflow.tasks.ledger import Key, Ledger
 from sapflow.tasks.scoreboard import Scoreboard
 from sapflow.tasks.signs.model import BASELINES, SignModel, first_pass, second_pass
 from sapflow.tasks.trials import Task
 
+_ACTIONS = list(STEP.fields or ()).index("actions")
 _MOST_SCORED = 1024  # rows in one call to a user's model
 
 
@@ -94,13 +95,13 @@ class SignTask(Task):
 
     def _take_snapshots(self, start: int, stop: int) -> None:
         """Keep the features as they stand, for these steps' examples and for a user's model."""
-        graph, steps, external = self.graph, self.tape.page.steps[start:stop], self.retraining.external
-        number = self.retraining.examples.count - int(np.count_nonzero(steps["actions"] & LEARN))
-        for position, (_, source, target, _, actions, *_, row) in enumerate(steps.tolist(), start):
+        graph, steps, external = self.graph, self.tape.page.read(start, stop), self.retraining.external
+        number = self.retraining.examples.count - len([step for step in steps if step[_ACTIONS] & LEARN])
+        for position, (_, source, target, _, actions, _, _, _, row) in enumerate(steps, start):
             if actions & (CONSULT if external else LEARN):
                 ends = graph.snapshot(graph.features, source), graph.snapshot(graph.features, target)
                 three = graph.snapshot(graph.pair_rows.rows, row), *ends
-                self._snapshots[position] = found = three if any(keys for keys, _ in three) else None
+                self._snapshots[position] = found = None if three == UNDESCRIBED else three
                 if actions & LEARN:
                     self.retraining.examples.describe(number, found)
                     number += 1

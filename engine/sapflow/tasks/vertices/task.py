@@ -73,7 +73,6 @@ class VertexTask(Task):
 
     def count_features(self, vertex: int, step: int) -> None:
         if self.learns and self.graph.features.lengths[vertex]:
-            self.refit()
             count_features(self.blend, vertex, step)
 
     def reserve(self) -> None:
