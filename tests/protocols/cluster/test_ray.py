@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -116,6 +117,32 @@ def test_tasks_keep_their_order_survive_a_death_and_raise_their_own_errors(clust
     assert (tmp_path / "died").exists()
     with pytest.raises(InputError, match=r"\Aa plain message\Z"):
         list(ray_map(square, [1, -1, 2]))
+
+
+def test_an_error_leaves_the_driver_alive_while_other_tasks_end(cluster):
+    """Cancelling the others would abort this process now and then, so the error is repeated."""
+    for _ in range(300):
+        with pytest.raises(ZeroDivisionError):
+            list(ray_map(lambda number: 1 / number, [1, 0, 2]))
+
+
+def test_tasks_far_behind_an_error_are_never_sent(cluster):
+    tasks = iter(range(100))
+    with pytest.raises(ZeroDivisionError):
+        list(ray_map(lambda number: time.sleep(0.1 * number) or 1 / number, tasks))
+    assert next(tasks) < 50
+
+
+def test_a_slow_task_does_not_hold_back_those_after_it(cluster, tmp_path):
+    def first_waits_for_last(number):
+        (tmp_path / str(number)).touch()
+        deadline = time.monotonic() + 60
+        while number == 0 and not (tmp_path / "19").exists():
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+        return number
+
+    assert list(ray_map(first_waits_for_last, range(20))) == list(range(20))
 
 
 def test_a_node_with_another_release_is_named(cluster, monkeypatch):
