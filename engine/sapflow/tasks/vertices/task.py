@@ -31,7 +31,7 @@ class VertexTask(Task):
         return text, vertex, self.graph.classes.of.get(vertex, UNLABELLED)
 
     def admit(self, target: Name, label: Label) -> tuple[str, int, int, int]:
-        classes, text = self.graph.classes, str(target)
+        classes, text = self.graph.classes, str(target)  # as in `find`, without a call for every label
         vertex = self.graph.names.index.get(text, NOBODY)
         known = classes.of.get(vertex, UNLABELLED)
         number = classes.numbers.get(text_of(label) if type(label) is bool else str(label))
