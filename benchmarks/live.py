@@ -20,8 +20,8 @@ import numpy as np
 from benchmarks.common import print_table, random_graph, seconds
 from sapflow import Engine
 from sapflow_protocols.formats.events import encode_answers
-from sapflow_protocols.live.broker import Broker
-from sapflow_protocols.live.connection import Connection, Incoming, Outgoing
+from sapflow_protocols.live.mqtt.broker import Broker
+from sapflow_protocols.live.mqtt.connection import Connection, Incoming, Outgoing
 from sapflow_protocols.replay import replay
 from tests.protocols.live.parts import SAPFLOW, Client, Mosquitto, Served
 

@@ -30,9 +30,9 @@ def command(
     import dataclasses
 
     from sapflow.events.values import as_name
-    from sapflow_protocols.live.batches import numbered_batches, producer_name
-    from sapflow_protocols.live.broker import Broker, Topics
-    from sapflow_protocols.live.producer import Producer
+    from sapflow_protocols.live.mqtt.batches import numbered_batches, producer_name
+    from sapflow_protocols.live.mqtt.broker import Broker, Topics
+    from sapflow_protocols.live.mqtt.producer import Producer
     from sapflow_protocols.replay import check_logs
 
     broker, topics, rejections = Broker.at(mqtt), Topics(topic), Rejections()

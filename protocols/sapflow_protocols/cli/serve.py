@@ -49,10 +49,10 @@ def command(
 
     --graph, --labels and --signs fill a new state. Listening beyond loopback needs SAPFLOW_TOKEN.
     """
-    from sapflow_protocols.live.broker import Broker, Topics
-    from sapflow_protocols.live.guards import Listener
+    from sapflow_protocols.live.mqtt.broker import Broker, Topics
     from sapflow_protocols.live.retrainer import RetrainSettings
     from sapflow_protocols.live.service import Settings, serve
+    from sapflow_protocols.live.web.guards import Listener
 
     def fill(engine: Any) -> None:
         inputs = read_files(graph, labels, signs, reading_options, Rejections(), engine.options.edge_labels)

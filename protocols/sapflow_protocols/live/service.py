@@ -18,15 +18,15 @@ from aiohttp import web
 from sapflow import Engine
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.journal.store import Store
-from sapflow_protocols.live.broker import Broker, Topics
-from sapflow_protocols.live.consumer import Consumer
-from sapflow_protocols.live.guards import DEFAULT_PORT, Listener
 from sapflow_protocols.live.intake import Intake
 from sapflow_protocols.live.monitor import Monitor
+from sapflow_protocols.live.mqtt.broker import Broker, Topics
+from sapflow_protocols.live.mqtt.consumer import Consumer
 from sapflow_protocols.live.retrainer import Retrainer, RetrainSettings
 from sapflow_protocols.live.snapshots import Snapshots
 from sapflow_protocols.live.startup import open_engine
-from sapflow_protocols.live.web import Routes
+from sapflow_protocols.live.web.guards import DEFAULT_PORT, Listener
+from sapflow_protocols.live.web.routes import Routes
 
 log = logging.getLogger("sapflow.live")
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from sapflow_protocols.errors import InputError
-from sapflow_protocols.live.broker import Broker, Topics
-from sapflow_protocols.live.connection import Connection, ConnectionLost, Outgoing, delays
+from sapflow_protocols.live.mqtt.broker import Broker, Topics
+from sapflow_protocols.live.mqtt.connection import Connection, ConnectionLost, Outgoing, delays
 
 
 @contextlib.asynccontextmanager

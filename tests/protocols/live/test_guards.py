@@ -1,7 +1,7 @@
 import pytest
 
 from sapflow_protocols.errors import InputError
-from sapflow_protocols.live.guards import Listener, is_from_another_origin
+from sapflow_protocols.live.web.guards import Listener, is_from_another_origin
 
 
 @pytest.fixture(autouse=True)

@@ -18,7 +18,7 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import MQTTException, Properties
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
-from sapflow_protocols.live.broker import Broker
+from sapflow_protocols.live.mqtt.broker import Broker
 
 log = logging.getLogger("sapflow.live")
 

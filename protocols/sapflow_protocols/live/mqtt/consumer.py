@@ -12,9 +12,9 @@ import msgspec
 from sapflow_protocols.journal.playback import Result
 from sapflow_protocols.journal.records import Refused
 from sapflow_protocols.live import limits
-from sapflow_protocols.live.broker import Broker, Topics
-from sapflow_protocols.live.connection import Connection, ConnectionLost, Incoming, Outgoing, delays
 from sapflow_protocols.live.intake import Intake, Submission
+from sapflow_protocols.live.mqtt.broker import Broker, Topics
+from sapflow_protocols.live.mqtt.connection import Connection, ConnectionLost, Incoming, Outgoing, delays
 
 log = logging.getLogger("sapflow.live")
 

@@ -18,10 +18,10 @@ from typing import Any, NamedTuple
 import msgspec
 
 from sapflow_protocols.errors import InputError, Rejection
-from sapflow_protocols.live.batches import Feed, Numbered
-from sapflow_protocols.live.broker import Broker, Topics
-from sapflow_protocols.live.connection import Connection, ConnectionLost, Incoming, Outgoing, delays
 from sapflow_protocols.live.limits import CONFIRM_PROPERTY
+from sapflow_protocols.live.mqtt.batches import Feed, Numbered
+from sapflow_protocols.live.mqtt.broker import Broker, Topics
+from sapflow_protocols.live.mqtt.connection import Connection, ConnectionLost, Incoming, Outgoing, delays
 
 log = logging.getLogger("sapflow.live")
 

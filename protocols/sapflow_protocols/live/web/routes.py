@@ -13,8 +13,9 @@ from aiohttp.typedefs import Handler
 from sapflow.events.errors import EventError
 from sapflow_protocols.journal.playback import Result
 from sapflow_protocols.journal.records import Message, Refused
-from sapflow_protocols.live import dashboard, guards, limits, metrics
+from sapflow_protocols.live import limits, metrics
 from sapflow_protocols.live.intake import Intake, Submission
+from sapflow_protocols.live.web import dashboard, guards
 
 if TYPE_CHECKING:
     from sapflow_protocols.live.service import Service

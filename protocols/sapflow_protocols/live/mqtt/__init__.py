@@ -1,0 +1,1 @@
+"""The way in over MQTT, and `sapflow publish`."""
