@@ -21,7 +21,8 @@ from benchmarks.common import print_table, random_graph, seconds
 from sapflow import Engine
 from sapflow_protocols.formats.events import encode_answers
 from sapflow_protocols.live.mqtt.broker import Broker
-from sapflow_protocols.live.mqtt.connection import Connection, Incoming, Outgoing
+from sapflow_protocols.live.mqtt.connection import Connection, Incoming
+from sapflow_protocols.live.mqtt.outbox import Letter, Outbox
 from sapflow_protocols.replay import replay
 from tests.protocols.live.parts import SAPFLOW, Client, Mosquitto, Served
 
@@ -155,10 +156,12 @@ async def echo(url: str) -> None:
     """The service's own MQTT client, with no journal and no engine."""
 
     def answer(connection: Connection, message: Incoming) -> None:
-        connection.publish(Outgoing("echo/answers", message.payload))
-        connection.acknowledge(message)
+        outbox.post(Letter("echo/answers", [message.payload]))
+        outbox.then(lambda: connection.acknowledge(message.packet_id))
 
+    outbox = Outbox(print)
     async with Connection(Broker.at(url), None, answer).opened("echo/events") as connection:
+        outbox.attach(connection)
         print(flush=True)
         await connection.until_lost()
 

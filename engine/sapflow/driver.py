@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # so that Numba is loaded only once there is an engine
     from sapflow.compiled import Array
     from sapflow.engine import Engine
     from sapflow.events.training import Hook
+    from sapflow.events.values import Label
     from sapflow.graph.graph import Graph
     from sapflow.learning.requests import Request
     from sapflow.learning.training import Outcome
@@ -54,6 +55,26 @@ class Driver:
     def accept(self, outcome: Outcome) -> None:
         """Its model, if it has one, answers from the next event on."""
         self._settled(self._retraining.accept, outcome)
+
+    @property
+    def classes(self) -> Collection[Label]:
+        """Those that an answer about a vertex would name."""
+        return self._machine.graph.classes.keys
+
+    @contextlib.contextmanager
+    def replaying(self, answers: bool, version: int) -> Iterator[None]:
+        """Within this block, events do what they did under this stored version.
+
+        Without `answers`, a question changes all that it would, but its answer stays blank.
+        """
+        machine = self._machine
+        machine.vertices.answers = machine.signs.answers = answers
+        machine.ledger.count_bytes(version > 1)
+        try:
+            yield
+        finally:
+            machine.vertices.answers = machine.signs.answers = True
+            machine.ledger.count_bytes(True)
 
     @contextlib.contextmanager
     def forests_from(self, make: Callable[[Page], Forests]) -> Iterator[None]:

@@ -383,12 +383,13 @@ class Engine:
         self._in_bulk(take_all)
         return answers
 
-    def reject(self, producer: Name | None = None, seq: int | None = None) -> None:
+    def reject(self, producer: Name | None = None, seq: int | None = None, offset: int | None = None) -> None:
         """Count an event that was refused before it got here.
 
         Args:
             producer: Its producer, if it has one.
             seq: Its number, which is then used up.
+            offset: Or else its offset, which is used up likewise.
 
         Example:
             >>> engine = Engine()
@@ -396,7 +397,7 @@ class Engine:
             >>> engine.summary()["rejected"], engine.confirmed("shop")
             (1, 1)
         """
-        self._guard.run(self._machine.reject, producer, seq)
+        self._guard.run(self._machine.reject, producer, seq, offset)
 
     def confirmed(self, producer: Name) -> int:
         """A producer's last `seq` with no gap before it, or 0.
@@ -409,6 +410,20 @@ class Engine:
             0
         """
         return self._guard.run(self._machine.duplicates.confirmed, producer)
+
+    def last_offset(self, producer: Name) -> int | None:
+        """A producer's greatest `offset`, or None if it has sent none.
+
+        Args:
+            producer: As its events name it.
+
+        Example:
+            >>> engine = Engine()
+            >>> _ = engine.apply([{"op": "link", "edge": ["a", "b"], "producer": "orders/0", "offset": 41}])
+            >>> engine.last_offset("orders/0")
+            41
+        """
+        return self._guard.run(self._machine.duplicates.last_offset, producer)
 
     def load_links(
         self, names: Iterable[Given], sources: ArrayLike, targets: ArrayLike, weights: ArrayLike | None = None
@@ -543,7 +558,7 @@ class Engine:
 
         Example:
             >>> Engine().state()["version"]
-            1
+            2
         """
         return self._read(self._machine.state)
 

@@ -57,7 +57,9 @@ class Machine:
         kind, answer, digest, seen = type(event), None, None, self.duplicates
         if event.id is not None and not (kind is Predict and not event.record):
             digest = digest_of(event)
-        if digest in seen.digests or (event.producer is not None and seen.is_used(event.producer, event.seq)):
+        if digest in seen.digests or (
+            event.producer is not None and seen.is_used(event.producer, event.seq, event.offset)
+        ):
             return self._repeat(event)
         if kind is Link:
             self._link(event.edge[0], event.edge[1], event.weight)
@@ -82,7 +84,7 @@ class Machine:
         if digest is not None:
             seen.remember(digest)
         if event.producer is not None:
-            seen.use(event.producer, event.seq)
+            seen.use(event.producer, event.seq, event.offset)
         if self.signs.is_due:
             self._retrain()
         return answer
@@ -108,14 +110,14 @@ class Machine:
         self.tape.settle()
         return answer
 
-    def reject(self, producer: Name | None, seq: int | None) -> None:
-        if producer is None or seq is None:
+    def reject(self, producer: Name | None, seq: int | None, offset: int | None) -> None:
+        if producer is None or (seq is None and offset is None):
             self.ledger.rejected += 1
-        elif self.duplicates.is_used(producer, seq):
+        elif self.duplicates.is_used(producer, seq, offset):
             self.ledger.duplicates += 1
         else:
             self.ledger.rejected += 1
-            self.duplicates.use(producer, seq)
+            self.duplicates.use(producer, seq, offset)
 
     def load_links(self, names: list[Name], sources: Array, targets: Array, weights: Array) -> None:
         vertices = np.fromiter(map(self.graph.names.add, names), np.int32, len(names))
@@ -138,9 +140,10 @@ class Machine:
     def _repeat(self, event: Event) -> Prediction | None:
         self.ledger.duplicates += 1
         if event.producer is not None:
-            self.duplicates.use(event.producer, event.seq or 0)
+            self.duplicates.use(event.producer, event.seq, event.offset)
         if event.id is None:
-            _LOG.info("skipped a duplicate: producer %s, seq %s", brief(event.producer), event.seq)
+            number = ("offset", event.offset) if event.seq is None else ("seq", event.seq)
+            _LOG.info("skipped a duplicate: producer %s, %s %s", brief(event.producer), *number)
         else:
             _LOG.info("skipped a duplicate: id %s", brief(event.id))
         return self._ask(event, record=False) if type(event) is Predict else None

@@ -1,4 +1,5 @@
 import copy
+import random
 import threading
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 from sapflow import Engine, EventError
 from sapflow.events import duplicates
 from sapflow.events.options import MODELS
+from sapflow.tasks import ledger
 from tests.engine.streams import random_events
 
 
@@ -184,6 +186,33 @@ def test_duplicates_by_number_equal_a_set():
         assert engine.confirmed("p") == min(set(range(1, 42)) - seen) - 1
 
 
+def test_duplicates_by_offset_are_those_not_above_the_last():
+    engine, last, applied = Engine("vote"), -1, 0
+    for count, step in enumerate(np.random.default_rng(0).integers(0, 9, 100).tolist()):
+        engine.apply(
+            [{"op": "erase", "vertex": 1, "producer": 7 if count % 2 else "7", "offset": count + step}]
+        )
+        last, applied = max(last, count + step), applied + (count + step > last)
+        engine = Engine.from_state(engine.state()) if count == 50 else engine
+        assert (engine.last_offset("7"), engine.confirmed(7), engine.summary()["events"]) == (
+            last,
+            0,
+            applied,
+        )
+
+
+@pytest.mark.parametrize("offset", [-1, 0.5, "3", True, 2**63])
+def test_a_bad_offset_is_rejected(offset):
+    with pytest.raises(EventError, match="offset must be an integer from 0 up"):
+        Engine("vote").apply([{"op": "erase", "vertex": 1, "producer": "p", "offset": offset}])
+
+
+def test_an_offset_is_no_part_of_an_events_identity():
+    engine, event = Engine("vote"), {"op": "erase", "vertex": 1, "id": 1}
+    engine.apply([event, event | {"producer": "p", "offset": 5}])
+    assert (engine.summary()["duplicates"], engine.last_offset("p")) == (1, 5)
+
+
 def test_the_limit_on_classes(engine):
     engine = Engine(engine.options.model, max_classes=3)
     engine.load_labels({1: "a", 2: "b", 3: "c", 4: "c"})
@@ -206,6 +235,44 @@ def test_the_oldest_waiting_predictions_are_dropped_and_counted():
         engine.update(vertex, "x")
     summary = engine.summary()
     assert (summary["dropped_predictions"], summary["vertex"]["served"]["trials"]) == (1, 2)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_waiting_predictions_keep_to_their_bytes_as_a_plain_list_does(monkeypatch, seed):
+    monkeypatch.setattr(ledger, "LEAST_ROOM", 1)
+    rng, engine, waiting, classes, served = (
+        random.Random(seed),
+        Engine("vote", max_waiting=40),
+        {},
+        set(),
+        [0, 0],
+    )
+
+    def make_room(more):
+        while len(waiting) + more > 40 or (
+            (len(waiting) + more) * (200 + 4 * len(classes))
+            + sum(max(0, len(name) - 32) for name in [*waiting, *[vertex] * more])
+            > 40 * 300
+        ):
+            del waiting[next(iter(waiting))]
+
+    for step in range(1500):
+        vertex = str(number := rng.randrange(90)).rjust(300 if number % 9 == 0 else 1)
+        if rng.random() < 0.8:
+            if waiting.pop(vertex, None) is None:
+                make_room(1)
+            waiting[vertex] = engine.predict(vertex, fresh=True)
+        else:
+            engine.update(vertex, label := rng.randrange(1 + step // 6))
+            if label not in classes:
+                classes.add(label)
+                make_room(0)
+            if answer := waiting.pop(vertex, None):
+                served = [served[0] + 1, served[1] + (answer.label != label)]
+        engine = Engine.from_state(engine.state()) if step % 400 == 399 else engine
+    assert engine.state()["ledger"]["waiting"] == list(waiting)
+    assert list(engine.summary()["vertex"]["served"].values()) == served
+    assert len(waiting) < 20
 
 
 def test_one_class_alone_is_warned_of(engine):

@@ -19,6 +19,14 @@ class EventError(ValueError):
         self.predictions: list[Any] = []
 
 
+class Unreadable(EventError):
+    """A decoder passes this in the place of an event. `number` is the event's, as `numbering` gives it."""
+
+    def __init__(self, cause: str, number: tuple[Any, Any, Any]) -> None:
+        super().__init__(cause)
+        self.number = number
+
+
 def brief(value: object) -> str:
     """A user's value, short and escaped enough for one line of a message."""
     if isinstance(value, int) and value.bit_length() > 256:

@@ -2,16 +2,24 @@
 
 import contextlib
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec.structs import force_setattr
 
 from sapflow.events import values
-from sapflow.events.errors import EventError, brief
+from sapflow.events.errors import EventError, Unreadable, brief
 from sapflow.events.values import Feature, Label, Name
 
 Pair = tuple[Name, Name]
+Number = tuple[Name | None, int | None, int | None]
+"""An event's producer, with its seq or else its offset."""
+UNNUMBERED: Number = None, None, None
+
+if TYPE_CHECKING:
+    _Offset = int | None
+else:  # so that a decoder leaves `"offset": null` to `parse`, for which it is a key of the user's own
+    _Offset = int
 
 
 class Event(
@@ -31,6 +39,7 @@ class Event(
     meta: Any = None
     producer: Name | None = None
     seq: int | None = None
+    offset: _Offset = None
     ignored: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
@@ -41,7 +50,12 @@ class Event(
             force_setattr(self, "time", values.as_time(self.time))
         if self.meta is not None:
             force_setattr(self, "meta", values.as_meta(self.meta))
-        if self.producer is not None or self.seq is not None:
+        if self.offset is not None:
+            if self.producer is None or self.seq is not None:
+                raise EventError("an offset goes with a producer, and with no seq")
+            force_setattr(self, "producer", values.as_name(self.producer, "producer"))
+            force_setattr(self, "offset", values.as_offset(self.offset))
+        elif self.producer is not None or self.seq is not None:
             if self.producer is None or self.seq is None:
                 raise EventError("producer and seq go together: this event has only one of them")
             force_setattr(self, "producer", values.as_name(self.producer, "producer"))
@@ -135,7 +149,7 @@ class Describe(Targeted, frozen=True, kw_only=True):
 KINDS: dict[str, type[Event]] = {
     kind.__name__.lower(): kind for kind in (Link, Unlink, Update, Delete, Predict, Describe, Erase)
 }
-_KEYS = {op: frozenset(kind.__struct_fields__) - {"ignored"} for op, kind in KINDS.items()}
+_KEYS = {op: frozenset(kind.__struct_fields__) - {"ignored", "offset"} for op, kind in KINDS.items()}
 _REQUIRED = {"link": "edge", "unlink": "edge", "erase": "vertex", "update": "label", "describe": "features"}
 
 
@@ -159,20 +173,33 @@ def parse(given: object) -> Event:
         problem = 'the event has no "op"' if op is None else f"unknown op {brief(op)}"
         raise EventError(f"{problem}: expected one of {', '.join(KINDS)}")
     if not fields.keys() <= _KEYS[op]:
-        fields = _set_aside_unknown(fields, _KEYS[op])
+        offset = {"offset": fields.pop("offset")} if _has_offset(fields) else {}
+        fields = _set_aside_unknown(fields, _KEYS[op]) | offset
     if op in _REQUIRED and _REQUIRED[op] not in fields:
         raise EventError(f'{op} needs the field "{_REQUIRED[op]}"')
     return KINDS[op](**fields)
 
 
-def numbering(given: object) -> tuple[Name | None, int | None]:
-    """The producer and seq of an event that may be bad, if both are good."""
+def numbering(given: object) -> Number:
+    """The number of an event that may be bad, if that number is good."""
     if isinstance(given, Event):
-        return given.producer, given.seq
+        return given.producer, given.seq, given.offset
+    if isinstance(given, Unreadable):
+        return given.number
     if isinstance(given, Mapping):
         with contextlib.suppress(EventError):
-            return values.as_name(given.get("producer")), values.as_seq(given.get("seq"))
-    return None, None
+            producer = values.as_name(given.get("producer"))
+            if _has_offset(given):
+                return producer, None, values.as_offset(given["offset"])
+            return producer, values.as_seq(given.get("seq")), None
+    return UNNUMBERED
+
+
+def _has_offset(fields: Mapping[Any, Any]) -> bool:
+    """Beside a seq, or with no producer, `offset` is a key of the user's own."""
+    return (
+        fields.get("offset") is not None and fields.get("producer") is not None and fields.get("seq") is None
+    )
 
 
 def _set_aside_unknown(fields: dict[Any, Any], keys: frozenset[str]) -> dict[str, Any]:

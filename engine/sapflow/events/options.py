@@ -11,7 +11,7 @@ from sapflow.events.errors import brief
 from sapflow.events.training import Hook
 from sapflow.events.values import Label, as_label, plain, text_of
 
-STATE_VERSION = 1
+STATE_VERSION = 2
 MODELS = ("blend", "shazoo", "dprop", "vote")
 LIMITS = ("max_classes", "max_waiting", "max_features")
 """The options that may be raised when a stored engine is opened."""

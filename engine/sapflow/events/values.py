@@ -136,11 +136,15 @@ def as_flag(value: Any, field: str) -> bool:
     return value
 
 
-def as_seq(value: Any) -> int:
+def as_seq(value: Any, field: str = "seq", least: int = 1) -> int:
     value = plain(value)
-    if type(value) not in (int, float) or not 1 <= value < 2**63 or value != int(value):
-        raise EventError(f"seq must be an integer from 1 up, not {brief(value)}")
+    if type(value) not in (int, float) or not least <= value < 2**63 or value != int(value):
+        raise EventError(f"{field} must be an integer from {least} up, not {brief(value)}")
     return int(value)
+
+
+def as_offset(value: Any) -> int:
+    return as_seq(value, "offset", 0)
 
 
 def as_time(value: Any) -> float:

@@ -10,18 +10,29 @@ from sapflow.tasks.scoreboard import Scoreboard
 Key = str | tuple[str, str]
 """A vertex's name as text, or an edge's two."""
 
+BYTES_ALLOWED = 300  # for each waiting prediction of the limit, or of LEAST_ROOM if that is more
+LEAST_ROOM = 1_000_000
+_BYTES_EACH, _BYTES_A_CLASS = 200, 4
+_SHORT = 32  # a name of so many characters is part of _BYTES_EACH
+
+
+def _bytes_for(name: str) -> int:
+    return max(0, len(name) - _SHORT) * (1 if name.isascii() else 4)
+
 
 class Ledger:
     """Maps each target with a waiting prediction to its slot on the vertex or the edge scoreboard.
 
-    Past `limit` waiting predictions, the oldest is dropped and counted.
+    Past `limit` waiting predictions, or past their bytes, the oldest is dropped and counted. The bytes are
+    reckoned and not measured, so that the same ones go on any machine, and after any restart.
     """
 
     vertex: Scoreboard
     edge: Scoreboard
 
     def __init__(self, limit: int) -> None:
-        self.limit = limit
+        self.limit = self._most = limit
+        self._counts_bytes, self._classes, self._name_bytes = True, 0, 0
         self.events = self.rejected = self.duplicates = 0
         self.ignored_keys = self.raised_weights = self.dropped_predictions = 0
         self.waiting: OrderedDict[Key, int] = OrderedDict()
@@ -33,16 +44,48 @@ class Ledger:
         if target in waiting:
             waiting.move_to_end(target)
             return waiting[target]
-        if len(waiting) >= self.limit:
-            self.settle(next(iter(waiting)))
-            self.dropped_predictions += 1
+        board = self.vertex
         if not isinstance(target, str):
+            board = self.edge
             self._note_ends(target)
-        board = self.vertex if type(target) is str else self.edge
+        elif len(target) > _SHORT:
+            self._note_names(1, target)
+        while len(waiting) >= self._most:
+            self._drop_oldest()
         waiting[target] = slot = board.free_slots.pop() if board.free_slots else board.new_slot()
         return slot
 
+    def widen(self, classes: int) -> None:
+        """Drop what will not fit once a vertex's prediction has so many classes. No step may be waiting."""
+        self._classes = classes
+        self._reckon()
+        while len(self.waiting) > self._most:
+            self._drop_oldest()
+        if self.vertex.slots > 1.1 * self._most:
+            names = [target for target in self.waiting if isinstance(target, str)]
+            self.vertex.keep_only([self.waiting[name] for name in names])
+            self.waiting.update(zip(names, range(len(names)), strict=True))
+
+    def count_bytes(self, wanted: bool) -> None:
+        self._counts_bytes = wanted
+        self._reckon()
+
+    def _reckon(self) -> None:
+        room = BYTES_ALLOWED * max(self.limit, LEAST_ROOM) - self._name_bytes
+        fit = max(1, room // (_BYTES_EACH + _BYTES_A_CLASS * self._classes))
+        self._most = min(self.limit, fit) if self._counts_bytes else self.limit
+
+    def _drop_oldest(self) -> None:
+        self.settle(next(iter(self.waiting)))
+        self.dropped_predictions += 1
+
+    def _note_names(self, step: int, *names: str) -> None:
+        self._name_bytes += step * sum(map(_bytes_for, names))
+        self._reckon()
+
     def _note_ends(self, edge: tuple[str, str]) -> None:
+        if len(edge[0]) > _SHORT or len(edge[1]) > _SHORT:
+            self._note_names(1, *edge)
         for end in edge:
             self._edges_at.setdefault(end, set()).add(edge)
 
@@ -53,8 +96,12 @@ class Ledger:
             return slot
         if isinstance(target, str):
             self.vertex.free_slots.append(slot)
+            if len(target) > _SHORT:
+                self._note_names(-1, target)
             return slot
         self.edge.free_slots.append(slot)
+        if len(target[0]) > _SHORT or len(target[1]) > _SHORT:
+            self._note_names(-1, *target)
         for end in set(target):
             self._edges_at[end].remove(target)
             if not self._edges_at[end]:
@@ -87,7 +134,10 @@ class Ledger:
         for target in state["waiting"]:
             if isinstance(target, str):
                 self.waiting[target] = len(self.waiting) - edges
+                self._name_bytes += _bytes_for(target)
             else:
                 self.waiting[target[0], target[1]] = edges
                 self._note_ends((target[0], target[1]))
                 edges += 1
+        self._classes = self.vertex.classes
+        self._reckon()

@@ -55,7 +55,7 @@ class Scoreboard(Struct):
         self.recent = np.zeros(RECENT, np.uint8)
         self.calibration = np.zeros(_CONFIDENCES)
         self.free_slots: list[int] = []
-        self._slots = 0
+        self.slots = 0
 
     def reserve(self, classes: int, answers: int) -> None:
         self.classes, self.answers = classes, grown(self.answers, 1 + answers * (2 + classes))
@@ -63,7 +63,9 @@ class Scoreboard(Struct):
         self.shares = grown(self.shares, classes)
         self.picked, self.hits = grown(self.picked, classes), grown(self.hits, classes)
         self.histogram = grown(self.histogram, classes, 2, _BINS)
-        self.kept_shares = grown(self.kept_shares, 0, len(self.shares))
+        if classes > self.kept_shares.shape[1]:  # with little to spare, since the ledger counts these bytes
+            self.kept_picks = self.kept_picks[: self.slots]
+            self.kept_shares = grown(self.kept_shares[: self.slots], 0, classes + classes // 8)
 
     def forget_class(self, number: int) -> None:
         """Clear a class's number for another class."""
@@ -72,11 +74,17 @@ class Scoreboard(Struct):
 
     def new_slot(self) -> int:
         """A row for a prediction that waits, where `free_slots` has none that was given back."""
-        self._reserve_slots(self._slots + 1)
-        return self._slots - 1
+        self._reserve_slots(self.slots + 1)
+        return self.slots - 1
+
+    def keep_only(self, slots: Sequence[int]) -> None:
+        """Give back all other rows, and renumber these from 0."""
+        rows = np.array(slots, np.int64)
+        self.kept_picks, self.kept_shares = self.kept_picks[rows], self.kept_shares[rows]
+        self.free_slots, self.slots = [], len(rows)
 
     def _reserve_slots(self, slots: int) -> None:
-        self._slots = slots
+        self.slots = slots
         if slots > len(self.kept_picks):
             self.kept_picks, self.kept_shares = grown(self.kept_picks, slots), grown(self.kept_shares, slots)
 
@@ -145,9 +153,9 @@ class Scoreboard(Struct):
             getattr(self, name)[: len(state[name])] = state[name]
         self.baseline_mistakes[:] = [state["baselines"].get(name, 0) for name in self.baselines]
         self._reserve_slots(len(state["kept_shares"]))
-        self.kept_shares[: self._slots, : self.classes] = state["kept_shares"]
+        self.kept_shares[: self.slots, : self.classes] = state["kept_shares"]
         for i, name in enumerate(("", *self.baselines)):
-            self.kept_picks[: self._slots, i] = state["kept_picks"].get(name, UNLABELLED)
+            self.kept_picks[: self.slots, i] = state["kept_picks"].get(name, UNLABELLED)
 
 
 def _share(part: float, whole: int) -> float | None:

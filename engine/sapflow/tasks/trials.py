@@ -40,6 +40,7 @@ class Task(ABC):
         self.tape, self.graph, self.ledger = tape, tape.graph, ledger
         self.classes, self.board = classes, board
         self.questions: deque[Prediction] = deque()  # blank until their steps have run
+        self.answers = True  # or else they stay blank
 
     @abstractmethod
     def find(self, target: Any) -> tuple[Key, Any, int]:
@@ -61,14 +62,15 @@ class Task(ABC):
         """Have `answer`, which names the target, filled in by the time that the tape has settled."""
         key, subject, known = self.find(answer.edge or answer.vertex)
         if known != UNLABELLED and not fresh:
-            answer.label, answer.basis = self.classes.names[known], "known"
-            answer.probabilities = {name: float(n == known) for name, n in self.classes.keys.items()}
+            if self.answers:
+                answer.label, answer.basis = self.classes.names[known], "known"
+                answer.probabilities = {name: float(n == known) for name, n in self.classes.keys.items()}
         else:
             if known != UNLABELLED:
                 self.hide(subject, UNLABELLED)
             self.questions.append(answer)
             self.write(_QUESTION, subject, UNLABELLED, self.ledger.wait(key) if record else NO_SLOT)
-        if explain:
+        if explain and self.answers:
             self.tape.call(Call.EXPLAIN, self.explain, self, answer, subject)
         if known != UNLABELLED and fresh:
             self.hide(subject, known)
@@ -94,7 +96,7 @@ class Task(ABC):
         while at < numbers[0]:
             answer = self.questions.popleft()
             answer.basis = BASES[int(numbers[at + 1])]
-            if numbers[at] != UNLABELLED:
+            if numbers[at] != UNLABELLED and self.answers:
                 answer.label, shares = names[int(numbers[at])], answer.probabilities
                 for key, number in self.classes.keys.items():
                     shares[key] = numbers[at + 2 + number]

@@ -27,6 +27,7 @@ COMMANDS = (
     "publish",
     "export",
     "compact",
+    "set-aside",
 )
 _CANNOT_RUN, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
 
@@ -57,7 +58,7 @@ def _application() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     for name in COMMANDS:
-        app.command(name)(importlib.import_module(f"sapflow_protocols.cli.{name}").command)
+        app.command(name)(importlib.import_module(f"sapflow_protocols.cli.{name.replace('-', '_')}").command)
     return app
 
 

@@ -1,27 +1,33 @@
 """Events and answers as JSON or MessagePack.
 
-Decoding never raises. It gives an item for `Engine.apply` to take or refuse: an event, or else the
-decoded value, or else an `EventError` that says why the bytes could not be read.
+Decoding never raises, and depends on the bytes alone. It gives an item for `Engine.apply` to take or
+refuse: an event, or else the decoded value, or else an `EventError` that says why the bytes could not be
+read. Where that event's number can still be made out, the error carries it, so that it is used up.
 """
 
-import codecs
+import contextlib
 import json
+import sys
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 import msgpack
 import msgspec
 
 from sapflow.events import Delete, Describe, Erase, Event, Link, Predict, Unlink, Update, parse
 from sapflow.events.answers import Prediction
-from sapflow.events.errors import EventError
+from sapflow.events.errors import EventError, Unreadable
+from sapflow.events.kinds import numbering
 from sapflow.events.values import MAX_NESTING
+from sapflow_protocols.formats.nesting import ARRAYS, MAPS, Cursor, pruned_json, pruned_record
 
 MAX_EVENT_BYTES = 1 << 20
+MAX_NUMBERED_BYTES = 8 << 20  # of a longer event, not even the number is read
+READ_DEPTH = 2 * MAX_NESTING  # what lies deeper is in a key that is ignored, or is refused anyway
 TOO_LONG = f"the event is longer than {MAX_EVENT_BYTES} bytes"
-_TOO_DEEP = f"the event is nested more than {MAX_NESTING} deep"
-_MAPS_AND_ARRAYS = frozenset((*range(0x80, 0xA0), *range(0xDC, 0xE0)))
-_ARRAYS = frozenset((*range(0x90, 0xA0), 0xDC, 0xDD))
+TOO_DEEP = f"the event is nested more than {MAX_NESTING} deep"
+CUT_RECORD = "the MessagePack record is cut short"
+_SHORT = 200  # so few bytes cannot nest deep enough to trouble a decoder
 
 _AnyEvent = Link | Unlink | Update | Delete | Predict | Describe | Erase
 _from_json = msgspec.json.Decoder(_AnyEvent).decode
@@ -29,40 +35,58 @@ _from_msgpack = msgspec.msgpack.Decoder(_AnyEvent).decode
 _to_json, _to_msgpack = msgspec.json.Encoder(), msgspec.msgpack.Encoder()
 
 
+class _Numbers(TypedDict, total=False):
+    producer: Any
+    seq: Any
+    offset: Any
+
+
 class Decoded(NamedTuple):
-    """Items, each with its line; in MessagePack and in a JSON array, its position from 1."""
+    """Items, each with its line; in MessagePack and in a JSON array, its position from 1.
+
+    `texts` are the items' own bytes, where those are kept for a rejection to show.
+    """
 
     items: list[Any]
     lines: Sequence[int]
     is_msgpack: bool = False
+    texts: Sequence[bytes] = ()
 
 
 def is_msgpack(start: bytes) -> bool:
-    return bool(start) and start[0] in _MAPS_AND_ARRAYS
+    return bool(start) and (start[0] in MAPS or start[0] in ARRAYS)
+
+
+def without_blanks(lines: list[bytes], first: int = 1) -> tuple[list[bytes], Sequence[int]]:
+    """The other lines, and their numbers."""
+    if all(map(bytes.strip, lines)):
+        return lines, range(first, first + len(lines))
+    return list(filter(bytes.strip, lines)), [n for n, line in enumerate(lines, first) if line.strip()]
 
 
 def decode_lines(lines: list[bytes], first: int = 1) -> Decoded:
-    """Decode JSON Lines, and pass over the blank ones."""
-    numbers: Sequence[int] = range(first, first + len(lines))
-    if not all(map(bytes.strip, lines)):
-        numbers = [number for number, line in zip(numbers, lines, strict=True) if line.strip()]
-        lines = [line for line in lines if line.strip()]
+    lines, numbers = without_blanks(lines, first)
     return Decoded([decode_json(line) for line in lines], numbers)
 
 
 def decode_json(line: bytes) -> Any:
-    if len(line) > MAX_EVENT_BYTES:
-        return EventError(TOO_LONG)
+    text = line
+    if len(line) > _SHORT:
+        if len(line) > MAX_EVENT_BYTES:
+            return _unreadable_json(line, TOO_LONG)
+        text = pruned_json(line, READ_DEPTH)
     try:
-        event = _from_json(line)
+        event = _from_json(text)
         if not event.ignored:
             return event
-    except (ValueError, RecursionError, msgspec.DecodeError):
+    except (ValueError, msgspec.DecodeError):
         pass
-    return _parsed(_json_value(line))
+    if isinstance(value := json_value(text), EventError):
+        return _unreadable_json(line, str(value) if text == line else TOO_DEEP)
+    return _parsed(value)
 
 
-def _json_value(text: bytes) -> Any:
+def json_value(text: bytes) -> Any:
     """The standard decoder is slower, but reads NaN, so that the refusal can name its field."""
     try:
         return json.loads(text.decode("utf-8-sig"))
@@ -72,10 +96,21 @@ def _json_value(text: bytes) -> Any:
         return EventError(f"not JSON at column {error.colno}: {error.msg[0].lower()}{error.msg[1:]}")
     except UnicodeDecodeError as error:
         return EventError(f"byte {error.start + 1} is not UTF-8")
-    except RecursionError:
-        return EventError(_TOO_DEEP)
     except ValueError:
         return EventError("a number has too many digits")
+
+
+def json_outline(text: bytes, depth: int) -> Any:
+    """The value down to this depth, whatever its strings and numbers hold; or None if it is not JSON."""
+    with contextlib.suppress(ValueError):
+        characters = pruned_json(text, depth).decode("utf-8-sig", "surrogateescape")
+        return json.loads(characters, strict=False, parse_int=lambda n: int(n) if len(n) < 600 else False)
+    return None
+
+
+def _unreadable_json(line: bytes, cause: str) -> EventError:
+    is_numbered = len(line) <= MAX_NUMBERED_BYTES and b'"producer"' in line
+    return Unreadable(cause, numbering(json_outline(line, 1) if is_numbered else None))
 
 
 def _parsed(value: Any) -> Any:
@@ -85,68 +120,50 @@ def _parsed(value: Any) -> Any:
         return value
 
 
-def _decode_record(record: bytes) -> Any:
-    if len(record) > MAX_EVENT_BYTES:
-        return EventError(TOO_LONG)
+def decode_record(record: bytes) -> Any:
+    """`record` is one whole MessagePack value."""
+    if len(record) > _SHORT:
+        if len(record) > MAX_EVENT_BYTES:
+            return _unreadable_record(record, TOO_LONG)
+        record = pruned_record(record, READ_DEPTH)
     try:
         event = _from_msgpack(record)
         if not event.ignored:
             return event
-    except (ValueError, RecursionError, msgspec.DecodeError):
+    except (ValueError, msgspec.DecodeError):
         pass
     try:
         return _parsed(msgspec.msgpack.decode(record))
-    except RecursionError:
-        return EventError(_TOO_DEEP)
     except (ValueError, TypeError, OverflowError, msgspec.DecodeError) as error:
-        return EventError(f"not a MessagePack event: {error}")
+        return _unreadable_record(record, f"not a MessagePack event: {error}")
 
 
-def decode_records(data: bytes, first: int = 1, final: bool = True) -> tuple[Decoded, bytes | None]:
-    """Decode the whole MessagePack records in `data`, and return them with the bytes left over.
+def _unreadable_record(record: bytes, cause: str) -> EventError:
+    outline = None
+    if len(record) <= MAX_NUMBERED_BYTES and record[0] in MAPS and b"producer" in record:
+        with contextlib.suppress(ValueError, TypeError, OverflowError, msgspec.DecodeError):
+            outline = msgspec.msgpack.decode(pruned_record(record, 1), type=_Numbers)
+    return Unreadable(cause, numbering(outline))
 
-    None for those bytes means that the framing is lost, and nothing further can be read.
-    """
-    unpacker = msgpack.Unpacker(max_buffer_size=len(data) + 1)
-    unpacker.feed(data)
-    items, start, cause = [], 0, None
+
+def split_records(data: bytes, most: int = sys.maxsize) -> tuple[list[bytes], str | None]:
+    """The whole MessagePack values that `data` starts with, and why the rest cannot be read, if it cannot."""
+    cursor, records, left = Cursor(data), list[bytes](), len(data)
     try:
-        while start < len(data):
-            unpacker.skip()
-            items.append(_decode_record(data[start : (start := unpacker.tell())]))
+        while left and len(records) < most:
+            records.append(record := cursor.take())
+            left -= len(record)
     except msgpack.OutOfData:
-        if final:
-            cause = "the MessagePack record is cut short"
-        elif len(data) - start > 16 * MAX_EVENT_BYTES:
-            cause = f"{TOO_LONG}; nothing after it can be read"
-    except msgpack.StackError:
-        cause = f"{_TOO_DEEP}; nothing after it can be read"
+        return records, CUT_RECORD
     except ValueError:
-        cause = "not MessagePack; nothing after it can be read"
-    if cause:
-        items.append(EventError(cause))
-    return Decoded(items, range(first, first + len(items)), True), None if cause else data[start:]
+        return records, "not MessagePack; nothing after it can be read"
+    return records, None
 
 
-def decode_payload(payload: bytes) -> Decoded:
-    """One event, JSON Lines, a JSON array, or MessagePack: maps one after another, or an array of them."""
-    if is_msgpack(payload):
-        header = {0xDC: 3, 0xDD: 5}.get(payload[0], 1) if payload[0] in _ARRAYS else 0
-        return decode_records(payload[header:])[0]
-    text = payload.removeprefix(codecs.BOM_UTF8)
-    if text.lstrip()[:1] == b"[":
-        try:
-            parts = msgspec.json.decode(text, type=list[msgspec.Raw])
-            return Decoded([decode_json(bytes(part)) for part in parts], range(1, len(parts) + 1))
-        except (ValueError, RecursionError, msgspec.DecodeError):
-            if isinstance(values := _json_value(text), list):
-                return Decoded([_parsed(value) for value in values], range(1, len(values) + 1))
-    batch = decode_lines(text.splitlines())
-    if len(batch.items) > 1 and isinstance(batch.items[0], EventError):
-        whole = decode_json(text)  # one event, printed over several lines
-        if not isinstance(whole, EventError):
-            return Decoded([whole], [1])
-    return batch
+def decode_records(records: list[bytes], problem: str | None, first: int = 1) -> Decoded:
+    """`problem` is that of `split_records`, and comes as one more item."""
+    items = [decode_record(record) for record in records] + ([EventError(problem)] if problem else [])
+    return Decoded(items, range(first, first + len(items)), True)
 
 
 def encode_maps(maps: Iterable[Any], as_msgpack: bool = False) -> bytes:

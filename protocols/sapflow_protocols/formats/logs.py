@@ -13,12 +13,16 @@ from sapflow.events import Event
 from sapflow.events.errors import EventError
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.formats.events import (
+    CUT_RECORD,
     MAX_EVENT_BYTES,
+    MAX_NUMBERED_BYTES,
+    TOO_LONG,
     Decoded,
     decode_lines,
     decode_records,
     encode_events,
     is_msgpack,
+    split_records,
 )
 from sapflow_protocols.formats.output import PathLike, open_output
 
@@ -108,29 +112,39 @@ def _check_is_log(start: bytes, path: PathLike) -> None:
 
 
 def _lines(chunks: Iterable[bytes]) -> Iterator[Decoded]:
-    rest, first, after_return = b"", 1, False
+    begun, size, first, after_return = list[bytes](), 0, 1, False
+
+    def ended(last_piece: bytes) -> bytes:
+        if size + len(last_piece) > MAX_NUMBERED_BYTES:
+            return bytes(MAX_EVENT_BYTES + 1)  # it was not kept, and this is refused as it would be
+        return b"".join([*begun, last_piece]).removeprefix(codecs.BOM_UTF8 if first == 1 else b"")
+
     for chunk in filter(None, chunks):
-        data = rest + (chunk.removeprefix(b"\n") if after_return else chunk)
-        after_return = chunk.endswith(b"\r")
-        lines = data.splitlines()
-        # Of a line that is too long, keep only enough to refuse it.
-        rest = lines.pop()[: MAX_EVENT_BYTES + 1] if lines and data[-1] not in b"\r\n" else b""
-        if first == 1 and lines:
-            lines[0] = lines[0].removeprefix(codecs.BOM_UTF8)
+        data = chunk.removeprefix(b"\n") if after_return else chunk
+        after_return, lines = chunk.endswith(b"\r"), data.splitlines()
+        piece = lines.pop() if lines and data[-1] not in b"\r\n" else b""
+        if lines:
+            lines[0], begun, size = ended(lines[0]), [], 0
+        if (size := size + len(piece)) <= MAX_NUMBERED_BYTES:
+            begun.append(piece)
         yield decode_lines(lines, first)
         first += len(lines)
-    yield decode_lines([rest.removeprefix(codecs.BOM_UTF8)], first)
+    yield decode_lines([ended(b"").removeprefix(codecs.BOM_UTF8)], first)
 
 
 def _records(chunks: Iterable[bytes]) -> Iterator[Decoded]:
     rest, first = b"", 1
     for chunk in chunks:
-        batch, left = decode_records(rest + chunk, first, final=False)
-        yield batch
-        if left is None:
+        records, problem = split_records(rest := rest + chunk)
+        rest = rest[sum(map(len, records)) :]
+        if problem == CUT_RECORD:
+            is_endless = len(rest) > 2 * MAX_NUMBERED_BYTES
+            problem = f"{TOO_LONG}; nothing after it can be read" if is_endless else None
+        yield decode_records(records, problem, first)
+        if problem:
             return
-        rest, first = left, first + len(batch.items)
-    yield decode_records(rest, first)[0]
+        first += len(records)
+    yield decode_records([], CUT_RECORD if rest else None, first)
 
 
 def write_log(path: PathLike, events: Iterable[Event], inputs: Iterable[PathLike | None] = ()) -> int:

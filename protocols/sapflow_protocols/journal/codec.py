@@ -12,7 +12,7 @@ import numpy as np
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.journal.disk import replacing
 
-VERSION = 1
+VERSION = 2
 _ARRAY = 1  # the MessagePack extension type that holds one .npy file
 _CHECKSUM = struct.Struct("<I")
 
@@ -52,17 +52,19 @@ def _to_numpy(code: int, data: memoryview) -> np.ndarray:
     return np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
 
 
-def first_line(kind: str) -> bytes:
+def first_line(kind: str, version: int = VERSION) -> bytes:
     """How a stored file of this kind starts."""
-    return f"sapflow {kind} {VERSION}\n".encode()
+    return f"sapflow {kind} {version}\n".encode()
 
 
-def check_first_line(path: Path, kind: str, start: bytes) -> None:
-    if start.startswith(first_line(kind)):
-        return
+def check_first_line(path: Path, kind: str, start: bytes) -> int:
+    """Returns the file's version."""
+    for known in range(1, VERSION + 1):
+        if start.startswith(first_line(kind, known)):
+            return known
     version = start[:40].partition(b"\n")[0].removeprefix(f"sapflow {kind} ".encode())
     if version.isdigit() and int(version) > VERSION:
-        raise InputError(f"{path}: has format version {int(version)}, and this release reads {VERSION}")
+        raise InputError(f"{path}: has format version {int(version)}, and this release reads up to {VERSION}")
     raise DamageError(path, f"it does not start as a sapflow {kind} does")
 
 

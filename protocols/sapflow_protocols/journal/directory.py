@@ -18,9 +18,11 @@ from sapflow_protocols.journal import disk
 from sapflow_protocols.journal.codec import VERSION, DamageError
 from sapflow_protocols.journal.segment import HEADER_SIZE
 
-_SETTINGS = "settings.json"
+_SETTINGS, _IN_HAND = "settings.json", "in-hand"
 _NAME = re.compile(r"(journal|snapshot|origin)-(\d{8,})")
-_DRAFT = re.compile(rf"\.({_NAME.pattern}|{_SETTINGS})\.\w+{re.escape(DRAFT_SUFFIX)}")
+_ASIDE = re.compile(r"aside-[0-9a-f]{16}")
+_OWN = re.compile(f"{_NAME.pattern}|{_ASIDE.pattern}|{_SETTINGS}|{_IN_HAND}")
+_DRAFT = re.compile(rf"\.({_OWN.pattern})\.\w+{re.escape(DRAFT_SUFFIX)}")
 
 
 class Settings(msgspec.Struct):
@@ -49,10 +51,16 @@ class StateDirectory:
                 "in Python, save(load(FILE), DIRECTORY) makes one from a snapshot file"
             )
         self.path = path
-        self._settings = path / _SETTINGS
+        self._settings, self.in_hand = path / _SETTINGS, path / _IN_HAND
 
     def file(self, kind: str, generation: int) -> Path:
         return self.path / f"{kind}-{generation:08d}"
+
+    def aside(self, fingerprint: str) -> Path:
+        return self.path / f"aside-{fingerprint}"
+
+    def asides(self) -> list[Path]:
+        return [path for path in self.path.iterdir() if _ASIDE.fullmatch(path.name)]
 
     def holds_state(self) -> bool:
         """False also where a first start died before its first snapshot."""
@@ -70,9 +78,7 @@ class StateDirectory:
     def require_apart(self, output: Path) -> None:
         """Refuse an output that would be taken for one of the state's own files."""
         target = output.resolve()
-        if target.parent == self.path.resolve() and (
-            _NAME.fullmatch(target.name) or target.name == _SETTINGS
-        ):
+        if target.parent == self.path.resolve() and _OWN.fullmatch(target.name):
             raise InputError(f"{output}: would be a file of the state; choose another name for the output")
 
     def generations(self, whole: bool = False) -> list[Generation]:
@@ -108,11 +114,12 @@ class StateDirectory:
             settings = msgspec.json.decode(self._settings.read_bytes(), type=Settings)
         except (msgspec.MsgspecError, UnicodeError) as error:
             raise DamageError(self._settings, str(error)) from None
-        if settings.version != VERSION:
+        if not 1 <= settings.version <= VERSION:
             raise InputError(
-                f"{self._settings}: has format version {settings.version}, and this release reads {VERSION}"
+                f"{self._settings}: has format version {settings.version}, "
+                f"and this release reads up to {VERSION}"
             )
-        return settings
+        return msgspec.structs.replace(settings, version=VERSION)
 
     def write_settings(self, settings: Settings) -> None:
         text = msgspec.json.encode(settings) + b"\n"

@@ -9,8 +9,9 @@ from typing import Any
 from sapflow import Engine
 from sapflow.events.answers import Prediction
 from sapflow_protocols.errors import Rejection
+from sapflow_protocols.journal.applying import Result
 from sapflow_protocols.journal.directory import StateDirectory
-from sapflow_protocols.journal.playback import Result
+from sapflow_protocols.journal.playback import Audience
 from sapflow_protocols.journal.recovery import for_offline_use, recover
 from sapflow_protocols.journal.store import Store
 
@@ -28,13 +29,12 @@ def replay_journal(
 
     def report(result: Result) -> None:
         number = next(numbers)
-        on_answers(result.answers)
         for rejection in result.rejected:
             if "expected" not in rejection:  # an event past a gap was neither applied nor rejected
                 cause = f"event {rejection['line']}: {rejection['cause']}"
                 on_rejection(Rejection(str(path), number, cause))
 
-    recovered = recover(directory, report)
+    recovered = recover(directory, Audience(on_answers, report))
     if not recovered.generations[0].is_origin:
         log.warning("%s: the journal starts at a snapshot; `serve --keep-journal` keeps all of it", path)
     return for_offline_use(path, recovered.engine, **arguments)

@@ -1,14 +1,15 @@
 """What the journal records: all that reaches an engine from outside, in the order it came."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 
-class Refused(msgspec.Struct, array_like=True):
-    """Stands for a message that was turned away unread."""
+class Refused(msgspec.Struct, array_like=True, omit_defaults=True):
+    """Stands for a message that was turned away. With its `payload`, each event uses up its number."""
 
     cause: str
+    payload: bytes = b""
 
 
 Message = bytes | Refused
@@ -37,3 +38,11 @@ class Retrained(msgspec.Struct, array_like=True, tag="retrained"):
 
 
 Record = Messages | Scores | Training | Retrained
+
+
+class Place(NamedTuple):
+    """Where a message lies: its segment, the first byte of its record, and its position in that."""
+
+    generation: int
+    start: int
+    position: int

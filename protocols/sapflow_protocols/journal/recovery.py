@@ -1,6 +1,5 @@
 """From a state directory to its engine. Nothing here writes, so a running service may be read."""
 
-from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -8,13 +7,11 @@ from sapflow import Engine
 from sapflow.interface import Driver
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.journal import codec
+from sapflow_protocols.journal.aside import SetAside
 from sapflow_protocols.journal.codec import DamageError
 from sapflow_protocols.journal.directory import Generation, StateDirectory
-from sapflow_protocols.journal.playback import Result, play
-from sapflow_protocols.journal.records import Record
+from sapflow_protocols.journal.playback import Audience, Screen, play
 from sapflow_protocols.journal.segment import SegmentReader
-
-OnResult = Callable[[Result], None]
 
 
 class Recovered(NamedTuple):
@@ -43,17 +40,20 @@ def for_offline_use(path: Path, recovered: Engine, **arguments: Any) -> Engine:
     return recovered
 
 
-def recover(directory: StateDirectory, on_result: OnResult | None = None) -> Recovered:
-    """Run the journal from the latest snapshot; or, with `on_result`, all that is kept of it."""
+def recover(
+    directory: StateDirectory, audience: Audience | None = None, screen: Screen | None = None
+) -> Recovered:
+    """Run the journal from the latest snapshot; or, for an audience, all that is kept of it."""
     directory.require_state()
+    screen = screen or SetAside(directory).screen
     while True:
-        generations = directory.generations(whole=on_result is not None)
+        generations = directory.generations(whole=audience is not None)
         try:
-            return _run(generations, on_result or (lambda result: None))
+            return _run(generations, screen, audience)
         except FileNotFoundError as error:
-            if directory.generations(whole=on_result is not None) == generations:
+            if directory.generations(whole=audience is not None) == generations:
                 raise DamageError(Path(error.filename), "it is missing") from None
-            if on_result is not None:
+            if audience is not None:
                 raise InputError(f"{error.filename}: the service deleted it before it was read") from None
 
 
@@ -67,7 +67,7 @@ def find_end(directory: StateDirectory) -> tuple[list[Generation], SegmentReader
     return generations, segment
 
 
-def _run(generations: list[Generation], on_result: OnResult) -> Recovered:
+def _run(generations: list[Generation], screen: Screen, audience: Audience | None) -> Recovered:
     previous: SegmentReader | None = None
     for generation in generations:
         with generation.journal.open("rb") as stream:
@@ -76,8 +76,7 @@ def _run(generations: list[Generation], on_result: OnResult) -> Recovered:
                 path = generation.snapshot
                 engine = engine_from(path, codec.read_snapshot(path, path.read_bytes()))
                 Driver(engine).retrain_elsewhere()
-            for result in play(engine, _records(segment)):
-                on_result(result)
+            play(engine, generation.number, segment, screen, audience)
         previous = segment
     return Recovered(engine, generations, segment)
 
@@ -88,11 +87,3 @@ def _next_segment(previous: SegmentReader | None, path: Path, stream: IO[bytes])
         sizes = f"{previous.end} of its bytes are sound, and {path.name} says it had {segment.previous_size}"
         raise DamageError(previous.path, sizes)
     return segment
-
-
-def _records(segment: SegmentReader) -> Iterator[Record]:
-    for data in segment:
-        try:
-            yield codec.unpack(data, Record)
-        except ValueError as error:
-            raise DamageError(segment.path, f"the record that ends at byte {segment.end}: {error}") from None

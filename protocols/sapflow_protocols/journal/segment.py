@@ -32,18 +32,18 @@ def _checksum(record: bytes) -> int:
 
 
 class SegmentReader:
-    """Iterates over the records. After that, `end` is where the sound part ends."""
+    """Iterates over the records. `start` is where the latest begins, and `end` where the sound part ends."""
 
     def __init__(self, path: Path, stream: IO[bytes]) -> None:
         self.path = path
         self._stream = stream
         self.size = os.fstat(stream.fileno()).st_size
         header = stream.read(HEADER_SIZE)
-        check_first_line(path, "journal", header)
+        self.version = check_first_line(path, "journal", header)
         if len(header) < HEADER_SIZE:
             raise DamageError(path, "its header is cut short")
         (self.previous_size,) = _PREVIOUS_SIZE.unpack_from(header, len(_FIRST_LINE))
-        self.end = HEADER_SIZE
+        self.start = self.end = HEADER_SIZE
 
     def __iter__(self) -> Iterator[bytes]:
         while self.end + _FRAME.size <= self.size:
@@ -51,7 +51,7 @@ class SegmentReader:
             if frame == _SEAL_MARK and frame + self._stream.read(8) == _seal(self.end):
                 self.end += _SEAL_SIZE
             elif record := self._record(frame):
-                self.end += _FRAME.size + len(record)
+                self.start, self.end = self.end, self.end + _FRAME.size + len(record)
                 yield record
             else:
                 break

@@ -11,10 +11,13 @@ import msgspec
 from sapflow import Engine
 from sapflow.events.options import Options
 from sapflow.interface import Driver
+from sapflow_protocols.errors import InputError
 from sapflow_protocols.journal import codec, disk
+from sapflow_protocols.journal.aside import SetAside
 from sapflow_protocols.journal.directory import Generation, StateDirectory
-from sapflow_protocols.journal.records import Record
-from sapflow_protocols.journal.recovery import engine_from, find_end, recover
+from sapflow_protocols.journal.in_hand import InHand, fingerprint_of
+from sapflow_protocols.journal.records import Message, Place, Record
+from sapflow_protocols.journal.recovery import Recovered, engine_from, find_end, recover
 from sapflow_protocols.journal.segment import HEADER_SIZE, SegmentReader, SegmentWriter
 
 log = logging.getLogger("sapflow.journal")
@@ -34,6 +37,7 @@ class Store:
         self._lock = disk.lock_directory(path)
         try:
             self._settings = self.directory.read_settings()
+            self.in_hand, self.aside = InHand(self.directory), SetAside(self.directory)
         except BaseException:
             os.close(self._lock)
             raise
@@ -52,6 +56,7 @@ class Store:
     def __exit__(self, *exception: object) -> None:
         if self._segment:
             self._segment.close()
+        self.in_hand.close()
         os.close(self._lock)
 
     @property
@@ -65,7 +70,7 @@ class Store:
 
     def resume(self, options: dict[str, Any]) -> Engine:
         """Recover the engine, with retraining deferred. No file changes unless all is well."""
-        engine, generations, segment = recover(self.directory)
+        engine, generations, segment = self._recover()
         stored = engine.options
         # The journal ran under the limits that it was written under; raised ones start a new origin.
         if Options(**msgspec.structs.asdict(stored) | options) != stored:
@@ -74,6 +79,8 @@ class Store:
         self._continue_after(generations, segment)
         if engine.options != stored:
             self.begin(engine)
+        elif segment.version != codec.VERSION:  # what comes now is not to be read by its rules
+            self._start_segment()
         return engine
 
     def begin(self, engine: Engine) -> None:
@@ -83,23 +90,27 @@ class Store:
         self.prepare_snapshot(engine, "origin")()
 
     def compact(self, engine: Engine) -> None:
-        """Leave one snapshot and an empty journal, even where the journal is kept."""
+        """Leave one snapshot and an empty journal, even where that is kept, and nothing set aside."""
         self.prepare_snapshot(engine)()
         self.directory.prune(keep_journal=False)
+        for path in self.directory.asides():
+            path.unlink()
+        disk.sync_directory(self.directory.path)
 
-    def append(self, record: Record) -> None:
+    def append(self, record: Record) -> Place:
         """Return once the record is on disk. After an OSError the journal is as it was."""
-        data = codec.pack(record)
+        data, place = codec.pack(record), Place(self._generation, self.journal_bytes, 0)
         try:
             self._writer.append(data)
         except OSError:
             self._refused_bytes = len(data)
             raise
         self.is_past_snapshot = True
+        return place
 
-    def take_back(self, journal_bytes: int) -> None:
-        """Remove the records since the journal had this size. Nobody may have been told of them."""
-        self._writer.cut_back(journal_bytes)
+    def take_back(self, place: Place) -> None:
+        """Remove the last record, which is at this place. Nobody may have been told of it."""
+        self._writer.cut_back(place.start)
 
     def has_room_again(self) -> bool:
         """Whether the record that last failed would now fit."""
@@ -127,6 +138,30 @@ class Store:
             self.directory.prune(self._settings.keep_journal)
 
         return write
+
+    def _recover(self) -> Recovered:
+        in_hand = self.in_hand
+        if in_hand.has_died and in_hand.suspect and in_hand.suspect.deaths > 1:
+            log.error(
+                "the process has died %d times on %s", in_hand.suspect.deaths, in_hand.advice(in_hand.suspect)
+            )
+
+        def screen(message: Message, place: Place) -> Message:
+            if isinstance(message := self.aside.screen(message, place), bytes):
+                in_hand.take(fingerprint_of(message), len(message), place)
+            else:
+                in_hand.put_down()
+            return message
+
+        try:
+            recovered = recover(self.directory, screen=screen)
+        except (InputError, OSError, KeyboardInterrupt):
+            in_hand.put_down()
+            raise
+        except Exception as error:
+            raise in_hand.failure(error) from error
+        in_hand.put_down()
+        return recovered
 
     def _continue_after(self, generations: list[Generation], segment: SegmentReader) -> None:
         snapshot = generations[0].snapshot

@@ -1,60 +1,61 @@
 """The one path to the engine: queue, write to the journal, apply, and only then reply.
 
-The fsync blocks the loop. What arrives meanwhile waits in its socket, and shares the next fsync.
+The queue belongs to the loop. What arrives while the engine's thread is at work shares the next fsync.
 """
 
 import asyncio
+import contextlib
+import functools
 import logging
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TypeVar
 
 from sapflow import Engine
-from sapflow_protocols.errors import InputError
-from sapflow_protocols.journal.playback import Result, apply_message
-from sapflow_protocols.journal.records import Message, Messages, Record, Retrained, Scores, Training
+from sapflow.events.summaries import Summary
+from sapflow_protocols.journal.records import Record, Retrained, Scores, Training
 from sapflow_protocols.journal.store import Store
 from sapflow_protocols.live import limits
+from sapflow_protocols.live.commit import commit
+from sapflow_protocols.live.engine_thread import EngineThread
 from sapflow_protocols.live.monitor import Monitor
 from sapflow_protocols.live.retrainer import Retrainer
 from sapflow_protocols.live.snapshots import Snapshots
+from sapflow_protocols.live.ways import Returned, Submission
 
 log = logging.getLogger("sapflow.live")
+Value = TypeVar("Value")
 
 RETRY_SECONDS = 1.0
-_GROUP_BYTES = 256 << 10  # bounds how long the loop is away from its sockets
-
-
-class Submission(NamedTuple):
-    """If the journal cannot be written, `fail` is called with the cause; with no `fail`, it waits."""
-
-    message: Message
-    source: str
-    arrived: float
-    reply: Callable[[Result], None]
-    fail: Callable[[str], None] | None = None
-
-    @property
-    def size(self) -> int:
-        return len(self.message) if isinstance(self.message, bytes) else 0
+_GROUP_BYTES = 256 << 10  # bounds how long a reply waits for the others of its fsync
+_SUMMARY_SECONDS = 0.25
 
 
 class Intake:
+    """Make it before the engine's thread has any work."""
+
     def __init__(
-        self, engine: Engine, store: Store, monitor: Monitor, retrainer: Retrainer, snapshots: Snapshots
+        self,
+        engine: Engine,
+        thread: EngineThread,
+        store: Store,
+        monitor: Monitor,
+        retrainer: Retrainer,
+        snapshots: Snapshots,
     ) -> None:
-        self.engine = engine
+        self.options, self.thread, self.store = engine.options, thread, store
+        self.retrainer, self.snapshots = retrainer, snapshots
         self.stall: str | None = None
         self.on_room: Callable[[], None] = lambda: None
         self.queued_bytes = 0
-        self._store = store
+        self._engine = engine
         self._monitor = monitor
-        self._retrainer = retrainer
-        self._snapshots = snapshots
         self._queue: deque[Submission] = deque()
         self._wake = asyncio.Event()
         self._stopping = False
+        self._summary = engine.summary()
+        self._summing: asyncio.Future[None] | None = None
         retrainer.on_change = self._wake.set
 
     @property
@@ -70,12 +71,26 @@ class Intake:
         self.queued_bytes += submission.size
         self._wake.set()
 
-    def withdraw(self, unwanted: Callable[[Submission], bool]) -> list[Submission]:
-        """Take submissions back out of the queue."""
-        withdrawn = [s for s in self._queue if unwanted(s)]
-        self._queue = deque(s for s in self._queue if not unwanted(s))
-        self.queued_bytes -= sum(s.size for s in withdrawn)
-        return withdrawn
+    async def read(self, read: Callable[[Engine], Value]) -> Value:
+        """Look at the engine between two messages, ahead of the queue. It must leave no trace."""
+        return await self.thread.run(lambda: read(self._engine))
+
+    async def summary(self) -> Summary:
+        """It covers every message that has been answered."""
+        if self._summing is None or self._summing.done():
+            self._summing = self.thread.run(self._sum_up)
+        await asyncio.shield(self._summing)
+        return self._summary
+
+    async def recent_summary(self) -> Summary:
+        """The summary; or the last one made, if the engine is on a slow message."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_SUMMARY_SECONDS - self.thread.busy_seconds):
+                await self.summary()
+        return self._summary
+
+    def _sum_up(self) -> None:
+        self._summary = self._engine.summary()
 
     def stop(self) -> None:
         """Have `run` return when the queue is empty, or at once if the disk is full."""
@@ -84,10 +99,12 @@ class Intake:
 
     async def run(self) -> None:
         while not (self._stopping and (self.stall or not self._queue)):
-            if self._retrainer.outcome is not None:
-                await self._record_then(Retrained(self._retrainer.outcome), self._retrainer.accept_outcome)
-            elif self._retrainer.is_due and not self._stopping:
-                await self._record_then(Training(), self._retrainer.start_due_run)
+            if self.retrainer.outcome is not None:
+                if await self._append(Retrained(self.retrainer.outcome)):
+                    await self.retrainer.accept_outcome()
+            elif self.retrainer.is_due and not self._stopping:
+                if await self._append(Training()):
+                    await self.retrainer.start_due_run()
             elif self._queue:
                 await self._commit()
             else:
@@ -95,38 +112,33 @@ class Intake:
                 await self._wake.wait()
                 continue
             if not self.stall:
-                self._snapshots.take_if_due()
-            await asyncio.sleep(0)
-
-    async def _record_then(self, record: Record, act: Callable[[], None]) -> None:
-        if self._append(record):
-            act()
-        else:
-            await self._wait_for_room()
+                await self.snapshots.take_if_due()
 
     async def _commit(self) -> None:
-        group, journal_bytes = self._next_group(), self._store.journal_bytes
-        if not self._append(Messages([s.message for s in group])):
-            await self._wait_for_room()
-            return
-        for _ in group:
-            self.queued_bytes -= self._queue.popleft().size
-        start = time.perf_counter()
+        work = functools.partial(commit, self._next_group(), self._engine, self.store, self.retrainer)
         try:
-            with self._retrainer.recording() as scores:
-                results = [apply_message(self.engine, s.message) for s in group]
-        except Exception as error:  # left in the journal, the message would stop every later start too
-            self._store.take_back(journal_bytes)
-            raise InputError(
-                f"the engine failed on a message, which was not acknowledged; the state is sound: {error!r}"
-            ) from error
-        self._snapshots.note(sum(result.events for result in results), time.perf_counter() - start)
-        while scores and not self._append(Scores(b"".join(scores))):
-            if not await self._wait_for_room():
+            outcomes, scores, write_seconds, events, seconds = await self.thread.run(work)
+        except OSError as error:
+            await self._wait_for_room(error)
+            return
+        group = [self._queue.popleft() for _ in outcomes]
+        self.queued_bytes -= sum(submission.size for submission in group)
+        while scores and not await self._append(Scores(scores)):
+            if self.stall:
                 return
-        for submission, result in zip(group, results, strict=True):
-            submission.reply(result)
-            self._monitor.note_result(submission.source, result, time.perf_counter() - submission.arrived)
+        for submission, outcome in zip(group, outcomes, strict=True):
+            if isinstance(outcome, Returned):
+                assert submission.give_back is not None
+                submission.give_back(outcome)
+            else:
+                submission.reply(outcome)
+                self._monitor.note_result(
+                    submission.source, outcome.result, time.perf_counter() - submission.arrived
+                )
+        self.store.in_hand.put_down()
+        if write_seconds is not None:
+            self._monitor.note_write(write_seconds)
+        self.snapshots.note(events, seconds)
         self.on_room()
 
     def _next_group(self) -> list[Submission]:
@@ -137,27 +149,31 @@ class Intake:
                 break
         return group
 
-    def _append(self, record: Record) -> bool:
+    async def _append(self, record: Record) -> bool:
+        """False if it could not be written, once there is room again or the service is stopping."""
         start = time.perf_counter()
         try:
-            self._store.append(record)
+            await self.thread.run(lambda: self.store.append(record))
         except OSError as error:
-            self.stall = f"cannot write the journal: {error.filename}: {error.strerror}"
-            log.error("%s; nothing is acknowledged until there is room", self.stall)
-            for submission in self.withdraw(lambda s: s.fail is not None):
-                assert submission.fail is not None
-                submission.fail(self.stall)
+            await self._wait_for_room(error)
             return False
         self._monitor.note_write(time.perf_counter() - start)
         return True
 
-    async def _wait_for_room(self) -> bool:
-        """False if the service is told to stop first."""
-        while not self._stopping:
+    async def _wait_for_room(self, error: OSError) -> None:
+        """`stall` is left set if the service is told to stop first."""
+        self.store.in_hand.put_down()
+        self.stall = f"cannot write the journal: {error.filename}: {error.strerror}"
+        log.error("%s; nothing is acknowledged until there is room", self.stall)
+        queued, self._queue, self.queued_bytes = self._queue, deque(), 0
+        for submission in queued:
+            if submission.give_back:
+                submission.give_back(Returned(self.stall))
+            else:
+                self.submit(submission)
+        while self.stall and not self._stopping:
             await asyncio.sleep(RETRY_SECONDS)
-            if self._store.has_room_again():
+            if await self.thread.run(self.store.has_room_again):
                 log.info("the journal can be written again")
                 self.stall = None
                 self.on_room()
-                return True
-        return False

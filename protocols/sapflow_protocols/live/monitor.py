@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from prometheus_client import CollectorRegistry, Histogram
 
-from sapflow_protocols.journal.playback import Result
+from sapflow_protocols.journal.applying import Result
 
 log = logging.getLogger("sapflow.live")
 
@@ -24,7 +24,6 @@ class Monitor:
     def __init__(self) -> None:
         self.registry = CollectorRegistry()
         self.messages: Counter[str] = Counter()
-        self.turned_away: Counter[int] = Counter()
         self.past_gap = 0
         self.rejections: deque[dict[str, Any]] = deque(maxlen=_RECENT_REJECTIONS)
         self.history: deque[dict[str, Any]] = deque(maxlen=HISTORY_SECONDS)
@@ -39,9 +38,6 @@ class Monitor:
 
     def note_write(self, seconds: float) -> None:
         self._writes.observe(seconds)
-
-    def note_turned_away(self, status: int) -> None:
-        self.turned_away[status] += 1
 
     def note_result(self, source: str, result: Result, seconds: float) -> None:
         self.messages[source] += 1

@@ -17,6 +17,7 @@ from sapflow import Engine
 from sapflow.interface import Driver, failed
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.journal import codec
+from sapflow_protocols.live.engine_thread import EngineThread
 from sapflow_protocols.live.worker import Worker, WorkerError
 from sapflow_protocols.plugins import engine_arguments
 
@@ -44,13 +45,16 @@ class RetrainSettings:
 
 
 class Retrainer:
-    """`outcome` waits until the caller has journalled it and called `accept_outcome`."""
+    """`outcome` waits until the caller has journalled it and called `accept_outcome`.
 
-    def __init__(self, engine: Engine, settings: RetrainSettings) -> None:
+    Make it before the engine's thread has any work. `recording` and the scoring belong to that thread.
+    """
+
+    def __init__(self, engine: Engine, thread: EngineThread, settings: RetrainSettings) -> None:
         self.outcome: dict[str, Any] | None = None
         self.on_change: Callable[[], None] = lambda: None
         self.scoring_failures = 0
-        self._driver = Driver(engine)
+        self._driver, self._thread = Driver(engine), thread
         self._settings = settings
         self._training: Worker | None = None
         self._scoring: Worker | None = None
@@ -60,7 +64,10 @@ class Retrainer:
         self._has_complained = False
         self._driver.retrain_elsewhere(self._score, settings.hook)
         if self._driver.stored and "retrain_hook" in settings.flags:
-            self._start(self._driver.stored, "training the stored batch {} again", self._take_back)
+            stored = self._driver.stored
+            self._start(
+                stored, codec.pack({"train": stored}), "training the stored batch {} again", self._take_back
+            )
         elif self._driver.stored:
             log.warning("the state used a hook's model, which abstains: give --retrain-hook to bring it back")
 
@@ -75,27 +82,35 @@ class Retrainer:
     def activity(self) -> str:
         return self._activity
 
-    def start_due_run(self) -> None:
-        assert self._driver.pending is not None
-        self._driver.begin()
-        self._start(self._driver.pending, "training batch {}", self._hold)
+    async def start_due_run(self) -> None:
+        def begin() -> bytes:
+            self._driver.begin()
+            return codec.pack({"train": request})
 
-    def accept_outcome(self) -> None:
-        outcome, self.outcome = self.outcome, None
+        request = self._driver.pending
+        assert request is not None
+        self._start(request, await self._thread.run(begin), "training batch {}", self._hold)
+
+    async def accept_outcome(self) -> None:
+        def accept(outcome: dict[str, Any]) -> None:
+            self._driver.accept(outcome)
+            if outcome["external"]:
+                self._change_places()
+
+        outcome = self.outcome
         assert outcome is not None
-        self._driver.accept(outcome)
-        if outcome["external"]:
-            self._change_places()
+        await self._thread.run(lambda: accept(outcome))
+        self.outcome = None
         if not (outcome["failure"] or outcome["skipped"]):
             figures = outcome["number"], outcome["examples"], outcome["seconds"]
             log.info("retrained on batch %d, of %d examples, in %.1f s", *figures)
 
     @contextlib.contextmanager
-    def recording(self) -> Iterator[list[bytes]]:
+    def recording(self, scores: list[bytes]) -> Iterator[None]:
         """Collect, for the journal, the scores that the engine is given."""
-        self._scores = []
+        self._scores = scores
         try:
-            yield self._scores
+            yield
         finally:
             self._scores = None
 
@@ -107,11 +122,11 @@ class Retrainer:
             worker.kill()
 
     def _start(
-        self, request: dict[str, Any], activity: str, finish: Callable[[dict[str, Any]], None]
+        self, request: dict[str, Any], order: bytes, activity: str, finish: Callable[[dict[str, Any]], None]
     ) -> None:
         async def run() -> None:
             try:
-                outcome = await self._train(codec.pack({"train": request}))
+                outcome = await self._train(order)
             except (WorkerError, OSError) as error:
                 outcome = failed(request, str(error))
             finish(outcome)

@@ -1,4 +1,4 @@
-"""When the service takes a snapshot. The engine is copied on the loop, and written in a thread."""
+"""When the service takes a snapshot. The engine is copied on its own thread, and written on another."""
 
 import asyncio
 import logging
@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from sapflow import Engine
 from sapflow_protocols.journal.store import Store
+from sapflow_protocols.live.engine_thread import EngineThread
 
 log = logging.getLogger("sapflow.live")
 
@@ -22,9 +23,9 @@ class Snapshots:
     Both bars rise with the size of the engine, so snapshots take a bounded share of the time.
     """
 
-    def __init__(self, engine: Engine, store: Store, every: int | None) -> None:
+    def __init__(self, engine: Engine, thread: EngineThread, store: Store, every: int | None) -> None:
         self.taken = self.failed = 0
-        self._engine = engine
+        self._engine, self._thread = engine, thread
         self._store = store
         self._every = every
         self._events = 0
@@ -35,16 +36,16 @@ class Snapshots:
         self._events += events
         self._work_seconds += seconds
 
-    def take_if_due(self) -> None:
+    async def take_if_due(self) -> None:
         if self._is_due() and (self._writing is None or self._writing.done()):
-            self._take()
+            await self._take()
 
     async def take_last(self, consistent: bool) -> None:
         """Finish any snapshot, then add one unless the engine is ahead of its journal."""
         if self._writing:
             await self._writing
         if consistent and self._store.is_past_snapshot:
-            self._take()
+            await self._take()
         if self._writing:
             await self._writing
 
@@ -55,10 +56,10 @@ class Snapshots:
             or self._work_seconds >= max(_LEAST_REPLAY_SECONDS, _WORK_PER_PAUSE * self._pause_seconds)
         )
 
-    def _take(self) -> None:
+    async def _take(self) -> None:
         start = time.perf_counter()
         try:
-            write = self._store.prepare_snapshot(self._engine)
+            write = await self._thread.run(lambda: self._store.prepare_snapshot(self._engine))
         except OSError as error:
             self._note_failure(error)
             return

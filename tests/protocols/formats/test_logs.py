@@ -4,14 +4,13 @@ import tracemalloc
 
 import msgpack
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from sapflow import EventError
 from sapflow.events import Event, parse
+from sapflow.events.kinds import numbering
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.formats import logs
-from sapflow_protocols.formats.events import MAX_EVENT_BYTES, decode_payload
+from sapflow_protocols.formats.events import MAX_EVENT_BYTES, MAX_NUMBERED_BYTES
 from tests.engine.streams import random_events
 
 MAPS = [*random_events(0, 60, 9), {"op": "erase", "vertex": "Zoë", "time": "2024-01-01", "ignored": [1]}]
@@ -97,7 +96,10 @@ def test_an_endless_line_takes_bounded_memory(tmp_path):
     items = [item for batch in logs.read_log(tmp_path / "log") for item in batch.items]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert ("longer than" in cause_of(*items), peak < 8 * MAX_EVENT_BYTES) == (True, True)
+    assert ("longer than" in cause_of(*items), peak < MAX_NUMBERED_BYTES + 4 * MAX_EVENT_BYTES) == (
+        True,
+        True,
+    )
 
 
 @pytest.mark.parametrize(
@@ -120,13 +122,9 @@ def test_a_written_log_reads_back(tmp_path, name):
     assert [event for _, event in read(tmp_path, (tmp_path / name).read_bytes())] == EVENTS
 
 
-def test_every_form_of_payload():
-    for payload in (FORMS["windows"], PACKED, msgpack.packb(MAPS), json.dumps(MAPS, indent=1).encode()):
-        assert decode_payload(payload).items == EVENTS
-    assert decode_payload(json.dumps(MAPS[0], indent=1).encode()).items == EVENTS[:1]
-
-
-@given(st.sampled_from([TEXT.encode(), PACKED]), st.integers(0, 300), st.binary(max_size=9))
-def test_decoding_never_raises(payload, at, noise):
-    batch = decode_payload(payload[:at] + noise + payload[at + 1 :])
-    assert len(batch.items) == len(batch.lines) > 0
+@pytest.mark.parametrize("pack", [msgpack.packb, lambda event: json.dumps(event).encode() + b"\n"])
+def test_an_event_that_is_too_long_keeps_its_number_up_to_a_limit(tmp_path, pack):
+    sizes = 3 * MAX_EVENT_BYTES, MAX_NUMBERED_BYTES, 1
+    events = [{"op": "erase", "vertex": "v" * size, "producer": "p", "seq": 4} for size in sizes]
+    items = read(tmp_path, b"".join(map(pack, events)))
+    assert [(line, numbering(item)[1]) for line, item in items] == [(1, 4), (2, None), (3, 4)]

@@ -3,6 +3,8 @@
 import math
 import random
 
+from sapflow_protocols.journal.applying import apply_batch, decode_message
+
 _TIMINGS = {"seconds"}
 
 
@@ -47,6 +49,10 @@ def assert_same(found, expected, place="", ignoring=()):
         assert math.isclose(found, expected, abs_tol=1e-6), (place, found, expected)
     else:
         assert (type(found), found) == (type(expected), expected), place
+
+
+def apply_message(engine, message, answers=None):
+    return apply_batch(engine, decode_message(message), ([] if answers is None else answers).extend)
 
 
 def as_dicts(answers):

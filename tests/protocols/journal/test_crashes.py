@@ -10,10 +10,15 @@ import pytest
 from sapflow import Engine
 from sapflow_protocols.journal import disk
 from sapflow_protocols.journal.offline import replay_journal
-from sapflow_protocols.journal.playback import apply_message
 from sapflow_protocols.journal.records import Messages
 from sapflow_protocols.journal.store import Store
-from tests.protocols.journal.streams import as_dicts, assert_same, assert_same_engines, mixed_events
+from tests.protocols.journal.streams import (
+    apply_message,
+    as_dicts,
+    assert_same,
+    assert_same_engines,
+    mixed_events,
+)
 from tests.protocols.live.parts import json_lines
 
 BATCH = 20
@@ -49,7 +54,8 @@ class Disk:
 
     def _failing(self, call):
         def wrapped(*arguments, **keywords):
-            if self.path and not self.wreck and self._rng.random() < self._odds:
+            is_note = call.__name__ == "pwrite" and arguments[1].startswith(b"sapflow in-hand")  # no step
+            if self.path and not self.wreck and not is_note and self._rng.random() < self._odds:
                 self._fail()
             return call(*arguments, **keywords)
 
@@ -61,7 +67,9 @@ class Disk:
         self.acknowledged_at_failure = self.acknowledged
         for file in self.path.iterdir():
             data = file.read_bytes()
-            safe = 0 if file.name.endswith(".part") else min(len(data), self._synced[file.stat().st_ino])
+            safe = (
+                0 if file.name.endswith(".part") else min(len(data), self._synced.get(file.stat().st_ino, 0))
+            )
             cut = self._rng.choice((len(data), self._rng.randint(safe, len(data))))
             tail = self._rng.choice((b"", bytes(len(data) - cut), self._rng.randbytes(len(data) - cut)))
             (self.wreck / file.name).write_bytes(data[:cut] + tail)

@@ -55,8 +55,8 @@ def test_a_changed_byte_in_any_acknowledged_record_is_damage(written):
 
 def test_a_later_version_is_named(written):
     path, data, _ = written
-    path.write_bytes(data.replace(b"journal 1", b"journal 2"))
-    with pytest.raises(InputError, match="format version 2"):
+    path.write_bytes(data.replace(b"journal 2", b"journal 3"))
+    with pytest.raises(InputError, match="format version 3"):
         read(path)
 
 

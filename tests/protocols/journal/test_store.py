@@ -7,16 +7,22 @@ from sapflow import Engine
 from sapflow_protocols import load, save
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.journal.offline import replay_journal
-from sapflow_protocols.journal.playback import apply_message
 from sapflow_protocols.journal.records import Messages
 from sapflow_protocols.journal.store import Store
-from tests.protocols.journal.streams import as_dicts, assert_same, assert_same_engines, mixed_events
+from tests.protocols.journal.streams import (
+    apply_message,
+    as_dicts,
+    assert_same,
+    assert_same_engines,
+    mixed_events,
+)
 from tests.protocols.live.parts import json_lines
 
 
 def feed(store, engine, events):
     store.append(Messages([json_lines(events)]))
-    return apply_message(engine, json_lines(events))
+    apply_message(engine, json_lines(events), answers := [])
+    return answers
 
 
 def contents(path):
@@ -131,7 +137,8 @@ def test_a_raised_limit_does_not_admit_what_was_rejected_before(tmp_path):
     labels = [{"op": "update", "vertex": label, "label": label} for label in "abc"]
     with Store(tmp_path, keep_journal=True) as store:
         store.begin(engine := Engine(max_classes=1))
-        assert len(feed(store, engine, labels[:2]).rejected) == 1
+        feed(store, engine, labels[:2])
+        assert engine.summary()["rejected"] == 1
     with Store(tmp_path) as store:
         assert not feed(store, store.resume({"max_classes": 2}), labels[2:]).rejected
     rejections = []
@@ -156,11 +163,11 @@ def test_old_segments_go_unless_the_state_remembers_to_keep_them(tmp_path, keep)
 def test_a_kept_journal_replays_across_an_offline_save(tmp_path):
     with Store(tmp_path, keep_journal=True) as store:
         store.begin(engine := Engine())
-        live = feed(store, engine, mixed_events(200, 1)).answers
+        live = feed(store, engine, mixed_events(200, 1))
     engine.apply(mixed_events(200, 2))
     save(engine, tmp_path)
     with Store(tmp_path) as store:
-        live += feed(store, store.resume({}), mixed_events(200, 3)).answers
+        live += feed(store, store.resume({}), mixed_events(200, 3))
     again = []
     replay_journal(tmp_path, {}, again.extend, pytest.fail)
     assert_same(as_dicts(again), as_dicts(live))

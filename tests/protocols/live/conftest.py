@@ -2,7 +2,7 @@ import contextlib
 
 import pytest
 
-from tests.protocols.live.parts import MOSQUITTO, Client, Mosquitto, Served
+from tests.protocols.live.parts import MOSQUITTO, Client, Mosquitto, Relay, Served
 
 
 @pytest.fixture
@@ -27,6 +27,16 @@ def start_broker(tmp_path, cleanup):
 @pytest.fixture
 def broker(start_broker):
     return start_broker()
+
+
+@pytest.fixture
+def start_relay(cleanup):
+    def start(broker, **alterations):
+        relay = Relay(broker, **alterations)
+        cleanup(relay.close)
+        return relay
+
+    return start
 
 
 @pytest.fixture

@@ -12,12 +12,14 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 from urllib.parse import urlsplit
 
 import paho.mqtt.client as paho
 from paho.mqtt.packettypes import PacketTypes
-from paho.mqtt.properties import Properties
+from paho.mqtt.properties import Properties, VariableByteIntegers
+from prometheus_client.parser import text_string_to_metric_families
 
 MOSQUITTO = shutil.which("mosquitto") or shutil.which("mosquitto", path="/usr/sbin:/usr/local/sbin")
 PATIENCE = 300  # a first start compiles the engine
@@ -77,11 +79,56 @@ class Mosquitto:
         self.process.wait()
 
 
-class Served:
-    """`sapflow serve` in a process of its own, with its state and log in `folder`."""
+class Relay:
+    """Stands before a broker, to make it behave as other brokers do.
 
-    def __init__(self, folder, *flags, environment=None, state="state"):
+    `inward` and `outward` get each packet's first byte and body. They return the body to pass on, or None to
+    hang up, or a list of packets with which to answer in the broker's place.
+    """
+
+    def __init__(self, broker, inward=lambda kind, body: body, outward=lambda kind, body: body):
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.url = f"mqtt://127.0.0.1:{self._listener.getsockname()[1]}"
+        threading.Thread(target=self._accept, args=(broker.port, inward, outward), daemon=True).start()
+
+    def _accept(self, port, inward, outward):
+        with contextlib.suppress(OSError):
+            while True:
+                near, far = self._listener.accept()[0], socket.create_connection(("127.0.0.1", port))
+                for ends in ((near, far, inward), (far, near, outward)):
+                    ends[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                    threading.Thread(target=self._pass_on, args=ends, daemon=True).start()
+
+    def _pass_on(self, source, target, alter):
+        with contextlib.suppress(OSError, IndexError), source, source.makefile("rb") as stream:
+            try:
+                while True:
+                    kind, digits = stream.read(1)[0], [stream.read(1)[0]]
+                    while digits[-1] & 128:
+                        digits.append(stream.read(1)[0])
+                    body = alter(kind, stream.read(sum((d & 127) << 7 * n for n, d in enumerate(digits))))
+                    if body is None:
+                        break
+                    if isinstance(body, list):
+                        source.sendall(b"".join(body))
+                    else:
+                        target.sendall(bytes([kind]) + VariableByteIntegers.encode(len(body)) + body)
+            finally:
+                target.shutdown(socket.SHUT_RDWR)
+                source.shutdown(socket.SHUT_RDWR)
+
+    def close(self):
+        self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+
+
+class Served:
+    """`sapflow serve` in a process of its own, after any `prelude`, with its state and log in `folder`."""
+
+    def __init__(self, folder, *flags, environment=None, state="state", prelude=None):
         self.folder, self.state = folder, folder / state
+        main = "from sapflow_protocols.cli.main import main; main()"
+        self._program = [sys.executable, "-c", f"{prelude}\n{main}"] if prelude else SAPFLOW
         self.flags = [str(flag) for flag in flags]
         self._environment = os.environ | (environment or {})
         token = self._environment.get("SAPFLOW_TOKEN")
@@ -90,7 +137,7 @@ class Served:
         self.process = None
 
     def start(self, ready=True):
-        command = [*SAPFLOW, "serve", "--state", self.state, "--http", "0", "--json", *self.flags]
+        command = [*self._program, "serve", "--state", self.state, "--http", "0", "--json", *self.flags]
         with self._log.open("ab") as log:
             self.process = subprocess.Popen(
                 command, cwd=self.folder, env=self._environment, stdout=subprocess.PIPE, stderr=log
@@ -131,6 +178,10 @@ class Served:
 
     def summary(self):
         return self.get("/summary")
+
+    def metrics(self):
+        families = text_string_to_metric_families(self.request("GET", "/metrics")[1].decode())
+        return {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
 
     def stop(self):
         self.process.send_signal(signal.SIGTERM)

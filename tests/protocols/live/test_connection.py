@@ -10,7 +10,7 @@ import pytest
 
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.live.mqtt.broker import Broker, Topics
-from sapflow_protocols.live.mqtt.connection import Connection, ConnectionLost, Outgoing, delays
+from sapflow_protocols.live.mqtt.connection import Connection, ConnectionLost, delays
 
 
 @contextlib.asynccontextmanager
@@ -27,12 +27,18 @@ def test_only_an_acknowledged_message_is_forgotten(broker, connect):
             client = connect(broker)
             client.send(b"first", "t")
             client.send(b"second", "t")
-            connection.acknowledge(await inbox.get())
-            assert (await inbox.get()).payload == b"second"
+            connection.acknowledge((await inbox.get()).packet_id)
+            assert (second := await inbox.get()).payload == b"second"
         client.send(b"while away", "t")
         async with listening(broker.url) as (connection, inbox):
             assert connection.resumed_session
-            assert [(await inbox.get()).payload for _ in range(2)] == [b"second", b"while away"]
+            again = [await inbox.get() for _ in range(2)]
+            assert [message.payload for message in again] == [b"second", b"while away"]
+            assert (second.is_repeat, again[0].is_repeat, again[0].packet_id) == (
+                False,
+                True,
+                second.packet_id,
+            )
 
     asyncio.run(scenario())
 
@@ -70,40 +76,11 @@ def test_properties_that_paho_cannot_read_do_not_block_the_stream(broker, connec
             marked = await inbox.get()
             assert marked.topic == "t"
             assert "cannot be read" in marked.problem
-            connection.acknowledge(marked)
+            connection.acknowledge(marked.packet_id)
         async with listening(broker.url) as (_, inbox):
             assert (await inbox.get()).payload == b"next"
 
     asyncio.run(scenario())
-
-
-def test_publications_keep_their_order_past_the_brokers_window(broker, connect):
-    async def scenario():
-        async with listening(broker.url) as (connection, _):
-            for number in range(200):
-                connection.publish(Outgoing("out", b"%d" % number))
-            await connection.drained()
-
-    client = connect(broker, "out")
-    asyncio.run(scenario())
-    assert [int(client.receive().payload) for _ in range(200)] == list(range(200))
-
-
-def test_a_refusal_by_the_broker_is_seen(start_broker, tmp_path):
-    (tmp_path / "acl").write_text("topic readwrite t\n")
-    broker = start_broker(f"acl_file {tmp_path / 'acl'}", "max_packet_size 1000")
-
-    async def scenario():
-        async with listening(broker.url) as (connection, _):
-            connection.publish(Outgoing("t", bytes(1000)))
-            connection.publish(Outgoing("forbidden", b"x"))
-            await connection.drained()
-            return connection.refusals
-
-    assert asyncio.run(scenario()) == {
-        "t": "it takes no packet over 1000 bytes",
-        "forbidden": "Not authorized",
-    }
 
 
 def test_the_documented_configuration_drops_nothing(start_broker, connect, tmp_path):
@@ -116,7 +93,7 @@ def test_the_documented_configuration_drops_nothing(start_broker, connect, tmp_p
     async def receive(count):
         async with listening(broker.url) as (connection, inbox):
             for number in range(count):
-                connection.acknowledge(message := await inbox.get())
+                connection.acknowledge((message := await inbox.get()).packet_id)
                 assert int(message.payload) == number
 
     asyncio.run(receive(0))
@@ -156,7 +133,7 @@ def test_tls_and_a_password_come_from_the_environment(start_broker, tmp_path, mo
     async def scenario():
         async with listening(url) as (_, inbox), listening(url, None) as (sender, _):
             for size in (10, 100_000, 10):
-                sender.publish(Outgoing("t", bytes(size)))
+                sender.publish("t", bytes(size), 1)
             return [len((await inbox.get()).payload) for _ in range(3)]
 
     with pytest.raises(ConnectionLost, match="certificate verify failed"):

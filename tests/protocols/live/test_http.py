@@ -3,10 +3,11 @@ import http.client
 import json
 import resource
 import socket
+import zlib
+from urllib.parse import quote
 
 import msgspec
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 from sapflow import Engine
 from sapflow_protocols.live import limits
@@ -30,11 +31,6 @@ def service(tmp_path_factory):
         assert "Traceback" not in served.log
     finally:
         served.kill()
-
-
-def metrics_of(service):
-    families = text_string_to_metric_families(service.request("GET", "/metrics")[1].decode())
-    return {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
 
 
 @pytest.mark.parametrize(
@@ -89,7 +85,7 @@ def test_uploads_past_the_queues_limit_meet_back_pressure(service):
     for _ in range(limits.MAX_QUEUED_BYTES // size + 1):
         connections.append(http.client.HTTPConnection("127.0.0.1", service.port))
         connections[-1].request("POST", "/events", b" " * (size - 1), {"Content-Length": str(size)})
-    wait_until(lambda: turned_away in metrics_of(service), 30)
+    wait_until(lambda: turned_away in service.metrics(), 30)
     for connection in connections:
         connection.close()
     wait_until(lambda: service.request("POST", "/events", b" " * size)[0] == 200, 30)
@@ -107,13 +103,75 @@ def test_a_broken_request_changes_nothing(service):
     assert service.summary() == before
 
 
+def stored(service):
+    return {file.name: file.read_bytes() for file in service.state.iterdir()}
+
+
+def raw_deflate(payload):
+    return zlib.compress(payload, wbits=-zlib.MAX_WBITS)
+
+
+def two_members(payload):
+    return gzip.compress(payload[:-1]) + gzip.compress(payload[-1:])
+
+
+@pytest.mark.parametrize(
+    ("pack", "encoding"),
+    [(gzip.compress, "gzip"), (two_members, "GZIP"), (zlib.compress, "deflate"), (raw_deflate, "deflate")],
+)
+def test_a_packed_body_that_is_cut_applies_nothing(service, pack, encoding):
+    body = pack(json_lines({"op": "link", "edge": [n, n + 1]} for n in range(500)))
+    before, headers = service.summary(), {"Content-Encoding": encoding}
+    for size in (0, 1, 9, len(body) // 2, len(body) - 8, len(body) - 1):
+        assert service.request("POST", "/events", body[:size], headers)[0] == 400
+    assert service.summary() == before
+    assert service.request("POST", "/events", body, headers)[0] == 200
+    assert service.summary()["events"] == before["events"] + 500
+
+
+@pytest.mark.parametrize(
+    ("payload", "cause"),
+    [
+        (b"\x93" + msgspec.msgpack.encode(LINK) * 2, "declares 3 events, and only 2"),
+        ((msgspec.msgpack.encode(LINK) * 2)[:-1], "ends within event 2"),
+        (b"[\n" + json_lines([LINK]), "never closed"),
+    ],
+)
+def test_a_payload_that_is_cut_applies_nothing(service, payload, cause):
+    before = service.summary(), stored(service)
+    status, body = service.request("POST", "/events", payload)
+    assert (status, cause in json.loads(body)["error"]) == (400, True)
+    assert (service.summary(), stored(service)) == before
+
+
+def test_only_a_payload_that_leaves_a_trace_is_journalled(service):
+    scan = [{"op": "predict", "vertex": f"secret {n}", "record": False, "id": n} for n in range(300)]
+    before = stored(service)
+    assert len(service.post(scan)["answers"]) == 300
+    assert stored(service) == before
+    for last in (LINK, {"op": "bad"}, QUESTION, scan[0] | {"producer": "scanner", "offset": 0}):
+        size = service.metrics()["sapflow_journal_bytes",]
+        service.post([*scan, last])
+        assert service.metrics()["sapflow_journal_bytes",] > size + len(json_lines(scan))
+
+
+@pytest.mark.parametrize("name", ["orders/3", "7", "é %2F?\n"])
+def test_a_producer_can_ask_for_its_last_offset(service, name):
+    path = f"/producers/{quote(name)}"
+    assert service.get(path) == {"producer": name, "seq": 0, "offset": None}
+    reply = service.post(LINK | {"producer": name, "offset": offset} for offset in (0, 40, 12))
+    assert reply == {"answers": [], "rejected": [], "confirmed": [{"producer": name, "offset": 40}]}
+    assert service.get(path)["offset"] == service.get(f"/producers/{quote(name, safe='')}")["offset"] == 40
+    assert service.request("GET", "/producers/" + "n" * 2000)[0] == 400
+
+
 @pytest.mark.parametrize(
     "headers", [{"Origin": "http://page.invalid"}, {"Sec-Fetch-Site": "cross-site"}, {"Host": "page.invalid"}]
 )
 def test_another_origin_can_neither_post_nor_read(service, headers):
     before = service.summary()
     assert service.request("POST", "/events", json_lines([LINK]), headers)[0] == 403
-    for path in ("/summary", "/metrics", "/dashboard/status", "/dashboard/ask?vertex=a"):
+    for path in ("/summary", "/metrics", "/producers/p", "/dashboard/status", "/dashboard/ask?vertex=a"):
         assert service.request("GET", path, None, headers)[0] == 403
     assert service.summary() == before
 
@@ -122,7 +180,7 @@ def test_metrics_agree_with_the_summary_and_escape_labels(service):
     service.post(
         [{"op": "update", "vertex": "awkward", "label": AWKWARD}, {"op": "delete", "vertex": "none"}]
     )
-    summary, metrics = service.summary(), metrics_of(service)
+    summary, metrics = service.summary(), service.metrics()
     assert metrics["sapflow_events_total",] == summary["events"]
     assert metrics["sapflow_rejected_total",] == summary["rejected"]
     assert metrics["sapflow_trials_total", "vertex"] == metrics["sapflow_mistakes_total", "vertex"] == 1
@@ -174,8 +232,8 @@ def test_a_full_disk_stops_acknowledgements_until_there_is_room(serve, broker, c
         assert (status, b"cannot write the journal" in body) == (507, True)
     for number in range(limits.MAX_QUEUED_MESSAGES + 50):
         client.send(QUESTION | {"id": number})
-    wait_until(lambda: metrics_of(service)["sapflow_queue_depth",])
-    assert metrics_of(service)["sapflow_queue_depth",] <= limits.MAX_QUEUED_MESSAGES
+    wait_until(lambda: service.metrics()["sapflow_queue_depth",])
+    assert service.metrics()["sapflow_queue_depth",] <= limits.MAX_QUEUED_MESSAGES
     assert service.request("GET", "/healthz")[0] == 503
     assert service.summary()["events"] == 1000
     assert client.inbox.empty()

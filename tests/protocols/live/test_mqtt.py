@@ -1,3 +1,4 @@
+import itertools
 import json
 import subprocess
 
@@ -29,9 +30,15 @@ def test_the_topics(serve, broker, connect):
     assert client.receive_json()[1]["expected"] == 2
     assert client.receive_json() == ("sapflow/confirmed", {"producer": "p", "seq": 1})
 
+    client.send(FACTS[0] | {"producer": "log", "offset": 9})
+    client.send([], UserProperty=("confirm", "log"))
+    confirmed = [client.receive_json()[1] for _ in range(2)]
+    assert confirmed == [{"producer": "log", "offset": 9}, {"producer": "log", "seq": 0, "offset": 9}]
+
     bad = [
         (b"\x00\xff", {}, "UTF-8"),
         (b" " * (limits.MAX_PAYLOAD_BYTES + 1), {}, "over the limit"),
+        (b"\x92" + msgpack.packb(FACTS[0]), {}, "cut short"),
         (QUESTION, {"ResponseTopic": "sapflow/events"}, "service's own"),
         (QUESTION, {"ResponseTopic": "sapflow/confirmed"}, "service's own"),
         (QUESTION, {"ResponseTopic": "a/" * 300}, "levels"),
@@ -46,7 +53,7 @@ def test_the_topics(serve, broker, connect):
     client.send(QUESTION | {"id": "while away"})
     service.start()
     assert client.receive_json()[1]["id"] == "while away"  # and no bad message came again
-    assert [service.summary()[key] for key in ("events", "rejected")] == [7, len(bad)]
+    assert [service.summary()[key] for key in ("events", "rejected")] == [8, len(bad)]
 
 
 def test_a_clean_stop_in_mid_stream_loses_and_doubles_no_unmarked_event(serve, broker, connect):
@@ -91,6 +98,76 @@ def test_readiness_follows_the_broker_and_answers_fit_its_packets(serve, start_b
     service.stop()
     assert "lost the broker" in service.log
     assert "Traceback" not in service.log
+
+
+def test_a_reply_that_is_too_large_for_the_broker_comes_in_parts_and_applies_once(
+    serve, start_broker, connect
+):
+    broker = start_broker("message_size_limit 131072")
+    service, client, answers = serve("--mqtt", broker.url), connect(broker, "sapflow/answers"), []
+    service.post([{"op": "update", "vertex": n, "label": n} for n in range(9)])
+    client.send(json_lines({"op": "predict", "vertex": f"v{n}"} for n in range(3000)))
+    client.send(QUESTION | {"meta": "m" * 130_950})
+    client.send(QUESTION)
+    while len(answers) < 3001:
+        answers += [json.loads(line)["vertex"] for line in client.receive().payload.splitlines()]
+    assert answers == [*(f"v{n}" for n in range(3000)), "b"]
+    metrics = service.metrics()
+    counts = [metrics[f"sapflow_{name}_total",] for name in ("events", "mqtt_replies_dropped")]
+    assert counts == [3011, 1]
+    assert "dropped a reply to 'sapflow/answers'" in service.log
+
+
+def test_no_hang_up_makes_a_message_apply_again_and_a_shortened_session_is_logged(
+    serve, broker, start_relay, connect
+):
+    acknowledgements, lost = itertools.count(1), []
+
+    def inward(kind, body):
+        if len(body) > 20_000 or (kind == 0x40 and next(acknowledgements) % 25 == 0):
+            return lost.append(kind)
+        return body
+
+    def outward(kind, body):
+        expiry = b"\x11" + (3600).to_bytes(4)
+        return body[:2] + bytes([body[2] + len(expiry)]) + body[3:] + expiry if kind == 0x20 else body
+
+    service = serve("--mqtt", start_relay(broker, inward=inward, outward=outward).url, "--model", "vote")
+    client, answered = connect(broker, "sapflow/answers"), set()
+    client.send([QUESTION | {"meta": n} for n in range(1000)])
+    for _ in range(80):
+        client.send(FACTS[0])
+    client.send(QUESTION | {"meta": 1000})
+    while len(answered) < 1001:
+        answered |= {json.loads(line)["meta"] for line in client.receive().payload.splitlines()}
+    wait_until(lambda: lost.count(0x40) == 3, 60)
+    client.send(QUESTION | {"meta": "last"})
+    while b"last" not in client.receive().payload:
+        pass
+    assert (service.summary()["events"], 0x32 in lost) == (1082, True)
+    assert "shortened the session's expiry to 3600 s" in service.log
+
+
+@pytest.mark.parametrize("limit", ["max_packet_size 3000", "message_size_limit 3000"])
+def test_publish_keeps_to_the_brokers_size_and_waits_out_a_quota(
+    serve, start_broker, start_relay, run_sapflow, tmp_path, limit
+):
+    publications = itertools.count()
+
+    def over_quota(kind, body):
+        packet_id = body[2 + len("sapflow/events") :][:2]
+        return [b"\x40\x03" + packet_id + b"\x97"] if kind == 0x32 and 4 <= next(publications) < 9 else body
+
+    broker = start_broker(limit)
+    service, url = serve("--mqtt", broker.url, "--model", "vote"), start_relay(broker, inward=over_quota).url
+    events = [{"op": "link", "edge": [n, -1]} for n in range(1000)]
+    (tmp_path / "log").write_bytes(json_lines(events))
+    result = run_sapflow("publish", "log", "--mqtt", url, "--json", "--producer", "p")
+    assert (result.returncode, json.loads(result.stdout)["resent"] > 0) == (0, True)
+    (tmp_path / "log").write_bytes(json_lines([*events, FACTS[0], FACTS[0] | {"meta": "m" * 3000}, FACTS[0]]))
+    result = run_sapflow("publish", "log", "--mqtt", url, "--producer", "p")
+    assert (result.returncode, "log:1002: the broker refuses this event" in result.stderr) == (2, True)
+    assert service.summary()["events"] == service.get("/producers/p")["seq"] == 1001
 
 
 def test_publish_names_bad_lines_and_a_second_run_doubles_nothing(serve, broker, run_sapflow, tmp_path):

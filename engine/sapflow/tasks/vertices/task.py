@@ -53,6 +53,8 @@ class VertexTask(Task):
             self.board.forget_class(number)
             for memory in self.memories:
                 memory.forget_class(number)
+        else:
+            self.ledger.widen(number + 1)
         self.graph.classes.name(number, label)
         self.tape.reserve()
 

@@ -39,8 +39,8 @@ class Numbered:
     def last(self) -> int:
         return self.first + len(self.events) - 1
 
-    def payload_after(self, confirmed: int) -> bytes:
-        return b"".join(self.events[max(0, confirmed + 1 - self.first) :])
+    def events_after(self, confirmed: int) -> list[bytes]:
+        return self.events[max(0, confirmed + 1 - self.first) :]
 
 
 def producer_name(log: Path) -> str:
@@ -81,11 +81,11 @@ def _numbered(item: Any, ending: bytes, seen: Duplicates) -> bytes | None:
     if isinstance(item, EventError):
         raise item
     event = parse(item)
-    if event.producer is not None and event.seq is not None:
-        if seen.is_used(event.producer, event.seq):
+    if event.producer is not None:
+        if seen.is_used(event.producer, event.seq, event.offset):
             return None
-        seen.use(event.producer, event.seq)
-        event = msgspec.structs.replace(event, producer=None, seq=None)
+        seen.use(event.producer, event.seq, event.offset)
+        event = msgspec.structs.replace(event, producer=None, seq=None, offset=None)
     text = _encode(event.to_dict() if event.ignored else event)[:-1] + ending
     if len(text) > MAX_EVENT_BYTES:
         raise EventError(TOO_LONG)

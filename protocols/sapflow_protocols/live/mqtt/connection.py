@@ -6,10 +6,9 @@ paho client inside, is in this file, and tests/protocols/live/test_connection.py
 
 import asyncio
 import contextlib
-import logging
 import random
 import socket
-from collections import deque
+import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any, NamedTuple, cast
 
@@ -20,15 +19,12 @@ from paho.mqtt.subscribeoptions import SubscribeOptions
 
 from sapflow_protocols.live.mqtt.broker import Broker
 
-log = logging.getLogger("sapflow.live")
-
 RECEIVE_MAXIMUM = 256
-_NEVER_EXPIRES = 2**32 - 1
+NEVER_EXPIRES = 2**32 - 1
+_CONFIRM = "confirm"  # the user property that asks how far the producer that it names has got
 _LARGEST_PACKET = 2**28 - 1
-_PACKET_OVERHEAD = 64
-_OUTBOX_BYTES = 64 << 20
 _MAX_IN_FLIGHT = 10_000
-_READS_A_TURN = 256
+_READING_SECONDS = 0.01
 _NOT_AUTHORISED = (0x86, 0x87)
 
 
@@ -44,18 +40,11 @@ class Incoming(NamedTuple):
     payload: bytes
     qos: int
     packet_id: int
-    response_topic: str | None
-    correlation: bytes | None
-    user_properties: dict[str, str]
-    problem: str | None = None
-
-
-class Outgoing(NamedTuple):
-    topic: str
-    payload: bytes
-    qos: int = 1
+    is_repeat: bool
+    response_topic: str | None = None
     correlation: bytes | None = None
-    user_properties: dict[str, str] | None = None
+    confirm: str | None = None
+    problem: str | None = None
 
 
 def delays(longest: float = 5.0) -> Iterator[float]:
@@ -67,19 +56,16 @@ def delays(longest: float = 5.0) -> Iterator[float]:
 
 
 class Connection:
-    """Publications and acknowledgements leave in the order they are given.
-
-    So the broker has a message's answers before it forgets the message.
-    """
+    """`on_verdict` gets the packet id and the broker's reason code for each publication at QoS 1."""
 
     def __init__(
         self, broker: Broker, session: str | None, receive: Callable[["Connection", Incoming], None]
     ):
         """`session` is the client id of a persistent session, or None for a clean one."""
-        properties = Properties(PacketTypes.CONNECT)
+        loop, properties = asyncio.get_running_loop(), Properties(PacketTypes.CONNECT)
         properties.ReceiveMaximum = RECEIVE_MAXIMUM
         if session:
-            properties.SessionExpiryInterval = _NEVER_EXPIRES
+            properties.SessionExpiryInterval = NEVER_EXPIRES
         self._client = aiomqtt.Client(
             broker.host,
             broker.port,
@@ -97,22 +83,24 @@ class Connection:
         self._paho.manual_ack_set(True)
         self._paho.disable_logger()
         self._paho.on_connect = self._on_connect
+        self._paho.on_socket_register_write = lambda *_: loop.call_soon_threadsafe(self._write)
         self._paho.on_message = self._on_message
-        self._paho.on_publish = self._on_publish
-        self._paho.on_unsubscribe = None
+        self._paho.on_publish = self._paho.on_unsubscribe = None
         self._parse_publication = self._paho._handle_publish
         self._paho._handle_publish = self._on_publication_packet
+        self._parse_verdict = self._paho._handle_pubackcomp
+        self._paho._handle_pubackcomp = self._on_verdict_packet
+        self._paho_keep_alive = self._paho.loop_misc
+        self._paho.loop_misc = self._keep_alive
         self._receive = receive
-        self._outbox: deque[Outgoing | int] = deque()
-        self._outbox_bytes = 0
-        self._in_flight: dict[int, str] = {}
-        self._window = _MAX_IN_FLIGHT
         self._packets_read = 0
         self._paused = False
         self.is_open = True
         self.resumed_session = False
         self.largest_packet = _LARGEST_PACKET
-        self.refusals: dict[str, str] = {}
+        self.window = _MAX_IN_FLIGHT
+        self.session_expiry = NEVER_EXPIRES
+        self.on_verdict: Callable[[int, int], None] = lambda packet_id, code: None
 
     @contextlib.asynccontextmanager
     async def opened(self, *topics: str) -> AsyncIterator["Connection"]:
@@ -136,33 +124,37 @@ class Connection:
             pass
 
     async def drained(self) -> None:
-        """Return once the broker has dealt with all that was given, acknowledgements included."""
-        while self._paho.socket() and (self._outbox or self._in_flight):
-            await asyncio.sleep(0.01)
+        """Return once the broker has dealt with all that was sent, acknowledgements included."""
         self._paho._send_pingreq()  # an acknowledgement gets no reply, so follow it with something that does
         while self._paho.socket() and self._paho._ping_t:
             await asyncio.sleep(0.01)
 
-    def unanswered_topic(self) -> str | None:
-        """The topic of the oldest publication that the broker has not acknowledged."""
-        return next(iter(self._in_flight.values()), None)
+    @property
+    def is_writing(self) -> bool:
+        """Whether the socket has yet to take something."""
+        return self._paho.want_write()
 
-    def room_for_payload(self, message: Outgoing) -> int:
-        header = len(message.topic.encode()) + len(message.correlation or b"") + _PACKET_OVERHEAD
-        return self.largest_packet - header
+    def publish(
+        self,
+        topic: str,
+        payload: bytes,
+        qos: int,
+        correlation: bytes | None = None,
+        confirm: str | None = None,
+    ) -> int:
+        """Returns the packet's id. It is for `Outbox` to keep to the broker's limits."""
+        properties = None
+        if correlation is not None or confirm is not None:
+            properties = Properties(PacketTypes.PUBLISH)
+            if correlation is not None:
+                properties.CorrelationData = correlation
+            if confirm is not None:
+                properties.UserProperty = [(_CONFIRM, confirm)]
+        return self._paho.publish(topic, payload, qos, properties=properties).mid
 
-    def publish(self, message: Outgoing) -> None:
-        if len(message.payload) > self.room_for_payload(message):
-            self._note_refusal(message.topic, f"it takes no packet over {self.largest_packet} bytes")
-        elif self.is_open:
-            self._outbox.append(message)
-            self._outbox_bytes += len(message.payload) + _PACKET_OVERHEAD
-            self._send()
-
-    def acknowledge(self, message: Incoming) -> None:
-        if message.qos and self.is_open:
-            self._outbox.append(message.packet_id)
-            self._send()
+    def acknowledge(self, packet_id: int) -> None:
+        if self.is_open:
+            self._paho.ack(packet_id, 1)
 
     def unsubscribe(self, topic: str) -> None:
         self._paho.unsubscribe(topic)
@@ -170,7 +162,7 @@ class Connection:
     def set_reading(self, wanted: bool) -> None:
         """While nothing is read, TCP holds the broker back, whatever it makes of the receive maximum."""
         self._paused = not wanted
-        if (stream := self._paho.socket()) is None:
+        if (stream := self._paho.socket()) is None or not self.is_open:
             return
         loop = asyncio.get_running_loop()
         if wanted:
@@ -182,55 +174,59 @@ class Connection:
     async def _subscribe(self, topic: str) -> None:
         # A retained event would otherwise come again at every connect.
         options = SubscribeOptions(qos=1, noLocal=True, retainHandling=SubscribeOptions.RETAIN_DO_NOT_SEND)
-        granted: Any = (await self._client.subscribe(topic, options=options))[0]
+        asking = asyncio.create_task(self._client.subscribe(topic, options=options))
+        either: list[asyncio.Future[Any]] = [asking, self._client._disconnected]
+        try:  # aiomqtt would wait out its timeout on a connection that has ended
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            asking.cancel()
+        if not asking.done():
+            raise aiomqtt.MqttError("the connection ended before the subscription was granted")
+        granted: Any = asking.result()[0]
         if granted.value != 1:
             raise aiomqtt.MqttCodeError(granted, f"no subscription to {topic} at QoS 1")
 
     def _read(self) -> None:
         """Take all that has arrived, not one packet, so that one fsync can cover it."""
+        deadline = time.monotonic() + _READING_SECONDS
         try:
-            for _ in range(_READS_A_TURN):
+            while time.monotonic() < deadline:
                 before = self._packets_read
                 if self._paused or self._paho.loop_read() or self._packets_read == before:
                     break
         except Exception as error:
-            if not self._client._disconnected.done():
-                self._client._disconnected.set_exception(error)
-            self.set_reading(False)
+            self._fail(error)
         decrypted = getattr(self._paho.socket(), "pending", None)
         if decrypted and decrypted() and not self._paused:  # bytes that TLS holds wake no selector
             asyncio.get_running_loop().call_soon(self._read)
 
-    def _send(self) -> None:
-        while self._outbox:
-            item = self._outbox[0]
-            if isinstance(item, int):
-                self._paho.ack(item, 1)
-            elif item.qos == 0 or len(self._in_flight) < self._window:
-                self._send_publication(item, item.qos)
-            elif self._outbox_bytes > _OUTBOX_BYTES:  # QoS 0 needs no place in the window
-                self._send_publication(item, 0)
-            else:
-                return
-            self._outbox.popleft()
+    def _write(self) -> None:
+        """aiomqtt's own way may watch a descriptor that has been closed meanwhile, or is another's."""
+        try:
+            if self._paho.socket():
+                self._paho.loop_write()
+        except Exception as error:
+            self._fail(error)
+            return
+        if (stream := self._paho.socket()) and self._paho.want_write():
+            asyncio.get_running_loop().add_writer(stream.fileno(), self._write)
 
-    def _send_publication(self, message: Outgoing, qos: int) -> None:
-        properties = None
-        if message.correlation is not None or message.user_properties:
-            properties = Properties(PacketTypes.PUBLISH)
-            if message.correlation is not None:
-                properties.CorrelationData = message.correlation
-            if message.user_properties:
-                properties.UserProperty = list(message.user_properties.items())
-        self._outbox_bytes -= len(message.payload) + _PACKET_OVERHEAD
-        sent = self._paho.publish(message.topic, message.payload, qos, properties=properties)
-        if qos:
-            self._in_flight[sent.mid] = message.topic
+    def _fail(self, error: Exception) -> None:
+        if not self._client._disconnected.done():
+            self._client._disconnected.set_exception(error)
+        self.set_reading(False)
+
+    def _keep_alive(self) -> Any:
+        """While paused, the reply to a ping is not read. paho would hang up for that, and not ping again."""
+        if self._paused:
+            self._paho._ping_t = 0
+        return self._paho_keep_alive()
 
     def _on_connect(self, paho: Any, user: Any, flags: Any, reason: Any, properties: Any) -> None:
         self.resumed_session = flags.session_present
-        self._window = min(getattr(properties, "ReceiveMaximum", _MAX_IN_FLIGHT), _MAX_IN_FLIGHT)
+        self.window = min(getattr(properties, "ReceiveMaximum", _MAX_IN_FLIGHT), _MAX_IN_FLIGHT)
         self.largest_packet = getattr(properties, "MaximumPacketSize", _LARGEST_PACKET)
+        self.session_expiry = getattr(properties, "SessionExpiryInterval", NEVER_EXPIRES)
         self._client._on_connect(paho, user, flags, reason, properties)
 
     def _on_publication_packet(self) -> Any:
@@ -241,11 +237,13 @@ class Connection:
         except (MQTTException, ValueError, LookupError) as error:
             if self._packets_read != before:
                 raise
-            packet, qos = self._paho._in_packet["packet"], self._paho._in_packet["command"] >> 1 & 3
+            packet, flags = self._paho._in_packet["packet"], self._paho._in_packet["command"]
             end = 2 + int.from_bytes(packet[:2])
             topic, packet_id = packet[2:end].decode(errors="replace"), int.from_bytes(packet[end : end + 2])
             problem = f"the message's MQTT properties cannot be read: {error}"
-            self._receive(self, Incoming(topic, b"", qos, packet_id, None, None, {}, problem))
+            self._receive(
+                self, Incoming(topic, b"", flags >> 1 & 3, packet_id, flags & 8 > 0, problem=problem)
+            )
             return 0
 
     def _on_message(self, paho: Any, user: Any, message: Any) -> None:
@@ -256,20 +254,20 @@ class Connection:
             bytes(message.payload),
             message.qos,
             message.mid,
+            message.dup and self.resumed_session,
             getattr(properties, "ResponseTopic", None),
             getattr(properties, "CorrelationData", None),
-            dict(getattr(properties, "UserProperty", ())),
+            dict(getattr(properties, "UserProperty", ())).get(_CONFIRM),
         )
         self._receive(self, incoming)
 
-    def _on_publish(self, paho: Any, user: Any, packet_id: int, reason: Any, properties: Any) -> None:
-        if (topic := self._in_flight.pop(packet_id, None)) is not None:
-            self._packets_read += 1
-            if reason.is_failure:
-                self._note_refusal(topic, str(reason))
-            self._send()
-
-    def _note_refusal(self, topic: str, reason: str) -> None:
-        if topic not in self.refusals and len(self.refusals) < 100:
-            self.refusals[topic] = reason
-            log.error("the broker refuses a message to %r: %s", topic, reason)
+    def _on_verdict_packet(self, command: str) -> Any:
+        """paho hangs up on a code that the standard does not list here, such as Mosquitto's `too large`."""
+        packet = self._paho._in_packet["packet"]
+        packet_id, code = int.from_bytes(packet[:2]), packet[2] if len(packet) > 2 else 0
+        del packet[2:]
+        self._paho._in_packet["remaining_length"] = 2
+        result = self._parse_verdict(command)
+        self._packets_read += 1
+        self.on_verdict(packet_id, code)
+        return result

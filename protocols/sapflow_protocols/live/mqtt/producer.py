@@ -18,10 +18,10 @@ from typing import Any, NamedTuple
 import msgspec
 
 from sapflow_protocols.errors import InputError, Rejection
-from sapflow_protocols.live.limits import CONFIRM_PROPERTY
 from sapflow_protocols.live.mqtt.batches import Feed, Numbered
 from sapflow_protocols.live.mqtt.broker import Broker, Topics
-from sapflow_protocols.live.mqtt.connection import Connection, ConnectionLost, Incoming, Outgoing, delays
+from sapflow_protocols.live.mqtt.connection import Connection, ConnectionLost, Incoming, delays
+from sapflow_protocols.live.mqtt.outbox import Letter, Loss, Outbox
 
 log = logging.getLogger("sapflow.live")
 
@@ -71,6 +71,9 @@ class Producer:
         self._questions: dict[bytes, _Question] = {}
         self._news = asyncio.Event()
         self._inbox: deque[Incoming] = deque()
+        self._outbox = Outbox(self._note_loss)
+        self._refusal: str | None = None  # a passing one
+        self._obstacle: tuple[int, str] | None = None  # the number that cannot be sent, and why
         self._lost = self._heard = self._has_connected = False
         self._last_rejected = 0
         self._last_progress = self._last_complaint = time.monotonic()
@@ -82,11 +85,13 @@ class Producer:
                 connection = Connection(self._broker, None, self._receive)
                 async with connection.opened(self._topics.confirmed, self._topics.rejected):
                     self._has_connected, waits = True, delays(longest=2.0)
+                    self._outbox.attach(connection)
                     await self._while_connected(connection, feed)
                     return self.delivery
             except ConnectionLost as lost:
                 if feed.is_exhausted and not self._window:
                     return self.delivery
+                self._outbox.detach()
                 waited = time.monotonic() - self._last_progress
                 if lost.is_refusal or (not self._has_connected and waited > _FIRST_CONNECTION_SECONDS):
                     raise InputError(f"cannot use the broker at {self._broker.url}: {lost}") from None
@@ -96,7 +101,7 @@ class Producer:
     async def _while_connected(self, connection: Connection, feed: Feed) -> None:
         tasks = [
             asyncio.create_task(connection.until_lost()),
-            asyncio.create_task(self._pump(connection, feed)),
+            asyncio.create_task(self._pump(feed)),
         ]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -106,9 +111,9 @@ class Producer:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
 
-    async def _pump(self, connection: Connection, feed: Feed) -> None:
+    async def _pump(self, feed: Feed) -> None:
         self._questions.clear()
-        self._ask(connection)
+        self._ask()
         patience, asked = _PATIENCE_SECONDS, time.monotonic()
         while self._window or not feed.is_exhausted:
             with contextlib.suppress(TimeoutError):
@@ -116,21 +121,21 @@ class Producer:
                     await self._news.wait()
             self._news.clear()
             self._read_inbox()
-            if reason := connection.refusals.get(self._topics.events):
-                raise InputError(f"the broker refuses messages to {self._topics.events}: {reason}")
+            if self._obstacle and self._obstacle[0] <= self.delivery.confirmed + 1:
+                raise InputError(self._obstacle[1])
             if self._lost:
-                self._resend(connection)
+                self._resend()
             now = time.monotonic()
             if self._heard or now - asked >= _PATIENCE_SECONDS or self.delivery.events:
-                self._fill(connection, feed)
+                self._fill(feed)
             if self._last_progress > asked:
                 patience, asked = _PATIENCE_SECONDS, self._last_progress
             elif self._window and now - asked >= patience:
-                self._note_silence(f"no service confirms events on {self._topics.events}")
-                self._ask(connection)
+                self._note_silence(self._refusal or f"no service confirms events on {self._topics.events}")
+                self._ask()
                 patience, asked = min(2 * patience, _LONGEST_PATIENCE_SECONDS), now
 
-    def _fill(self, connection: Connection, feed: Feed) -> None:
+    def _fill(self, feed: Feed) -> None:
         if not self._window and self._heard:  # a wait for input is no silence of the service's
             self._last_progress = time.monotonic()
         while len(self._window) < WINDOW and (batch := feed.take()):
@@ -139,35 +144,52 @@ class Producer:
                 self._report(rejection)
             if batch.last > self.delivery.confirmed:
                 self._window.append(batch)
-                self._publish(connection, batch)
+                self._publish(batch)
             else:
                 self._on_progress(batch.last)
 
-    def _publish(self, connection: Connection, batch: Numbered) -> None:
-        connection.publish(Outgoing(self._topics.events, batch.payload_after(self.delivery.confirmed)))
+    def _publish(self, batch: Numbered) -> None:
+        self._outbox.post(Letter(self._topics.events, batch.events_after(self.delivery.confirmed)))
 
-    def _resend(self, connection: Connection) -> None:
+    def _note_loss(self, loss: Loss) -> None:
+        """What a passing refusal drops is found missing, and sent again, as any other loss is."""
+        problem = f"the broker refuses messages to {self._topics.events}: {loss.cause}"
+        if loss.is_passing:
+            self._refusal = problem
+            return
+        obstacle, event = (0, problem), loss.letter.parts[0]
+        for batch in self._window if loss.is_too_large and loss.letter.confirm is None else ():
+            if event in batch.events:
+                at = batch.events.index(event)
+                problem = (
+                    f"the broker refuses this event: {loss.cause}; raise its limit, and publish the log again"
+                )
+                obstacle = batch.first + at, str(Rejection(batch.source, batch.lines[at], problem))
+        self._obstacle = min(obstacle, self._obstacle or obstacle)
+        self._news.set()
+
+    def _resend(self) -> None:
         self._lost = False
         self._questions.clear()  # their answers will not know of what is sent now
         for batch in self._window:
-            self._publish(connection, batch)
+            self._publish(batch)
         if self._window:
             count = self._window[-1].last - self.delivery.confirmed
             self.delivery.resent += count
             log.info("resending %d events from number %d", count, self.delivery.confirmed + 1)
 
-    def _ask(self, connection: Connection) -> None:
+    def _ask(self) -> None:
         if len(self._questions) >= WINDOW:
             del self._questions[next(iter(self._questions))]
         token = secrets.token_bytes(8)
         self._questions[token] = _Question(self.delivery.events, self.delivery.confirmed)
-        properties = {CONFIRM_PROPERTY: self.delivery.producer}
-        connection.publish(Outgoing(self._topics.events, b"[]", 1, token, properties))
+        self._outbox.post(Letter(self._topics.events, [b"[]"], 1, token, self.delivery.producer))
 
     def _receive(self, connection: Connection, message: Incoming) -> None:
         self._inbox.append(message)
         self._news.set()
-        connection.acknowledge(message)
+        if message.qos:
+            connection.acknowledge(message.packet_id)
 
     def _read_inbox(self) -> None:
         while self._inbox:
@@ -199,7 +221,7 @@ class Producer:
         self._heard = True
         self._lost |= question is not None and max(seq, self.delivery.confirmed) < question.sent
         if seq > self.delivery.confirmed:
-            self.delivery.confirmed, self._last_progress = seq, time.monotonic()
+            self.delivery.confirmed, self._last_progress, self._refusal = seq, time.monotonic(), None
             self._on_progress(min(seq, self.delivery.events))
         while self._window and self._window[0].last <= seq:
             self._window.popleft()

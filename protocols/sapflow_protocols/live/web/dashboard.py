@@ -3,12 +3,11 @@
 import base64
 import hashlib
 from importlib import resources
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sapflow import Engine
-
-if TYPE_CHECKING:
-    from sapflow_protocols.live.service import Service
+from sapflow_protocols.live.intake import Intake
+from sapflow_protocols.live.status import Status
 
 
 def page() -> tuple[str, str]:
@@ -27,17 +26,15 @@ def _digest(text: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
 
 
-def status(service: "Service") -> dict[str, Any]:
-    assert service.intake is not None
-    engine = service.intake.engine
+async def figures(status: Status, intake: Intake) -> dict[str, Any]:
     return {
-        "status": service.status(),
-        "model": engine.options.model,
-        "summary": engine.summary(),
-        "queue": service.intake.depth,
-        "history": list(service.monitor.history),
-        "rejections": list(service.monitor.rejections),
-        "retraining": {"every": engine.options.retrain_every, "activity": service.retrainer.activity()},
+        "summary": await intake.recent_summary(),
+        "status": status.text(),
+        "model": intake.options.model,
+        "queue": intake.depth,
+        "history": list(status.monitor.history),
+        "rejections": list(status.monitor.rejections),
+        "retraining": {"every": intake.options.retrain_every, "activity": intake.retrainer.activity()},
     }
 
 

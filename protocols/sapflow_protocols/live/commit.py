@@ -1,0 +1,97 @@
+"""One turn of the engine's thread: admit some messages, journal them with one fsync, and apply them."""
+
+import time
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import msgspec
+
+from sapflow import Engine
+from sapflow_protocols.journal.applying import apply_batch, standing
+from sapflow_protocols.journal.in_hand import NOT_JOURNALLED, fingerprint_of
+from sapflow_protocols.journal.records import Messages, Place, Refused
+from sapflow_protocols.journal.store import Store
+from sapflow_protocols.live import limits
+from sapflow_protocols.live.admission import Admitted, admit
+from sapflow_protocols.live.retrainer import Retrainer
+from sapflow_protocols.live.ways import Reply, Returned, Submission
+
+_to_json, _to_msgpack = msgspec.json.Encoder().encode, msgspec.msgpack.Encoder().encode
+
+
+class Committed(NamedTuple):
+    """`outcomes` are for the first so many submissions. They may go out once `scores` are journalled too."""
+
+    outcomes: list[Reply | Returned]
+    scores: bytes
+    write_seconds: float | None
+    replay_events: int
+    replay_seconds: float
+
+
+class _Taken(NamedTuple):
+    submission: Submission
+    admitted: Admitted
+    fingerprint: bytes
+
+
+def commit(waiting: Iterable[Submission], engine: Engine, store: Store, retrainer: Retrainer) -> Committed:
+    """After an OSError nothing has been journalled or applied. The last message is left in hand."""
+    start, place = time.perf_counter(), None
+    try:
+        group = _admit_some(waiting, engine, store)
+        messages = [taken.admitted.message for taken in group if taken.admitted.message is not None]
+        writing = time.perf_counter()
+        place = store.append(Messages(messages)) if messages else None
+    except OSError:
+        raise
+    except Exception as error:
+        raise store.in_hand.failure(error) from error
+    written = time.perf_counter() - writing if messages else None
+    outcomes, scores, events, position = list[Reply | Returned](), list[bytes](), 0, 0
+    try:
+        for taken in group:
+            if place is None or taken.admitted.message is None:
+                outcomes.append(_apply(taken, NOT_JOURNALLED, engine, store))
+                continue
+            with retrainer.recording(scores):
+                outcomes.append(_apply(taken, place._replace(position=position), engine, store))
+            events, position = events + len(taken.admitted.batch.items), position + 1
+    except Exception as error:  # left in the journal, the message would stop every later start too
+        if place:
+            store.take_back(place)
+            store.in_hand.take(taken.fingerprint, taken.submission.size)
+        raise store.in_hand.failure(error) from error
+    seconds = time.perf_counter() - start - written if written is not None else 0.0
+    return Committed(outcomes, b"".join(scores), written, events, seconds)
+
+
+def _admit_some(waiting: Iterable[Submission], engine: Engine, store: Store) -> list[_Taken]:
+    """At least one, and no more than would together make the largest reply allowed."""
+    group, events, shares = list[_Taken](), 0, 0
+    for submission in waiting:
+        message = submission.message
+        fingerprint = fingerprint_of(message if isinstance(message, bytes) else b"")
+        store.in_hand.take(fingerprint, submission.size)
+        admitted = admit(store.aside.screen(message), engine, events)
+        if admitted is None or (shares := shares + admitted.shares) > limits.MAX_PAYLOAD_SHARES:
+            break
+        if admitted.is_cut and submission.give_back:
+            admitted = admitted._replace(message=None)
+        group.append(_Taken(submission, admitted, fingerprint))
+        events += len(admitted.batch.items)
+    return group
+
+
+def _apply(taken: _Taken, place: Place, engine: Engine, store: Store) -> Reply | Returned:
+    submission, (message, batch, _, is_cut), fingerprint = taken
+    if is_cut and submission.give_back:
+        return Returned(str(batch.items[0]), is_cut=True)
+    store.in_hand.take(fingerprint, submission.size, place)
+    as_msgpack = batch.is_msgpack if submission.as_msgpack is None else submission.as_msgpack
+    encode, answers = _to_msgpack if as_msgpack else _to_json, list[bytes]()
+    result = apply_batch(engine, batch, lambda some: answers.extend([encode(a.to_dict()) for a in some]))
+    if submission.confirm:
+        reached = standing(engine, submission.confirm)
+        result.confirmed.append({key: value for key, value in reached.items() if value is not None})
+    return Reply(result, answers, as_msgpack, isinstance(message, Refused) and not message.payload)

@@ -1,0 +1,27 @@
+"""How the service stands. The service writes this, and the ways in, the metrics and the dashboard read it."""
+
+import asyncio
+
+from sapflow_protocols.live.intake import Intake
+from sapflow_protocols.live.monitor import Monitor
+from sapflow_protocols.live.ways import Way
+
+
+class Status:
+    """There is no `intake` until the state is recovered."""
+
+    def __init__(self) -> None:
+        self.monitor = Monitor()
+        self.ways: list[Way] = []
+        self.intake: Intake | None = None
+        self.stopping = asyncio.Event()
+        self.start_has_ended = asyncio.Event()
+
+    def text(self) -> str:
+        if self.stopping.is_set():
+            return "stopping"
+        if self.intake is None:
+            return "recovering"
+        if self.intake.stall:
+            return "cannot write the journal"
+        return next(filter(None, (way.problem() for way in self.ways)), "ready")
