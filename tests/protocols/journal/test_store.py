@@ -140,7 +140,8 @@ def test_a_raised_limit_does_not_admit_what_was_rejected_before(tmp_path):
         feed(store, engine, labels[:2])
         assert engine.summary()["rejected"] == 1
     with Store(tmp_path) as store:
-        assert not feed(store, store.resume({"max_classes": 2}), labels[2:]).rejected
+        feed(store, engine := store.resume({"max_classes": 2}), labels[2:])
+        assert engine.summary()["rejected"] == 1
     rejections = []
     for engine in (load(tmp_path), replay_journal(tmp_path, {}, len, rejections.append)):
         assert engine.labels() == {"a": "a", "c": "c"}

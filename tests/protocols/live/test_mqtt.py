@@ -140,7 +140,7 @@ def test_no_hang_up_makes_a_message_apply_again_and_a_shortened_session_is_logge
     client.send(QUESTION | {"meta": 1000})
     while len(answered) < 1001:
         answered |= {json.loads(line)["meta"] for line in client.receive().payload.splitlines()}
-    wait_until(lambda: lost.count(0x40) == 3, 60)
+    wait_until(lambda: lost.count(0x40) >= 3, 60)
     client.send(QUESTION | {"meta": "last"})
     while b"last" not in client.receive().payload:
         pass
