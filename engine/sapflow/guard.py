@@ -18,7 +18,6 @@ import weakref
 from _signal import SIGINT, getsignal
 from _signal import signal as set_handler  # `signal` wraps these in microseconds of enumerations
 from collections.abc import Callable
-from threading import get_ident
 from types import FrameType
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
@@ -29,7 +28,6 @@ _SIGNALS = [int(getattr(signal, name)) for name in ("SIGTERM", "SIGALRM", "SIGIN
 _GRACE_SECONDS = 1.0
 _LONG_STREAK = 100
 _GUARDS: "weakref.WeakValueDictionary[int, Guard]" = weakref.WeakValueDictionary()
-_main_thread = threading.main_thread().ident  # which alone gets signals
 
 
 def abandon(number: int, frame: FrameType | None) -> NoReturn:
@@ -59,7 +57,7 @@ def _stand_in() -> bool:
             and handler is not abandon
             and type(handler) is not _StandIn
         ):
-            with contextlib.suppress(ValueError):  # not the main interpreter
+            with contextlib.suppress(ValueError):  # not the main thread, which alone gets signals
                 replaced = bool(set_handler(number, _StandIn(handler)))
     return replaced
 
@@ -87,7 +85,7 @@ class Guard:
         with self.lock:
             if self.working or self.failure:
                 self._refuse()
-            replaced = type(getsignal(SIGINT)) is not _StandIn and get_ident() == _main_thread and _stand_in()
+            replaced = type(getsignal(SIGINT)) is not _StandIn and _stand_in()
             self.working = True
             try:
                 return work(*arguments)
@@ -109,7 +107,7 @@ class Guard:
         with self.lock:
             replaced = False
             try:
-                replaced, self._streak = get_ident() == _main_thread and _stand_in(), 0
+                replaced, self._streak = _stand_in(), 0
                 self.run(tuple)  # so that a broken engine does not use up the caller's events
                 return function()
             finally:
@@ -167,8 +165,6 @@ class Guard:
 
 
 def _after_fork() -> None:
-    global _main_thread
-    _main_thread = get_ident()
     for guard in _GUARDS.values():
         if guard.lock._is_owned() or not guard.lock.acquire(blocking=False):
             guard.failure = guard.failure or "a fork of its process"

@@ -53,17 +53,17 @@ class Settings:
 def serve(settings: Settings, announce: Callable[[str], None]) -> None:
     """Run until SIGTERM or Ctrl-C. `announce` gets the URL, once the state is recovered."""
     sys.setswitchinterval(_SWITCH_SECONDS)
-    asyncio.run(_run(settings, announce))
+    EngineThread.drive(lambda thread: _run(settings, announce, thread))
     log.info("stopped")
 
 
-async def _run(settings: Settings, announce: Callable[[str], None]) -> None:
+async def _run(settings: Settings, announce: Callable[[str], None], thread: EngineThread) -> None:
     status, running = Status(), list[asyncio.Task[Any]]()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, status.stopping.set)
     async with contextlib.AsyncExitStack() as stack:
         store = stack.enter_context(Store(settings.state, settings.keep_journal))
-        thread = stack.enter_context(contextlib.closing(EngineThread()))
+        stack.push_async_callback(thread.run, lambda: None)  # the lock is held until all work is done
         stack.push_async_callback(_cancel, running)
         status.ways.append(server := Server(settings.listener, status))
         if settings.broker is not None:
@@ -104,7 +104,7 @@ async def _recover(settings: Settings, thread: EngineThread, store: Store, stop:
         return engine.result()
     log.info("stopped before the state was recovered")
     store.in_hand.put_down()
-    os._exit(0)  # a thread cannot be stopped, and must not write on without the lock
+    os._exit(0)  # the work cannot be stopped, and must not write on without the lock
 
 
 async def _sample(status: Status, intake: Intake) -> None:

@@ -1,7 +1,5 @@
 """The order of writing, applying and replying, seen from inside."""
 
-import asyncio
-import contextlib
 import json
 import random
 
@@ -36,20 +34,19 @@ def store(tmp_path):
 def run(engine, store, groups, reply=lambda reply: None, every=None):
     """Each group arrives at once."""
 
-    async def scenario():
-        with contextlib.closing(EngineThread()) as thread:
-            taker = snapshots.Snapshots(engine, thread, store, every)
-            for group in groups:
-                intake = Intake(
-                    engine, thread, store, Monitor(), Retrainer(engine, thread, RetrainSettings()), taker
-                )
-                for message in group:
-                    intake.submit(Submission(message, "test", 0.0, reply))
-                intake.stop()
-                await intake.run()
-                await taker.take_last(consistent=False)
+    async def scenario(thread):
+        taker = snapshots.Snapshots(engine, thread, store, every)
+        for group in groups:
+            intake = Intake(
+                engine, thread, store, Monitor(), Retrainer(engine, thread, RetrainSettings()), taker
+            )
+            for message in group:
+                intake.submit(Submission(message, "test", 0.0, reply))
+            intake.stop()
+            await intake.run()
+            await taker.take_last(consistent=False)
 
-    asyncio.run(scenario())
+    EngineThread.drive(scenario)
 
 
 def test_all_that_has_arrived_shares_one_fsync_before_any_reply(store, monkeypatch):
