@@ -110,7 +110,8 @@ def json_outline(text: bytes, depth: int) -> Any:
 
 def _unreadable_json(line: bytes, cause: str) -> EventError:
     is_numbered = len(line) <= MAX_NUMBERED_BYTES and b'"producer"' in line
-    return Unreadable(cause, numbering(json_outline(line, 1) if is_numbered else None))
+    depth = 1 if len(line) > MAX_EVENT_BYTES else READ_DEPTH  # a long one would take too much memory
+    return Unreadable(cause, numbering(json_outline(line, depth) if is_numbered else None))
 
 
 def _parsed(value: Any) -> Any:

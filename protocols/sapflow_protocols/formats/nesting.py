@@ -44,12 +44,16 @@ class Cursor:
 
     def enter(self) -> int:
         """Pass a plain value or a header, and return how many values that holds."""
-        first = self._data[at] if (at := self.at) < len(self._data) else None
+        unpacker = self._unpacker
+        try:
+            first = self._data[self._start + unpacker.tell()]
+        except IndexError:
+            raise msgpack.OutOfData from None
         if first in ARRAYS:
-            return self._unpacker.read_array_header()
+            return unpacker.read_array_header()
         if first in MAPS:
-            return 2 * self._unpacker.read_map_header()
-        self._unpacker.skip()
+            return 2 * unpacker.read_map_header()
+        unpacker.skip()
         return 0
 
     def take(self) -> bytes:

@@ -48,9 +48,10 @@ def decode_message(message: Message, version: int = VERSION) -> Decoded:
 def apply_batch(engine: Engine, batch: Decoded, on_answers: OnAnswers = lambda answers: None) -> Result:
     """The answers come a few hundred at a time, so that they need never be in memory together."""
     result = Result(events=len(batch.items))
-    numbers = [(i.producer, i.seq, i.offset) if isinstance(i, Event) else numbering(i) for i in batch.items]
+    is_plain = not [item for item in batch.items if getattr(item, "producer", True) is not None]
+    numbers = [] if is_plain else list(map(numbering, batch.items))
     senders = {(str(producer), seq is None): producer for producer, seq, _ in numbers if producer is not None}
-    tried = _without_gaps(engine, batch, numbers, result) if senders else range(len(numbers))
+    tried = _without_gaps(engine, batch, numbers, result) if senders else range(len(batch.items))
     items = [batch.items[index] for index in tried] if result.past_gap else batch.items
 
     def reject(index: int, error: EventError) -> None:

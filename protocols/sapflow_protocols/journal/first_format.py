@@ -5,6 +5,7 @@ whose end was missing was applied as far as it went.
 """
 
 import codecs
+import contextlib
 import sys
 from typing import Any
 
@@ -16,10 +17,13 @@ from sapflow.events.kinds import numbering
 from sapflow_protocols.formats import events
 from sapflow_protocols.formats.events import READ_DEPTH, TOO_DEEP, Decoded
 from sapflow_protocols.formats.nesting import ARRAYS, json_levels, pruned_json, pruned_record
+from sapflow_protocols.formats.payloads import split_payload
 
 # Its decoders read as deep as the stack let them. These are the depths that its running service reached.
 _JSON_DEPTH = {11: 963, 12: 1490}.get(sys.version_info.minor, 9990)
-_ARRAY_DEPTH, _RECORD_DEPTH = _JSON_DEPTH + 2, _JSON_DEPTH + 7
+_ITEM_DEPTH, _WHOLE_DEPTH, _LAX_DEPTH, _RECORD_DEPTH, _SPLIT_DEPTH = (
+    _JSON_DEPTH + n for n in (1, 2, 3, 7, 8)
+)
 _FRAMING_DEPTH = 1024
 
 
@@ -44,19 +48,22 @@ def _line(text: bytes, depth: int = _JSON_DEPTH) -> Any:
     return EventError(TOO_DEEP) if _is_deeper(text, depth) else events.decode_json(text)
 
 
+def _array(text: bytes) -> Any:
+    shallow = pruned_json(text, READ_DEPTH + 1)
+    with contextlib.suppress(ValueError, msgspec.DecodeError):
+        msgspec.json.decode(shallow, type=list[msgspec.Raw])
+        if not _is_deeper(text, _SPLIT_DEPTH):
+            return [_line(part, _ITEM_DEPTH) for part in split_payload(text).texts]
+    return None if _is_deeper(text, _LAX_DEPTH) else events.json_value(shallow)
+
+
 def _json(text: bytes) -> Decoded:
-    if text.lstrip().startswith(b"[") and not _is_deeper(text, _ARRAY_DEPTH):
-        shallow = pruned_json(text, READ_DEPTH + 1)
-        try:
-            items = [_line(bytes(part)) for part in msgspec.json.decode(shallow, type=list[msgspec.Raw])]
-        except (ValueError, msgspec.DecodeError):
-            items = events.json_value(shallow)
-        if isinstance(items, list):
-            return Decoded(items, range(1, len(items) + 1))
+    if text.lstrip().startswith(b"[") and isinstance(items := _array(text), list):
+        return Decoded(items, range(1, len(items) + 1))
     lines, numbers = events.without_blanks(text.splitlines())
     items = [_line(line) for line in lines]
     if len(items) > 1 and isinstance(items[0], EventError):
-        whole = _line(text, _ARRAY_DEPTH)
+        whole = _line(text, _WHOLE_DEPTH)
         if not isinstance(whole, EventError):
             return Decoded([whole], [1])
     return Decoded(items, numbers)

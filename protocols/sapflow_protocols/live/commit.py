@@ -16,6 +16,7 @@ from sapflow_protocols.live.admission import Admitted, admit
 from sapflow_protocols.live.retrainer import Retrainer
 from sapflow_protocols.live.ways import Reply, Returned, Submission
 
+_HARMLESS_BYTES = 1 << 16  # to decode
 _to_json, _to_msgpack = msgspec.json.Encoder().encode, msgspec.msgpack.Encoder().encode
 
 
@@ -72,12 +73,14 @@ def _admit_some(waiting: Iterable[Submission], engine: Engine, store: Store) -> 
     for submission in waiting:
         message = submission.message
         fingerprint = fingerprint_of(message if isinstance(message, bytes) else b"")
-        store.in_hand.take(fingerprint, submission.size)
+        if submission.size > _HARMLESS_BYTES:
+            store.in_hand.take(fingerprint, submission.size)
         admitted = admit(store.aside.screen(message), engine, events)
         if admitted is None or (shares := shares + admitted.shares) > limits.MAX_PAYLOAD_SHARES:
             break
         if admitted.is_cut and submission.give_back:
             admitted = admitted._replace(message=None)
+        store.in_hand.put_down()
         group.append(_Taken(submission, admitted, fingerprint))
         events += len(admitted.batch.items)
     return group

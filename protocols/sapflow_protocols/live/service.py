@@ -87,7 +87,8 @@ async def _run(settings: Settings, announce: Callable[[str], None], thread: Engi
             asyncio.create_task(_sample(status, intake)),
             applying := asyncio.create_task(intake.run()),
         ]
-        for task in (await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED))[0]:
+        await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
+        for task in filter(asyncio.Task.done, reversed(running)):  # the intake's error is the cause of others
             task.result()
         log.info("stopping")
         intake.stop()

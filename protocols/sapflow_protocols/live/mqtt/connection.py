@@ -62,7 +62,8 @@ class Connection:
         self, broker: Broker, session: str | None, receive: Callable[["Connection", Incoming], None]
     ):
         """`session` is the client id of a persistent session, or None for a clean one."""
-        loop, properties = asyncio.get_running_loop(), Properties(PacketTypes.CONNECT)
+        self._loop = asyncio.get_running_loop()
+        properties = Properties(PacketTypes.CONNECT)
         properties.ReceiveMaximum = RECEIVE_MAXIMUM
         if session:
             properties.SessionExpiryInterval = NEVER_EXPIRES
@@ -83,7 +84,7 @@ class Connection:
         self._paho.manual_ack_set(True)
         self._paho.disable_logger()
         self._paho.on_connect = self._on_connect
-        self._paho.on_socket_register_write = lambda *_: loop.call_soon_threadsafe(self._write)
+        self._paho.on_socket_register_write = self._flush_soon
         self._paho.on_message = self._on_message
         self._paho.on_publish = self._paho.on_unsubscribe = None
         self._parse_publication = self._paho._handle_publish
@@ -156,6 +157,22 @@ class Connection:
         if self.is_open:
             self._paho.ack(packet_id, 1)
 
+    def flush(self) -> None:
+        """Write now, and not in the loop's next turn. Not for `receive` or `on_verdict` to call."""
+        try:
+            if self._paho.socket() and self.is_writing:
+                self._paho.loop_write()
+        except Exception as error:
+            self._fail(error)
+            return
+        if (stream := self._paho.socket()) and self.is_writing:
+            self._loop.add_writer(stream.fileno(), self.flush)
+
+    def _flush_soon(self, *details: Any) -> None:
+        """aiomqtt's own way may watch a descriptor that has been closed meanwhile, or is another's."""
+        is_connecting = not self._paho.is_connected()  # which aiomqtt does in another thread
+        (self._loop.call_soon_threadsafe if is_connecting else self._loop.call_soon)(self.flush)
+
     def unsubscribe(self, topic: str) -> None:
         self._paho.unsubscribe(topic)
 
@@ -164,12 +181,11 @@ class Connection:
         self._paused = not wanted
         if (stream := self._paho.socket()) is None or not self.is_open:
             return
-        loop = asyncio.get_running_loop()
         if wanted:
-            loop.add_reader(stream.fileno(), self._read)
-            loop.call_soon(self._read)
+            self._loop.add_reader(stream.fileno(), self._read)
+            self._loop.call_soon(self._read)
         else:
-            loop.remove_reader(stream.fileno())
+            self._loop.remove_reader(stream.fileno())
 
     async def _subscribe(self, topic: str) -> None:
         # A retained event would otherwise come again at every connect.
@@ -198,18 +214,7 @@ class Connection:
             self._fail(error)
         decrypted = getattr(self._paho.socket(), "pending", None)
         if decrypted and decrypted() and not self._paused:  # bytes that TLS holds wake no selector
-            asyncio.get_running_loop().call_soon(self._read)
-
-    def _write(self) -> None:
-        """aiomqtt's own way may watch a descriptor that has been closed meanwhile, or is another's."""
-        try:
-            if self._paho.socket():
-                self._paho.loop_write()
-        except Exception as error:
-            self._fail(error)
-            return
-        if (stream := self._paho.socket()) and self._paho.want_write():
-            asyncio.get_running_loop().add_writer(stream.fileno(), self._write)
+            self._loop.call_soon(self._read)
 
     def _fail(self, error: Exception) -> None:
         if not self._client._disconnected.done():

@@ -179,6 +179,8 @@ class Consumer:
             post(self._topics.confirmed, [_to_json(confirmation)])
         if request.qos:
             self._outbox.then(functools.partial(self._acknowledge, request.packet_id, taken))
+        if self._connection:
+            self._connection.flush()
 
     def _acknowledge(self, packet_id: int, taken: _Taken) -> None:
         """If it came on an earlier connection, it is acknowledged when it comes again."""
