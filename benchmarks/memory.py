@@ -13,7 +13,7 @@ With V vertices, L links and T trees, an engine takes about
 
 S is a forest's summaries. It starts at 0 and grows with the part of the graph that has been asked
 about; the table gives it for each vertex. Short names are assumed. On top come 0.15 GB for Python and
-Numba, and about 200 bytes for each waiting prediction and 100 for each remembered `id`.
+Numba, and 100 bytes for each remembered `id`, and the [waiting predictions](events.md#limits).
 """
 
 
