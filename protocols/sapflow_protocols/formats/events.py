@@ -28,6 +28,7 @@ TOO_LONG = f"the event is longer than {MAX_EVENT_BYTES} bytes"
 TOO_DEEP = f"the event is nested more than {MAX_NESTING} deep"
 CUT_RECORD = "the MessagePack record is cut short"
 _SHORT = 200  # so few bytes cannot nest deep enough to trouble a decoder
+_NOT_DECODED = ValueError, TypeError, OverflowError, msgspec.DecodeError
 
 _AnyEvent = Link | Unlink | Update | Delete | Predict | Describe | Erase
 _from_json = msgspec.json.Decoder(_AnyEvent).decode
@@ -79,7 +80,7 @@ def decode_json(line: bytes) -> Any:
         event = _from_json(text)
         if not event.ignored:
             return event
-    except (ValueError, msgspec.DecodeError):
+    except _NOT_DECODED:
         pass
     if isinstance(value := json_value(text), EventError):
         return _unreadable_json(line, str(value) if text == line else TOO_DEEP)
@@ -131,18 +132,18 @@ def decode_record(record: bytes) -> Any:
         event = _from_msgpack(record)
         if not event.ignored:
             return event
-    except (ValueError, msgspec.DecodeError):
+    except _NOT_DECODED:
         pass
     try:
         return _parsed(msgspec.msgpack.decode(record))
-    except (ValueError, TypeError, OverflowError, msgspec.DecodeError) as error:
+    except _NOT_DECODED as error:
         return _unreadable_record(record, f"not a MessagePack event: {error}")
 
 
 def _unreadable_record(record: bytes, cause: str) -> EventError:
     outline = None
     if len(record) <= MAX_NUMBERED_BYTES and record[0] in MAPS and b"producer" in record:
-        with contextlib.suppress(ValueError, TypeError, OverflowError, msgspec.DecodeError):
+        with contextlib.suppress(*_NOT_DECODED):
             outline = msgspec.msgpack.decode(pruned_record(record, 1), type=_Numbers)
     return Unreadable(cause, numbering(outline))
 

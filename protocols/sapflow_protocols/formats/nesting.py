@@ -61,7 +61,7 @@ class Cursor:
         start = self.at
         try:
             self._unpacker.skip()
-        except msgpack.StackError:
+        except (msgpack.StackError, RecursionError):  # the second from msgpack's build without C
             self._go_to(start)
             left = 1
             while left:

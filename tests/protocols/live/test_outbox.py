@@ -84,4 +84,4 @@ def test_a_forbidden_topic_costs_only_its_own_letters(start_broker, start_relay,
     )
     assert client.receive().payload == b"".join(LINES)
     assert (sum(len(loss.letter.parts) for loss in losses), connections <= 8) == (550, True)
-    assert not any(loss.is_passing for loss in losses)
+    assert {loss.is_passing for loss in losses} == {how == "a hang-up"}

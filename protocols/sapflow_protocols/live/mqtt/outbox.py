@@ -23,7 +23,6 @@ from sapflow_protocols.live.mqtt.connection import Connection
 
 log = logging.getLogger("sapflow.live")
 
-SHUN_SECONDS = 60
 _ALWAYS_FITS = 1024
 _PACKET_OVERHEAD = 32
 _HURRIED_BYTES = 64 << 20
@@ -71,8 +70,8 @@ class Loss:
 
 
 class Outbox:
-    def __init__(self, on_loss: Callable[[Loss], None]) -> None:
-        self._on_loss = on_loss
+    def __init__(self, on_loss: Callable[[Loss], None], shun_seconds: float = 60) -> None:
+        self._on_loss, self._shun_seconds = on_loss, shun_seconds
         self._connection: Connection | None = None
         self._waiting: deque[Letter | Callable[[], None]] = deque()
         self._waiting_bytes = 0
@@ -122,7 +121,7 @@ class Outbox:
         elif alone.size > self._taken and (alone.hang_ups > 1 or len(alone.parts) > 1):
             self._note_too_large(alone)
         elif alone.hang_ups >= (_HANG_UPS_ON_A_GOOD_TOPIC if alone.topic in self._good_topics else _HANG_UPS):
-            self._shun(Loss(alone, "it hangs up on that topic"))
+            self._shun(Loss(alone, "it hangs up on that topic", is_passing=True))
         else:
             self._put_back(unanswered)
         self._has_just_refused = False
@@ -209,7 +208,7 @@ class Outbox:
         if len(self._shunned) == _MOST_TOPICS:
             del self._shunned[next(iter(self._shunned))]
         least = loss.letter.size if loss.is_too_large else 0
-        self._shunned[loss.letter.topic] = time.monotonic() + SHUN_SECONDS, least, loss
+        self._shunned[loss.letter.topic] = time.monotonic() + self._shun_seconds, least, loss
         if not loss.is_too_large:  # so it may not have been the size that the broker minded
             self._ceiling = limits.MAX_UNSENT_BYTES
             self._good_topics.discard(loss.letter.topic)

@@ -71,7 +71,7 @@ class Producer:
         self._questions: dict[bytes, _Question] = {}
         self._news = asyncio.Event()
         self._inbox: deque[Incoming] = deque()
-        self._outbox = Outbox(self._note_loss)
+        self._outbox = Outbox(self._note_loss, _LONGEST_PATIENCE_SECONDS)
         self._refusal: str | None = None  # a passing one
         self._obstacle: tuple[int, str] | None = None  # the number that cannot be sent, and why
         self._lost = self._heard = self._has_connected = False
