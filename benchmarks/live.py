@@ -34,7 +34,7 @@ encode = msgspec.json.Encoder().encode_lines
 
 class Sizes(NamedTuple):
     rate_events: int = 120_000
-    rounds: int = 3
+    rounds: int = 11
     round_trips: int = 1000
     memory_events: int = 10_000_000
     restart_vertices: int = 1_000_000

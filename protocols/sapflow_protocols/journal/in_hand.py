@@ -48,10 +48,8 @@ class InHand:
             self.suspect, self._held = _entry(data[len(_FIRST_LINE) : -_ENTRY.size]), data[-_ENTRY.size :]
         self.has_died = (held := _entry(self._held)) is not None
         if held:
-            before = (
-                self.suspect.deaths if self.suspect and self.suspect.fingerprint == held.fingerprint else 0
-            )
-            self.suspect = held._replace(deaths=before + 1)
+            last = self.suspect if self.suspect and self.suspect.fingerprint == held.fingerprint else held
+            self.suspect = held._replace(deaths=last.deaths + 1)
 
     def take(self, fingerprint: bytes, size: int, place: Place = NOT_JOURNALLED) -> None:
         self._write(_ENTRY.pack(fingerprint, size, 0, *place))

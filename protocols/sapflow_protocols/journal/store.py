@@ -69,7 +69,7 @@ class Store:
         return self._segment
 
     def resume(self, options: dict[str, Any]) -> Engine:
-        """Recover the engine, with retraining deferred. No file changes unless all is well."""
+        """Recover the engine, with retraining deferred. No stored data changes unless all is well."""
         engine, generations, segment = self._recover()
         stored = engine.options
         # The journal ran under the limits that it was written under; raised ones start a new origin.

@@ -30,9 +30,8 @@ from sapflow_protocols.live.web.server import Server
 
 log = logging.getLogger("sapflow.live")
 
-_SWITCH_SECONDS = (
-    0.001  # beside a busy engine, each of the loop's system calls may wait this long for the GIL
-)
+# Beside a busy engine, each of the loop's system calls may wait this long for the GIL.
+_SWITCH_SECONDS = 0.001
 
 
 @dataclass(frozen=True)
