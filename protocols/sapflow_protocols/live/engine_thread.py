@@ -1,6 +1,6 @@
 """The one thread that touches the engine and writes the journal. It never does so from within the loop.
 
-To hand each message to another thread and back would cost a sixth of the service's speed. So the engine's
+To hand each message to another thread and back would cost about 5% of the service's speed. So the engine's
 thread runs the loop too, and stops it for each piece of work. If the work is not over in a moment, a stand-in
 thread runs the loop until it is. Whoever holds the baton runs the loop.
 
