@@ -1,6 +1,7 @@
-"""All that `sapflow_protocols` may use of the core, besides the public names, `events` and `compiled`.
+"""All that `sapflow_protocols` may use of the core, besides its public names and three folders.
 
-None of it is public. A name is imported on first use, so that a command loads only what it needs.
+Those are `events`, `tables` and `compiled`. None of it is public.
+A name is imported on first use, so that a command loads only what it needs.
 """
 
 from typing import TYPE_CHECKING

@@ -19,14 +19,19 @@ def struct_at(context: Any, example: Any, address: Any) -> Any:
 
 @intrinsic
 def prefetch(context: Any, record: Any) -> Any:
-    """`prefetch(records[i])`: start loading that record into the cache, and do not wait for it."""
+    """`prefetch(records[i])`: start loading that record into the cache, and do not wait for it.
+
+    For a number, pass the array from it on: `prefetch(numbers[i:])`.
+    """
 
     def load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         word = cgutils.int32_t
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         to_read, to_keep, as_data = word(0), word(3), word(1)
-        builder.call(function, [builder.bitcast(args[0], cgutils.voidptr_t), to_read, to_keep, as_data])
+        is_array = isinstance(record, types.Array)
+        place = context.make_array(record)(context, builder, args[0]).data if is_array else args[0]
+        builder.call(function, [builder.bitcast(place, cgutils.voidptr_t), to_read, to_keep, as_data])
         return context.get_dummy_value()
 
     return types.none(record), load

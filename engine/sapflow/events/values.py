@@ -57,6 +57,16 @@ def plain(value: Any) -> Any:
     return float(value) if isinstance(value, Real | Decimal) else value
 
 
+def is_missing(value: Any) -> bool:
+    """None, NaN, or pandas' NA and NaT."""
+    value = plain(value)
+    return (
+        value is None
+        or type(value).__name__ in ("NAType", "NaTType")
+        or (type(value) is float and value != value)
+    )
+
+
 def as_name(value: Any, field: str = "vertex") -> Name:
     """Text or an integer; a whole float stands for its integer."""
     kind = type(value)

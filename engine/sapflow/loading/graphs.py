@@ -21,12 +21,18 @@ from sapflow.events.values import (
     SparseMatrix,
     as_label,
     as_name,
+    is_missing,
     plain,
 )
+from sapflow.loading import frames
+from sapflow.tables.frames import DataFrame, Frame, is_frame, values_of
+from sapflow.tables.roles import weight_column
 
-Table = ArrayLike | SparseMatrix
-GivenEdges = ArrayLike | Iterable[Sequence[Given]]
-GivenLabels = Mapping[Any, Given | None] | ArrayLike | Iterable[Given | tuple[Given, Given] | None]
+Table = ArrayLike | SparseMatrix | DataFrame
+GivenEdges = ArrayLike | DataFrame | Iterable[Sequence[Given]]
+GivenLabels = (
+    Mapping[Any, Given | None] | ArrayLike | DataFrame | Iterable[Given | tuple[Given, Given] | None]
+)
 
 
 def from_networkx(
@@ -91,16 +97,28 @@ def from_edges(
     weight: Any = None,
 ) -> None:
     """See `Engine.from_edges`."""
-    if hasattr(edges, "columns"):
-        columns = _frame_columns(edges, source, target, weight)
-    else:
+    frame, weights, labels = (
+        Frame(edges, "edges") if is_frame(edges) else None,
+        values_of(weights),
+        values_of(labels),
+    )
+    if frame is None:
         columns = _array_columns(edges)
+    else:
+        third = frame.position(weight)
+        pair = frames.edge_columns(frame, source, target, third)
+        if third is None and weights is None:
+            third = weight_column(frame, pair, guess=False)
+        columns = [frame.columns[column] for column in (*pair, third) if column is not None]
     if weights is None and len(columns) == 3:
         weights = columns[2]
     if weights is not None and len(weights) != len(columns[0]):
         raise ValueError(f"there are {len(columns[0])} edges but {len(weights)} weights")
     names, ends = _numbered(columns[0], columns[1])
-    if labels is not None and not hasattr(labels, "items") and not _are_pairs(labels := list(labels)):
+    if frame is not None:
+        frames.warn_of_shared_ids(frame, pair, names, ends)
+    is_keyed = labels is None or is_frame(labels) or hasattr(labels, "items")
+    if not is_keyed and not _are_pairs(labels := list(labels)):
         if any(type(name) is not int or not 0 <= name < len(labels) for name in names):
             raise ValueError(
                 f"a sequence of {len(labels)} labels needs the vertices 0..{len(labels) - 1}; "
@@ -113,12 +131,16 @@ def from_edges(
 
 def from_any(engine: Any, graph: Any, labels: Any = None) -> None:
     """By what the graph is."""
+    if is_frame(graph):  # whose columns may be attributes, with any name
+        return from_edges(engine, graph, labels)
     fill = from_scipy if hasattr(graph, "tocoo") else from_networkx if hasattr(graph, "nodes") else from_edges
-    fill(engine, graph, labels)
+    return fill(engine, graph, labels)
 
 
 def checked_labels(labels: Any) -> list[tuple[Name, Label]]:
-    """From a mapping or from pairs: each vertex once, with its last label."""
+    """From a frame, a mapping or pairs: each vertex once, with its last label."""
+    if is_frame(labels):
+        labels = [pair for pair in frames.label_pairs(labels) if not is_missing(pair[1])]
     pairs = labels.items() if hasattr(labels, "items") else labels
     checked = ((as_name(vertex), as_label(label)) for vertex, label in pairs)
     return list({str(pair[0]): pair for pair in checked}.values())
@@ -131,35 +153,10 @@ def learning_order(pairs: list[tuple[Name, Label]], seed: int) -> list[tuple[Nam
     return ordered
 
 
-def is_missing(value: Any) -> bool:
-    """None, NaN, or pandas' NA and NaT."""
-    value = plain(value)
-    return (
-        value is None
-        or type(value).__name__ in ("NAType", "NaTType")
-        or (type(value) is float and value != value)
-    )
-
-
 def _require_attribute(wanted: Any, records: list[dict[str, Any]], kind: str) -> None:
     if records and not any(wanted in record for record in records):
         there = sorted({str(key) for record in records for key in record})
         raise ValueError(f"no {kind} has the attribute {brief(wanted)}; the {kind}s have {brief(there)}")
-
-
-def _titled(frame: Any, given: Any, title: str) -> Any:
-    if given is not None and given not in list(frame.columns):
-        raise ValueError(f"the frame has no column {brief(given)}; it has {brief(list(frame.columns))}")
-    return next((c for c in frame.columns if str(c).lower() == title), None) if given is None else given
-
-
-def _frame_columns(frame: Any, source: Any, target: Any, weight: Any) -> list[np.ndarray]:
-    titles = [_titled(frame, *pair) for pair in ((source, "source"), (target, "target"), (weight, "weight"))]
-    spare = [column for column in frame.columns if column not in titles]
-    if len(spare) < titles[:2].count(None):
-        raise ValueError(f"a frame of edges needs two columns of vertices, not {brief(list(frame.columns))}")
-    titles[:2] = [spare.pop(0) if title is None else title for title in titles[:2]]
-    return [np.asarray(frame[title]) for title in titles if title is not None]
 
 
 def _array_columns(edges: Any) -> list[np.ndarray]:
@@ -237,16 +234,13 @@ def _are_pairs(items: list[Any]) -> bool:
     return all(isinstance(item, tuple | list | np.ndarray) and len(item) == 2 for item in items)
 
 
-def _label_pairs(labels: Any, vertices: list[Any]) -> list[Any]:
-    if hasattr(labels, "columns"):
-        titles = [_titled(labels, None, "vertex"), _titled(labels, None, "label")]
-        if None in titles and len(labels.columns) != 2:
-            raise ValueError("a frame of labels needs just two columns, or columns titled vertex and label")
-        spare = [column for column in labels.columns if column not in titles]
-        return list(zip(*(labels[spare.pop(0) if t is None else t] for t in titles), strict=True))
+def label_pairs(labels: Any, vertices: Sequence[Any]) -> list[Any]:
+    """From a frame, a mapping or pairs; or from an entry for each of the vertices."""
+    if is_frame(labels):
+        return frames.label_pairs(labels)
     if hasattr(labels, "items"):
         return list(labels.items())
-    items = list(labels)
+    items = list(values_of(labels))
     if _are_pairs(items):
         return items
     if len(items) != len(vertices):
@@ -257,7 +251,7 @@ def _label_pairs(labels: Any, vertices: list[Any]) -> list[Any]:
 def _load_labels(engine: Any, labels: Any, vertices: list[Any]) -> None:
     if labels is None:
         return
-    pairs = _label_pairs(labels, vertices)
+    pairs = label_pairs(labels, vertices)
     known = [(vertex, label) for vertex, label in pairs if not is_missing(label)]
     if len(known) < len(pairs):  # a vertex that is listed without a label exists all the same
         _load_links(engine, [vertex for vertex, label in pairs if is_missing(label)], np.empty((0, 2)), None)

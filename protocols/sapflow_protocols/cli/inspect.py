@@ -60,9 +60,11 @@ def _show(found: dict[str, Any]) -> None:
 
 
 def _how(facts: dict[str, Any]) -> str:
-    parts = [facts["format"], facts["encoding"]]
-    if "delimiter" in facts:
-        parts += [facts["delimiter"], "with a header" if facts["header"] else "no header"]
+    parts = [facts[fact] for fact in ("format", "encoding", "delimiter") if fact in facts]
+    if "sheet" in facts:
+        parts.append(f"sheet {facts['sheet']}")
+    if "header" in facts:
+        parts.append("with a header" if facts["header"] else "no header")
     roles = facts.get("columns", {}) | ({"names": facts["named_by"]} if "named_by" in facts else {})
     columns = [f"{role} = {f'column {c}' if isinstance(c, int) else c}" for role, c in roles.items()]
     return "; ".join(filter(None, [", ".join(parts), ", ".join(columns)]))

@@ -40,6 +40,10 @@ _TEXT_FLAGS = (
     flag(str, "delimiter", "NAME", "comma, semicolon, tab, space or a character."),
     flag(str, "comments", "MARKS", "Skip every line that begins with one of these characters, or none."),
     flag(str, "encoding", "NAME", "The files' encoding (UTF-8 or UTF-16, else Windows-1252)."),
+    flag(
+        str, "sheet", "NAME", "A workbook's sheet, by name or number; or by file: graph=Edges,labels=Nodes."
+    ),
+    flag(bool, "keep_apart", None, "The ends are two kinds of thing: name them by column, as in card:7."),
     flag(int, "max_megabytes", "N", "Limit on a file's size once unpacked (1024)."),
 )
 with_pair_reading_options = flag_group("reading_options", *_TEXT_FLAGS)

@@ -7,7 +7,9 @@ import numpy as np
 
 from sapflow.events.values import text_of
 from sapflow_protocols.formats.files import Inputs
+from sapflow_protocols.formats.inputs.pairs import positions_in
 from sapflow_protocols.formats.reading import Report
+from sapflow_protocols.formats.tables.numbering import factorize
 
 
 def describe_files(inputs: Inputs, undirected: bool = False) -> dict[str, Any]:
@@ -39,18 +41,25 @@ def structure(inputs: Inputs) -> dict[str, Any]:
     from scipy import sparse
     from scipy.sparse.csgraph import connected_components
 
-    names, a, b = inputs.names(), inputs.graph.sources, inputs.graph.targets
-    links = sparse.coo_array((np.ones(len(a), bool), (a, b)), shape=(len(names), len(names)))
+    graph, labels = inputs.graph, inputs.labels.as_dict()
+    # Vertices with no link and no label are only counted, since a small file can declare millions.
+    placed = positions_in(graph.names, labels)
+    ends = np.concatenate([graph.sources, graph.targets, np.fromiter(placed.values(), np.int64)])
+    used, ends = factorize(ends)
+    a, b, labelled = np.split(ends, [len(graph.sources), 2 * len(graph.sources)])
+    alone = len(graph.names) + len(graph.lacks(inputs.labels.listed)) - len(used)
+    links = sparse.coo_array((np.ones(len(a), bool), (a, b)), shape=(len(used), len(used)))
     count, component = connected_components(links, directed=False)
-    sizes = np.bincount(component)
-    labels, codes = inputs.labels.as_dict(), {name: i for i, name in enumerate(class_sizes(inputs))}
-    classes = np.array([codes[text_of(labels[name])] if name in labels else -1 for name in names])
+    sizes, codes = np.bincount(component), {name: i for i, name in enumerate(class_sizes(inputs))}
+    classes = np.full(len(used), -1)
+    classes[labelled] = [codes[text_of(labels[name])] for name in placed]
+    unreached = int((~np.isin(component, component[labelled])).sum()) + alone - (len(labels) - len(placed))
     both = (classes[a] >= 0) & (classes[b] >= 0)
     return {
-        "components": count,
-        "largest_component": int(sizes.max()),
-        "isolated": int((sizes == 1).sum()),
-        "beyond_any_label": int((~np.isin(component, component[classes >= 0])).sum()),
+        "components": count + alone,
+        "largest_component": int(sizes.max(initial=1)),
+        "isolated": int((sizes == 1).sum()) + alone,
+        "beyond_any_label": unreached,
         "links_between_labels": int(both.sum()),
         "links_within_a_class": int((both & (classes[a] == classes[b])).sum()),
     }

@@ -17,15 +17,15 @@ from sapflow_protocols.formats.inputs import features as feature_tables
 from sapflow_protocols.formats.inputs.features import Features
 from sapflow_protocols.formats.inputs.labels import NUMBERED_ROWS, Labels, attribute_choices, labels_of
 from sapflow_protocols.formats.inputs.links import Graph, graph_of
-from sapflow_protocols.formats.inputs.pairs import Pairs, lists_vertices, pairs_of, vertex_names
+from sapflow_protocols.formats.inputs.pairs import Pairs, lists_vertices, pairs_of, positions_in, vertex_names
 from sapflow_protocols.formats.inputs.signs import Signs, count_pairs, signs_of
 from sapflow_protocols.formats.networks.detect import read_network
 from sapflow_protocols.formats.networks.network import Listing
+from sapflow_protocols.formats.opening import read_bytes
 from sapflow_protocols.formats.output import PathLike
 from sapflow_protocols.formats.reading import Reading, Report
-from sapflow_protocols.formats.tables.cells import to_name
-from sapflow_protocols.formats.tables.delimited import read_table
-from sapflow_protocols.formats.tables.text import as_text, read_bytes, read_text
+from sapflow_protocols.formats.tables.detect import read_table, text_if_any
+from sapflow_protocols.formats.tables.names import to_name
 
 __all__ = [
     "Features",
@@ -46,11 +46,12 @@ __all__ = [
 ]
 _DEFAULT = Reading()
 _HARDLY_ANY = 0.2
+_NAMING, _MOST_ATTRIBUTES = ("id", "label", "name"), 50
 
 
 def _network(path: PathLike, kind: str, reading: Reading) -> Listing:
     report = Report(str(path))
-    return read_network(read_text(path, reading, report), kind, reading, report)
+    return read_network(read_bytes(path, reading, report), kind, reading, report)
 
 
 def read_graph(path: PathLike, reading: Reading = _DEFAULT) -> Graph:
@@ -78,7 +79,7 @@ def read_features(
     data = read_bytes(path, reading, report)
     if feature_tables.is_sparse_matrix(data):
         return feature_tables.sparse_features(data, reading, report)
-    table = read_table(as_text(data, reading, report), "features", reading, report)
+    table = read_table(data, text_if_any(data, reading, report), "features", reading, report)
     return feature_tables.features_of(table, reading, None if known is None else frozenset(known))
 
 
@@ -101,19 +102,29 @@ class Inputs(NamedTuple):
 
     def names(self) -> list[Name]:
         """Every vertex: the graph's first, in the same positions, then those that only the labels list."""
-        linked = self.graph.names if self.graph else []
-        return list(dict.fromkeys([*linked, *self.labels.listed])) if self.labels else linked
+        listed = self.labels.listed if self.labels else []
+        return [*self.graph.names, *self.graph.lacks(listed)] if self.graph else list(listed)
 
     def counts(self, undirected: bool = False) -> dict[str, int]:
         """The `graph` block of the summary of an engine that has loaded these files."""
         labels = self.labels.as_dict() if self.labels else {}
         return {
-            "vertices": len({*self.names(), *self.signs.names} if self.signs else self.names()),
+            "vertices": self._vertex_count(),
             "links": len(self.graph.sources) if self.graph else 0,
             "labelled_vertices": len(labels),
             "labelled_edges": count_pairs(self.signs, undirected) if self.signs else 0,
             "classes": len(set(map(text_of, labels.values()))),
         }
+
+    def _vertex_count(self) -> int:
+        listed = self.labels.listed if self.labels else []
+        parts = sorted((part for part in (self.graph, self.signs) if part), key=lambda part: -len(part.names))
+        others = {*listed, *(name for part in parts[1:] for name in part.names)}
+        return (
+            len(parts[0].names) + len(others) - len(positions_in(parts[0].names, others))
+            if parts
+            else len(others)
+        )
 
     def checked_labels(self, max_classes: int) -> dict[Name, Label]:
         if self.labels and (classes := self.labels.report.facts["classes"]) > max_classes:
@@ -192,7 +203,7 @@ def _graph_and_labels(network: Listing, labels: Labels | None, reading: Reading)
         if _first_row_is_a_header(labels, graph):
             labels = read_labels(labels.report.source, dataclasses.replace(reading, header="yes"))
             labels.report.note("took the first row as a header, since it names no vertex; see --header")
-        _note_strangers(graph, labels)
+        _note_strangers(graph, labels, listed is not None and len(listed.columns) > 1)
         return graph, labels
     if not reading.class_column:
         if listed is not None and len(listed.columns) > 1 + bool(network.named_by):
@@ -201,7 +212,7 @@ def _graph_and_labels(network: Listing, labels: Labels | None, reading: Reading)
     if listed is not None:
         reading = dataclasses.replace(reading, label_attribute=reading.class_column)
         return graph_of(network, reading), labels_of(network, reading)
-    if not lists_vertices(network.edges):
+    if not network.plain or not lists_vertices(network.edges):
         raise report.error("has no attributes of vertices to take labels from; give their file with --labels")
     report.note("is a table of vertices, so the graph has no links")
     return None, labels_of(network, reading)
@@ -213,10 +224,11 @@ def _naming_that_matches(network: Listing, labels: Labels, reading: Reading) -> 
         return reading
     wanted, table = set(labels.listed), network.vertices
     best, most = None, len(wanted.intersection(vertex_names(network, reading)[1]))
-    for title in ("id", "label", "name"):
-        if (column := table.find(title)) is not None:
+    for title in (*_NAMING, *(table.titles or ())[:_MOST_ATTRIBUTES]):
+        if 2 * most < len(wanted) and (column := table.find(title)) is not None:
             names = {to_name(text) for text in table.distinct(column)[0]} - {""}
-            if len(names) == len(table) and len(wanted & names) > 2 * most:
+            least = 2 * most if title in _NAMING else max(2 * most, len(wanted) // 2)
+            if len(names) == len(table) and len(wanted & names) > least:
                 best, most = title, len(wanted & names)
     if best is None:
         return reading
@@ -234,18 +246,19 @@ def _first_row_is_a_header(labels: Labels, graph: Graph) -> bool:
         return False
     if len(labels.vertices) < 3 or labels.labels.count(labels.labels[0]) > 1:
         return False
-    return set(labels.listed).difference(graph.names) == {labels.listed[0]} == {labels.vertices[0]}
+    return set(graph.lacks(labels.listed)) == {labels.listed[0]} == {labels.vertices[0]}
 
 
-def _note_strangers(graph: Graph, labels: Labels) -> None:
-    linked, labelled = set(graph.names), list(labels.as_dict())
-    strangers = [vertex for vertex in labelled if vertex not in linked]
+def _note_strangers(graph: Graph, labels: Labels, has_attributes: bool) -> None:
+    labelled = labels.as_dict()
+    strangers = graph.lacks(labelled)
     outcome = "with a label but not in the graph: added without links"
     labels.report.count("not_in_graph", len(strangers), "vertex", outcome)
     matched = len(labelled) - len(strangers)
-    if matched < _HARDLY_ANY * min(len(labelled), len(linked)):
+    if matched < _HARDLY_ANY * min(len(labelled), len(graph.names)):
         labels.report.note(
             f"hardly any label matches a vertex ({matched:,} of {len(labelled):,}): the labels name vertices "
             f"like {brief(strangers[0])} and the graph like {brief(graph.names[0])}; "
-            "--vertex-column names another column"
+            + ("--name-attribute names the graph's vertices otherwise, and " if has_attributes else "")
+            + "--vertex-column names another column"
         )

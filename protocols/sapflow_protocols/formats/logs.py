@@ -1,11 +1,8 @@
 """Event logs on disk or on standard input, read and written in bounded memory."""
 
 import codecs
-import contextlib
 import itertools
 import re
-import sys
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
@@ -24,18 +21,16 @@ from sapflow_protocols.formats.events import (
     is_msgpack,
     split_records,
 )
+from sapflow_protocols.formats.opening import UNICODE, DamageError, encoding_of, read_chunks
 from sapflow_protocols.formats.output import PathLike, open_output
 
 _CHUNK = 1 << 18
-_GZIP = b"\x1f\x8b"
+_MOST_ZIPPED = 1 << 30
 _MSGPACK_SUFFIXES = {".msgpack", ".mpk", ".mp"}
 _ENOUGH_TO_JUDGE = 50
+_ENOUGH_BYTES = 16  # fewer than any event has
 _ARRAY_OF_OBJECTS = re.compile(rb"(\xef\xbb\xbf)?\s*\[\s*\{")
 _OBJECT_ON_A_LINE = re.compile(rb"^\{.*\}\r?$(?!\s*\])", re.MULTILINE)
-
-
-class _DamageError(Exception):
-    """The stream ends here, too early."""
 
 
 def source_name(path: PathLike) -> str:
@@ -43,56 +38,31 @@ def source_name(path: PathLike) -> str:
 
 
 def read_log(path: PathLike, on_bytes: Callable[[int], None] = lambda count: None) -> Iterator[Decoded]:
-    """JSON Lines or MessagePack, gzipped or not, told apart by their first bytes. "-" is standard input.
+    """JSON Lines or MessagePack, packed or not, told apart by their first bytes. "-" is standard input.
 
     A batch holds what has arrived, so a slow pipe is answered as it goes.
     """
     line = 1
     try:
-        start, chunks = _peek(_read(path, on_bytes))
-        if start.startswith(_GZIP):
-            start, chunks = _peek(_gunzip(chunks))
-        if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            chunks = (text.encode() for text in codecs.iterdecode(chunks, "utf-16", "replace"))
-        elif not is_msgpack(start):
-            _check_is_log(start, path)
+        start, chunks = _peek(read_chunks(path, _CHUNK, _MOST_ZIPPED, on_bytes))
+        if not is_msgpack(start):
+            encoding = encoding_of(start, UNICODE) or "utf-8"
+            if encoding.startswith("utf-8"):  # each line is decoded alone, so a bad byte costs one event
+                _check_is_log(start, path)
+            else:
+                chunks = (text.encode() for text in codecs.iterdecode(chunks, encoding, "replace"))
         for batch in _records(chunks) if is_msgpack(start) else _lines(chunks):
             line = batch.lines[-1] + 1 if batch.lines else line
             yield batch
-    except _DamageError as error:
+    except DamageError as error:
         yield Decoded([EventError(str(error))], [line])
-
-
-def _read(path: PathLike, on_bytes: Callable[[int], None]) -> Iterator[bytes]:
-    with contextlib.nullcontext(sys.stdin.buffer) if str(path) == "-" else Path(path).open("rb") as stream:
-        while chunk := stream.read1(_CHUNK):  # type: ignore[union-attr]
-            on_bytes(len(chunk))
-            yield chunk
 
 
 def _peek(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
     start = b""
-    while len(start) < 3 and (chunk := next(chunks, b"")):
+    while len(start) < _ENOUGH_BYTES and (chunk := next(chunks, b"")):
         start += chunk
     return start, itertools.chain([start], chunks)
-
-
-def _gunzip(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    unpacker = zlib.decompressobj(zlib.MAX_WBITS | 16)
-    try:
-        for chunk in chunks:
-            while chunk := chunk.lstrip(b"\0") if unpacker.eof else chunk:
-                if unpacker.eof:  # gzip files may be joined end to end
-                    unpacker = zlib.decompressobj(zlib.MAX_WBITS | 16)
-                if piece := unpacker.decompress(chunk, _CHUNK):
-                    yield piece
-                chunk = unpacker.unused_data if unpacker.eof else unpacker.unconsumed_tail
-        if piece := unpacker.flush():
-            yield piece
-    except zlib.error:
-        raise _DamageError("the gzip data is damaged; nothing after it can be read") from None
-    if not unpacker.eof:
-        raise _DamageError("the gzip data is cut short")
 
 
 def _check_is_log(start: bytes, path: PathLike) -> None:

@@ -40,6 +40,8 @@ class Reading:
     keep_missing: bool = False
     drop_zero_weights: bool = False
     max_megabytes: int = 1024
+    sheet: str | None = None
+    keep_apart: bool = False
     edge_labels: tuple[Label, Label] | None = None
 
     def __post_init__(self) -> None:
@@ -76,6 +78,13 @@ class Reading:
                 )
             answers[which] = answer == "yes"
         return answers.get(kind, answers.get(""))
+
+    def sheet_of(self, kind: str) -> str | None:
+        """What --sheet says of this kind of file."""
+        parts = [part.strip().partition("=") for part in (self.sheet or "").split(",")]
+        if all(which in KINDS and name for which, _, name in parts):
+            return {which: name for which, _, name in parts}.get(kind)
+        return self.sheet
 
 
 @dataclass

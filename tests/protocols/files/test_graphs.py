@@ -1,25 +1,15 @@
 import bz2
 import gzip
-import io
 import lzma
-import zipfile
 
 import pytest
 
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.formats.files import Reading, read_graph, read_pairs
-from tests.protocols.files.views import links, notes, refused
+from tests.protocols.files.views import links, notes, refused, zipped
 
 CLEAN = "source,target,weight\nZoë,Bob,1.5\nBob,7,2\n7,Zoë,0.25\n"
 LINKS = [("Zoë", "Bob", 1.5), ("Bob", 7, 2.0), (7, "Zoë", 0.25)]
-
-
-def zipped(**members):
-    archive = io.BytesIO()
-    with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as packer:
-        for name, content in members.items():
-            packer.writestr(name, content)
-    return archive.getvalue()
 
 
 SAVED = {

@@ -10,7 +10,7 @@ import pytest
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.formats.files import Reading, read_graph
 from sapflow_protocols.formats.inputs.links import _repeats
-from sapflow_protocols.formats.tables import delimited, numbering
+from sapflow_protocols.formats.tables import bulk, delimited, interning
 from sapflow_protocols.formats.tables.numbering import factorize
 from tests.protocols.files.views import links
 
@@ -60,9 +60,9 @@ def outcome(path):
     return graph.names, links(graph), graph.report
 
 
-@pytest.mark.parametrize("part_bytes", [20, 1 << 21])
+@pytest.mark.parametrize("part_bytes", [64, 1 << 20])
 def test_the_bulk_reader_agrees_with_the_line_reader(write, monkeypatch, part_bytes):
-    monkeypatch.setattr(delimited, "_PART_BYTES", part_bytes)
+    monkeypatch.setattr(bulk, "_BLOCK_BYTES", part_bytes)
     rng, by_line, fallbacks = random.Random(0), delimited._read_by_line, []
     for _ in range(300):
         path = write(messy_file(rng))
@@ -113,14 +113,14 @@ def test_a_long_name_past_the_sampled_rows_is_not_cut(write, monkeypatch):
 
 def test_names_that_share_a_hash_stay_apart(write, monkeypatch):
     monkeypatch.setattr(delimited, "LARGE_BYTES", 0)
-    monkeypatch.setattr(numbering, "_ODD_MULTIPLIER", np.uint64(0))
+    monkeypatch.setattr(interning, "_hash", lambda data, spans, hashes: hashes.fill(7))
     assert read_graph(write("a,b\nb,c\n")).names == ["a", "b", "c"]
 
 
 def test_a_small_table_needs_no_heavy_import(write):
     script = (
         "import sys; from sapflow_protocols.formats.files import read_inputs; read_inputs(*sys.argv[1:]);"
-        "print(sorted({'pandas', 'scipy', 'networkx', 'numba'} & sys.modules.keys()))"
+        "print(sorted({'pandas', 'scipy', 'networkx', 'numba', 'pyarrow'} & sys.modules.keys()))"
     )
     command = [sys.executable, "-c", script, write("1,2\n", "graph.csv"), write("1,a\n")]
     assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == "[]\n"

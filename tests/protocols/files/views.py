@@ -1,4 +1,15 @@
-"""What the readers return, as plain values to compare."""
+"""Files to read, and what the readers return as plain values to compare."""
+
+import io
+import zipfile
+
+
+def zipped(**members):
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as packer:
+        for name, content in members.items():
+            packer.writestr(name, content)
+    return archive.getvalue()
 
 
 def links(graph):

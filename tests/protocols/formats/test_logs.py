@@ -1,5 +1,7 @@
+import bz2
 import gzip
 import json
+import lzma
 import tracemalloc
 
 import msgpack
@@ -12,6 +14,7 @@ from sapflow_protocols.errors import InputError
 from sapflow_protocols.formats import logs
 from sapflow_protocols.formats.events import MAX_EVENT_BYTES, MAX_NUMBERED_BYTES
 from tests.engine.streams import random_events
+from tests.protocols.files.views import zipped
 
 MAPS = [*random_events(0, 60, 9), {"op": "erase", "vertex": "Zoë", "time": "2024-01-01", "ignored": [1]}]
 EVENTS = [parse(event) for event in MAPS]
@@ -25,6 +28,10 @@ FORMS = {
     "powershell": TEXT.replace("\n", "\r\n").encode("utf-16"),
     "gzip": gzip.compress(TEXT.encode()),
     "joined gzip": gzip.compress(TEXT.encode()[:99]) + gzip.compress(TEXT.encode()[99:]) + bytes(9),
+    "utf-32": TEXT.encode("utf-32"),
+    "bzip2": bz2.compress(TEXT.encode("utf-16")),
+    "xz": lzma.compress(TEXT.encode()),
+    "zip": zipped(log=TEXT),
     "msgpack": PACKED,
     "gzip msgpack": gzip.compress(PACKED),
 }
@@ -106,7 +113,7 @@ def test_an_endless_line_takes_bounded_memory(tmp_path):
     ("content", "cause"),
     [
         (b"a,b\n" * 99, "--graph"),
-        (b"PK\x03\x04\x00\x00", "binary"),
+        (b"PAR1\x15\x04\x00\x00", "binary"),
         *((json.dumps(MAPS, indent=indent).encode(), "JSON array") for indent in (None, 1)),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -8,9 +8,12 @@ import numpy as np
 
 from sapflow.events.errors import brief
 from sapflow.events.values import MAX_FEATURE_SIZE, Name
-from sapflow_protocols.formats.inputs.labels import row_names, vertex_column
+from sapflow.tables.cells import MISSING, is_quantity, mostly
+from sapflow.tables.roles import described_vertex_column
+from sapflow_protocols.formats.inputs.labels import row_names
+from sapflow_protocols.formats.opening import ZIP
 from sapflow_protocols.formats.reading import Reading, Report, counted
-from sapflow_protocols.formats.tables.cells import MISSING, is_number, mostly, to_name
+from sapflow_protocols.formats.tables.names import to_name
 from sapflow_protocols.formats.tables.numbers import read_numbers
 from sapflow_protocols.formats.tables.table import Table
 
@@ -34,19 +37,22 @@ def features_of(table: Table, reading: Reading, known: frozenset[Name] | None) -
     """An untitled first column names the rows if it is text or, given `known`, mostly those vertices."""
     report = table.report
     label = table.find(reading.class_column) if reading.class_column else None
-    vertex = vertex_column(table, reading, [label])
-    if vertex is None and not reading.vertex_column and label != 0 and _first_column_names(table, known):
-        vertex = 0
-        report.note("took the first column as the vertex; --vertex-column names another, or none")
+
+    def is_vertex(cell: str) -> bool:
+        return to_name(cell) in (known or ())
+
+    vertex = table.chosen(
+        reading.vertex_column, "vertex", lambda: described_vertex_column(table, label, is_vertex)
+    )
     names, rows = row_names(table, vertex)
-    titles = [title or str(i + 1) for i, title in enumerate(table.titles or [""] * len(table.columns))]
+    titles = table.distinct_titles()
     classes = [i for i, title in enumerate(titles) if i == label or title.lower() in ("label", "class")]
     if classes:
         report.note(f"column {table.listing(classes)} is the class, and so not a feature")
     free = table.others([vertex, *classes])
     if not free:
         raise report.error("has no column of features")
-    numeric = [i for i in free if mostly(is_number, table.sample(i)) or set(table.distinct(i)[0]) <= MISSING]
+    numeric = [i for i in free if mostly(is_quantity, table.sample(i)) or not table.variety(i)]
     numbers = np.empty((len(table), len(numeric)))
     for position, i in enumerate(numeric):
         numbers[:, position] = read_numbers(table, i, f"column {table.title(i)}", reading)
@@ -67,15 +73,6 @@ def features_of(table: Table, reading: Reading, known: frozenset[Name] | None) -
     )
 
 
-def _first_column_names(table: Table, known: frozenset[Name] | None) -> bool:
-    sample = table.sample(0)
-    if len(table.columns) < 2 or len(set(sample)) < 0.9 * len(sample):
-        return False
-    if known is not None and mostly(lambda cell: to_name(cell) in known, sample):
-        return True
-    return not mostly(is_number, sample) or (table.titles is not None and not table.titles[0])
-
-
 def _categories(table: Table, column: int) -> list[Name | None]:
     texts, codes = table.distinct(column)
     values = [None if text in MISSING else to_name(text) for text in texts]
@@ -83,7 +80,7 @@ def _categories(table: Table, column: int) -> list[Name | None]:
 
 
 def is_sparse_matrix(data: bytes) -> bool:
-    return data.startswith(b"PK\3\4") and b".npy" in data[:100]
+    return data.startswith(ZIP) and b".npy" in data[:100]
 
 
 def sparse_features(data: bytes, reading: Reading, report: Report) -> Features:

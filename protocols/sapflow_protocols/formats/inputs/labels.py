@@ -6,15 +6,14 @@ import numpy as np
 
 from sapflow.events.errors import brief
 from sapflow.events.values import Label, Name, text_of
-from sapflow_protocols.formats.inputs.pairs import column_fact, vertex_names
+from sapflow.tables import roles
+from sapflow_protocols.formats.inputs.pairs import vertex_names
 from sapflow_protocols.formats.networks.network import Listing
 from sapflow_protocols.formats.reading import Reading, Report
-from sapflow_protocols.formats.tables import words
-from sapflow_protocols.formats.tables.cells import MISSING, is_number, mostly, to_label
+from sapflow_protocols.formats.tables.names import to_label
 from sapflow_protocols.formats.tables.table import Table, fault_in_name
-from sapflow_protocols.formats.tables.times import read_times, time_column, time_order
+from sapflow_protocols.formats.tables.times import read_times, time_order
 
-_ENOUGH_ROWS = 20  # to expect that some class comes twice
 NUMBERED_ROWS = "has no column of vertices, so its rows are the vertices 0, 1, 2 and so on"
 
 
@@ -37,6 +36,8 @@ class Labels(NamedTuple):
 
 def labels_of(network: Listing, reading: Reading) -> Labels:
     """The labels in a plain table, or in the attributes of a graph file's vertices."""
+    if network.numbered:
+        raise network.edges.error("holds a matrix, whose vertices have no attributes to take labels from")
     if network.vertices is None:
         return _from_table(network.edges, reading)
     table = network.vertices
@@ -49,27 +50,7 @@ def labels_of(network: Listing, reading: Reading) -> Labels:
 
 def attribute_choices(table: Table) -> str:
     columns = [column for column in table.others([0]) if any(table.columns[column])]
-    return f"the vertices have {_described(table, columns)}" if columns else "the vertices have no attributes"
-
-
-def _described(table: Table, columns: list[int]) -> str:
-    parts = [f"{table.title(column)} ({_variety(table, column)} values)" for column in columns[:12]]
-    return ", ".join(parts) + (", ..." if len(columns) > 12 else "")
-
-
-def _variety(table: Table, column: int) -> int:
-    return len(set(table.distinct(column)[0]) - MISSING)
-
-
-def vertex_column(table: Table, reading: Reading, taken: list[int | None]) -> int | None:
-    """The column that --vertex-column or its title names."""
-    if reading.vertex_column:
-        none = reading.vertex_column.lower() == "none"
-        return None if none else table.require(reading.vertex_column, "--vertex-column")
-    named = table.with_role("vertex", taken)
-    if len(named) > 1:
-        table.report.note(f"took {table.title(named[0])} as the vertex; --vertex-column names another")
-    return named[0] if named else None
+    return f"the vertices have {table.choices(columns)}" if columns else "the vertices have no attributes"
 
 
 def row_names(table: Table, column: int | None) -> tuple[list[Name], np.ndarray]:
@@ -87,69 +68,31 @@ def row_names(table: Table, column: int | None) -> tuple[list[Name], np.ndarray]
 
 def _from_table(table: Table, reading: Reading) -> Labels:
     label = table.require(reading.class_column, "--label-column") if reading.class_column else None
-    vertex = vertex_column(table, reading, [label])
-    if vertex is None and not reading.vertex_column and len(table.columns) > 1:
-        vertex = _unnamed_vertex_column(table, label)
-    spare = len(table.others([vertex, label])) > (label is None) or table.with_role("time", [vertex, label])
-    time = time_column(table, [vertex, label], reading) if spare else None
+    vertex = table.chosen(reading.vertex_column, "vertex", lambda: _vertex_column(table, label))
+    time = None
+    if roles.has_room_for_time(table, vertex, label):
+        time = table.chosen(reading.time_column, "time", lambda: roles.time_column(table, [vertex, label]))
     if label is None:
-        label = _class_column(table, [vertex, time])
+        label = roles.class_column(table, [vertex, time])
     if vertex is None:
-        table.report.note(NUMBERED_ROWS)
-    roles = {"vertex": vertex, "label": label, "time": time}
-    table.report.facts["columns"] = {r: column_fact(table, c) for r, c in roles.items() if c is not None}
+        table.note(NUMBERED_ROWS)
+    found = {"vertex": vertex, "label": label, "time": time}
+    table.report.facts["columns"] = {role: table.fact(c) for role, c in found.items() if c is not None}
     return _collect(table, *row_names(table, vertex), label, time, reading)
 
 
-def _unnamed_vertex_column(table: Table, label: int | None) -> int:
-    if table.with_role("source") and table.with_role("target") and label is None:
-        raise table.report.error(
+def _vertex_column(table: Table, label: int | None) -> int | None:
+    if (
+        label is None
+        and table.with_role("source")
+        and table.with_role("target")
+        and not table.with_role("vertex")
+    ):
+        raise table.error(
             "looks like a table of edges, for --graph or --signs; if it has labels, "
             "pass --vertex-column and --label-column"
         )
-    free = table.others([label])
-    if table.titles is None:
-        return free[0]
-    aside = [*table.with_role("class"), *table.with_role("time")]
-    likely = [column for column in free if column not in aside] or free
-    if len(likely) > 1 and len(free) > 2 and not table.titles[likely[0]]:
-        likely.pop(0)  # a data frame's index
-    vertex = next((c for c in likely[:20] if _variety(table, c) > 0.9 * len(table)), likely[0])
-    if len(table.columns) > 2 or vertex:
-        table.report.note(f"took column {table.title(vertex)} as the vertex; --vertex-column names another")
-    return vertex
-
-
-def _class_column(table: Table, taken: list[int | None]) -> int:
-    free = table.others(taken)
-    if not free:
-        raise table.report.error("has no column for the class; --label-column names one")
-    if len(free) == 1:
-        return free[0]
-    if table.titles is None:
-        likely = [column for column in free if not mostly(is_number, table.sample(column)[:20])]
-    else:
-        # In Gephi's files "Label" is a caption: nearly every vertex has its own.
-        captions = [c for c in free[:50] if _is_caption(table, c) or not table.titles[c]]
-        likely = table.with_role("class", [*taken, *captions]) or [c for c in free if c not in captions]
-        if not likely:
-            likely = table.with_role("class", taken)
-    if len(likely) != 1:
-        choices = _described(table, likely or free)
-        raise table.report.error(
-            f"cannot tell which column is the class; --label-column names one of {choices}"
-        )
-    rivals = set(table.with_role("class", [*taken, likely[0]]))
-    if rivals or not table.titles or words.fold(table.titles[likely[0]]) not in ("label", "class"):
-        table.report.note(f"took column {table.title(likely[0])} as the class; --label-column names another")
-    return likely[0]
-
-
-def _is_caption(table: Table, column: int) -> bool:
-    if table.titles and table.titles[column] in ("label", "class") and len(table) < _ENOUGH_ROWS:
-        return False
-    filled = [cell for cell in table.sample(column) if cell not in MISSING]
-    return not filled or len(set(filled)) > max(0.9 * len(filled), 0.5 * len(table.sample(column)), 2)
+    return roles.labelled_vertex_column(table, label)
 
 
 def _collect(
@@ -190,5 +133,5 @@ def _note_oddities(labels: Labels) -> None:
         if (other := spellings.setdefault(name.casefold(), name)) != name:
             report.note(f"the classes {brief(other)} and {brief(name)} differ only in case, and stay apart")
             break
-    if len(last) >= _ENOUGH_ROWS and len(classes) > 0.9 * len(last):
+    if len(last) >= roles.ENOUGH_ROWS and len(classes) > 0.9 * len(last):
         report.note("nearly every vertex has a class of its own; --label-column names another column")

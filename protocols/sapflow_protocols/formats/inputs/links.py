@@ -1,14 +1,15 @@
 """An edge table as links: weights, self loops and repeated pairs."""
 
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from sapflow.events.values import MAX_WEIGHT, MIN_WEIGHT, Name
-from sapflow_protocols.formats.inputs.pairs import Pairs, column_fact, end_columns, keep_good, read_ends
+from sapflow.tables.roles import weight_column
+from sapflow_protocols.formats.inputs.pairs import Pairs, end_columns, keep_good, positions_in, read_ends
 from sapflow_protocols.formats.networks.network import Listing
 from sapflow_protocols.formats.reading import Reading, Report
-from sapflow_protocols.formats.tables.cells import is_date, is_number, is_time, mostly
 from sapflow_protocols.formats.tables.numbering import blocks
 from sapflow_protocols.formats.tables.numbers import read_numbers
 from sapflow_protocols.formats.tables.table import Table
@@ -21,11 +22,15 @@ _REPEATS = {"last": "the last weight", "sum": "the sum of the weights", "max": "
 class Graph(NamedTuple):
     """Each link once, as positions in `names`, in the file's order. No weights means that all are 1."""
 
-    names: list[Name]
+    names: Sequence[Name]
     sources: np.ndarray
     targets: np.ndarray
     weights: np.ndarray | None
     report: Report
+
+    def lacks(self, vertices: Iterable[Name]) -> list[Name]:
+        found = positions_in(self.names, distinct := dict.fromkeys(vertices))
+        return [vertex for vertex in distinct if vertex not in found]
 
 
 def graph_of(network: Listing, reading: Reading) -> Graph:
@@ -33,42 +38,17 @@ def graph_of(network: Listing, reading: Reading) -> Graph:
     if not len(table) and len(table.columns) < 2:
         table = Table.of_records(table.report, [], ("source", "target"))
         network = network._replace(edges=table)
-    columns = end_columns(table, reading)
+    columns = end_columns(network, reading)
     names, ends = read_ends(network, columns, reading)
-    column = _weight_column(table, columns, reading)
+    column = table.chosen(reading.weight_column, "weight", lambda: weight_column(table, columns))
     weights = None if column is None else _weights(table, column, reading)
-    return _links(keep_good(network, names, ends), weights, reading)
-
-
-def _weight_column(table: Table, ends: tuple[int, int], reading: Reading) -> int | None:
-    if reading.weight_column:
-        none = reading.weight_column.lower() == "none"
-        return None if none else table.require(reading.weight_column, "--weight-column")
-    if named := table.with_role("weight", ends):
-        if len(named) > 1 or "weight" not in table.title(named[0]).lower():
-            table.report.note(
-                f"took {table.title(named[0])} as the weight; --weight-column names another, or none"
-            )
-        return named[0]
-    free = table.others([*ends, *table.with_role("time")])
-    numeric = [i for i in free[:20] if mostly(lambda c: is_number(c) and not is_date(c), table.sample(i))]
-    if table.titles is None and numeric and not mostly(is_time, table.sample(numeric[0])):
-        table.report.note(
-            f"took column {numeric[0] + 1} as the weight; --weight-column names another, or none"
-        )
-        return numeric[0]
-    unused = (
-        [i for i in numeric if table.titles[i].lower() not in ("", "id", "key")] if table.titles else free
-    )
-    if unused:
-        table.report.note(f"every link has weight 1; --weight-column can name column {table.listing(unused)}")
-    return None
+    return _links(keep_good(network, reading, names, ends), weights, reading)
 
 
 def _weights(table: Table, column: int, reading: Reading) -> np.ndarray:
     """The weights of the good rows."""
     report = table.report
-    report.facts["columns"]["weight"] = column_fact(table, column)
+    report.facts["columns"]["weight"] = table.fact(column)
     weights = read_numbers(table, column, "the weight", reading)
     negative = weights < 0
     if np.count_nonzero(negative) > _MAX_NEGATIVE_ROWS:

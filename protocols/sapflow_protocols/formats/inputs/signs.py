@@ -1,19 +1,21 @@
 """An edge table as signed ratings, in time order."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from sapflow.events.errors import brief
 from sapflow.events.values import Label, Name, text_of
-from sapflow_protocols.formats.inputs.pairs import column_fact, end_columns, keep_good, read_ends
+from sapflow.tables.cells import MISSING
+from sapflow.tables.roles import rating_time_column, sign_column
+from sapflow_protocols.formats.inputs.pairs import end_columns, keep_good, read_ends
 from sapflow_protocols.formats.networks.network import Listing
 from sapflow_protocols.formats.reading import Reading, Report
-from sapflow_protocols.formats.tables.cells import MISSING, is_number, mostly, to_name
-from sapflow_protocols.formats.tables.numbers import parse_numbers
+from sapflow_protocols.formats.tables.names import to_name
+from sapflow_protocols.formats.tables.numbers import distinct_numbers
 from sapflow_protocols.formats.tables.table import Table
-from sapflow_protocols.formats.tables.times import read_times, time_column, time_order
+from sapflow_protocols.formats.tables.times import read_times, time_order
 
 _WORDS = {"true": 1.0, "+": 1.0, "positive": 1.0, "false": -1.0, "negative": -1.0}
 
@@ -21,7 +23,7 @@ _WORDS = {"true": 1.0, "+": 1.0, "positive": 1.0, "false": -1.0, "negative": -1.
 class Signs(NamedTuple):
     """One non-zero rating for each row, in time order if the file has times; a pair may come again."""
 
-    names: list[Name]
+    names: Sequence[Name]
     sources: np.ndarray
     targets: np.ndarray
     ratings: np.ndarray
@@ -41,17 +43,15 @@ class Signs(NamedTuple):
 
 def signs_of(network: Listing, reading: Reading) -> Signs:
     table, report = network.edges, network.edges.report
-    columns = end_columns(table, reading)
+    columns = end_columns(network, reading)
     names, ends = read_ends(network, columns, reading)
     column = _sign_column(table, columns, reading)
-    time = time_column(table, [*columns, column], reading)
-    if time is None and not reading.time_column and not table.titles and len(table.columns) == 4:
-        time = _fourth_as_time(table, [*columns, column])
+    time = table.chosen(reading.time_column, "time", lambda: rating_time_column(table, [*columns, column]))
     roles = {"sign": column, "time": time}
-    report.facts["columns"] |= {role: column_fact(table, c) for role, c in roles.items() if c is not None}
+    report.facts["columns"] |= {role: table.fact(c) for role, c in roles.items() if c is not None}
     ratings = _ratings(table, column, reading)
     times = None if time is None else read_times(table, time, reading)
-    names, sources, targets, _ = keep_good(network, names, ends)
+    names, sources, targets, _ = keep_good(network, reading, names, ends)
     ratings = ratings[table.good]
     report.count("missing_signs", np.isnan(ratings).sum(), "row", "without a sign: left out")
     report.count("self_loops", (sources == targets).sum(), "rating", "of a vertex by itself: kept")
@@ -64,14 +64,6 @@ def signs_of(network: Listing, reading: Reading) -> Signs:
     signs = Signs(names, sources[rows], targets[rows], ratings[rows], times, report)
     _count(signs)
     return signs
-
-
-def _fourth_as_time(table: Table, taken: list[int]) -> int | None:
-    """SNAP and KONECT put the time there, and it may be a small count."""
-    if 3 in taken or not mostly(is_number, table.sample(3)):
-        return None
-    table.report.note("took column 4 as the time; --time-column names another, or none")
-    return 3
 
 
 def count_pairs(signs: Signs, undirected: bool = False) -> int:
@@ -100,29 +92,20 @@ def _count(signs: Signs) -> None:
 def _sign_column(table: Table, ends: tuple[int, int], reading: Reading) -> int:
     if reading.sign_column:
         return table.require(reading.sign_column, "--sign-column")
-    free = table.others([*ends, *table.with_role("time", ends)])
-    if not free:
-        raise table.report.error("has no column of signs or ratings; a plain edge list is read with --graph")
-    likely = table.with_role("sign", ends) or (
-        [c for c in free if table.titles[c]] if table.titles else free[:1]
-    )
-    if len(likely) != 1:
-        choices = table.listing(likely or free)
-        raise table.report.error(
-            f"cannot tell which column is the sign; --sign-column names one of {choices}"
-        )
-    return likely[0]
+    if (column := sign_column(table, ends)) is None:
+        raise table.error("has no column of signs or ratings; a plain edge list is read with --graph")
+    return column
 
 
 def _ratings(table: Table, column: int, reading: Reading) -> np.ndarray:
     """Each row's rating, NaN where it has none."""
-    texts, codes = table.distinct(column)
     if reading.edge_labels:
+        texts, codes = table.distinct(column)
         named = dict(zip(map(text_of, reading.edge_labels), (-1.0, 1.0), strict=True))
         values = np.array([named.get(text_of(to_name(text)), np.nan) for text in texts], float)
         expected = " or ".join(map(brief, named))
     else:
-        values = parse_numbers(texts, table, column, reading)
+        texts, values, codes = distinct_numbers(table, column, reading)
         known = _WORDS | ({"-": -1.0} if "+" in texts else {})
         values = np.array([known.get(t.lower(), v) for t, v in zip(texts, values, strict=True)], float)
         expected = "a non-zero number or a boolean (--edge-labels names other pairs, such as 0,1)"

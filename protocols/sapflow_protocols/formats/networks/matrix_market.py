@@ -1,6 +1,7 @@
 """Matrix Market, with networkrepository's loose banners. Vertices are numbered from 1, as in the file."""
 
 import io
+import re
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from sapflow_protocols.formats.tables.rows import SPACES
 from sapflow_protocols.formats.tables.table import Table
 
 _TITLES = ["source", "target", "weight"]
+_FORTRAN = re.compile(rb"(?<=[0-9.])[dD](?=[-+]?[0-9])")
 
 
 def read_matrix_market(data: bytes, reading: Reading, report: Report) -> Listing:
@@ -35,10 +37,7 @@ def read_matrix_market(data: bytes, reading: Reading, report: Report) -> Listing
             raise report.error(f"is truncated: it declares {entries[0]:,} entries and holds {found:,}")
         if found > entries[0]:
             report.note(f"declares {entries[0]:,} entries but holds {found:,}; all were read")
-    if rows != columns:
-        return Listing(edges, bipartite=True)
-    vertices = Table(report, ["id"], [np.arange(1, rows + 1)], np.full(rows, lines[at][0]))
-    return Listing(edges, vertices, closed=True)
+    return Listing(edges, bipartite=rows != columns, numbered=(range(1, rows + 1), range(1, columns + 1)))
 
 
 def _size_line(lines: list[tuple[int, str]], report: Report, count: int) -> int:
@@ -63,7 +62,7 @@ def _dense(data: bytes, size: int, line: int, report: Report) -> Table:
     if size > 2 * len(data):
         raise report.error(f"is truncated: it declares {size:,} entries")
     try:
-        matrix = np.asarray(mmread(io.BytesIO(data.lstrip())), float)
+        matrix = np.asarray(mmread(io.BytesIO(_FORTRAN.sub(b"e", data.lstrip()))), float)
     except (ValueError, OverflowError) as error:
         raise report.error(f"is not valid Matrix Market: {error}") from None
     rows, columns = np.nonzero(matrix)

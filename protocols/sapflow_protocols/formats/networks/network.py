@@ -13,6 +13,8 @@ class Listing(NamedTuple):
 
     `named_by` is the attribute that names the vertices, if each has its own. `closed` formats allow no
     edge to a vertex that they do not list. In a `bipartite` one, each side counts its ids from 1.
+    `numbered` has the ids that each end may take, where the file only declares how many there are.
+    In a `plain` table, no format says which columns are the ends.
     """
 
     edges: Table
@@ -20,3 +22,5 @@ class Listing(NamedTuple):
     named_by: str | None = None
     closed: bool = False
     bipartite: bool = False
+    numbered: tuple[range, range] | None = None
+    plain: bool = False

@@ -1,22 +1,23 @@
-"""From the first lines of delimited text: its delimiter, its header, and where its rows begin."""
+"""From the first rows of a text file or a sheet: its header, and where its data begins."""
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from sapflow.events.errors import brief
+from sapflow.tables import words
+from sapflow.tables.cells import MISSING, is_date, is_number, is_quantity, mostly
 from sapflow_protocols.formats.reading import Reading, Report
-from sapflow_protocols.formats.tables import words
-from sapflow_protocols.formats.tables.cells import MISSING, is_date, is_number, mostly, trim
-from sapflow_protocols.formats.tables.rows import SPACES, comment_test, filled_width, split_rows
-from sapflow_protocols.formats.tables.table import SAMPLE_ROWS
+from sapflow_protocols.formats.tables.adjacency_lists import refuse_adjacency_list
+from sapflow_protocols.formats.tables.rows import SPACES, Row, filled_width
 
-DELIMITERS = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "bar", SPACES: "spaces"}
-_MAX_TITLE_ROWS = 12
-_SPACED_DECIMAL_COMMAS = re.compile(r"\s*[^\s,]+\s+[^\s,]+(\s+([^\s,]+|-?\d+,\d+([eE][-+]?\d+)?))+\s*")
-
-Row = tuple[int, list[str]]
+MAX_TITLE_ROWS = 12
+_UNIT = re.compile(
+    r"\([^0-9()]+\)|\[[^0-9\[\]]+\]|in \w+|[-–%$€£#°]\w?|units?|text|string|integer|int|float|number|id|name"
+    r"|years?|months?|days?|hours?|minutes?|seconds?|count|kg|km|cm|mm|ms|eur|usd|gbp",
+    re.IGNORECASE,
+)
 
 
 class Layout(NamedTuple):
@@ -28,65 +29,32 @@ class Layout(NamedTuple):
     start: int
 
 
-def find_layout(lines: list[str], kind: str, reading: Reading, report: Report) -> Layout:
-    is_comment = comment_test(reading.comments)
-    declared = re.fullmatch(r'"?sep=(.)"?[,;\s]*', lines[0], re.IGNORECASE)  # Excel's hint
-    if declared:
-        lines = ["", *lines[1:]]
-    delimiter = reading.separator or (declared[1] if declared else _find_delimiter(lines, is_comment))
-    rows = _sample(lines, delimiter, is_comment)
-    if not rows:
-        raise report.error("has no rows: only comments, empty lines or a quote that never closes")
-    at, has_header = _find_first_row(rows, reading.has_header(kind))
-    if at:
-        more = f" and {at - 1} more" if at > 1 else ""
-        report.note(f"skipped line {rows[0][0] + 1}{more} as a title: {brief(lines[rows[0][0]])}")
-    (line, first), below = rows[at], [cells for _, cells in rows[at + 1 :]]
+def find_layout(rows: Sequence[Row], delimiter: str, kind: str, reading: Reading, report: Report) -> Layout:
+    cells = [row for _, row in rows]
+    at, has_header = _find_first_row(cells, reading.has_header(kind), delimiter == SPACES)
+    first, below = cells[at], cells[at + 1 :]
     if has_header is None:
         has_header = _judge_header(first, below, kind, report)
-    if has_header:
-        titles = _titles(first, below)
-        return Layout(delimiter, titles, len(titles), line + 1 + "".join(first).count("\n"))
-    width = _data_width([first, *below], kind)
-    commented = _commented_header(lines[:line], delimiter, width)
-    # A row before the first sampled one has an open quote, and is refused by its line.
-    return Layout(delimiter, commented, width, line if at else int(bool(declared)))
+    if kind in ("graph", "pairs", "signs") and not reading.source_column:
+        refuse_adjacency_list(first if has_header else None, below if has_header else cells[at:], report)
+    top = at
+    while has_header and top and _is_like(cells[top - 1], below):  # the header came after some data
+        top -= 1
+    if top:
+        more = f" and {top - 1} more" if top > 1 else ""
+        title = brief(delimiter.join(cells[0]).strip(delimiter))
+        report.note(f"skipped line {rows[0][0] + 1}{more} as a title: {title}")
+    if not has_header:
+        # A row before the first sampled one has an open quote, and is refused by its line.
+        return Layout(delimiter, None, _data_width(cells[at:], kind), rows[at][0] if at else 0)
+    if top < at:
+        return Layout(delimiter, first, len(first), rows[top][0])
+    first, at = _whole_header(rows, at, report)
+    titles = _titles(first, cells[at + 1 :])
+    return Layout(delimiter, titles, len(titles), rows[at][0] + 1 + "".join(cells[at]).count("\n"))
 
 
-def _sample(lines: Sequence[str], delimiter: str, is_comment: Callable[[str], bool]) -> list[Row]:
-    rows: list[Row] = []
-    for index, cells in split_rows(lines, delimiter, is_comment):
-        if cells is not None:
-            rows.append((index, [trim(cell) for cell in cells]))
-        if len(rows) == SAMPLE_ROWS:
-            break
-    return rows
-
-
-def _find_delimiter(lines: Sequence[str], is_comment: Callable[[str], bool]) -> str:
-    """The first delimiter that splits the rows about as evenly as any does."""
-    scores, is_even = {}, {}
-    for delimiter in DELIMITERS:
-        rows = _sample(lines, delimiter, is_comment)
-        named = next((i for i, (_, row) in enumerate(rows[:_MAX_TITLE_ROWS]) if _names_columns(row)), None)
-        rows = rows[named or 0 :]
-        widths = Counter(len(cells) for _, cells in rows if len(cells) > 1)
-        evenness = (max(widths.values(), default=0) + widths.total()) / (2 * len(rows) or 1)
-        is_even[delimiter] = evenness == 1
-        if delimiter == "," and all(_SPACED_DECIMAL_COMMAS.fullmatch(lines[i]) for i, _ in rows):
-            evenness = 0
-        if delimiter == SPACES:  # names and titles hold spaces more often than they hold the others
-            evenness *= 0.8
-        if delimiter == "\t" and any(" " in c and all(map(is_number, c.split())) for _, r in rows for c in r):
-            evenness /= 2
-        scores[delimiter] = evenness * (1 if named is None else 1.5)
-    if is_even[SPACES] and not is_even["\t"]:
-        scores["\t"] = 0  # tabs and spaces are mixed
-    best = max(scores.values())
-    return next(d for d, score in scores.items() if score >= 0.9 * best) if best else ","
-
-
-def _names_columns(cells: Sequence[str]) -> bool:
+def names_columns(cells: Sequence[str]) -> bool:
     """Whether a row can hardly be anything but a header."""
     few = [cell for cell in cells[:50] if cell]
     known = {cell for cell in few if words.is_known(cell)}
@@ -98,17 +66,16 @@ def _usual_width(rows: Sequence[Sequence[str]]) -> int:
     return max(widths, key=lambda width: (widths[width] * (2 if width > 1 else 1), -width))
 
 
-def _find_first_row(rows: Sequence[Row], has_header: bool | None) -> tuple[int, bool | None]:
+def _find_first_row(cells: list[list[str]], has_header: bool | None, spaced: bool) -> tuple[int, bool | None]:
     """The position of the first row after any title, and whether it is known to be a header."""
-    cells = [row for _, row in rows]
     width = _usual_width(cells)
-    for at, row in enumerate(cells[:_MAX_TITLE_ROWS] if has_header is not False else ()):
+    for at, row in enumerate(cells[:MAX_TITLE_ROWS] if has_header is not False else ()):
         below = cells[at + 1 :]
         fits = not below or _usual_width(below) - 1 <= len(row) <= 2 * max(map(len, below))
-        if fits and _names_columns(row) and not _recurs(row, below) and not any(map(_is_data, cells[:at])):
+        if fits and names_columns(row) and not _recurs(row, below) and not any(map(_is_data, cells[:at])):
             return at, True
     at = 0
-    while at < min(_MAX_TITLE_ROWS, len(cells) - 1) and _is_title(cells[at], cells[at + 1 :], width):
+    while at < min(MAX_TITLE_ROWS, len(cells) - 1) and _is_title(cells[at], cells[at + 1 :], width, spaced):
         at += 1
     return at, has_header
 
@@ -117,13 +84,18 @@ def _is_data(row: Sequence[str]) -> bool:
     return filled_width(row) > 1 and is_number(row[0])
 
 
-def _is_title(row: Sequence[str], below: Sequence[Sequence[str]], width: int) -> bool:
+def _is_title(row: Sequence[str], below: Sequence[Sequence[str]], width: int, spaced: bool) -> bool:
     if is_number(row[0]) or not any(c.isalpha() for c in "".join(row)[:1000]) or _recurs(row, below):
         return False
     if row[0].startswith(("#", "%")) and len(row) != width:
         return True
     if len(row) != width:
-        return len(row) == 1 or not any(map(is_number, row[2:3])) or len(row) > width + 1
+        if len(row) == 1 or _differs_in_type(below[0], below[1:]):
+            return True
+        if spaced and len(row) > width + 1 and not any(map(is_number, row[1:width])):
+            return True  # a sentence
+        fits = [_fits(cell, _column(below, i)) for i, cell in enumerate(row[:2])]
+        return not all(fits) and (len(row) > width + 1 or not any(map(is_number, row[2:3])))
     if filled_width(row) > 1 or width == 1:
         return False
     # A spreadsheet pads a title with empty cells, but a vertex without a label looks the same.
@@ -132,6 +104,24 @@ def _is_title(row: Sequence[str], below: Sequence[Sequence[str]], width: int) ->
         or _differs_in_type(below[0], below[1:])
         or _is_prose(row[0], _column(below[2:], 0))
     )
+
+
+def _fits(cell: str, column: Sequence[str]) -> bool:
+    """Whether a cell is shaped like some cell of a column."""
+
+    def shape(text: str) -> tuple[bool, ...]:
+        marks = " " in text, text.endswith(":"), any(map(str.isdigit, text[:100])), text[:1].isupper()
+        return (True,) if _is_value(text) else marks
+
+    return shape(cell) in map(shape, column)
+
+
+def _is_like(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    """Whether a row above the header is plainly one of the rows below it."""
+    if not below or len(row) != _usual_width(below) or not all(row):
+        return False
+    alike = all(_fits(cell, _column(below, i)) for i, cell in enumerate(row[:50]))
+    return alike and (_recurs(row, below) or (len(row) > 2 and any(map(is_number, row))))
 
 
 def _is_prose(cell: str, names: Sequence[str]) -> bool:
@@ -149,7 +139,7 @@ def _recurs(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
 
 
 def _is_value(cell: str) -> bool:
-    return is_number(cell.lstrip("#")) or is_date(cell)
+    return is_quantity(cell.lstrip("#")) or is_date(cell)
 
 
 def _differs_in_type(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
@@ -162,7 +152,7 @@ def _judge_header(first: list[str], below: list[list[str]], kind: str, report: R
     """Whether a first row that is not plainly a header is one. A close call gets a note."""
     if not first[0] and len(first) > 1 and (len(first) > 2 or kind not in ("graph", "pairs")):
         return True  # pandas and R leave the index column untitled
-    verdict = _names_columns(first)
+    verdict = names_columns(first)
     if not verdict:
         if _recurs(first, below):
             return False
@@ -196,11 +186,53 @@ def _is_lone_class(first: Sequence[str], below: Sequence[Sequence[str]]) -> bool
     return len(below) >= 10 and min(sizes.values()) > 2 and first[-1] not in MISSING | sizes.keys()
 
 
+def _whole_header(rows: Sequence[Row], at: int, report: Report) -> tuple[list[str], int]:
+    """The titles, with those that further rows add; and the header's last row, which may hold units."""
+    header = rows[at][1]
+    for index, row in rows[at + 1 : at + 3]:
+        below = [cells for _, cells in rows[at + 2 :]]
+        if not below or _recurs(row, below) or any(map(_is_value, row)):
+            break
+        padded = header + [""] * (len(row) - len(header))
+        over_values = _differs_in_type(row, below)
+        fills_gaps = all(not title for title, cell in zip(padded, row, strict=False) if cell)
+        if (over_values and _is_lower_header(padded, row)) or (fills_gaps and header is not rows[at][1]):
+            header = [cell or title for title, cell in zip(padded, row + [""] * len(padded), strict=False)]
+            report.note(f"skipped line {rows[at][0] + 1} as a title above the header on line {index + 1}")
+        elif all(_UNIT.fullmatch(c) for c in row if c) and (
+            over_values or any(c.startswith(("(", "[")) for c in row)
+        ):
+            report.note(f"skipped line {index + 1} as a row of units: {brief(', '.join(row))}")
+        else:
+            break
+        at += 1
+    return header, at
+
+
+def _is_lower_header(upper: list[str], lower: list[str]) -> bool:
+    """An upper row groups the columns: it has gaps or repeats, or fewer of the words that headers use."""
+    if all(_UNIT.fullmatch(cell) for cell in lower if cell) and all(upper):
+        return False
+    gaps = any(cell and not title for title, cell in zip(upper[1:], lower[1:], strict=False))
+    titles = [title for title in upper if title]
+    known = sum(map(words.is_known, lower[:50])) > sum(map(words.is_known, upper[:50]))
+    return (gaps and not names_columns(upper)) or len(set(titles)) < len(titles) or known
+
+
 def _titles(header: list[str], below: list[list[str]]) -> list[str]:
     titles = [header[0].lstrip("#% "), *header[1:]]
     if len(below) > 1 and all(filled_width(row) == len(titles) + 1 for row in below):
         numbered = _column(below, 0) == [str(i + 1) for i in range(len(below))]
-        return ["", *titles] if numbered and len(titles) > 1 else titles  # R writes row names without a title
+        shifted = _column(below, 0) == titles or (
+            len(set(_column(below, 0))) == len(below) > 2
+            and not words.with_role(titles[:1], "source")
+            and not words.with_role(titles[:1], "vertex")
+            and not mostly(is_number, _column(below, 0))
+            and all(mostly(is_number, _column(below, i + 1)) for i in range(min(len(titles), 50)))
+        )
+        if (numbered or shifted) and len(titles) > 1:
+            return ["", *titles]  # R writes row names without a title
+        return titles
     return titles[: max(map(filled_width, [titles, *(row[: len(titles)] for row in below)]))]
 
 
@@ -210,12 +242,3 @@ def _data_width(rows: list[list[str]], kind: str) -> int:
     if kind == "graph" and width == 2 and longer and all(len(r) == 3 and is_number(r[2]) for r in longer):
         return 3  # some rows have a weight
     return min(width, max(map(filled_width, rows))) if width > 2 else width
-
-
-def _commented_header(above: Sequence[str], delimiter: str, width: int) -> list[str] | None:
-    """Column names in the last comment before the data, as SNAP writes them."""
-    last = next((line for line in reversed(above) if line.strip()), "").lstrip("#% \t")
-    for _, cells in split_rows([last], delimiter, lambda line: False):
-        if cells and len(cells) == width and _names_columns(titles := [trim(cell) for cell in cells]):
-            return titles
-    return None

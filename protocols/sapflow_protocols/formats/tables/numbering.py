@@ -7,7 +7,6 @@ import numpy as np
 
 _BLOCK = 1 << 15
 _MANY = 1_000_000
-_ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def blocks(count: int) -> Iterator[slice]:
@@ -58,27 +57,3 @@ def _number_small_integers(columns: Sequence[np.ndarray], limit: int) -> tuple[n
             found[unseen] = table[new]
         codes[block] = found.reshape(-1, len(columns))
     return np.concatenate(distinct), codes
-
-
-def number_byte_strings(columns: Sequence[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]] | None:
-    """One array of the different texts in columns of fixed-width UTF-8, and each column's positions in it.
-
-    Cells are hashed as 64-bit words, so only the different ones become Python strings. The result is None
-    if two of them share a hash.
-    """
-    import pandas as pd
-
-    cells = np.concatenate(columns)
-    words = cells.view(np.uint64).reshape(len(cells), -1)
-    hashes = np.zeros(len(cells), np.uint64)
-    for block in blocks(len(cells)):
-        for word in words[block].T:
-            mixed = (hashes[block] ^ word) * _ODD_MULTIPLIER
-            hashes[block] = mixed ^ mixed >> np.uint64(29)
-    codes, distinct = pd.factorize(hashes)
-    examples = np.empty(len(distinct), cells.dtype)
-    examples[codes] = cells
-    if any((examples[codes[block]] != cells[block]).any() for block in blocks(len(cells))):
-        return None
-    texts = np.fromiter(map(bytes.decode, examples.tolist()), object, len(examples))
-    return texts, np.split(codes, len(columns))

@@ -1,4 +1,7 @@
-"""A column as numbers, with a decimal point or a decimal comma."""
+"""A column as numbers, with a decimal point or a decimal comma.
+
+Python's `float` reads them. What is done here is to take off the marks that people put around the digits.
+"""
 
 import math
 import re
@@ -6,11 +9,15 @@ import re
 import numpy as np
 
 from sapflow.events.errors import brief
+from sapflow.tables.cells import MISSING, bare_amount, without_group_gaps
+from sapflow.tables.columns import texts_in
 from sapflow_protocols.formats.reading import Reading
-from sapflow_protocols.formats.tables.cells import MISSING, without_group_gaps
 from sapflow_protocols.formats.tables.table import Table
+from sapflow_protocols.formats.tables.texts import Texts
 
 _EXPONENT = r"(?:[eE][-+]?[0-9]+)?"
+_PLAIN = re.compile(r"[-+0-9.,eE]*")
+_FORTRAN = re.compile(r"(?<=[0-9.])[dD](?=[-+]?[0-9]+$)")
 _FORMS = {
     "point": re.compile(rf"[-+]?(?:[0-9]*|[1-9][0-9]{{0,2}}(?:,[0-9]{{3}})+)(?:\.[0-9]*)?{_EXPONENT}"),
     "comma": re.compile(rf"[-+]?(?:[0-9]*|[1-9][0-9]{{0,2}}(?:\.[0-9]{{3}})+)(?:,[0-9]*)?{_EXPONENT}"),
@@ -19,20 +26,35 @@ _FORMS = {
 
 def read_numbers(table: Table, column: int, role: str, reading: Reading) -> np.ndarray:
     """Floats, NaN where the cell is missing. A row whose cell is no finite number is refused."""
-    if table.columns[column].dtype != object and (reading.decimal != "comma" or not table.reread):
-        return table.columns[column].astype(float)
-    texts, codes = table.distinct(column)
-    values = parse_numbers(texts, table, column, reading)
+    cells = table.columns[column]
+    if cells.dtype.kind in "iuf":
+        table.reject(np.isinf(cells), lambda row: f"{role} must be a finite number, not '{cells[row]}'")
+        return cells.astype(float)
+    if isinstance(cells, Texts) and reading.decimal != "comma" and (floats := cells.floats()) is not None:
+        return floats
+    texts, values, codes = distinct_numbers(table, column, reading)
     bad = np.isnan(values) & np.array([text not in MISSING for text in texts], bool)
     table.reject(bad[codes], lambda row: f"{role} must be a finite number, not {brief(texts[codes[row]])}")
     return values[codes]
 
 
-def parse_numbers(texts: list[str], table: Table, column: int, reading: Reading) -> np.ndarray:
-    """The different cells of a column as floats, NaN for those that are not finite numbers."""
+def distinct_numbers(table: Table, column: int, reading: Reading) -> tuple[list[str], np.ndarray, np.ndarray]:
+    """A column's different cells as text and as floats, NaN for no finite number; and each row's position."""
+    cells, codes = table.numbered([column])
+    texts = texts_in(cells)
+    stored = np.array([type(cell) is float for cell in cells.tolist()], bool)
+    typed = ["" if skip else text for text, skip in zip(texts, stored, strict=True)]
+    if table.columns[column].dtype.kind == "f":
+        typed, reading = texts, Reading(decimal="point")
+    values = _parse_numbers(typed, table, column, reading)
+    values[stored] = cells[stored]
+    return texts, values, codes[:, 0]
+
+
+def _parse_numbers(texts: list[str], table: Table, column: int, reading: Reading) -> np.ndarray:
     joined = "".join(texts)
-    if not joined.isascii() or " " in joined or "'" in joined:
-        texts = [without_group_gaps(text).replace("−", "-") for text in texts]
+    if not _PLAIN.fullmatch(joined) or any(text.endswith("-") for text in texts):
+        texts = [_FORTRAN.sub("e", bare_amount(without_group_gaps(text))).replace("−", "-") for text in texts]
     decimal = reading.decimal or (_decimal_mark(texts, table, column) if "," in joined else "point")
     return np.array([_number(text, decimal, strict=bool(reading.decimal)) for text in texts], float)
 
@@ -61,7 +83,7 @@ def _decimal_mark(texts: list[str], table: Table, column: int) -> str:
     if table.report.facts.get("delimiter") == "semicolon" and point == comma:
         table.report.note(f"read {unclear[0]} with a decimal comma; if it is not one, pass --decimal point")
         return "comma"
-    rows = (row for row, cell in enumerate(table.columns[column]) if unclear[0] in cell)
+    rows = (row for row, cell in enumerate(texts_in(table.columns[column][:])) if unclear[0] in cell)
     raise table.report.error(
         f"{brief(unclear[0])} in column {table.title(column)} may have a decimal mark or a thousands mark; "
         "pass --decimal point or --decimal comma",

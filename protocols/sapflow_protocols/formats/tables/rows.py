@@ -4,10 +4,14 @@ import csv
 import re
 from collections.abc import Callable, Iterator, Sequence
 
-from sapflow_protocols.formats.tables.cells import trim
+from sapflow.tables.cells import trim
+from sapflow_protocols.formats.reading import Report
 
 SPACES = " "
 """The delimiter that stands for any run of spaces and tabs."""
+
+Row = tuple[int, list[str]]
+"""A row's index among the lines, and its cells."""
 
 _MAX_QUOTED_LINES = 100
 _GAP = re.compile(r"[ \t]+")
@@ -20,6 +24,12 @@ def comment_test(markers: str | None) -> Callable[[str], bool]:
         return lambda line: bool(_PLAIN_COMMENT.match(line))
     starts = () if markers.lower() == "none" else tuple(markers)
     return lambda line: line.lstrip().startswith(starts)
+
+
+def note_marked_rows(count: int, report: Report) -> None:
+    if count:
+        outcome = "beginning with # or %: read as data; --comments '#%' skips such rows"
+        report.count("marked_rows", count, "row", outcome)
 
 
 def split_rows(

@@ -1,4 +1,4 @@
-"""A file's rows as columns of cells, each row knowing its line."""
+"""A file's rows as typed columns, each row knowing its line."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,29 +8,28 @@ import numpy as np
 
 from sapflow.events.errors import EventError, brief
 from sapflow.events.values import MAX_NAME_LENGTH, Name, as_name, text_of
+from sapflow.tables import words
+from sapflow.tables.cells import MISSING
+from sapflow.tables.columns import Columns, texts_in
 from sapflow_protocols.formats.reading import Report
-from sapflow_protocols.formats.tables import cells, words
+from sapflow_protocols.formats.tables.names import grouped_integer, lost_digits, to_name
 from sapflow_protocols.formats.tables.numbering import factorize, number_rows
+from sapflow_protocols.formats.tables.texts import Texts, are_plain_words, number_texts
 
-SAMPLE_ROWS = 200
 _MAX_ATTRIBUTE_CELLS = 200_000_000
 
 
 @dataclass
-class Table:
-    """A column is an array of text (dtype object) or, from a large file, of numbers.
+class Table(Columns):
+    """A column is an array of integers, floats or times; or text, as an array of objects or as `Texts`.
 
-    A float has lost its spelling, so `reread` fetches that column as text when a name is wanted.
-    For a column of text, a reader may supply `codes`: its cells' positions in `texts`.
+    Among objects, a float is a number that the file itself typed as one.
     """
 
     report: Report
     titles: list[str] | None
-    columns: list[np.ndarray]
+    columns: list[Any]
     lines: np.ndarray
-    reread: Callable[[int], np.ndarray] | None = None
-    texts: np.ndarray | None = None
-    codes: dict[int, np.ndarray] = field(default_factory=dict)
     good: np.ndarray = field(init=False)
 
     def __post_init__(self) -> None:
@@ -50,22 +49,18 @@ class Table:
         columns = [text_column(_text(record.get(title)) for _, record in records) for title in titles]
         return cls(report, titles, columns, np.array([line for line, _ in records], np.int64))
 
-    def title(self, column: int) -> str:
-        """How messages refer to a column."""
-        return brief(self.titles[column]) if self.titles and self.titles[column] else str(column + 1)
+    def note(self, text: str) -> None:
+        self.report.note(text)
 
-    def listing(self, columns: Iterable[int]) -> str:
-        titles = [self.title(column) for column in columns]
-        return ", ".join(titles[:12]) + (", ..." if len(titles) > 12 else "")
+    def error(self, cause: str) -> Exception:
+        return self.report.error(cause)
 
-    def with_role(self, role: str, taken: Iterable[int | None] = ()) -> list[int]:
-        hidden = set(taken)
-        titles = ["" if i in hidden else title for i, title in enumerate(self.titles or ())]
-        return words.with_role(titles, role)
+    def option(self, role: str) -> str:
+        return f"--{role}-column"
 
-    def others(self, taken: Iterable[int | None]) -> list[int]:
-        hidden = set(taken)
-        return [column for column in range(len(self.columns)) if column not in hidden]
+    def fact(self, column: int) -> str | int:
+        """How a report refers to a column."""
+        return self.titles[column] if self.titles and self.titles[column] else column + 1
 
     def find(self, wanted: str) -> int | None:
         """The column with this title, in any case, or with this number, from 1."""
@@ -91,19 +86,29 @@ class Table:
             raise self.report.error(f"has no column {brief(wanted)} for {flag}; it has {there}")
         return column
 
-    def sample(self, column: int) -> list[str]:
-        return [cells.trim(str(cell)) for cell in self.columns[column][:SAMPLE_ROWS].tolist()]
-
-    def exact(self, column: int) -> np.ndarray:
-        """The column as text or as integers that were spelled in the plain way."""
-        if self.columns[column].dtype.kind == "f" and self.reread:
-            return self.reread(column)
-        return self.columns[column]
+    def chosen(self, wanted: str | None, role: str, guess: Callable[[], int | None]) -> int | None:
+        """The column that a flag names, no column if it says none, and without the flag the guess."""
+        if not wanted:
+            return guess()
+        return None if wanted.lower() == "none" else self.require(wanted, self.option(role))
 
     def distinct(self, column: int) -> tuple[list[str], np.ndarray]:
-        """The column's different cells, trimmed, and each row's position among them."""
-        values, codes = factorize(self.exact(column))
-        return [cells.trim(str(value)) for value in values.tolist()], codes
+        """The column's different cells, as trimmed text, and each row's position among them."""
+        values, codes = self.numbered([column])
+        return texts_in(values), codes[:, 0]
+
+    def variety(self, column: int) -> int:
+        return len(set(self.distinct(column)[0]) - MISSING)
+
+    def numbered(self, columns: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+        """The different cells of these columns by first appearance, and a row of positions for each row."""
+        parts = [self.columns[column] for column in columns]
+        if all(isinstance(part, Texts) for part in parts):
+            return number_texts(parts)
+        parts = [part[:] for part in parts]
+        if len({part.dtype for part in parts}) > 1 or parts[0].dtype.kind not in "iuO":
+            parts = [part if part.dtype == object else text_column(texts_in(part)) for part in parts]
+        return number_rows(parts)
 
     def reject(self, rows: np.ndarray, cause: Callable[[int], str]) -> None:
         """Refuse the rows of a mask. A row is named once, for its first fault."""
@@ -112,37 +117,35 @@ class Table:
                 self.report.reject(self.lines[row], cause(row))
             self.good &= ~rows
 
+    def without(self, rows: Sequence[int]) -> "Table":
+        """The table less these rows."""
+        kept = np.delete(np.arange(len(self)), rows)
+        columns = [c.take(kept) for c in self.columns]
+        return Table(self.report, self.titles, columns, self.lines[kept])
+
     def names(self, columns: Sequence[int], roles: Sequence[str]) -> tuple[list[Name], np.ndarray]:
         """The names in these columns by first appearance, and a row of positions for each row."""
-        values, codes = self._numbered(columns)
-        if values.dtype != object:
-            return values.tolist(), codes
-        names = self._without_thousands_marks([cells.to_name(value) for value in values.tolist()])
+        values, codes = self.numbered(columns)
+        cells = values.tolist()
+        if values.dtype != object or are_plain_words(cells):
+            return cells, codes
+        names = self._without_thousands_marks([to_name(text) for text in texts_in(values)])
         if len(set(names)) < len(names):
             merged, renumbering = factorize(text_column(names))
             names, codes = merged.tolist(), renumbering[codes]
         self._check_names(names, codes, roles)
         return names, codes
 
-    def _numbered(self, columns: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
-        if self.texts is not None and all(column in self.codes for column in columns):
-            positions, codes = number_rows([self.codes[column] for column in columns])
-            return self.texts[positions], codes
-        parts = [self.exact(column) for column in columns]
-        if len({part.dtype for part in parts}) > 1:
-            parts = [part if part.dtype == object else text_column(map(str, part.tolist())) for part in parts]
-        return number_rows(parts)
-
     def _without_thousands_marks(self, names: list[Name]) -> list[Name]:
         """Only if every name is an integer, and each from 1000 on has the marks."""
         plain: list[Name] = []
         for name in names:
-            number = name if isinstance(name, int) and name < 1000 else cells.grouped_integer(name)
+            number = name if isinstance(name, int) and name < 1000 else grouped_integer(name)
             if number is None:
                 return names
             plain.append(number)
         if plain != names:
-            self.report.note("left out the thousands marks in the vertices' numbers")
+            self.note("left out the thousands marks in the vertices' numbers")
         return plain
 
     def _check_names(self, names: list[Name], codes: np.ndarray, roles: Sequence[str]) -> None:
@@ -151,19 +154,15 @@ class Table:
         faults = {i: fault for i in odd if (fault := fault_in_name(texts[i]))}
         if len(texts) < len(names) / 2:  # among numbers, NA is no name; among words it may be Namibia
             faults |= {
-                i: f" is missing: {brief(text)}"
-                for i, text in texts.items()
-                if text and text in cells.MISSING
+                i: f" is missing: {brief(text)}" for i, text in texts.items() if text and text in MISSING
             }
             if others := [text for i, text in texts.items() if i not in faults]:
-                self.report.note(
-                    f"most names are integers, but {brief(others[0])} is text, and a vertex of its own"
-                )
+                self.note(f"most names are integers, but {brief(others[0])} is text, and a vertex of its own")
         for side, role in enumerate(roles) if faults else ():
             column = codes[:, side]
             self.reject(np.isin(column, list(faults)), lambda r, c=column, s=role: f"{s}{faults[c[r]]}")  # type: ignore[misc]
-        if rounded := next(filter(cells.lost_digits, names), None):
-            self.report.note(f"names such as {rounded} look rounded by a spreadsheet, and may have merged")
+        if rounded := next(filter(lost_digits, names), None):
+            self.note(f"names such as {rounded} look rounded by a spreadsheet, and may have merged")
 
     def finish(self) -> None:
         """Put the refused rows in order, and refuse the whole file if no row is left."""

@@ -9,52 +9,31 @@ import numpy as np
 
 from sapflow.events.errors import brief
 from sapflow.events.values import as_time
+from sapflow.tables.cells import MISSING, is_date, is_number, mostly
+from sapflow.tables.columns import texts_in
+from sapflow.tables.roles import holds_times_of_day
 from sapflow_protocols.formats.reading import Reading
-from sapflow_protocols.formats.tables.cells import MISSING, is_date, is_number, is_time, mostly
 from sapflow_protocols.formats.tables.numbers import read_numbers
-from sapflow_protocols.formats.tables.table import Table
+from sapflow_protocols.formats.tables.table import Table, text_column
 
 _YEAR_LAST = re.compile(r"([0-9]{1,2})([-/.]) ?([0-9]{1,2})\2 ?(?:[0-9]{4}|[0-9]{2})\b")
-_CLOCK = re.compile(r"[0-9]{1,2}:[0-9]{2}(:[0-9.]+)?( ?[APap][Mm]|Z|[-+][0-9:]{2,5})?")
 _COMPACT_DATE = re.compile(r"(19|20)[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])([0-2][0-9]{5})?")
 _UNITS = ((1e17, 1e9, "nanoseconds"), (1e14, 1e6, "microseconds"), (1e11, 1e3, "milliseconds"))
 _SPREADSHEET_EPOCH = 25569  # the day number of 1 January 1970
 _ZONES = {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "CET": 1, "CEST": 2}
 
 
-def time_column(table: Table, taken: list[int | None], reading: Reading) -> int | None:
-    """The column that --time-column or its title names; failing that, one that holds times."""
-    if reading.time_column:
-        none = reading.time_column.lower() == "none"
-        return None if none else table.require(reading.time_column, "--time-column")
-    if named := table.with_role("time", taken):
-        after_date = _holds_times_of_day(table, named[0]) and mostly(is_date, table.sample(named[0] - 1))
-        return named[0] - after_date
-    free = table.others(taken)
-    test = is_date if table.titles else is_time
-    timed = [column for column in free[:20] if mostly(test, table.sample(column))]
-    if len(timed) != 1 or len(free) > 3:
-        return None
-    table.report.note(
-        f"took column {table.title(timed[0])} as the time; --time-column names another, or none"
-    )
-    return timed[0]
-
-
-def _holds_times_of_day(table: Table, column: int) -> bool:
-    return column < len(table.columns) and mostly(
-        lambda cell: bool(_CLOCK.fullmatch(cell)), table.sample(column)
-    )
-
-
 def read_times(table: Table, column: int, reading: Reading) -> np.ndarray:
     """NaN where the cell is missing. A row whose cell is no time is refused."""
-    sample = table.sample(column)
+    sample, with_clock = table.sample(column), holds_times_of_day(table, column + 1)
+    if table.columns[column].dtype.kind == "M" and not with_clock:
+        return (table.columns[column] - np.datetime64(0, "s")) / np.timedelta64(1, "s")
     compact = all(_COMPACT_DATE.fullmatch(cell) for cell in sample if cell not in MISSING)
     if not compact and mostly(lambda cell: is_number(cell) and not is_date(cell), sample):
         return _in_seconds(read_numbers(table, column, "the time", reading), table, column)
-    if _holds_times_of_day(table, column + 1):
-        table.columns[column] = table.exact(column).astype(str).astype(object) + " " + table.exact(column + 1)
+    if with_clock:
+        days, clocks = (texts_in(table.columns[i][:]) for i in (column, column + 1))
+        table.columns[column] = text_column(map("{} {}".format, days, clocks))
     texts, codes = table.distinct(column)
     day_first = _day_comes_first(texts, codes, table, reading)
     values = np.array([_seconds(text, day_first) for text in texts], float)

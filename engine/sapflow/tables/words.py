@@ -24,7 +24,27 @@ _ROLES = {
     ),
     "time": ("time timestamp datetime", "date ts unixtime epoch createdat created when"),
 }
+_SUBJECTS = {
+    "time": "time timestamp datetime date ts dt unixtime epoch created updated when at step timestep year "
+    "month week day hour minute second seconds period",
+    "amount": "amount amt price cost total balance fee sum qty quantity revenue salary income age distance "
+    "duration score rating weight count bytes rate percent probability lat latitude lon longitude",
+    "category": "type kind category status class label flag gender sex currency channel method mode action "
+    "relation relationship predicate protocol port level",
+    "row": "txn tx trx trans transaction payment transfer order invoice event record row line edge link "
+    "index idx serial trip call message review",
+    "entity": "user account acct customer client card merchant terminal device ip host node vertex item "
+    "product movie book page paper author actor person member employee friend company bank shop store email "
+    "phone address wallet gene protein payer payee buyer seller caller callee counterparty name u v i j",
+}
+_ID_WORDS = frozenset({"id", "no", "nr", "num", "number", "key", "ref", "uuid", "hash"})
+_WAYS = (
+    frozenset({"source", "src", "from", "orig", "origin", "originator", "sender", "payer", "caller"}),
+    frozenset({"target", "dst", "dest", "destination", "to", "beneficiary", "receiver", "payee", "callee"}),
+)
 _MAX_TITLE = 100
+_SUBJECT_OF = {word: subject for subject, words in _SUBJECTS.items() for word in words.split()}
+_PART = re.compile(r"[A-Z]+(?![a-z])|[^\W\d_][^\W\d_A-Z]*")
 _GROUPS = {role: [frozenset(group.split()) for group in groups] for role, groups in _ROLES.items()}
 _ENDINGS = re.compile(r"(node|vertex|user|account)?(id|name|index)?$")
 _NEO4J = re.compile(r"(.*):(\w+)(\[\]|\(.*\))?")
@@ -60,6 +80,36 @@ def is_known(title: str) -> bool:
     return 1 < len(title) < _MAX_TITLE and any(
         spellings(title) & group for role in _GROUPS.values() for group in role
     )
+
+
+def parts(title: str) -> list[str]:
+    """The words of a title such as `nameOrig` or `Amount (EUR)`, without its unit."""
+    return [part.casefold() for part in _PART.findall(re.sub(r"[(\[].*", "", title[:_MAX_TITLE]))]
+
+
+def subject(title: str) -> str | None:
+    """What a title says that its column holds: a time, amount, category, row or entity."""
+    words = parts(title)
+    if not words or words[0] in ("is", "has"):
+        return "category" if words else None
+    if words[-1] in _ID_WORDS or (words[-1].endswith("id") and words[-1][:-2] in _SUBJECT_OF):
+        owner = words[-1][:-2] if words[-1] not in _ID_WORDS else words[-2] if len(words) > 1 else "row"
+        return "row" if _SUBJECT_OF.get(owner) == "row" else "entity"
+    for word in reversed(words):
+        if word in _SUBJECT_OF or word.endswith(("balance", "amount", "price")):
+            return _SUBJECT_OF.get(word, "amount")
+    return None
+
+
+def directed_pairs(titles: Sequence[str]) -> list[tuple[int, int]]:
+    """The positions of titles that differ only in their direction, such as `src_ip` and `dst_ip`."""
+    sides: list[dict[tuple[str, ...], int]] = [{}, {}]
+    for i, title in enumerate(titles):
+        words = parts(title)
+        for side, way in zip(sides, _WAYS, strict=True):
+            if way.intersection(words):
+                side.setdefault(tuple(word for word in words if word not in way), i)
+    return [(i, sides[1][rest]) for rest, i in sides[0].items() if sides[1].get(rest, i) != i]
 
 
 def numbered_pair(titles: Sequence[str]) -> tuple[int, int, str] | None:

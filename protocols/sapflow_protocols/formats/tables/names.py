@@ -1,37 +1,16 @@
-"""What the text of one cell stands for."""
+"""The name or the label that a cell's text stands for."""
 
 import re
-from collections.abc import Callable, Iterable
 from decimal import Decimal
 
 from sapflow.events.values import Label, Name
+from sapflow.tables.cells import MISSING, trim
 from sapflow_protocols.formats.csv_out import unguard
 
-MISSING = frozenset({"", "-", "NA", "NaN", "nan", "NAN", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "\\N"})
-_BLANKS = " \t\n\v\f\xa0\u2007\u2009\u202f\u3000\u200b\ufeff"
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,18})(?:\.0+|,00?)?")
 _SCIENTIFIC = re.compile(r"-?[0-9]\.?([0-9]*)[eE]\+([0-9]{2})")
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}(?:[, ][0-9]{3}){1,5}")
-_GROUP_GAPS = re.compile("(?<=[0-9])[ '’\xa0\u202f\u2009](?=[0-9]{3}(?![0-9]))")
 _ROUNDED_FROM = 11  # spreadsheets show numbers from 1e11 on with six digits, and save them so
-_NUMBER = re.compile(r"[-+−]?(?:[0-9][0-9.,]*|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?")
-_LARGE_NUMBER = re.compile(
-    r"([0-9]{9,}|[0-9]{1,3}([.,][0-9]{3}){3,})([.,][0-9]+)?|[1-9]([.,][0-9]+)?[eE]\+?(0?[89]|1[0-9])"
-)
-_DATE = re.compile(
-    r"[0-9]{1,4}([-/.]) ?[0-9]{1,2}\1 ?[0-9]{1,4}\b"
-    r"|(?=.*[0-9]{2}).{0,12}\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}[ ,./-]+[0-9]",
-    re.IGNORECASE,
-)
-
-
-def trim(text: str) -> str:
-    return text.strip(_BLANKS).replace("\xa0", " ")
-
-
-def without_group_gaps(text: str) -> str:
-    """1 200 and 1'200 as 1200."""
-    return _GROUP_GAPS.sub("", text)
 
 
 def grouped_integer(name: Name) -> int | None:
@@ -66,22 +45,3 @@ def to_label(cell: str, keep_missing: bool = False) -> Label | None:
     if text in ("true", "false"):
         return text == "true"
     return to_name(text)
-
-
-def is_number(text: str) -> bool:
-    return bool(len(text) < 400 and (_NUMBER.fullmatch(text) or _NUMBER.fullmatch(without_group_gaps(text))))
-
-
-def is_date(text: str) -> bool:
-    return bool(_DATE.match(text[:100]))
-
-
-def is_time(text: str) -> bool:
-    """A date, or a number as large as Unix times since 1973 are."""
-    return is_date(text) or bool(_LARGE_NUMBER.fullmatch(without_group_gaps(text)))
-
-
-def mostly(test: Callable[[str], bool], cells: Iterable[str]) -> bool:
-    """Whether more than half of the cells that hold something pass the test."""
-    results = [test(cell) for cell in cells if cell not in MISSING]
-    return 2 * sum(results) > len(results)

@@ -1,0 +1,104 @@
+"""What kind of thing the text of one cell is."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from sapflow.events.values import is_missing, plain, text_of
+
+MISSING = frozenset({"", "-", "NA", "NaN", "nan", "NAN", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "\\N"})
+BLANKS = " \t\n\v\f\xa0\u2007\u2009\u202f\u3000\u200b\ufeff"
+_GROUP_GAPS = re.compile("(?<=[0-9])[ '’\xa0\u202f\u2009](?=[0-9]{3}(?![0-9]))")
+_NUMBER = re.compile(r"[-+−]?(?:[0-9][0-9.,]*|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?")
+_CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽]|USD|EUR|GBP|CHF)"
+_MONEY = re.compile(
+    rf"([-−(]?) ?(?:{_CURRENCY} ?)?([-−(]?) ?([0-9.,]*[0-9]) ?(?:{_CURRENCY}|(%))? ?([-)]?)(?: ?{_CURRENCY})?"
+)
+_FRACTION = re.compile(r"[-+−]?[0-9.,]*[.,][0-9]*[1-9][0-9]*(?:[eE]-[0-9]+|[eE]\+?00)?")
+_DOTTED_NAME = re.compile(  # arXiv's ids, addresses, and integers with thousands marks
+    r"[0-9]{2}(0[1-9]|1[0-2])\.[0-9]{4,5}|[0-9]+(\.[0-9]+){2,}|[1-9][0-9]{0,2}(,[0-9]{3})+"
+)
+_CLOCK = re.compile(r"[0-9]{1,2}:[0-9]{2}(:[0-9.]+)?( ?[APap][Mm]|Z|[-+][0-9:]{2,5})?")
+_CALENDAR = re.compile(  # stricter than _DATE, which 10.0.0.1 passes
+    r"((1[89]|20)[0-9]{2}([-/.])[01]?[0-9]\3[0-3]?[0-9]|[0-3]?[0-9]/[0-3]?[0-9]/[0-9]{2}"
+    r"|[0-3]?[0-9]([-/.]) ?[0-3]?[0-9]\4 ?(1[89]|20)[0-9]{2}"
+    r"|(\w+, )?([0-3]?[0-9][ -][A-Z][a-z]{2,8}|[A-Z][a-z]{2,8} [0-3]?[0-9]),?[ -]([0-9]{2}){1,2})"
+    r"($|[T, ]+[0-9]{1,2}[:.h])"
+)
+_LARGE_NUMBER = re.compile(
+    r"([0-9]{9,}|[0-9]{1,3}([.,][0-9]{3}){3,})([.,][0-9]+)?|[1-9]([.,][0-9]+)?[eE]\+?(0?[89]|1[0-9])"
+)
+_DATE = re.compile(
+    r"[0-9]{1,4}([-/.]) ?[0-9]{1,2}\1 ?[0-9]{1,4}\b"
+    r"|(?=.*[0-9]{2}).{0,12}\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}[ ,./-]+[0-9]",
+    re.IGNORECASE,
+)
+
+
+def trim(text: str) -> str:
+    return text.strip(BLANKS).replace("\xa0", " ")
+
+
+def text_in(cell: Any) -> str:
+    """A typed cell as a file would spell it."""
+    if type(cell) is not str:
+        cell = plain(cell)
+        whole = type(cell) is float and cell.is_integer() and abs(cell) <= 2**53
+        cell = "" if is_missing(cell) else text_of(int(cell) if whole else cell)
+    return trim(cell)
+
+
+def without_group_gaps(text: str) -> str:
+    """1 200 and 1'200 as 1200."""
+    return _GROUP_GAPS.sub("", text)
+
+
+def is_number(text: str) -> bool:
+    return bool(len(text) < 400 and (_NUMBER.fullmatch(text) or _NUMBER.fullmatch(without_group_gaps(text))))
+
+
+def bare_amount(text: str) -> str:
+    """($15.50) and 15.50- as -15.50, and 15% as 15e-2. Any other text comes back as it is."""
+    if len(text) > 60 or not (parts := _MONEY.fullmatch(text)):
+        return text
+    before, inside, digits, percent, after = parts.groups()
+    marks = before + inside + after
+    if marks not in ("", "-", "−", "()"):
+        return text
+    return f"{'-' if marks else ''}{digits}{'e-2' if percent else ''}"
+
+
+def is_quantity(text: str) -> bool:
+    """A number, perhaps as accounts write one."""
+    return is_number(text) or is_number(bare_amount(without_group_gaps(text)))
+
+
+def is_amount(text: str) -> bool:
+    """A quantity that could hardly be a name: one with a fraction, a currency or a per cent sign."""
+    if is_number(text):
+        return bool(_FRACTION.fullmatch(text)) and not _DOTTED_NAME.fullmatch(text)
+    return is_quantity(text)
+
+
+def is_clock(text: str) -> bool:
+    return bool(_CLOCK.fullmatch(text))
+
+
+def is_moment(text: str) -> bool:
+    """A date or a time of day that could hardly be a name."""
+    return is_clock(text) or (is_date(text) and bool(_CALENDAR.match(text)))
+
+
+def is_date(text: str) -> bool:
+    return bool(_DATE.match(text[:100]))
+
+
+def is_time(text: str) -> bool:
+    """A date, or a number as large as Unix times since 1973 are."""
+    return is_date(text) or bool(_LARGE_NUMBER.fullmatch(without_group_gaps(text)))
+
+
+def mostly(test: Callable[[str], bool], cells: Iterable[str]) -> bool:
+    """Whether more than half of the cells that hold something pass the test."""
+    results = [test(cell) for cell in cells if cell not in MISSING]
+    return 2 * sum(results) > len(results)

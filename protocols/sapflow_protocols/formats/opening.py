@@ -1,0 +1,161 @@
+"""From a path to bytes, and from bytes to text: the one way in for tables, graph files and logs."""
+
+import contextlib
+import io
+import re
+import sys
+import zipfile
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import chardet
+from xopen import xopen
+
+from sapflow_protocols.errors import InputError
+from sapflow_protocols.formats.output import PathLike
+from sapflow_protocols.formats.reading import Reading, Report
+
+MARKED = ("utf-8-sig", "utf-16", "utf-32")
+UNICODE = ("utf-8", *MARKED, "utf-16-le", "utf-16-be")
+ZIP = b"PK\3\4"
+
+_DOCUMENT_PARTS = ("[Content_Types].xml", "mimetype", ".npy")  # zips that are a format of their own
+_CONTROLS = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")
+_XML_ENCODING = re.compile(rb"""\s*<\?xml[^>]{0,100}encoding=["'](?!utf-8)([\w.-]+)""", re.IGNORECASE)
+_HEAD = 4096
+
+
+class DamageError(Exception):
+    """The packed data ends here, too early."""
+
+
+class _Source(io.RawIOBase):
+    """Gives what has arrived without waiting for more, and has no name from which to guess a format."""
+
+    def __init__(self, stream: Any, on_bytes: Callable[[int], None]) -> None:
+        self._stream, self._on_bytes, self._head = stream, on_bytes, stream.read(6)
+
+    def readable(self) -> bool:
+        return True
+
+    def peek(self, size: int = 0) -> bytes:
+        return self._head
+
+    def read(self, size: int = -1) -> bytes:
+        chunk, self._head = self._head[:size], self._head[size:]
+        chunk = chunk or self._stream.read1(size)
+        self._on_bytes(len(chunk))
+        return chunk
+
+    def readinto(self, buffer: Any) -> int:
+        chunk = self.read(len(buffer))
+        buffer[: len(chunk)] = chunk
+        return len(chunk)
+
+    readinto1 = readinto
+
+
+def read_chunks(
+    path: PathLike, size: int, most_zipped: int, on_bytes: Callable[[int], None] = lambda count: None
+) -> Iterator[bytes]:
+    """The unpacked bytes of a file or, for "-", of standard input, as they arrive.
+
+    A zip has its index at the end, so one that comes through a pipe is held in memory, up to `most_zipped`.
+    """
+    with contextlib.nullcontext(sys.stdin.buffer) if str(path) == "-" else Path(path).open("rb") as stream:
+        source = _Source(stream, on_bytes)
+        try:
+            if source.peek().startswith(ZIP):
+                whole = stream if stream.seekable() else io.BytesIO(source.peek() + stream.read(most_zipped))
+                unpacked = _unzipped(whole, path)
+            else:
+                unpacked = xopen(source, "rb", threads=0)  # type: ignore[call-overload]
+            yield from _pieces(unpacked, size)
+        except EOFError:
+            raise DamageError("the compressed file is truncated: its data is cut short") from None
+        except InputError:
+            raise
+        except Exception as error:  # each unpacker has errors of its own
+            if isinstance(error, MemoryError) or getattr(error, "errno", None):
+                raise
+            raise DamageError(f"the compressed file is damaged or truncated: {error}") from None
+
+
+def _pieces(stream: Any, size: int) -> Iterator[bytes]:
+    buffer, done = memoryview(bytearray(size)), 0
+    try:
+        while count := stream.readinto1(buffer):
+            yield bytes(buffer[:count])
+            done += count
+    except Exception:  # gzip's unpacker fails in mid-buffer, and what it had unpacked by then is good
+        yield bytes(buffer[: max(stream.tell() - done, 0)] if stream.seekable() else b"")
+        raise
+
+
+def _unzipped(stream: Any, path: PathLike) -> Any:
+    archive = zipfile.ZipFile(stream)
+    names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
+    if any(name.endswith(_DOCUMENT_PARTS) for name in names):
+        stream.seek(0)
+        return stream
+    if len(names) != 1:
+        raise InputError(f"{path}: is a zip archive of {len(names)} files; unpack it and name one")
+    return archive.open(names[0])
+
+
+def read_bytes(path: PathLike, reading: Reading, report: Report) -> bytes:
+    whole, limit = io.BytesIO(), reading.max_megabytes << 20
+    try:
+        for chunk in read_chunks(path, 1 << 20, limit):
+            whole.write(chunk)
+            check_size(whole.tell(), reading, report)
+    except (OSError, DamageError) as error:
+        raise report.error(getattr(error, "strerror", None) or str(error)) from None
+    return whole.getvalue()
+
+
+def check_size(size: int, reading: Reading, report: Report) -> None:
+    if size > reading.max_megabytes << 20:
+        raise report.error(f"holds more than {reading.max_megabytes} MB; --max-megabytes raises the limit")
+
+
+def encoding_of(data: bytes, among: Sequence[str]) -> str | None:
+    """Which of these encodings the bytes are in. None for plain ASCII, and if none of them fits."""
+    data = data[:_HEAD] if data.isascii() else data
+    found = chardet.detect(
+        data,
+        include_encodings=["ascii", *among],
+        max_bytes=len(data) + 1,
+        no_match_encoding="ascii",
+        empty_input_encoding="ascii",
+        compat_names=False,
+    )["encoding"]
+    return None if found == "ascii" else found
+
+
+def as_text(data: bytes, reading: Reading, report: Report) -> bytes:
+    """UTF-8 with plain line ends. A byte order mark outranks --encoding, which serves several files."""
+    if reading.encoding:
+        encoding = encoding_of(data[:_HEAD], MARKED) or reading.encoding
+    elif (encoding := encoding_of(data, (*UNICODE, "cp1252")) or "utf-8") == "cp1252":
+        if declared := _XML_ENCODING.match(data):
+            encoding = declared[1].decode()
+        else:
+            report.note("is not UTF-8, so it was read as Windows-1252; --encoding names another")
+    try:
+        if encoding != "utf-8" or not data.isascii():
+            data = data.decode(encoding).encode()
+    except (UnicodeError, LookupError) as error:
+        if "truncated" in str(error) or "unexpected end" in str(error):
+            raise report.error("the file is truncated in the middle of a character") from None
+        raise report.error(f"is binary, or text that is not {encoding}; --encoding names another") from None
+    if b"\0" in data or len(_CONTROLS.findall(data, 0, _HEAD)) > 2 + min(len(data), _HEAD) // 50:
+        raise report.error("is a binary file, not text; if it is text, --encoding names its encoding")
+    report.facts["encoding"] = encoding
+    if b"\r" in data:
+        data = data.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    data = data.removesuffix(b"\x1a")
+    if not data or data.isspace():
+        raise report.error("the file is empty")
+    return data
