@@ -15,9 +15,10 @@ from sapflow.events.summaries import Partition, Summary
 from sapflow.events.training import Hook
 from sapflow.events.values import Given, GivenFeatures, Label, Name, as_label, as_name
 from sapflow.guard import Guard, Result
-from sapflow.loading import graphs
+from sapflow.loading import frames, graphs
 from sapflow.loading.arrays import checked_links
 from sapflow.reads.partition import partition
+from sapflow.tables.frames import DataFrame, is_frame
 
 if TYPE_CHECKING:
     from sapflow.learning.schedule import Retraining
@@ -144,17 +145,20 @@ class Engine:
         source: Hashable | None = None,
         target: Hashable | None = None,
         weight: Hashable | None = None,
+        features: graphs.Table | Mapping[Any, GivenFeatures] | None = None,
         **options: Unpack[Arguments],
     ) -> Self:
         """An engine on a list of edges.
 
         Args:
-            edges: A data frame, an (m, 2) or (m, 3) array, or an iterable of pairs or of triples.
+            edges: A frame of pandas, polars or Arrow; an (m, 2) or (m, 3) array; or pairs or triples.
             labels: A mapping, a Series, a frame of vertex and label, or a sequence over 0, 1, 2 and so on.
             weights: One for each edge, in place of a third column.
-            source: A frame's column of first ends. By default the one so titled, or else its first.
+            source: A frame's column of first ends. By default it is found as in a file.
             target: The same for the second ends.
             weight: A frame's column of weights. By default the one so titled, if any.
+            features: A frame with a row for each vertex, a mapping from vertex to features, or a matrix
+                with a row for each of the vertices 0, 1, 2 and so on.
             options: The keywords of `Engine`.
 
         Example:
@@ -162,7 +166,9 @@ class Engine:
             'ham'
         """
         engine = cls(**options)
-        graphs.from_edges(engine, edges, labels, weights, source=source, target=target, weight=weight)
+        graphs.from_edges(
+            engine, edges, labels, weights, source=source, target=target, weight=weight, features=features
+        )
         return engine
 
     def link(self, a: Given, b: Given, weight: float = 1.0) -> None:
@@ -302,7 +308,7 @@ class Engine:
 
         Args:
             vertex: It is created if it is new.
-            features: Numbers, booleans or categories, by name. None is absent.
+            features: Numbers, booleans or categories, by name. None, NaN and `pd.NA` are absent.
 
         Example:
             >>> engine = Engine()
@@ -444,11 +450,11 @@ class Engine:
         """
         self._guard.run(self._machine.load_links, *checked_links(names, sources, targets, weights))
 
-    def load_labels(self, labels: Mapping[Any, Given] | Iterable[tuple[Given, Given]]) -> None:
+    def load_labels(self, labels: Mapping[Any, Given] | Iterable[tuple[Given, Given]] | DataFrame) -> None:
         """Learn from labels without counting trials, in a seeded random order: files are often sorted.
 
         Args:
-            labels: A mapping from vertex to label, or such pairs. A vertex's last label holds.
+            labels: A mapping from vertex to label, such pairs, or a frame. A vertex's last label holds.
 
         Example:
             >>> engine = Engine()
@@ -461,11 +467,12 @@ class Engine:
             self._guard.run(self._machine.expect_labels, pairs)
             self._preload(graphs.learning_order(pairs, self.options.seed))
 
-    def load_signs(self, signs: Iterable[tuple[Given, Given, Given]]) -> None:
+    def load_signs(self, signs: Iterable[tuple[Given, Given, Given]] | DataFrame) -> None:
         """Learn from signs, in their order, without counting trials.
 
         Args:
-            signs: Triples of source, target and label, as for `update_edge`.
+            signs: Triples of source, target and label, as for `update_edge`; or a frame, which is
+                learned in time order if it has times.
 
         Example:
             >>> engine = Engine()
@@ -474,7 +481,8 @@ class Engine:
             2
         """
         known = self._machine.graph.signs
-        checked = [((as_name(a), as_name(b)), known.number_of(values.as_edge_label(s))) for a, b, s in signs]
+        rows: Any = frames.signs_in_order(signs) if is_frame(signs) else signs
+        checked = [((as_name(a), as_name(b)), known.number_of(values.as_edge_label(s))) for a, b, s in rows]
         self._preload((edge, known.names[number]) for edge, number in checked)
 
     def summary(self) -> Summary:

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from sapflow.guard import abandon
     from sapflow.learning import weights
     from sapflow.learning.training import built_in, failed, score, score_each, train
-    from sapflow.loading import graphs
-    from sapflow.loading.features import describe_all, feature_rows
+    from sapflow.loading import frames, graphs
+    from sapflow.loading.features import describe_all, described, feature_rows
     from sapflow.reads.partition import partition
     from sapflow.replica import Replica, Shipment
     from sapflow.selection import edges, suggestions

@@ -39,7 +39,7 @@ BAD = [
     ({"op": "predict", "vertex": "a", "seq": 1}, "producer and seq"),
     ({"op": "predict", "vertex": "a", "producer": "p", "seq": 0}, "seq must be"),
     ({"op": "predict", "vertex": "a", "meta": nested(40)}, "nested more than 32"),
-    ({"op": "describe", "vertex": "a", "features": {"age": float("nan")}}, "'age'"),
+    ({"op": "describe", "vertex": "a", "features": {"age": float("inf")}}, "'age'"),
     ({"op": "describe", "vertex": "a", "features": {"tags": ["x"]}}, "'tags'"),
 ]
 

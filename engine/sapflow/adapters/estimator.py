@@ -12,9 +12,10 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from sapflow.batch.labelling import Labelling, learn_labels
 from sapflow.engine import Engine
 from sapflow.events.answers import Prediction
-from sapflow.events.values import Given, NetworkxGraph, SparseMatrix, as_flag, plain, text_of
+from sapflow.events.values import Given, NetworkxGraph, SparseMatrix, as_flag, is_missing, plain, text_of
 from sapflow.loading import graphs
-from sapflow.loading.features import describe_all, feature_rows
+from sapflow.loading.features import describe_all, described
+from sapflow.tables.frames import Frame, is_frame, values_of
 
 GivenVertices = ArrayLike | Iterable[Given]
 
@@ -26,7 +27,7 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
 
     Args:
         graph: A networkx graph, a SciPy sparse matrix, or edges as `Engine.from_edges` takes them.
-        features: A data frame indexed by vertex, or a matrix with a row for each of the vertices 0, 1, ...
+        features: As for `Engine.from_edges`.
         model: As for `Engine`.
         trees: As for `Engine`.
         seed: As for `Engine`.
@@ -63,7 +64,7 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
         vertices, labels = _vertices(X), column_or_1d(y, warn=True)
         if len(vertices) != len(labels) or not vertices:
             raise ValueError(f"fit needs a label for each vertex, not {len(labels)} for {len(vertices)}")
-        if any(map(graphs.is_missing, labels)):
+        if any(map(is_missing, labels)):
             raise ValueError("y has a missing label: pass only the labelled vertices to fit")
         check_classification_targets(labels)
         classes, codes = np.unique(labels, return_inverse=True)
@@ -71,7 +72,9 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
         ranks = np.argsort(np.argsort([text_of(plain(label)) for label in classes], kind="stable"))
         names = [f"{rank:05}" for rank in ranks.tolist()]
         known = {vertex: names[code] for vertex, code in zip(vertices, codes.tolist(), strict=True)}
-        self._labelling = learn_labels(self._engine(len(classes)), known, as_flag(self.diffuse, "diffuse"))
+        self._labelling = learn_labels(
+            self._engine(vertices, len(classes)), known, as_flag(self.diffuse, "diffuse")
+        )
         self.classes_ = classes
         self._columns: dict[Any, int] = {name: column for column, name in enumerate(names)}
         return self
@@ -86,24 +89,26 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
         rows = [[a.probabilities.get(name, 0.0) for name in self._columns] for a in self._answers(X)]
         return np.array(rows, float).reshape(len(rows), len(self.classes_))
 
-    def _engine(self, classes: int) -> Engine:
+    def _engine(self, vertices: list[Any], classes: int) -> Engine:
         if self.graph is None:
             raise ValueError("GraphClassifier needs a graph: GraphClassifier(graph).fit(vertices, labels)")
         engine = Engine(self.model, self.trees, self.seed, coupling=self.coupling, max_classes=classes)
         graphs.from_any(engine, self.graph)
-        table: Any = self.features
-        if hasattr(table, "columns"):
-            numeric = table.select_dtypes("number")
-            others = {str(c): list(table[c]) for c in table if c not in numeric}
-            rows = feature_rows(numeric.to_numpy(float, na_value=np.nan), list(map(str, numeric)), others)
-            describe_all(engine, table.index, rows)
-        elif table is not None:
-            describe_all(engine, range(np.shape(table)[0]), feature_rows(table))
+        if self.features is not None:
+            rows = described(self.features, [*engine.vertices(), *map(plain, vertices)])
+            describe_all(engine, rows, rows.values())
         return engine
 
     def _answers(self, X: GivenVertices) -> list[Prediction]:
         check_is_fitted(self)
         return self._labelling.answers(_vertices(X))
+
+    def __sklearn_tags__(self) -> Any:
+        """`X` is a list or one column of names, and no table of numbers."""
+        tags = super().__sklearn_tags__()
+        tags.input_tags.one_d_array = tags.input_tags.string = tags.input_tags.categorical = True
+        tags.input_tags.two_d_array = False
+        return tags
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Release 0.1 stored an engine's state, whose labels were the columns, and did not diffuse."""
@@ -114,6 +119,7 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
 
 
 def _vertices(X: Any) -> list[Any]:
+    X = np.column_stack(Frame(X, "vertices").columns) if is_frame(X) else values_of(X)
     array = np.asarray(X if hasattr(X, "shape") else list(X), object)
     if array.ndim not in (1, 2) or array.shape[1:] not in ((), (1,)):
         raise ValueError(f"X must be a list or one column of vertices, not of shape {array.shape}")

@@ -1,11 +1,17 @@
 """The engine as a River classifier."""
 
+import copy
+from datetime import date, time, timedelta
 from typing import Any, Self
 
+import msgspec
+import numpy as np
+
 from sapflow.engine import Engine
+from sapflow.events import Update
 from sapflow.events.answers import Prediction
 from sapflow.events.errors import EventError, brief
-from sapflow.events.values import Given, Label
+from sapflow.events.values import Given, Label, is_missing
 
 try:
     from river.base import Classifier
@@ -19,8 +25,8 @@ class RiverClassifier(Classifier):
     """Drive an engine from River's loops.
 
     A sample is `{"vertex": v}`, `{"edge": (a, b)}` or `{"source": a, "target": b}`. A vertex may bring
-    `"neighbours"` to be linked to. Every other key is a feature. A sample's links and features enter
-    the engine when it is first seen, since they are known before its label is.
+    `"neighbours"` to be linked to. Every other key is a feature, unless it holds a date. A sample's links
+    and features enter the engine when it is first seen, since they are known before its label is.
 
     Args:
         engine: The engine to drive. By default a new one.
@@ -32,8 +38,12 @@ class RiverClassifier(Classifier):
         'spam'
     """
 
+    _given: dict[str, Any] | None = None  # the engine's state before any sample, if it had a graph
+
     def __init__(self, engine: Engine | None = None) -> None:
         self.engine = Engine() if engine is None else engine
+        if self.engine.summary()["graph"]["vertices"]:
+            self._given = self.engine.state()
 
     @property
     def _multiclass(self) -> bool:
@@ -52,8 +62,23 @@ class RiverClassifier(Classifier):
         return self._ask(x).probabilities
 
     def clone(self, new_params: dict[str, Any] | None = None, include_attributes: bool = False) -> Self:
-        """A classifier with a copy of the engine as it stands."""
-        engine = (new_params or {}).get("engine") or Engine.from_state(self.engine.state())
+        """An untrained classifier, with the engine's options and hook, and the graph that it came with.
+
+        Args:
+            new_params: `{"engine": other}` drives that engine instead.
+            include_attributes: Copy all that has been learned too.
+        """
+        if engine := (new_params or {}).get("engine"):
+            return type(self)(engine)
+        if include_attributes:
+            return copy.deepcopy(self)
+        engine = Engine(
+            retrain_hook=self.engine.retraining.hook, **msgspec.structs.asdict(self.engine.options)
+        )
+        if self._given is not None:
+            given = Engine.from_state(self._given)
+            engine.load_links(given.vertices(), [], [])
+            engine.apply(fact for fact in given.facts() if not isinstance(fact, Update))
         return type(self)(engine)
 
     def _ask(self, x: dict[str, Any]) -> Prediction:
@@ -65,9 +90,14 @@ class RiverClassifier(Classifier):
         events: list[dict[str, Any]] = [
             {"op": "link", "edge": (x["vertex"], other)} for other in x.get("neighbours", ())
         ]
-        if features := {key: value for key, value in x.items() if key not in _KEYS and value == value}:
+        if features := {key: value for key, value in x.items() if key not in _KEYS and _is_feature(value)}:
             events.append({"op": "describe", "features": features, **target})
         return self.engine.apply([*events, event | target])
+
+
+def _is_feature(value: Any) -> bool:
+    """River leaves a sample's `moment` and `delay` among its keys."""
+    return not is_missing(value) and not isinstance(value, date | time | timedelta | np.datetime64)
 
 
 def _target(x: dict[str, Any]) -> dict[str, Any]:

@@ -173,19 +173,21 @@ def as_time(value: Any) -> float:
 
 
 def as_features(value: Any) -> dict[str, Feature]:
-    """A flat map of numbers, booleans and categories. A null value means absent."""
+    """A flat map of numbers, booleans and categories. None, NaN and pandas' NA mean absent."""
     if not isinstance(value, Mapping):
         raise EventError(f"features must be an object of names and values, not {brief(value)}")
     features = {}
     for key, given in value.items():
         name, item = text_of(as_name(key, "a feature's name")), plain(given)
-        if item is None:
-            continue
         if type(item) is str:
             item = as_name(item, f"feature {brief(name)}") if item else item
         elif type(item) not in (int, float, bool):
+            if is_missing(item):
+                continue
             raise EventError(f"feature {brief(name)} must be a number, a boolean or text, not {brief(item)}")
         elif not abs(item) <= MAX_FEATURE_SIZE:
+            if is_missing(item):
+                continue
             raise EventError(
                 f"feature {brief(name)} must be finite and within ±{MAX_FEATURE_SIZE:g}, not {brief(item)}"
             )

@@ -54,7 +54,7 @@ class Columns:
         columns = [self.numbers[key] for key in keys]
         for column in columns:
             self._uses[column] += 1
-        return columns, [1.0 if isinstance(v, str | bool) else float(v) for v in features.values()]
+        return columns, _values_of(features)
 
     def release(self, columns: list[int]) -> None:
         for column in columns:
@@ -64,6 +64,13 @@ class Columns:
                 del self.numbers[key]
                 self.keys[column] = None
                 self._free.append(column)
+
+    def spell(self, row: Row, features: Mapping[str, Feature]) -> bool:
+        """Whether the row holds just these features, in any order."""
+        if len(row[0]) != len(features):
+            return False
+        given = zip(map(self.numbers.get, _keys_of(features)), _values_of(features), strict=True)
+        return dict(given) == dict(zip(*row, strict=True))
 
     def decode(self, row: Row) -> dict[str, Feature]:
         pairs = ((self.keys[column], value) for column, value in zip(*row, strict=True))
@@ -81,6 +88,10 @@ class Columns:
 
 def _keys_of(features: Mapping[str, Feature]) -> list[Column]:
     return [(name, value) if isinstance(value, str | bool) else name for name, value in features.items()]
+
+
+def _values_of(features: Mapping[str, Feature]) -> list[float]:
+    return [1.0 if isinstance(value, str | bool) else float(value) for value in features.values()]
 
 
 class Rows(Struct):

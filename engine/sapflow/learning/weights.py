@@ -17,6 +17,8 @@ from sapflow.events.errors import EventError, brief
 from sapflow.events.values import NetworkxGraph, as_name, text_of
 from sapflow.learning.fptas import cuts, matching
 from sapflow.learning.fptas.program import Program
+from sapflow.tables.ends import end_columns
+from sapflow.tables.frames import Frame, is_frame
 
 METHODS = ("fptas", "grid", "matching", "equal")
 
@@ -151,12 +153,17 @@ def shortfall(result: EdgeWeights) -> str | None:
 
 
 def _indices(edges: Any) -> tuple[Array, Array]:
+    if is_frame(edges):
+        frame = Frame(edges, "pairs")
+        if len(frame.columns) < 2:
+            raise ValueError(f"a frame of edges needs two columns of vertices, not {brief(frame.keys)}")
+        pair = [frame.columns[c] for c in (end_columns(frame) if len(frame.columns) > 2 else (0, 1))]
+        # Integers and floats would lose digits in one common type.
+        edges = np.column_stack(pair if pair[0].dtype == pair[1].dtype else [c.astype(object) for c in pair])
     if hasattr(edges, "is_multigraph"):
         edges = edges.edges()
     elif hasattr(edges, "__array__"):
-        # A data frame of integers and floats would lose digits in one common type.
-        mixed = len(set(getattr(edges, "dtypes", ()))) > 1
-        edges = np.asarray(edges.astype(object) if mixed else edges)
+        edges = np.asarray(edges)
         if edges.ndim == 2 and edges.shape[1] == 2 and edges.dtype.kind in "iu":
             return edges[:, 0], edges[:, 1]
         edges = edges.tolist()

@@ -7,7 +7,12 @@ from typing import Any
 import numpy as np
 
 from sapflow.events import Describe
-from sapflow.loading.graphs import is_missing
+from sapflow.events.errors import EventError, brief
+from sapflow.events.values import as_name, is_missing, plain, text_of
+from sapflow.loading.frames import label_columns
+from sapflow.tables import roles
+from sapflow.tables.cells import text_in
+from sapflow.tables.frames import Frame, is_frame
 
 
 def feature_rows(
@@ -36,6 +41,58 @@ def _present(numbers: Any) -> Iterator[tuple[list[int], list[float]]]:
     for row in dense:
         columns = np.flatnonzero(~np.isnan(row) & ~(is_sparse & (row == 0)))
         yield columns.tolist(), row[columns].tolist()
+
+
+def described(features: Any, vertices: Sequence[Any], labels: Any = None) -> dict[Any, Any]:
+    """Each vertex's features, from a frame, a mapping, or a matrix with a row for each of 0, 1, 2 and so on.
+
+    The `vertices` help to find a frame's column of names. The class of a frame of `labels` is no feature.
+    """
+    if is_frame(features):
+        return _from_frame(Frame(features, "features"), set(map(text_of, vertices)), features is labels)
+    if isinstance(features, Mapping):
+        return dict(features)
+    if isinstance(features, str | bytes) or not (hasattr(features, "__len__") or hasattr(features, "tocsr")):
+        raise ValueError(f"features must be a frame, a mapping or a matrix, not {brief(features)}")
+    return dict(enumerate(feature_rows(features)))
+
+
+def _from_frame(frame: Frame, known: set[str], holds_labels: bool) -> dict[Any, Any]:
+    vertex, label = label_columns(frame) if holds_labels else (_vertex_column(frame, known), None)
+    names = frame.row_names() if vertex is None else frame.columns[vertex].tolist()
+    titles, numbers, categories = [], [], {}
+    for column in frame.others([vertex, label]):
+        title, cells = text_of(plain(frame.keys[column])), frame.columns[column]  # type: ignore[arg-type]
+        if cells.dtype.kind in "Mm" or any(hasattr(cell, "isoformat") for cell in cells[:100].tolist()):
+            frame.note(f"column {brief(title)} holds times, and so is not a feature")
+        elif column in frame.numeric:
+            titles.append(title)
+            numbers.append(
+                [np.nan if is_missing(c) else c for c in cells] if cells.dtype == object else cells
+            )
+        else:
+            categories[title] = cells.tolist()
+    matrix = np.array(numbers, float).reshape(len(titles), len(frame)).T
+    for row, name in enumerate(names):
+        try:
+            as_name(name)
+        except EventError as error:
+            raise frame.error(f"row {row}: {error}") from None
+    return dict(zip(names, feature_rows(matrix, titles, categories), strict=True))
+
+
+def _vertex_column(frame: Frame, known: set[str]) -> int | None:
+    """None if pandas' index, or else the rows' numbers, name the vertices at least as well."""
+    by_rows = len(known.intersection(map(text_in, frame.row_names())))
+    if by_rows and frame.has_own_index():
+        return None
+    if (column := roles.described_vertex_column(frame, None, known.__contains__)) is not None:
+        matched = len(known.intersection(map(text_in, frame.columns[column].tolist())))
+        if matched > by_rows or (matched == by_rows > 0 and frame.with_role("vertex")):
+            return column
+    if known and len(frame) and not by_rows:
+        raise frame.error("names no vertex of the graph; give their column the title 'vertex'")
+    return None
 
 
 def describe_all(engine: Any, vertices: Iterable[Any], rows: Iterable[dict[str, Any]]) -> None:

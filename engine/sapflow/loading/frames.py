@@ -45,8 +45,7 @@ def label_pairs(given: Any) -> list[tuple[Any, Any]]:
     """(vertex, label) for each row, in time order if the frame has times."""
     frame = Frame(given, "labels")
     vertex, label = label_columns(frame)
-    rows = range(len(frame)) if frame.index is None else frame.index.tolist()
-    vertices = rows if vertex is None else frame.columns[vertex].tolist()
+    vertices = frame.row_names() if vertex is None else frame.columns[vertex].tolist()
     pairs = list(zip(vertices, frame.columns[label].tolist(), strict=True))
     repeats = len(set(map(str, vertices))) < len(pairs)
     time = roles.time_column(frame, [vertex, label]) if repeats else None

@@ -25,6 +25,7 @@ from sapflow.events.values import (
     plain,
 )
 from sapflow.loading import frames
+from sapflow.loading.features import describe_all, described
 from sapflow.tables.frames import DataFrame, Frame, is_frame, values_of
 from sapflow.tables.roles import weight_column
 
@@ -95,6 +96,7 @@ def from_edges(
     source: Any = None,
     target: Any = None,
     weight: Any = None,
+    features: Any = None,
 ) -> None:
     """See `Engine.from_edges`."""
     frame, weights, labels = (
@@ -126,6 +128,9 @@ def from_edges(
             )
         labels = dict(enumerate(labels))
     _load_links(engine, names, ends, weights)
+    if features is not None:
+        rows = described(features, names, labels)
+        describe_all(engine, rows, rows.values())
     _load_labels(engine, labels, names)
 
 

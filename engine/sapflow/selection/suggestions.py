@@ -12,8 +12,8 @@ from sapflow.compiled import Array
 from sapflow.driver import settled_graph
 from sapflow.engine import Engine
 from sapflow.events.errors import EventError, brief
-from sapflow.events.values import MAX_WEIGHT, NetworkxGraph, as_name, text_of
-from sapflow.loading.graphs import is_missing
+from sapflow.events.values import MAX_WEIGHT, NetworkxGraph, as_name, is_missing, text_of
+from sapflow.loading.graphs import label_pairs
 from sapflow.selection.centers import Progress, Vertices, k_centers
 from sapflow.selection.edges import EdgeSelection
 from sapflow.selection.network import Network, checked_count, generator
@@ -71,7 +71,8 @@ def suggest(
         doubts = partial(doubts_of, graph, network.names)
     else:
         network = Network.of(graph)
-        known = {} if labels is None else {v: label for v, label in labels.items() if not is_missing(label)}
+        pairs = [] if labels is None else label_pairs(labels, network.names)
+        known = {vertex: label for vertex, label in pairs if not is_missing(label)}
         doubts = partial(_doubts, network, known, seed)
     return choose_vertices(network, vertices, known, doubts, strategy, p, seed)
 

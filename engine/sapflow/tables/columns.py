@@ -1,7 +1,7 @@
 """Titled columns of typed cells: what a file's table and a data frame have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,8 @@ from sapflow.tables.cells import MISSING, text_in
 
 SAMPLE_ROWS = 200
 _SPREAD_ROWS = 10_000
+
+Taken = Sequence[int | None]
 
 
 class Columns(ABC):

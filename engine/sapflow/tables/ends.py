@@ -8,28 +8,32 @@ from sapflow.events.errors import brief
 from sapflow.events.values import Name
 from sapflow.tables import words
 from sapflow.tables.cells import is_number, mostly
-from sapflow.tables.columns import Columns
+from sapflow.tables.columns import Columns, Taken
 from sapflow.tables.doubts import Doubts, Pair
 
 _OWN_NUMBERS = ("", "id", "index", "unnamed0")
 
 
 def end_columns(
-    table: Columns, source: int | None = None, target: int | None = None, check: bool = True
+    table: Columns,
+    source: int | None = None,
+    target: int | None = None,
+    check: bool = True,
+    taken: Taken = (),
 ) -> Pair:
-    """`source` and `target` are the user's choices, which are never doubted."""
+    """`source` and `target` are the user's choices, which are never doubted. `taken` have other roles."""
     options = f"{table.option('source')} and {table.option('target')}"
     if source is not None and target is not None:
         if source == target:
             raise table.error(f"{options} name the same column")
         return source, target
     given = [column for column in (source, target) if column is not None]
-    pair, titled = _titled(table, source, target)
-    guess = _completed(table, *pair, options)
+    pair, titled = _titled(table, source, target, taken)
+    guess = _completed(table, *pair, taken, options)
     if check and len(table):
         doubts = Doubts(table)
         if cause := doubts.about(guess, given, titled):
-            if given or guess == (0, 1) or not doubts.favour_the_first_two(guess):
+            if given or guess == (0, 1) or {0, 1} & set(taken) or not doubts.favour_the_first_two(guess):
                 better = doubts.better_pair()
                 hint = f", perhaps {table.title(better[0])} and {table.title(better[1])}" if better else ""
                 raise table.error(
@@ -42,20 +46,20 @@ def end_columns(
 
 
 def _titled(
-    table: Columns, source: int | None, target: int | None
+    table: Columns, source: int | None, target: int | None, taken: Taken
 ) -> tuple[tuple[int | None, int | None], bool]:
     """The ends as far as titles tell them, and whether that is both."""
     if source is None:
-        source = next(iter(table.with_role("source", [target])), None)
+        source = next(iter(table.with_role("source", [target, *taken])), None)
     if target is None:
-        target = next(iter(table.with_role("target", [source])), None)
+        target = next(iter(table.with_role("target", [source, *taken])), None)
     if source is None and target is None and (pair := words.numbered_pair(table.titles or ())):
         source, target = pair[:2]
     return (source, target), None not in (source, target)
 
 
-def _completed(table: Columns, source: int | None, target: int | None, options: str) -> Pair:
-    free = table.others([source, target])
+def _completed(table: Columns, source: int | None, target: int | None, taken: Taken, options: str) -> Pair:
+    free = table.others([source, target, *taken])
     needed = (source is None) + (target is None)
     if not table.titles and len(free) == 3 == needed + 1 and _has_relation_between(table):
         free.pop(1)

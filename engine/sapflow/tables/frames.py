@@ -42,16 +42,21 @@ class Frame(Columns):
             self.keys: list[Hashable] = list(frame.columns)
             self.columns = [_from_pandas(column) for _, column in frame.items()]
             self.index, self._rows = frame.index if frame.index.nlevels == 1 else None, len(frame)
+            numeric = [kind.kind in "iuf" for kind in frame.dtypes]
         elif hasattr(frame, "__arrow_c_stream__") or hasattr(frame, "collect_schema"):
             import pyarrow as pa
 
             table = pa.table(frame.collect() if hasattr(frame, "collect") else frame)
             self.keys, self._rows = table.column_names, len(table)
             self.columns = list(map(_from_arrow, table.columns))
+            tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal
+            numeric = [any(test(kind) for test in tests) for kind in table.schema.types]
         else:
             self.keys = list(frame.columns)
             self.columns = [np.asarray(frame[key]) for key in self.keys]
             self._rows = len(self.columns[0]) if self.columns else 0
+            numeric = [cells.dtype.kind in "iuf" for cells in self.columns]
+        self.numeric = set(np.flatnonzero(numeric).tolist())
         untitled = self.keys == list(range(len(self.keys)))
         self.titles = None if untitled else list(map(str, self.keys))
 
@@ -71,6 +76,9 @@ class Frame(Columns):
         if key is not None and key not in self.keys:
             raise ValueError(f"the frame has no column {brief(key)}; it has {brief(self.keys)}")
         return None if key is None else self.keys.index(key)
+
+    def row_names(self) -> list[Any]:
+        return list(range(len(self))) if self.index is None else self.index.tolist()
 
     def has_own_index(self) -> bool:
         """Whether the index is more than pandas' numbering of the rows, perhaps filtered."""

@@ -1,14 +1,12 @@
 """Which columns hold the weight, the sign, the time, the vertex and the class, if the user has not said."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from sapflow.tables import words
 from sapflow.tables.cells import MISSING, is_clock, is_date, is_number, is_time, mostly
-from sapflow.tables.columns import Columns
+from sapflow.tables.columns import Columns, Taken
 
 ENOUGH_ROWS = 20  # to expect that some class comes twice
-
-Taken = Sequence[int | None]
 
 
 def weight_column(table: Columns, ends: Taken, guess: bool = True) -> int | None:

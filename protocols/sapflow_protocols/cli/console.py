@@ -31,7 +31,10 @@ def check_standard_output(out: object, as_json: bool) -> None:
 def print_json(result: Mapping[str, Any]) -> None:
     import msgspec
 
-    sys.stdout.buffer.write(msgspec.json.encode(result) + b"\n")
+    from sapflow_protocols.formats.output import open_output
+
+    with open_output("-") as stream:
+        stream.write(msgspec.json.encode(result) + b"\n")
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -39,9 +39,9 @@ def command(
         Path | None, typer.Option(metavar="FILE", help="A table of the vertices' features, or a sparse .npz.")
     ] = None,
     signs: SignsFile = None,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="The CSV to write; - is standard output.")] = Path(
-        "-"
-    ),
+    out: Annotated[
+        Path, typer.Option(metavar="FILE", help="The CSV or .parquet to write; - is standard output.")
+    ] = Path("-"),
     diffuse: Annotated[
         bool, typer.Option(help="Refine the blend's answers by diffusing the labels over the whole graph.")
     ] = True,
@@ -56,6 +56,7 @@ def command(
     from sapflow_protocols.formats.csv_out import write_rows
     from sapflow_protocols.formats.description import describe_files
     from sapflow_protocols.formats.output import open_output
+    from sapflow_protocols.formats.tables.parquet import write_parquet
 
     check_standard_output(out, as_json)
     if graph is None and (features is None or labels is None):
@@ -73,7 +74,8 @@ def command(
             result = _from_asked_edges(inputs, engine_options, selection_options)
         else:
             result = _predict(inputs, features, diffuse, engine_options, reading_options, rejections)
-        write_rows(stream, result.header, result.rows)
+        write = write_parquet if out.suffix.lower() in (".parquet", ".pq") else write_rows
+        write(stream, result.header, result.rows)
     if as_json:
         print_json(describe_files(inputs) | result.summary | {"rejected": rejections.count, "out": str(out)})
     else:

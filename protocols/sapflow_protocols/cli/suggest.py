@@ -1,6 +1,5 @@
 """`sapflow suggest`: which vertices or edges to label next."""
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
@@ -82,7 +81,7 @@ def command(
     else:
         found = _vertices(inputs, vertices, strategy, p, options)
     if out or not as_json:
-        write_csv(out or "-", found.header, _shown(found.rows, out), [graph, labels, signs])
+        write_csv(out or "-", found.header, found.rows, [graph, labels, signs])
     if as_json:
         print_json(found.result)
     elif out and str(out) != "-":
@@ -107,13 +106,6 @@ def _check(count: int | None, edges: bool, for_vertices: dict[str, Any], for_edg
     edge_selection.checked_rho(
         for_edges.get("rho", edge_selection.DEFAULT_RHO), for_edges.get("method", "cccc")
     )
-
-
-def _shown(rows: list[Any], out: Path | None) -> list[Any]:
-    """A terminal gets names with their control characters escaped."""
-    if str(out or "-") != "-" or not sys.stdout.isatty():
-        return rows
-    return [[printable(name) for name in row] for row in rows]
 
 
 def _edges(inputs: "Inputs", settings: dict[str, Any]) -> _Suggestion:

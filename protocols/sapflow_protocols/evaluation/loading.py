@@ -1,7 +1,7 @@
 """Files and Python objects as a `Dataset`."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,8 @@ from sapflow.compiled import Array
 from sapflow.events import Describe, values
 from sapflow.events.errors import brief
 from sapflow.events.values import Label, Name, text_of
-from sapflow.interface import feature_rows, graphs, nearest_neighbour_graph
+from sapflow.interface import described, feature_rows, frames, graphs, nearest_neighbour_graph
+from sapflow.tables.frames import is_frame
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.evaluation.dataset import Dataset, Topology
 from sapflow_protocols.formats import files
@@ -110,9 +111,11 @@ def load(
         recorder.indices(inputs.labels.listed)
         recorder.load_labels(zip(inputs.labels.vertices, inputs.labels.labels, strict=True))
     dataset = recorder.labelled(inputs.labels.times if inputs.labels else None)
-    return (
-        dataset if features is None else replace(dataset, features=_features(features, inputs, reading, show))
-    )
+    if features is None:
+        return dataset
+    rows = _read_features(features, inputs, reading, show) if is_path(features) else features
+    rows = described(rows, dataset.network.names, labels)
+    return replace(dataset, features=tuple(Describe(vertex=v, features=row) for v, row in rows.items()))
 
 
 def _fill(recorder: _Recorder, graph: Any, labels: Any) -> None:
@@ -134,15 +137,10 @@ def _points_with_labels(path: Any, reading: Reading) -> Reading:
     )
 
 
-def _features(source: Any, inputs: files.Inputs, reading: Reading, show: Show) -> tuple[Describe, ...]:
-    if is_path(source):
-        table = files.read_vertex_features(source, inputs, reading)
-        show(table.report)
-        rows = feature_rows(table.numbers, table.titles, table.categories)
-        source = dict(zip(table.names, rows, strict=True))
-    if not isinstance(source, Mapping):
-        raise InputError(f"features must be a file, or map each vertex to its features, not {brief(source)}")
-    return tuple(Describe(vertex=vertex, features=row) for vertex, row in source.items())
+def _read_features(path: Any, inputs: files.Inputs, reading: Reading, show: Show) -> dict[Name, Any]:
+    table = files.read_vertex_features(path, inputs, reading)
+    show(table.report)
+    return dict(zip(table.names, feature_rows(table.numbers, table.titles, table.categories), strict=True))
 
 
 def is_path(source: object) -> bool:
@@ -185,14 +183,14 @@ def _signed(recorder: _Recorder, signs: Any, reading: Reading) -> Dataset:
     if isinstance(signs, files.Signs):
         pairs = recorder.indices(signs.names)[np.column_stack([signs.sources, signs.targets])]
         return Dataset(recorder.network(), pairs, (signs.ratings > 0).astype(np.int64), [-1, 1], signs.times)
-    rows = [tuple(row) for row in (signs.itertuples(index=False) if hasattr(signs, "columns") else signs)]
+    rows = frames.sign_rows(signs) if is_frame(signs) else list(map(tuple, signs))
     for row in rows:
         if len(row) not in (3, 4) or len(row) != len(rows[0]):
             raise InputError(f"each sign is (source, target, sign), or each has a time too; not {brief(row)}")
     pairs = recorder.indices(end for row in rows for end in row[:2]).reshape(-1, 2)
     positive = np.array([_is_positive(row[2], reading) for row in rows], np.int64)
     kept = pairs[:, 0] != pairs[:, 1]
-    timed = rows and rows[0][3:] and not any(graphs.is_missing(row[3]) for row in rows)
+    timed = rows and rows[0][3:] and not any(values.is_missing(row[3]) for row in rows)
     times = np.array([values.as_time(row[3]) for row in rows])[kept] if timed else None
     return Dataset(recorder.network(), pairs[kept], positive[kept], [-1, 1], times)
 

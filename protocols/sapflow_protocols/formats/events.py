@@ -7,6 +7,7 @@ read. Where that event's number can still be made out, the error carries it, so 
 
 import contextlib
 import json
+import re
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, TypedDict
@@ -16,7 +17,7 @@ import msgspec
 
 from sapflow.events import Delete, Describe, Erase, Event, Link, Predict, Unlink, Update, parse
 from sapflow.events.answers import Prediction
-from sapflow.events.errors import EventError, Unreadable
+from sapflow.events.errors import EventError, Unreadable, brief
 from sapflow.events.kinds import numbering
 from sapflow.events.values import MAX_NESTING
 from sapflow_protocols.formats.nesting import ARRAYS, MAPS, Cursor, pruned_json, pruned_record
@@ -28,6 +29,7 @@ TOO_LONG = f"the event is longer than {MAX_EVENT_BYTES} bytes"
 TOO_DEEP = f"the event is nested more than {MAX_NESTING} deep"
 CUT_RECORD = "the MessagePack record is cut short"
 _SHORT = 200  # so few bytes cannot nest deep enough to trouble a decoder
+_MAYBE_NAN = re.compile(rb"\xcb[\x7f\xff][\xf0-\xff]|\xca[\x7f\xff][\x80-\xff]")  # in MessagePack
 _NOT_DECODED = ValueError, TypeError, OverflowError, msgspec.DecodeError
 
 _AnyEvent = Link | Unlink | Update | Delete | Predict | Describe | Erase
@@ -115,7 +117,18 @@ def _unreadable_json(line: bytes, cause: str) -> EventError:
     return Unreadable(cause, numbering(json_outline(line, depth) if is_numbered else None))
 
 
+def unless_nan(value: Any) -> Any:
+    """In Python NaN is an absent feature. Sent, it is refused, as journals that hold one recorded it."""
+    features = value.get("features") if isinstance(value, dict) and value.get("op") == "describe" else None
+    for name, item in features.items() if isinstance(features, dict) else ():
+        if item != item:
+            cause = f"feature {brief(name)} must be finite, not nan: send null for an absent one"
+            return Unreadable(cause, numbering(value))
+    return value
+
+
 def _parsed(value: Any) -> Any:
+    value = unless_nan(value)
     try:
         return parse(value)
     except EventError:
@@ -130,7 +143,7 @@ def decode_record(record: bytes) -> Any:
         record = pruned_record(record, READ_DEPTH)
     try:
         event = _from_msgpack(record)
-        if not event.ignored:
+        if not event.ignored and not (type(event) is Describe and _MAYBE_NAN.search(record)):
             return event
     except _NOT_DECODED:
         pass

@@ -1,16 +1,20 @@
 """From a path to bytes, and from bytes to text: the one way in for tables, graph files and logs."""
 
+import bz2
 import contextlib
+import gzip
 import io
+import lzma
 import re
 import sys
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import chardet
-from xopen import xopen
+import filetype
 
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.formats.output import PathLike
@@ -23,7 +27,8 @@ ZIP = b"PK\3\4"
 _DOCUMENT_PARTS = ("[Content_Types].xml", "mimetype", ".npy")  # zips that are a format of their own
 _CONTROLS = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 _XML_ENCODING = re.compile(rb"""\s*<\?xml[^>]{0,100}encoding=["'](?!utf-8)([\w.-]+)""", re.IGNORECASE)
-_HEAD = 4096
+_HEAD, _MAGIC_BYTES = 4096, 6
+_UNPACKERS: dict[Any, Callable[[Any], Any]] = {"gz": gzip.open, "bz2": bz2.open, "xz": lzma.open}
 
 
 class DamageError(Exception):
@@ -31,66 +36,46 @@ class DamageError(Exception):
 
 
 class _Source(io.RawIOBase):
-    """Gives what has arrived without waiting for more, and has no name from which to guess a format."""
+    """Counts the bytes, and gives what has arrived without waiting for more."""
 
-    def __init__(self, stream: Any, on_bytes: Callable[[int], None]) -> None:
-        self._stream, self._on_bytes, self._head = stream, on_bytes, stream.read(6)
-
-    def readable(self) -> bool:
-        return True
-
-    def peek(self, size: int = 0) -> bytes:
-        return self._head
+    def __init__(self, head: bytes, rest: Any, on_bytes: Callable[[int], None]) -> None:
+        self._head, self._rest, self._on_bytes = head, rest, on_bytes
 
     def read(self, size: int = -1) -> bytes:
         chunk, self._head = self._head[:size], self._head[size:]
-        chunk = chunk or self._stream.read1(size)
+        chunk = chunk or self._rest.read1(size)
         self._on_bytes(len(chunk))
         return chunk
 
-    def readinto(self, buffer: Any) -> int:
-        chunk = self.read(len(buffer))
-        buffer[: len(chunk)] = chunk
-        return len(chunk)
-
-    readinto1 = readinto
+    read1 = read
 
 
 def read_chunks(
-    path: PathLike, size: int, most_zipped: int, on_bytes: Callable[[int], None] = lambda count: None
+    path: PathLike, size: int, most: int, on_bytes: Callable[[int], None] = lambda count: None
 ) -> Iterator[bytes]:
     """The unpacked bytes of a file or, for "-", of standard input, as they arrive.
 
-    A zip has its index at the end, so one that comes through a pipe is held in memory, up to `most_zipped`.
+    A zip has its index at the end, so one that comes through a pipe is held in memory, up to `most` bytes.
     """
     with contextlib.nullcontext(sys.stdin.buffer) if str(path) == "-" else Path(path).open("rb") as stream:
-        source = _Source(stream, on_bytes)
+        head = stream.read(_MAGIC_BYTES)
+        packing = head and filetype.guess_extension(head)
+        unpacked: Any = _Source(head, stream, on_bytes)
         try:
-            if source.peek().startswith(ZIP):
-                whole = stream if stream.seekable() else io.BytesIO(source.peek() + stream.read(most_zipped))
-                unpacked = _unzipped(whole, path)
-            else:
-                unpacked = xopen(source, "rb", threads=0)  # type: ignore[call-overload]
-            yield from _pieces(unpacked, size)
+            if packing == "zip":
+                unpacked = _unzipped(
+                    stream if stream.seekable() else io.BytesIO(head + stream.read(most)), path
+                )
+            elif packing in _UNPACKERS:
+                unpacked = _UNPACKERS[packing](unpacked)
+            while chunk := unpacked.read1(size):
+                yield chunk
         except EOFError:
             raise DamageError("the compressed file is truncated: its data is cut short") from None
-        except InputError:
-            raise
-        except Exception as error:  # each unpacker has errors of its own
-            if isinstance(error, MemoryError) or getattr(error, "errno", None):
+        except (OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, RuntimeError) as error:
+            if not packing:
                 raise
             raise DamageError(f"the compressed file is damaged or truncated: {error}") from None
-
-
-def _pieces(stream: Any, size: int) -> Iterator[bytes]:
-    buffer, done = memoryview(bytearray(size)), 0
-    try:
-        while count := stream.readinto1(buffer):
-            yield bytes(buffer[:count])
-            done += count
-    except Exception:  # gzip's unpacker fails in mid-buffer, and what it had unpacked by then is good
-        yield bytes(buffer[: max(stream.tell() - done, 0)] if stream.seekable() else b"")
-        raise
 
 
 def _unzipped(stream: Any, path: PathLike) -> Any:

@@ -2,18 +2,21 @@
 
 import contextlib
 import gzip
+import io
 import os
+import re
 import secrets
 import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any, cast
 
 from sapflow_protocols.errors import InputError
 
 PathLike = str | os.PathLike[str]
 DRAFT_SUFFIX = ".part"
+_CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 @contextlib.contextmanager
@@ -23,7 +26,7 @@ def open_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> Itera
     The file takes its name only when the block ends well, and never replaces one of `inputs`.
     """
     if str(path) == "-":
-        yield sys.stdout.buffer
+        yield _for_terminal(sys.stdout.buffer)
         sys.stdout.buffer.flush()
         return
     target = Path(path)
@@ -37,7 +40,27 @@ def open_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> Itera
             with gzip.GzipFile("", "wb", 6, stream, mtime=0) as packed:
                 yield cast(IO[bytes], packed)
         else:
-            yield stream
+            yield _for_terminal(stream)
+
+
+def _for_terminal(stream: IO[bytes]) -> IO[bytes]:
+    return cast(IO[bytes], _Escaping(stream)) if stream.isatty() else stream
+
+
+class _Escaping(io.RawIOBase):
+    """Spells control characters as JSON does, so that a name cannot drive the terminal."""
+
+    def __init__(self, terminal: IO[bytes]) -> None:
+        self._terminal = terminal
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        text = bytes(data).decode(errors="replace")
+        self._terminal.write(_CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text).encode())
+        self._terminal.flush()
+        return len(data)
 
 
 @contextlib.contextmanager

@@ -29,7 +29,7 @@ _FRAMING_DEPTH = 1024
 
 def decode_payload(payload: bytes) -> Decoded:
     batch = _msgpack(payload) if events.is_msgpack(payload) else _json(payload.removeprefix(codecs.BOM_UTF8))
-    return batch._replace(items=[_unnumbered(item) for item in batch.items])
+    return batch._replace(items=[_unnumbered(events.unless_nan(item)) for item in batch.items])
 
 
 def _unnumbered(item: Any) -> Any:

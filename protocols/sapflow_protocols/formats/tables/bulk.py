@@ -45,10 +45,12 @@ def _single_spaced(data: bytes) -> bytes:
 
 
 def _has_odd_quotes(data: bytes, layout: Layout) -> bool:
-    """Whether the last line leaves a quote open, or one opens after a space, which Arrow takes as text."""
+    """Whether a quote does not close on its line, or opens after a space, which Arrow takes as text."""
     if b'"' not in data:
         return False
-    if data[-_BLOCK_BYTES:].rstrip().rpartition(b"\n")[2].count(b'"') % 2:
+    codes = np.frombuffer(data, np.uint8)
+    marks = codes[(codes == ord('"')) | (codes == ord("\n"))]
+    if (np.diff(np.flatnonzero(marks == ord("\n")), prepend=-1, append=len(marks)) % 2 == 0).any():
         return True
     spaced = rb'(?:^|%b) +"' % re.escape(layout.delimiter.encode())
     return layout.delimiter != SPACES and b' "' in data and bool(re.search(spaced, data, re.MULTILINE))

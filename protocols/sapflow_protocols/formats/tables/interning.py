@@ -32,9 +32,9 @@ class Interner:
             placed = bounds + np.int64(shift - int(bounds[0]))
             spans[:, side, 0], spans[:, side, 1], shift = placed[:-1], placed[1:], int(placed[-1])
         self._make_room(codes.size, len(data))
-        found, spans = np.empty(codes.size, np.int64), spans.reshape(-1, 2)
-        _hash(data, spans, found)
-        self._count = _look_up(data, spans, found, self._slots, self._ends, self._bytes, self._count)
+        found, cells = np.empty(codes.size, np.int64), spans.reshape(-1, 2)
+        _hash(data, cells, found)
+        self._count = _look_up(data, cells, found, self._slots, self._ends, self._bytes, self._count)
         codes[:] = found.reshape(codes.shape)
 
     def distinct(self) -> tuple[Array, Array]:
