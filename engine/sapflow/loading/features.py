@@ -62,7 +62,7 @@ def _from_frame(frame: Frame, known: set[str], holds_labels: bool) -> dict[Any, 
     names = frame.row_names() if vertex is None else frame.columns[vertex].tolist()
     titles, numbers, categories = [], [], {}
     for column in frame.others([vertex, label]):
-        title, cells = text_of(plain(frame.keys[column])), frame.columns[column]  # type: ignore[arg-type]
+        title, cells = text_of(plain(frame.keys[column])), frame.columns[column]
         if cells.dtype.kind in "Mm" or any(hasattr(cell, "isoformat") for cell in cells[:100].tolist()):
             frame.note(f"column {brief(title)} holds times, and so is not a feature")
         elif column in frame.numeric:

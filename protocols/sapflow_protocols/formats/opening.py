@@ -43,7 +43,7 @@ class _Source(io.RawIOBase):
 
     def read(self, size: int = -1) -> bytes:
         chunk, self._head = self._head[:size], self._head[size:]
-        chunk = chunk or self._rest.read1(size)
+        chunk = chunk or (self._rest.read if self._rest.seekable() else self._rest.read1)(size)
         self._on_bytes(len(chunk))
         return chunk
 
@@ -60,12 +60,12 @@ def read_chunks(
     with contextlib.nullcontext(sys.stdin.buffer) if str(path) == "-" else Path(path).open("rb") as stream:
         head = stream.read(_MAGIC_BYTES)
         packing = head and filetype.guess_extension(head)
-        unpacked: Any = _Source(head, stream, on_bytes)
+        if again := str(path) != "-" and stream.seekable():  # so that a plain file can come in one piece
+            stream.seek(0)
+        unpacked: Any = _Source(b"" if again else head, stream, on_bytes)
         try:
             if packing == "zip":
-                unpacked = _unzipped(
-                    stream if stream.seekable() else io.BytesIO(head + stream.read(most)), path
-                )
+                unpacked = _unzipped(stream if again else io.BytesIO(head + stream.read(most)), path)
             elif packing in _UNPACKERS:
                 unpacked = _UNPACKERS[packing](unpacked)
             while chunk := unpacked.read1(size):
@@ -90,14 +90,16 @@ def _unzipped(stream: Any, path: PathLike) -> Any:
 
 
 def read_bytes(path: PathLike, reading: Reading, report: Report) -> bytes:
-    whole, limit = io.BytesIO(), reading.max_megabytes << 20
+    chunks, size = [], 0
     try:
-        for chunk in read_chunks(path, 1 << 20, limit):
-            whole.write(chunk)
-            check_size(whole.tell(), reading, report)
+        stored = 0 if str(path) == "-" else Path(path).stat().st_size
+        check_size(stored, reading, report)
+        for chunk in read_chunks(path, max(stored, 1 << 20), reading.max_megabytes << 20):
+            chunks.append(chunk)
+            check_size(size := size + len(chunk), reading, report)
     except (OSError, DamageError) as error:
         raise report.error(getattr(error, "strerror", None) or str(error)) from None
-    return whole.getvalue()
+    return b"".join(chunks)
 
 
 def check_size(size: int, reading: Reading, report: Report) -> None:
@@ -121,13 +123,12 @@ def encoding_of(data: bytes, among: Sequence[str]) -> str | None:
 
 def as_text(data: bytes, reading: Reading, report: Report) -> bytes:
     """UTF-8 with plain line ends. A byte order mark outranks --encoding, which serves several files."""
-    if reading.encoding:
-        encoding = encoding_of(data[:_HEAD], MARKED) or reading.encoding
-    elif (encoding := encoding_of(data, (*UNICODE, "cp1252")) or "utf-8") == "cp1252":
-        if declared := _XML_ENCODING.match(data):
-            encoding = declared[1].decode()
-        else:
-            report.note("is not UTF-8, so it was read as Windows-1252; --encoding names another")
+    found = encoding_of(data[:_HEAD], MARKED) if reading.encoding else encoding_of(data, (*UNICODE, "cp1252"))
+    encoding = found or reading.encoding or "utf-8"
+    if found == "cp1252" and (declared := _XML_ENCODING.match(data)):
+        encoding = declared[1].decode()
+    elif found == "cp1252":
+        report.note("is not UTF-8, so it was read as Windows-1252; --encoding names another")
     try:
         if encoding != "utf-8" or not data.isascii():
             data = data.decode(encoding).encode()

@@ -10,7 +10,7 @@ import pytest
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.formats.files import Reading, read_graph
 from sapflow_protocols.formats.inputs.links import _repeats
-from sapflow_protocols.formats.tables import bulk, delimited, interning
+from sapflow_protocols.formats.tables import bulk, delimited, interning, numbering
 from sapflow_protocols.formats.tables.numbering import factorize
 from tests.protocols.files.views import links
 
@@ -34,6 +34,11 @@ ODD_CELLS = [
 ]
 ODD_CELLS += ['"5"', '"a,b"', '"open', " 4 ", "9" * 19, "9" * 25, '"two\nlines"', "\xa0"]
 ODD_ROWS = ["", "  ", "# a remark", "#x", "% 1 2", ",,", "1", "1,2,3,4", "source,target,weight"]
+
+
+@pytest.fixture(autouse=True)
+def every_table_has_many_rows(monkeypatch):
+    monkeypatch.setattr(numbering, "MANY_CELLS", 0)
 
 
 def messy_file(rng):
@@ -113,7 +118,8 @@ def test_a_long_name_past_the_sampled_rows_is_not_cut(write, monkeypatch):
 
 def test_names_that_share_a_hash_stay_apart(write, monkeypatch):
     monkeypatch.setattr(delimited, "LARGE_BYTES", 0)
-    monkeypatch.setattr(interning, "_hash", lambda data, spans, hashes: hashes.fill(7))
+    pack = interning._pack
+    monkeypatch.setattr(interning, "_pack", lambda *arrays: pack(*arrays) or arrays[-1].fill(7))
     assert read_graph(write("a,b\nb,c\n")).names == ["a", "b", "c"]
 
 

@@ -10,7 +10,7 @@ from sapflow.tables.roles import weight_column
 from sapflow_protocols.formats.inputs.pairs import Pairs, end_columns, keep_good, positions_in, read_ends
 from sapflow_protocols.formats.networks.network import Listing
 from sapflow_protocols.formats.reading import Reading, Report
-from sapflow_protocols.formats.tables.numbering import blocks
+from sapflow_protocols.formats.tables.numbering import blocks, in_parallel
 from sapflow_protocols.formats.tables.numbers import read_numbers
 from sapflow_protocols.formats.tables.table import Table
 
@@ -80,7 +80,8 @@ def _links(pairs: Pairs, weights: np.ndarray | None, reading: Reading) -> Graph:
     if weights is not None:
         _merge_weights(weights, again, first, reading.repeats)
     if not keep.all():
-        sources, targets, weights = sources[keep], targets[keep], None if weights is None else weights[keep]
+        sources, targets = _only(sources, keep), _only(targets, keep)
+        weights = None if weights is None else _only(weights, keep)
     if weights is not None:
         zero = weights == 0
         if reading.drop_zero_weights:
@@ -103,6 +104,16 @@ def _links(pairs: Pairs, weights: np.ndarray | None, reading: Reading) -> Graph:
     return Graph(names, sources, targets, weights, report)
 
 
+def _only(values: np.ndarray, keep: np.ndarray) -> np.ndarray:
+    """`values[keep]`, in the memory of `values`."""
+    count = 0
+    for block in blocks(len(values)):
+        part = values[block] if keep[block].all() else values[block][keep[block]]
+        values[count : count + len(part)] = part
+        count += len(part)
+    return values[:count]
+
+
 def _repeats(sources: np.ndarray, targets: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The rows that repeat a pair, in order within each pair, and the row where each pair first came."""
     bits = len(sources).bit_length()
@@ -114,11 +125,16 @@ def _repeats(sources: np.ndarray, targets: np.ndarray, count: int) -> tuple[np.n
     # Where a pair and its row fit in 64 bits, sorting them as one number is far quicker.
     packed, rows = np.empty(len(sources), np.uint64), np.uint64((1 << bits) - 1)
     for block in blocks(len(packed)):
-        a, b = sources[block], targets[block]
-        packed[block] = (np.minimum(a, b) * count + np.maximum(a, b)) << bits | np.arange(
-            block.start, block.stop
-        )
-    packed.sort()
+        a, b, keys = sources[block], targets[block], packed[block].view(np.int64)
+        np.minimum(a, b, out=keys)
+        keys *= count - 1
+        keys += a
+        keys += b
+        keys <<= bits
+        keys |= np.arange(block.start, block.stop)
+    if half := len(packed) // 2:
+        packed.partition(half)
+        in_parallel(np.ndarray.sort, np.split(packed, [half]))
     same = np.empty(max(len(packed) - 1, 0), bool)
     for block in blocks(len(same)):
         same[block] = packed[1:][block] ^ packed[block] <= rows

@@ -1,6 +1,6 @@
-"""Number millions of strings by first appearance, without making a Python string of each.
+"""Number millions of cells by first appearance, without making a Python object of each.
 
-Arrow's `dictionary_encode` does the same, about ten times slower once its table outgrows the cache.
+Arrow's `dictionary_encode` does the same, several times slower once its table outgrows the cache.
 """
 
 from collections.abc import Sequence
@@ -10,61 +10,128 @@ import numpy as np
 from sapflow.compiled import Array, helper, kernel, prefetch
 
 _AHEAD = 16  # cells between asking for a piece of memory and using it
-_NUMBER = 0xFFFFFFFF
-_PRIME = np.uint64(0x100000001B3)
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
+_LOW = 0xFFFFFFFF
+_MIXER = -0x61C8864680B583EB
+
+
+def number_small_integers(columns: Sequence[Array], limit: int) -> tuple[Array, Array]:
+    """One or two columns. Integers below `limit` index a table directly, which is quicker than hashing."""
+    first, last = (np.ascontiguousarray(column, np.int32) for column in (columns[0], columns[-1]))
+    codes, distinct = np.empty((len(columns), len(first)), np.int64), np.empty(limit, np.int64)
+    count = _index(first, last, np.full(limit, -1, np.int32), codes, distinct)
+    return distinct[:count], codes.T
+
+
+@kernel
+def _index(first: Array, last: Array, numbers: Array, codes: Array, distinct: Array) -> int:
+    count = 0
+    for row in range(len(first)):
+        if row + _AHEAD < len(first):
+            prefetch(numbers[first[row + _AHEAD] :])
+            prefetch(numbers[last[row + _AHEAD] :])
+        for side in range(len(codes)):
+            value = last[row] if side else first[row]
+            if numbers[value] < 0:
+                numbers[value], distinct[count] = count, value
+                count += 1
+            codes[side, row] = numbers[value]
+    return count
 
 
 class Interner:
-    """An open hash table. A slot holds 31 bits of a string's hash and, below them, its number plus 1."""
+    """An open hash table. A slot holds 31 bits of a string's hash and, below them, its record's place.
+
+    A record is a word with the string's length and number, and then the string in whole words.
+    """
 
     def __init__(self) -> None:
         self._slots = np.zeros(1 << 10, np.int64)
-        self._ends = np.zeros(1, np.int64)
-        self._bytes = np.empty(0, np.uint8)
-        self._count = 0
+        self._records = np.zeros(1, np.int64)
+        self._count, self._used = 0, 1
 
     def number(self, columns: Sequence[tuple[Array, Array]], codes: Array) -> None:
         """Fill `codes`, reading row by row. Each column is its strings' bounds and their bytes."""
-        data = np.concatenate([text[bounds[0] : bounds[-1]] for bounds, text in columns])
-        spans, shift = np.empty((len(codes), len(columns), 2), np.int64), 0
-        for side, (bounds, _) in enumerate(columns):
-            placed = bounds + np.int64(shift - int(bounds[0]))
-            spans[:, side, 0], spans[:, side, 1], shift = placed[:-1], placed[1:], int(placed[-1])
-        self._make_room(codes.size, len(data))
-        found, cells = np.empty(codes.size, np.int64), spans.reshape(-1, 2)
-        _hash(data, cells, found)
-        self._count = _look_up(data, cells, found, self._slots, self._ends, self._bytes, self._count)
+        parts = [text[bounds[0] : bounds[-1]] for bounds, text in columns]
+        data = np.concatenate([*parts, np.zeros(8, np.uint8)])
+        words = np.ndarray(len(data) - 7, np.int64, data, strides=(1,))  # one from each byte on
+        shifts = np.cumsum([0, *map(len, parts)])
+        bounds = np.stack([b + (shift - b[0]) for (b, _), shift in zip(columns, shifts, strict=False)])
+        self._make_room(codes.size, 2 * codes.size + len(words) // 8)
+        found, batch = np.empty(codes.size, np.int64), np.empty(2 * codes.size + len(words) // 8, np.int64)
+        _pack(words, bounds, batch, found)
+        self._count, self._used = _look_up(batch, found, self._slots, self._records, self._count, self._used)
         codes[:] = found.reshape(codes.shape)
 
     def distinct(self) -> tuple[Array, Array]:
         """The bounds and the bytes of the different strings."""
-        return self._ends[: self._count + 1], self._bytes
+        ends, data = np.zeros(self._count + 1, np.int64), np.empty(8 * self._used, np.uint8)
+        _unpack(self._records, self._records.view(np.uint8), ends, data)
+        return ends, data
 
-    def _make_room(self, strings: int, size: int) -> None:
+    def _make_room(self, strings: int, words: int) -> None:
         most = self._count + strings
-        if 3 * most > 2 * len(self._slots):
-            old, self._slots = self._slots, np.zeros(1 << (2 * most).bit_length(), np.int64)
+        if 2 * most > len(self._slots):
+            old, self._slots = self._slots, np.zeros(1 << (4 * most).bit_length(), np.int64)
             _move(old, self._slots)
-        self._ends = _with_room(self._ends, self._count + 1, strings)
-        self._bytes = _with_room(self._bytes, int(self._ends[self._count]), size)
+        if self._used + words > len(self._records):
+            old, self._records = self._records, np.empty(4 * (self._used + words), np.int64)
+            self._records[: self._used] = old[: self._used]
 
 
-def _with_room(array: Array, used: int, more: int) -> Array:
-    if used + more <= len(array):
-        return array
-    larger = np.empty(4 * (used + more), array.dtype)
-    larger[:used] = array[:used]
-    return larger
+@helper
+def _size(head: int) -> int:
+    """The words in a record."""
+    return ((head >> 32) + 15) >> 3
 
 
 @kernel
-def _hash(data: Array, spans: Array, hashes: Array) -> None:
-    for cell in range(len(spans)):
-        value = np.uint64(1)
-        for at in range(np.uint64(spans[cell, 0]), np.uint64(spans[cell, 1])):
-            value = (value ^ np.uint64(data[at])) * _PRIME
-        hashes[cell] = ((value ^ value >> np.uint64(29)) * _MIXER) >> np.uint64(33)
+def _pack(words: Array, bounds: Array, batch: Array, hashes: Array) -> None:
+    """Write each cell as a record."""
+    cell = at = 0
+    for row in range(bounds.shape[1] - 1):
+        for side in range(bounds.shape[0]):
+            start, stop = bounds[side, row], bounds[side, row + 1]
+            value = batch[at] = (stop - start) << 32
+            at += 1
+            while start < stop:
+                word = batch[at] = words[start] & (-1 if stop - start >= 8 else ~(-1 << 8 * (stop - start)))
+                value = (value ^ word) * _MIXER
+                value ^= value >> 29 & 0x7FFFFFFFF
+                start, at = start + 8, at + 1
+            hashes[cell] = value * _MIXER >> 33 & 0x7FFFFFFF
+            cell += 1
+
+
+@kernel
+def _look_up(
+    batch: Array, found: Array, slots: Array, records: Array, count: int, used: int
+) -> tuple[int, int]:
+    """`found` comes with the cells' hashes and leaves with their numbers."""
+    start, mask = 0, len(slots) - 1
+    for cell in range(len(found)):
+        if cell + 2 * _AHEAD < len(found):
+            prefetch(slots[found[cell + 2 * _AHEAD] & mask :])
+            prefetch(records[slots[found[cell + _AHEAD] & mask] & _LOW :])
+        key, size = found[cell], _size(batch[start])
+        at = key & mask
+        while slots[at]:
+            place = slots[at] & _LOW
+            if slots[at] >> 32 == key and records[place] >> 32 == batch[start] >> 32:
+                different = 0
+                for i in range(1, size):
+                    different |= records[place + i] ^ batch[start + i]
+                if not different:
+                    break
+            at = (at + 1) & mask
+        if not slots[at]:
+            for i in range(size):
+                records[used + i] = batch[start + i]
+            records[used] |= count
+            slots[at] = key << 32 | used
+            count, used = count + 1, used + size
+        found[cell] = records[slots[at] & _LOW] & _LOW
+        start += size
+    return count, used
 
 
 @kernel
@@ -77,48 +144,12 @@ def _move(old: Array, slots: Array) -> None:
             slots[at] = entry
 
 
-@helper
-def _probe(slots: Array, at: int, key: int) -> int:
-    """The first slot from `at` on that is empty or has this hash."""
-    at &= len(slots) - 1
-    while slots[at] and slots[at] >> 32 != key:
-        at = (at + 1) & (len(slots) - 1)
-    return at
-
-
-@helper
-def _is_same(data: Array, start: int, stop: int, kept: Array, first: int, last: int) -> bool:
-    if stop - start != last - first:
-        return False
-    different = 0
-    for i in range(stop - start):
-        different |= data[np.uint64(start + i)] ^ kept[np.uint64(first + i)]
-    return different == 0
-
-
 @kernel
-def _look_up(
-    data: Array, spans: Array, found: Array, slots: Array, ends: Array, kept: Array, count: int
-) -> int:
-    """`found` comes with the cells' hashes and leaves with their numbers. Returns the new count."""
-    for cell in range(len(spans)):
-        if cell + 3 * _AHEAD < len(spans):
-            near, middle, far = found[cell + _AHEAD], found[cell + 2 * _AHEAD], found[cell + 3 * _AHEAD]
-            prefetch(slots[far & (len(slots) - 1) :])
-            prefetch(ends[slots[_probe(slots, middle, middle)] & _NUMBER :])
-            prefetch(kept[ends[max((slots[_probe(slots, near, near)] & _NUMBER) - 1, 0)] :])
-        key, start, stop = found[cell], spans[cell, 0], spans[cell, 1]
-        at = _probe(slots, key, key)
-        number = slots[at] & _NUMBER
-        while number and not _is_same(data, start, stop, kept, ends[number - 1], ends[number]):
-            at = _probe(slots, at + 1, key)
-            number = slots[at] & _NUMBER
-        if not number:
-            for i in range(stop - start):
-                kept[ends[count] + i] = data[start + i]
-            ends[count + 1] = ends[count] + stop - start
-            count += 1
-            number = count
-            slots[at] = key << 32 | number
-        found[cell] = number - 1
-    return count
+def _unpack(records: Array, kept: Array, ends: Array, data: Array) -> None:
+    place = 1
+    for number in range(len(ends) - 1):
+        length = records[place] >> 32
+        for i in range(length):
+            data[ends[number] + i] = kept[8 * place + 8 + i]
+        ends[number + 1] = ends[number] + length
+        place += _size(records[place])

@@ -33,8 +33,9 @@ def find_layout(rows: Sequence[Row], delimiter: str, kind: str, reading: Reading
     cells = [row for _, row in rows]
     at, has_header = _find_first_row(cells, reading.has_header(kind), delimiter == SPACES)
     first, below = cells[at], cells[at + 1 :]
+    sure = True
     if has_header is None:
-        has_header = _judge_header(first, below, kind, report)
+        has_header, sure = _judge_header(first, below, kind)
     if kind in ("graph", "pairs", "signs") and not reading.source_column:
         refuse_adjacency_list(first if has_header else None, below if has_header else cells[at:], report)
     top = at
@@ -44,12 +45,19 @@ def find_layout(rows: Sequence[Row], delimiter: str, kind: str, reading: Reading
         more = f" and {top - 1} more" if top > 1 else ""
         title = brief(delimiter.join(cells[0]).strip(delimiter))
         report.note(f"skipped line {rows[0][0] + 1}{more} as a title: {title}")
+    if has_header and top == at:
+        first, at = _whole_header(rows, at, report)
+        top = at
+    if not sure:
+        report.facts["header_is_a_guess"] = True
+        what, other = ("a header", "no") if has_header else ("data", "yes")
+        row = brief(", ".join(first))
+        report.note(f"took the first row, {row}, as {what}; if not, pass --header {kind}={other}")
     if not has_header:
         # A row before the first sampled one has an open quote, and is refused by its line.
         return Layout(delimiter, None, _data_width(cells[at:], kind), rows[at][0] if at else 0)
     if top < at:
         return Layout(delimiter, first, len(first), rows[top][0])
-    first, at = _whole_header(rows, at, report)
     titles = _titles(first, cells[at + 1 :])
     return Layout(delimiter, titles, len(titles), rows[at][0] + 1 + "".join(cells[at]).count("\n"))
 
@@ -148,26 +156,21 @@ def _differs_in_type(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool
     return bool(above) and not any(map(_is_value, above))
 
 
-def _judge_header(first: list[str], below: list[list[str]], kind: str, report: Report) -> bool:
-    """Whether a first row that is not plainly a header is one. A close call gets a note."""
+def _judge_header(first: list[str], below: list[list[str]], kind: str) -> tuple[bool, bool]:
+    """Whether a first row that is not plainly a header is one, and whether that is more than a close call."""
     if not first[0] and len(first) > 1 and (len(first) > 2 or kind not in ("graph", "pairs")):
-        return True  # pandas and R leave the index column untitled
-    verdict = names_columns(first)
-    if not verdict:
-        if _recurs(first, below):
-            return False
-        verdict = words.is_known(first[0]) or _differs_in_type(first, below)
-        if verdict and mostly(_is_value, _column(below, 0)):
-            return True
-        if not verdict and any(map(_is_value, first)):
-            return False
-        verdict = verdict or _stands_apart(first, below, kind)
-    report.facts["header_is_a_guess"] = True
-    what, other = ("a header", "no") if verdict else ("data", "yes")
-    report.note(
-        f"took the first row, {brief(', '.join(first))}, as {what}; if not, pass --header {kind}={other}"
-    )
-    return verdict
+        return True, True  # pandas and R leave the index column untitled
+    if names_columns(first):
+        return True, False
+    if _recurs(first, below):
+        return False, True
+    too_wide = bool(below) and filled_width(first) > max(map(len, below)) and any(map(_is_value, first))
+    verdict = words.is_known(first[0]) or (_differs_in_type(first, below) and not too_wide)
+    if verdict and mostly(_is_value, _column(below, 0)):
+        return True, True
+    if not verdict and any(map(_is_value, first)):
+        return False, True
+    return verdict or _stands_apart(first, below, kind), False
 
 
 def _stands_apart(first: list[str], below: list[list[str]], kind: str) -> bool:

@@ -1,12 +1,17 @@
 """Number the different values of some columns by first appearance."""
 
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
+MANY_CELLS = 1_000_000
+"""Up to here a dict does the numbering sooner than compiled code is loaded."""
+
 _BLOCK = 1 << 15
-_MANY = 1_000_000
+_MOST_THREADS = 4
 
 
 def blocks(count: int) -> Iterator[slice]:
@@ -14,15 +19,23 @@ def blocks(count: int) -> Iterator[slice]:
     return (slice(start, min(start + _BLOCK, count)) for start in range(0, count, _BLOCK))
 
 
+def in_parallel(work: Callable[..., Any], *arguments: Iterable[Any]) -> list[Any]:
+    """For work that Arrow and NumPy do without Python's lock."""
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as threads:
+        return list(threads.map(work, *arguments))
+
+
 def number_rows(columns: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """The different values, reading row by row, and a (rows, columns) array of positions among them."""
     rows = len(columns[0])
-    if rows and all(column.dtype.kind == "i" and column.min() >= 0 for column in columns):
+    if rows * len(columns) > MANY_CELLS and all(c.dtype.kind == "i" and c.min() >= 0 for c in columns):
         limit = max(int(column.max()) for column in columns) + 1
-        if limit <= min(8 * rows, 2**31):
-            return _number_small_integers(columns, limit)
+        if limit <= min(8 * rows, 2**31) and len(columns) <= 2:
+            from sapflow_protocols.formats.tables.interning import number_small_integers
+
+            return number_small_integers(columns, limit)
     values = np.column_stack(columns).ravel()
-    if len(values) > _MANY:
+    if len(values) > MANY_CELLS:
         import pandas as pd
 
         codes, distinct = pd.factorize(values)
@@ -37,23 +50,3 @@ def factorize(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The different values of one column, and each value's position among them."""
     distinct, codes = number_rows([values])
     return distinct, codes[:, 0]
-
-
-def _number_small_integers(columns: Sequence[np.ndarray], limit: int) -> tuple[np.ndarray, np.ndarray]:
-    """Small integers index a table directly, which is several times quicker than hashing them."""
-    table = np.full(limit, -1, np.int32)
-    codes = np.empty((len(columns[0]), len(columns)), np.int64, order="F")
-    distinct, count = [], 0
-    for block in blocks(len(codes)):
-        values = np.column_stack([column[block] for column in columns]).ravel()
-        found = table.take(values)
-        unseen = np.flatnonzero(found < 0)
-        if len(unseen):
-            new, marks = values[unseen], (unseen - len(values) - 1).astype(np.int32)
-            np.minimum.at(table, new, marks)
-            distinct.append(new[table[new] == marks])
-            table[distinct[-1]] = np.arange(count, count + len(distinct[-1]))
-            count += len(distinct[-1])
-            found[unseen] = table[new]
-        codes[block] = found.reshape(-1, len(columns))
-    return np.concatenate(distinct), codes

@@ -1,5 +1,6 @@
 """Parquet files, through Arrow. A row's "line" is its position, from 1."""
 
+import itertools
 from collections.abc import Iterable, Sequence
 from typing import IO, Any
 
@@ -10,8 +11,9 @@ from sapflow.events.values import plain, text_of
 from sapflow_protocols.formats.opening import check_size
 from sapflow_protocols.formats.reading import Reading, Report
 from sapflow_protocols.formats.tables.adjacency_lists import ADJACENCY_LIST
+from sapflow_protocols.formats.tables.numbering import in_parallel
 from sapflow_protocols.formats.tables.table import Table
-from sapflow_protocols.formats.tables.texts import typed
+from sapflow_protocols.formats.tables.texts import joined, narrowed, typed_part
 
 _BATCH_ROWS = 1 << 16
 
@@ -24,72 +26,76 @@ def read_parquet(data: bytes, kind: str, reading: Reading, report: Report) -> Ta
     import pyarrow as pa
 
     try:
-        stored = _read(data, reading, report)
-        titled = _with_index_first(stored)
-        columns = [(title, _column(cells)) for title, cells in titled]
+        schema, columns = _read(data, reading, report)
     except (pa.ArrowException, OSError) as error:
-        raise report.error(
-            f"the Parquet file is damaged or truncated: {' '.join(str(error).split())}"
-        ) from None
+        cause = " ".join(str(error).split())
+        raise report.error(f"the Parquet file is damaged or truncated: {cause}") from None
     if nested := [title for title, column in columns if column is None]:
-        if kind == "graph" and len(columns) == 2 and any("list" in str(cells.type) for _, cells in titled):
+        if kind == "graph" and len(columns) == 2 and any("list" in str(form) for form in schema.types):
             raise report.error(ADJACENCY_LIST)
         report.note(
             f"left out what is not text, a number or a time: column {', '.join(map(brief, nested[:12]))}"
         )
     columns = [pair for pair in columns if pair[1] is not None]
-    if not columns or not len(stored):
-        raise report.error("the Parquet file has no rows")
+    if not columns:
+        raise report.error("the Parquet file has no column of text, numbers or times")
     titles = [title for title, _ in columns]
     numbered = titles == [str(i) for i in range(len(titles))]  # pandas' stand-ins for no titles
     report.facts["format"] = "Parquet"
-    lines = np.arange(1, len(stored) + 1, dtype=np.uint32)
+    lines = np.arange(1, len(columns[0][1]) + 1, dtype=np.uint32)
     return Table(report, None if numbered else titles, [column for _, column in columns], lines)
 
 
-def _read(data: bytes, reading: Reading, report: Report) -> Any:
+def _read(data: bytes, reading: Reading, report: Report) -> tuple[Any, list[tuple[str, Any]]]:
     """A few bytes can stand for any number of cells, so the size is checked before and while they unpack."""
     import pyarrow as pa
     from pyarrow import parquet
 
-    file = parquet.ParquetFile(pa.BufferReader(data))
+    file, sizes = parquet.ParquetFile(pa.BufferReader(data)), list[int]()
     check_size(4 * file.metadata.num_rows * file.metadata.num_columns, reading, report)
-    batches, size = [], 0
-    for batch in file.iter_batches(_BATCH_ROWS):
-        batches.append(batch)
-        check_size(size := size + batch.nbytes, reading, report)
-    return pa.Table.from_batches(batches, file.schema_arrow)
+    if not file.metadata.num_rows:
+        raise report.error("the Parquet file has no rows")
+
+    def read_group(group: int) -> list[list[Any]]:
+        own, parts = parquet.ParquetFile(pa.BufferReader(data), metadata=file.metadata), []
+        for batch in own.iter_batches(_BATCH_ROWS, [group], use_threads=False):
+            sizes.append(batch.nbytes)
+            check_size(sum(sizes), reading, report)
+            parts.append(list(map(_part, batch.columns)))
+        return parts
+
+    batches = itertools.chain.from_iterable(in_parallel(read_group, range(file.num_row_groups)))
+    columns = [
+        None if any(p is None for p in parts) else joined(parts) for parts in zip(*batches, strict=True)
+    ]
+    return file.schema_arrow, _with_index_first(file.schema_arrow, columns, file.metadata.num_rows)
 
 
-def _with_index_first(stored: Any) -> list[tuple[str, Any]]:
+def _with_index_first(schema: Any, cells: list[Any], rows: int) -> list[tuple[str, Any]]:
     """pandas stores a frame's index last, or only as a range. In its CSV the index comes first."""
-    import pyarrow as pa
-
-    columns = list(zip(stored.column_names, stored.columns, strict=True))
-    index = (stored.schema.pandas_metadata or {}).get("index_columns", [])
-    columns.sort(key=lambda pair: pair[0] not in index)
+    index = (schema.pandas_metadata or {}).get("index_columns", [])
+    columns = sorted(zip(schema.names, cells, strict=True), key=lambda pair: pair[0] not in index)
     for level in index:
         if isinstance(level, dict) and level.get("name"):
-            numbers = level["start"] + level["step"] * np.arange(len(stored))
-            columns.insert(0, (str(level["name"]), pa.chunked_array([numbers])))
+            columns.insert(0, (str(level["name"]), level["start"] + level["step"] * np.arange(rows)))
     return [("" if title.startswith("__index_level_") else title.strip(), cells) for title, cells in columns]
 
 
-def _column(cells: Any) -> Any:
-    """None for a column of lists, records or bytes."""
+def _part(cells: Any) -> Any:
+    """None for lists, records and bytes."""
     import pyarrow as pa
 
     kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
     cells = cells.cast(kind)
     if pa.types.is_integer(kind) and not cells.null_count and kind != pa.uint64():
-        return cells.cast(pa.int64()).to_numpy()
+        return narrowed(cells.to_numpy())
     if pa.types.is_floating(kind) or (pa.types.is_decimal(kind) and kind.scale > 0):
         exact = cells if kind == pa.float64() else cells.cast(pa.string())  # so that 0.1 stays 0.1
-        return exact.cast(pa.float64()).to_numpy()
+        return exact.cast(pa.float64()).to_numpy(zero_copy_only=False)
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
-        return cells.to_numpy()
+        return cells.to_numpy(zero_copy_only=False)
     try:
-        return typed(cells.cast(pa.string()).fill_null(""))
+        return typed_part(cells.cast(pa.string()).fill_null(""))
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         return None
 

@@ -12,6 +12,7 @@ from sapflow.tables import words
 from sapflow.tables.cells import MISSING
 from sapflow.tables.columns import Columns, texts_in
 from sapflow_protocols.formats.reading import Report
+from sapflow_protocols.formats.tables import numbering
 from sapflow_protocols.formats.tables.names import grouped_integer, lost_digits, to_name
 from sapflow_protocols.formats.tables.numbering import factorize, number_rows
 from sapflow_protocols.formats.tables.texts import Texts, are_plain_words, number_texts
@@ -103,10 +104,10 @@ class Table(Columns):
     def numbered(self, columns: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
         """The different cells of these columns by first appearance, and a row of positions for each row."""
         parts = [self.columns[column] for column in columns]
-        if all(isinstance(part, Texts) for part in parts):
+        if len(self) * len(parts) > numbering.MANY_CELLS and all(isinstance(part, Texts) for part in parts):
             return number_texts(parts)
         parts = [part[:] for part in parts]
-        if len({part.dtype for part in parts}) > 1 or parts[0].dtype.kind not in "iuO":
+        if {part.dtype.kind for part in parts} not in ({"i"}, {"O"}):
             parts = [part if part.dtype == object else text_column(texts_in(part)) for part in parts]
         return number_rows(parts)
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sapflow.events.values import MAX_NAME_LENGTH
+from sapflow_protocols.formats.tables.numbering import in_parallel
 
 
 class Texts:
@@ -33,41 +34,56 @@ class Texts:
         return found
 
     def take(self, rows: np.ndarray) -> "Texts | np.ndarray":
-        return typed(self.cells.take(rows))
+        return joined(list(map(typed_part, self.cells.take(rows).chunks)))
 
     def floats(self) -> np.ndarray | None:
         """NaN for an empty cell; or None, unless all others are finite numbers with a decimal point."""
         import pyarrow as pa
         import pyarrow.compute as pc
 
-        cells, empty = self.cells, pc.equal(pc.binary_length(self.cells), 0)
-        if missing := pc.sum(empty).as_py():
-            cells = pc.if_else(empty, None, cells)
-        try:
-            values = np.require(cells.cast(pa.float64()).to_numpy(), requirements="W")
-        except pa.ArrowInvalid:
-            return None
-        return values if np.count_nonzero(~np.isfinite(values)) == (missing or 0) else None
+        def fill(chunk: Any, start: int) -> bool:
+            empty = np.diff(buffers_of(chunk)[0]) == 0
+            try:
+                numbers = (pc.if_else(empty, None, chunk) if empty.any() else chunk).cast(pa.float64())
+            except pa.ArrowInvalid:
+                return False
+            values[start : start + len(chunk)] = part = numbers.to_numpy(zero_copy_only=False)
+            return bool((np.isfinite(part) | empty).all())
+
+        values, chunks = np.empty(len(self)), self.cells.chunks
+        return values if all(in_parallel(fill, chunks, np.cumsum([0, *map(len, chunks)]))) else None
 
 
-def typed(cells: Any) -> Texts | np.ndarray:
-    """Integers, if every cell spells one in the plain way: 007, +7 and -0 are not the names 7 and 0."""
+def typed_part(chunk: Any) -> Any:
+    """Integers, if every string spells one in the plain way: 007, +7 and -0 are not the names 7 and 0."""
     import pyarrow as pa
 
-    values, at = np.empty(len(cells), np.int64), 0
-    for chunk in filter(len, cells.chunks):
-        try:
-            values[at : at + len(chunk)] = chunk.cast(pa.int64()).to_numpy()
-        except pa.ArrowInvalid:
-            return Texts(cells)
-        offsets, data = buffers_of(chunk)
-        starts = offsets[:-1]
-        suspects = np.flatnonzero(data[starts] <= ord("0"))
-        starts = starts[suspects[offsets[suspects + 1] - starts[suspects] > 1]]
-        if ((data[starts] != ord("-")) | (data[starts + 1] == ord("0"))).any():
-            return Texts(cells)
-        at += len(chunk)
-    return values
+    try:
+        chunk[:1].cast(pa.int64())  # a cast that fails goes through the whole chunk first
+        values = chunk.cast(pa.int64()).to_numpy()
+    except pa.ArrowInvalid:
+        return chunk
+    offsets, data = buffers_of(chunk)
+    suspects = np.flatnonzero(data.take(offsets[:-1]) <= ord("0"))
+    starts = offsets[suspects[offsets[suspects + 1] - offsets[suspects] > 1]]
+    return chunk if ((data[starts] != ord("-")) | (data[starts + 1] == ord("0"))).any() else narrowed(values)
+
+
+def narrowed(integers: np.ndarray) -> np.ndarray:
+    """Fresh memory is much of what reading costs."""
+    fits = integers.min(initial=0) >= -(2**31) and integers.max(initial=0) < 2**31
+    return integers.astype(np.int32 if fits else np.int64)
+
+
+def joined(parts: Sequence[Any]) -> Texts | np.ndarray:
+    """One column, from arrays of NumPy's and strings of Arrow's."""
+    import pyarrow as pa
+
+    if all(isinstance(part, np.ndarray) for part in parts):
+        return np.concatenate(parts)
+    return Texts(
+        pa.chunked_array([pa.array(p).cast(pa.string()) if isinstance(p, np.ndarray) else p for p in parts])
+    )
 
 
 def buffers_of(chunk: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -99,7 +115,7 @@ _PLAIN_WORDS = re.compile(rf"(?:[A-Za-z][ -~]{{0,{MAX_NAME_LENGTH - 1}}}+(?<! )\
 def are_plain_words(cells: list[Any]) -> bool:
     """Whether all cells are names as they stand: ASCII that begins with a letter and needs no trimming."""
     try:
-        joined = "\0".join([*cells, ""])
+        whole = "\0".join([*cells, ""])
     except TypeError:
         return False
-    return bool(_PLAIN_WORDS.fullmatch(joined)) and joined.count("\0") == len(cells)
+    return bool(_PLAIN_WORDS.fullmatch(whole)) and whole.count("\0") == len(cells)
