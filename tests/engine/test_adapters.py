@@ -1,4 +1,5 @@
 import copy
+from datetime import datetime, timedelta
 
 import networkx as nx
 import numpy as np
@@ -8,6 +9,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.utils import get_tags
 
 from sapflow import Engine, GraphClassifier, RiverClassifier
 
@@ -120,3 +122,50 @@ def test_river_counts_the_mistakes_that_the_engine_counts():
     model = RiverClassifier(Engine(edge_labels=(False, True))).clone()
     assert evaluate.progressive_val_score(ratings, model, metrics.ROCAUC()).get() > 0.9
     assert model.engine.summary()["edge"]["trials"] == 200
+
+
+def samples(count):
+    rng = np.random.default_rng(0)
+    sizes = rng.normal(size=count)
+    return [
+        ({"vertex": v, "neighbours": [v // 2], "size": x, "kind": "k"}, x > 0) for v, x in enumerate(sizes)
+    ]
+
+
+def test_rivers_delayed_evaluation_takes_a_datetime():
+    evaluate, metrics = pytest.importorskip("river.evaluate"), pytest.importorskip("river.metrics")
+    start, model = datetime(2025, 1, 1), RiverClassifier()
+    stream = [(x | {"at": start + timedelta(hours=x["vertex"]), "gap": pd.NA}, y) for x, y in samples(300)]
+    accuracy = evaluate.progressive_val_score(stream, model, metrics.Accuracy(), "at", timedelta(hours=5))
+    assert (accuracy.get() > 0.8, model.engine.summary()["vertex"]["trials"]) == (True, 300)
+
+
+def test_a_clone_is_untrained_and_keeps_the_options_the_hook_and_the_given_graph():
+    model = RiverClassifier(Engine.from_edges([("a", "b", 2)], {"a": "x"}, trees=3, retrain_hook=print))
+    model.learn_one({"vertex": "c", "neighbours": ["a"], "size": 1}, "y")
+    for clone in (model.clone(), model.clone().clone()):
+        assert (clone.engine.options, clone.engine.retraining.hook) == (model.engine.options, print)
+        assert (clone.engine.forest(), clone.engine.labels()) == ([("a", "b", 2)], {})
+        assert clone.predict_one({"vertex": "b"}) is None
+    assert model.clone(include_attributes=True).engine.labels() == model.engine.labels()
+
+
+@pytest.mark.parametrize("signs", [False, True])
+def test_asking_twice_changes_nothing(signs):
+    def answers(repeats):
+        model, found = RiverClassifier(), []
+        for x, y in samples(60):
+            if signs:
+                x = {"edge": (x["vertex"] % 7, x["vertex"] % 5 + 7), "size": x["size"], "kind": "k"}
+            found.append(model.predict_proba_one(x))
+            for _ in range(repeats):
+                assert model.predict_proba_one(dict(reversed(x.items()))) == found[-1]
+            model.learn_one(x, y)
+        return found, model.engine.summary()["edge" if signs else "vertex"]
+
+    assert answers(5) == answers(0)
+
+
+def test_the_classifiers_tags_say_that_it_takes_names():
+    tags = get_tags(GraphClassifier()).input_tags
+    assert (tags.one_d_array, tags.string, tags.two_d_array, tags.sparse) == (True, True, False, False)

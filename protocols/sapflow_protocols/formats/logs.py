@@ -46,7 +46,7 @@ def read_log(path: PathLike, on_bytes: Callable[[int], None] = lambda count: Non
     try:
         start, chunks = _peek(read_chunks(path, _CHUNK, _MOST_ZIPPED, on_bytes))
         if not is_msgpack(start):
-            encoding = encoding_of(start, UNICODE) or "utf-8"
+            encoding = encoding_of(start[: len(start) // 4 * 4], UNICODE) or "utf-8"
             if encoding.startswith("utf-8"):  # each line is decoded alone, so a bad byte costs one event
                 _check_is_log(start, path)
             else:

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from sapflow_protocols.errors import InputError
@@ -12,6 +13,7 @@ from sapflow_protocols.formats.files import Reading, read_graph
 from sapflow_protocols.formats.inputs.links import _repeats
 from sapflow_protocols.formats.tables import bulk, delimited, interning, numbering
 from sapflow_protocols.formats.tables.numbering import factorize
+from sapflow_protocols.formats.tables.texts import Texts, number_texts
 from tests.protocols.files.views import links
 
 ODD_CELLS = [
@@ -68,15 +70,20 @@ def outcome(path):
 @pytest.mark.parametrize("part_bytes", [64, 1 << 20])
 def test_the_bulk_reader_agrees_with_the_line_reader(write, monkeypatch, part_bytes):
     monkeypatch.setattr(bulk, "_BLOCK_BYTES", part_bytes)
-    rng, by_line, fallbacks = random.Random(0), delimited._read_by_line, []
-    for _ in range(300):
+    rng, parse, by_arrow = random.Random(0), bulk._parse, []
+
+    def counted_parse(*arguments):
+        by_arrow.append(parse(*arguments))
+        return by_arrow[-1]
+
+    for _ in range(400):
         path = write(messy_file(rng))
         expected = outcome(path)
         with monkeypatch.context() as patch:
             patch.setattr(delimited, "LARGE_BYTES", 0)
-            patch.setattr(delimited, "_read_by_line", lambda *a: fallbacks.append(1) or by_line(*a))
+            patch.setattr(bulk, "_parse", counted_parse)
             assert outcome(path) == expected, path.read_text()
-    assert len(fallbacks) < 110
+    assert sum(columns is not None for columns in by_arrow) > 200
 
 
 @pytest.mark.parametrize(("rule", "merge"), [("last", lambda w: w[-1]), ("sum", sum), ("max", max)])
@@ -130,3 +137,17 @@ def test_a_small_table_needs_no_heavy_import(write):
     )
     command = [sys.executable, "-c", script, write("1,2\n", "graph.csv"), write("1,a\n")]
     assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == "[]\n"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_texts_are_numbered_as_by_a_dict(seed):
+    rng = random.Random(seed)
+    pool = ["".join(rng.choices("ab\0é", k=rng.randrange(20))) for _ in range(3000)]
+    columns = [rng.choices(pool, k=5000) for _ in range(2)]
+    chunked = [
+        pa.chunked_array([cells[:cut], cells[cut:]]) for cells, cut in zip(columns, (9, 700), strict=True)
+    ]
+    distinct, codes = number_texts(list(map(Texts, chunked)))
+    rows = list(zip(*columns, strict=True))
+    assert distinct.tolist() == list(dict.fromkeys(cell for row in rows for cell in row))
+    assert list(map(tuple, distinct[codes])) == rows

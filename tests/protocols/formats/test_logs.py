@@ -135,3 +135,10 @@ def test_an_event_that_is_too_long_keeps_its_number_up_to_a_limit(tmp_path, pack
     events = [{"op": "erase", "vertex": "v" * size, "producer": "p", "seq": 4} for size in sizes]
     items = read(tmp_path, b"".join(map(pack, events)))
     assert [(line, numbering(item)[1]) for line, item in items] == [(1, 4), (2, None), (3, 4)]
+
+
+@pytest.mark.parametrize("pack", [msgpack.packb, lambda event: json.dumps(event).encode() + b"\n"])
+def test_a_feature_that_is_sent_as_nan_is_refused_and_keeps_its_number(tmp_path, pack):
+    event = {"op": "describe", "vertex": "a", "features": {"age": float("nan")}, "producer": "p", "seq": 4}
+    [(_, item)] = read(tmp_path, pack(event))
+    assert ("'age'" in cause_of(item), numbering(item)[1]) == (True, 4)

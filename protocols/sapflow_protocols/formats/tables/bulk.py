@@ -1,4 +1,7 @@
-"""A large delimited file through Arrow's parser, unless the line reader could read it differently."""
+"""A large delimited file, in blocks of lines on several cores.
+
+Arrow parses each block, unless it has an odd row. Only such a block goes to the line reader.
+"""
 
 import itertools
 import re
@@ -9,45 +12,107 @@ import numpy as np
 from sapflow.tables.cells import BLANKS
 from sapflow_protocols.formats.reading import Reading, Report
 from sapflow_protocols.formats.tables.layout import Layout
+from sapflow_protocols.formats.tables.lines import note_counts, read_by_line
 from sapflow_protocols.formats.tables.numbering import in_parallel
-from sapflow_protocols.formats.tables.rows import SPACES, comment_test, note_marked_rows
+from sapflow_protocols.formats.tables.rows import SPACES, comment_test
 from sapflow_protocols.formats.tables.table import Table
-from sapflow_protocols.formats.tables.texts import Texts, joined, typed_part
+from sapflow_protocols.formats.tables.texts import joined, typed_part
 
-_BLOCK_BYTES = 1 << 22
+_BLOCK_BYTES = 1 << 21
 
 
-class _Part(NamedTuple):
-    """`filled` has the rows' positions among the lines, if some of those are empty."""
+class _Block(NamedTuple):
+    """`lines` count from the block's first, and `breaks` is how many it spans."""
 
     columns: list[Any]
+    lines: np.ndarray
     breaks: int
-    filled: np.ndarray | None
-    marked: int
+    report: Report
 
 
 def read_in_bulk(data: bytes, layout: Layout, reading: Reading, report: Report) -> Table | None:
+    """None if a quote may hide a line's end, so that the file cannot be cut into blocks."""
     offset = 0
     for _ in range(layout.start):
-        offset = data.find(b"\n", offset) + 1
-    if layout.start and not offset:
-        return None
+        offset = data.find(b"\n", offset) + 1 or len(data)
     cuts = {data.find(b"\n", at) + 1 for at in range(offset + _BLOCK_BYTES, len(data), _BLOCK_BYTES)}
-    spans = itertools.pairwise(sorted(cuts - {0} | {offset, len(data)}))
-    parts = in_parallel(lambda span: _parse(data[slice(*span)], layout, reading), spans)
-    if not parts or any(part is None for part in parts):
+    spans = list(itertools.starmap(slice, itertools.pairwise(sorted(cuts - {0} | {offset, len(data)}))))
+    if not spans or (b'"' in data and any(in_parallel(lambda span: _has_open_quote(data[span]), spans))):
         return None
-    columns = [joined(pieces) for pieces in zip(*(part.columns for part in parts), strict=True)]
-    if _may_have_odd_rows(columns, layout, data):
+    blocks = in_parallel(lambda span: _read_block(data[span], layout._replace(start=0), reading), spans)
+    lines, row, before = np.empty(sum(len(block.lines) for block in blocks), np.uint32), 0, layout.start
+    for block in blocks:
+        lines[row : row + len(block.lines)] = block.lines + before
+        for _, line, cause in block.report.rejected:
+            report.reject(before + line, cause)
+        row, before = row + len(block.lines), before + block.breaks
+    note_counts(report, *(block.report.facts for block in blocks))
+    columns = zip(*(block.columns for block in blocks), strict=True)
+    return Table(report, layout.titles, in_parallel(joined, columns), lines)
+
+
+def _has_open_quote(data: bytes) -> bool:
+    codes = np.frombuffer(data, np.uint8)
+    marks = codes[(codes == ord('"')) | (codes == ord("\n"))]
+    return bool((np.diff(np.flatnonzero(marks == ord("\n")), prepend=-1, append=len(marks)) % 2 == 0).any())
+
+
+def _read_block(data: bytes, layout: Layout, reading: Reading) -> _Block:
+    import pyarrow as pa
+
+    report, breaks = Report(""), int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+    marked = _marked_rows(data, layout, reading)
+    columns = None if marked is None else _parse(data, layout)
+    if columns and len(columns[0]) == breaks + (not data.endswith(b"\n")):
+        report.facts["marked_rows"] = marked
+        return _Block(columns, np.arange(1, len(columns[0]) + 1, dtype=np.uint32), breaks, report)
+    table = read_by_line(data, layout, reading, report)
+    columns = [typed_part(pa.array(column, pa.string())) for column in table.columns]
+    return _Block(columns, table.lines, breaks, report)
+
+
+def _marked_rows(data: bytes, layout: Layout, reading: Reading) -> int | None:
+    """How many rows of data begin with # or %, or None if there may be comments among the rows."""
+    markers = "#%/`" if reading.comments is None else "" if reading.comments == "none" else reading.comments
+    if not any(marker.encode() in data for marker in markers):
+        return 0
+    is_comment, count = comment_test(reading.comments), 0
+    starts = b"|".join(re.escape(marker.encode()) for marker in markers)
+    for match in re.finditer(rb"^[ \t]*(?:%b).*" % starts, data, re.MULTILINE):
+        line = match[0].decode()
+        if is_comment(line):
+            return None
+        count += line[0] in "#%"
+    return count
+
+
+def _parse(data: bytes, layout: Layout) -> list[Any] | None:
+    """Every cell is read as text, since a guess at its type would lose a name's spelling."""
+    import pyarrow as pa
+    from pyarrow import csv
+
+    if b'"' in data and _has_spaced_quote(data, layout):
         return None
-    note_marked_rows(sum(part.marked for part in parts), report)
-    starts = np.cumsum([layout.start + 1, *(part.breaks for part in parts)])
-    if all(part.filled is None for part in parts):
-        return Table(
-            report, layout.titles, columns, np.arange(starts[0], starts[0] + len(columns[0]), dtype=np.uint32)
+    names = [str(column) for column in range(layout.width)]
+    try:
+        cells = csv.read_csv(
+            pa.BufferReader(_single_spaced(data) if layout.delimiter == SPACES else data),
+            csv.ReadOptions(use_threads=False, column_names=names, block_size=len(data) + 1),
+            csv.ParseOptions(delimiter=layout.delimiter),
+            csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, pa.string())),
         )
-    lines = [np.arange(len(part.columns[0])) if part.filled is None else part.filled for part in parts]
-    return Table(report, layout.titles, columns, np.concatenate(list(map(np.add, lines, starts))))
+    except pa.ArrowInvalid:
+        return None
+    columns = [typed_part(c.chunk(0) if c.num_chunks == 1 else c.combine_chunks()) for c in cells.columns]
+    return None if _may_have_odd_rows(columns, layout, data) else columns
+
+
+def _has_spaced_quote(data: bytes, layout: Layout) -> bool:
+    """Arrow takes a quote after a space as text, and runs of spaces cannot be cut short inside quotes."""
+    if layout.delimiter == SPACES:
+        return b"\t" in data or b"  " in data
+    spaced = rb'(?:^|%b) +"' % re.escape(layout.delimiter.encode())
+    return b' "' in data and bool(re.search(spaced, data, re.MULTILINE))
 
 
 def _single_spaced(data: bytes) -> bytes:
@@ -60,76 +125,13 @@ def _single_spaced(data: bytes) -> bytes:
     return data.replace(b" \n", b"\n").replace(b"\n ", b"\n").strip(b" ")
 
 
-def _has_odd_quotes(data: bytes, layout: Layout) -> bool:
-    """Whether a quote does not close on its line, or opens after a space, which Arrow takes as text."""
-    if b'"' not in data:
-        return False
-    codes = np.frombuffer(data, np.uint8)
-    marks = codes[(codes == ord('"')) | (codes == ord("\n"))]
-    if (np.diff(np.flatnonzero(marks == ord("\n")), prepend=-1, append=len(marks)) % 2 == 0).any():
-        return True
-    spaced = rb'(?:^|%b) +"' % re.escape(layout.delimiter.encode())
-    return layout.delimiter != SPACES and b' "' in data and bool(re.search(spaced, data, re.MULTILINE))
-
-
-def _parse(data: bytes, layout: Layout, reading: Reading) -> _Part | None:
-    """Whole lines. Every cell is read as text, since a guess at its type would lose a name's spelling."""
-    import pyarrow as pa
-    from pyarrow import csv
-
-    if (marked := _marked_rows(data, reading, layout)) is None:
-        return None
-    if layout.delimiter == SPACES:
-        if b'"' in data and (b"\t" in data or b"  " in data):
-            return None
-        data = _single_spaced(data)
-    if _has_odd_quotes(data, layout):
-        return None
-    names = [str(column) for column in range(layout.width)]
-    try:
-        cells = csv.read_csv(
-            pa.BufferReader(data),
-            csv.ReadOptions(use_threads=False, column_names=names, block_size=len(data) + 1),
-            csv.ParseOptions(delimiter=layout.delimiter),
-            csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, pa.string())),
-        )
-    except pa.ArrowInvalid:
-        return None
-    is_break = np.frombuffer(data, np.uint8) == ord("\n")
-    breaks, filled = int(np.count_nonzero(is_break)), None
-    if breaks + (not data.endswith(b"\n")) != len(cells):
-        filled = np.flatnonzero(np.diff(np.flatnonzero(is_break), prepend=-1, append=len(data)) > 1)
-        if len(filled) != len(cells):
-            return None
-    chunks = (
-        column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in cells.columns
-    )
-    return _Part(list(map(typed_part, chunks)), breaks, filled, marked)
-
-
-def _marked_rows(data: bytes, reading: Reading, layout: Layout) -> int | None:
-    """How many rows of data begin with # or %, or None if there may be comments among the rows."""
-    markers = "#%/`" if reading.comments is None else "" if reading.comments == "none" else reading.comments
-    if not any(marker.encode() in data for marker in markers):
-        return 0
-    is_comment, count = comment_test(reading.comments), 0
-    starts = b"|".join(re.escape(marker.encode()) for marker in markers)
-    for match in re.compile(rb"^[ \t]*(?:%b).*" % starts, re.MULTILINE).finditer(data):
-        line = match[0].decode()
-        if is_comment(line) or line.count(layout.delimiter) != layout.width - 1:
-            return None
-        count += line[0] in "#%"
-    return count
-
-
 def _may_have_odd_rows(columns: list[Any], layout: Layout, data: bytes) -> bool:
     """Whether, by the first column, some row may be all empty cells, or the header again."""
     import pyarrow.compute as pc
 
-    if not all(isinstance(column, Texts) for column in columns):
+    if any(isinstance(column, np.ndarray) for column in columns):
         return False
-    first = columns[0].cells
+    first = columns[0]
     if not data.isascii() or any(c.encode() in data for c in " \t\v\f" if c != layout.delimiter):
         first = pc.utf8_trim(first, BLANKS)
-    suspects = ["", *(layout.titles or ())[:1]]
-    return any(in_parallel(lambda cell: pc.any(pc.equal(first, cell)).as_py(), suspects))
+    return any(pc.any(pc.equal(first, cell)).as_py() for cell in ["", *(layout.titles or ())[:1]])

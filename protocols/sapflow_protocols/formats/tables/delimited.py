@@ -1,10 +1,8 @@
-"""Delimited text to a table. The line-by-line reader defines the result, and `bulk` is held to it."""
+"""Delimited text to a table."""
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-
-import numpy as np
+from collections.abc import Callable, Sequence
 
 from sapflow.tables import words
 from sapflow.tables.cells import is_number, mostly, trim
@@ -12,15 +10,14 @@ from sapflow.tables.columns import SAMPLE_ROWS
 from sapflow_protocols.formats.reading import Reading, Report
 from sapflow_protocols.formats.tables.bulk import read_in_bulk
 from sapflow_protocols.formats.tables.layout import MAX_TITLE_ROWS, Layout, find_layout, names_columns
+from sapflow_protocols.formats.tables.lines import read_by_line
 from sapflow_protocols.formats.tables.rows import (
     SPACES,
     Row,
     comment_test,
-    filled_width,
-    note_marked_rows,
     split_rows,
 )
-from sapflow_protocols.formats.tables.table import Table, text_column
+from sapflow_protocols.formats.tables.table import Table
 
 LARGE_BYTES = 2 << 20
 """From this size on, importing Arrow costs less than it saves."""
@@ -121,44 +118,4 @@ def _commented_header(above: Sequence[str], layout: Layout) -> list[str] | None:
 
 def read_body(data: bytes, layout: Layout, reading: Reading, report: Report) -> Table:
     table = read_in_bulk(data, layout, reading, report) if len(data) >= LARGE_BYTES else None
-    return _read_by_line(data, layout, reading, report) if table is None else table
-
-
-def _read_by_line(data: bytes, layout: Layout, reading: Reading, report: Report) -> Table:
-    lines, marked = data.decode().split("\n"), 0
-
-    def rows() -> Iterable[Row]:
-        nonlocal marked
-        for index, cells in split_rows(lines, layout.delimiter, comment_test(reading.comments), layout.start):
-            if cells is None:
-                report.reject(index + 1, "a quote opens here and never closes")
-            elif reading.comments is not None or lines[index][0] not in "#%":
-                yield index, cells
-            elif len(cells) >= layout.width >= filled_width(cells):
-                marked += 1
-                yield index, cells
-
-    table = table_of(rows(), layout, report)
-    note_marked_rows(marked, report)
-    return table
-
-
-def table_of(rows: Iterable[Row], layout: Layout, report: Report) -> Table:
-    """Short rows are filled up, long ones refused, and repeats of the header skipped."""
-    flat: list[str] = []
-    numbers, headers, width = [], 0, layout.width
-    for index, cells in rows:
-        if len(cells) != width:
-            if filled_width(cells) > width:
-                report.reject(index + 1, f"the row has {filled_width(cells)} cells, not {width}")
-                continue
-            cells = (cells + [""] * width)[:width]
-        if layout.titles and layout.titles[-1] in cells[-1] and list(map(trim, cells)) == layout.titles:
-            headers += 1
-            continue
-        flat += cells
-        numbers.append(index + 1)
-    if headers:
-        report.count("repeated_headers", headers, "row", "repeating the header: skipped")
-    columns = list(text_column(flat).reshape(-1, width).T)
-    return Table(report, layout.titles, columns, np.array(numbers, np.int64))
+    return read_by_line(data, layout, reading, report) if table is None else table

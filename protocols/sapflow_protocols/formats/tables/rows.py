@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 
 from sapflow.tables.cells import trim
-from sapflow_protocols.formats.reading import Report
 
 SPACES = " "
 """The delimiter that stands for any run of spaces and tabs."""
@@ -24,12 +23,6 @@ def comment_test(markers: str | None) -> Callable[[str], bool]:
         return lambda line: bool(_PLAIN_COMMENT.match(line))
     starts = () if markers.lower() == "none" else tuple(markers)
     return lambda line: line.lstrip().startswith(starts)
-
-
-def note_marked_rows(count: int, report: Report) -> None:
-    if count:
-        outcome = "beginning with # or %: read as data; --comments '#%' skips such rows"
-        report.count("marked_rows", count, "row", outcome)
 
 
 def split_rows(

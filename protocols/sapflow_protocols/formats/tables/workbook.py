@@ -15,8 +15,8 @@ from sapflow.tables.columns import SAMPLE_ROWS
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.formats.opening import ZIP, check_size
 from sapflow_protocols.formats.reading import Reading, Report
-from sapflow_protocols.formats.tables.delimited import table_of
 from sapflow_protocols.formats.tables.layout import MAX_TITLE_ROWS, find_layout
+from sapflow_protocols.formats.tables.lines import table_of
 from sapflow_protocols.formats.tables.rows import Row, comment_test, filled_width
 from sapflow_protocols.formats.tables.table import Table
 
