@@ -143,10 +143,10 @@ def test_rivers_delayed_evaluation_takes_a_datetime():
 def test_a_clone_is_untrained_and_keeps_the_options_the_hook_and_the_given_graph():
     model = RiverClassifier(Engine.from_edges([("a", "b", 2)], {"a": "x"}, trees=3, retrain_hook=print))
     model.learn_one({"vertex": "c", "neighbours": ["a"], "size": 1}, "y")
-    for clone in (model.clone(), model.clone().clone()):
-        assert (clone.engine.options, clone.engine.retraining.hook) == (model.engine.options, print)
-        assert (clone.engine.forest(), clone.engine.labels()) == ([("a", "b", 2)], {})
-        assert clone.predict_one({"vertex": "b"}) is None
+    for fresh in (model.clone(), model.clone().clone()):
+        assert (fresh.engine.options, fresh.engine.retraining.hook) == (model.engine.options, print)
+        assert (fresh.engine.forest(), fresh.engine.labels()) == ([("a", "b", 2)], {})
+        assert fresh.predict_one({"vertex": "b"}) is None
     assert model.clone(include_attributes=True).engine.labels() == model.engine.labels()
 
 

@@ -14,6 +14,7 @@ _CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽]|USD|EUR|GBP|CHF)"
 _MONEY = re.compile(
     rf"([-−(]?) ?(?:{_CURRENCY} ?)?([-−(]?) ?([0-9.,]*[0-9]) ?(?:{_CURRENCY}|(%))? ?([-)]?)(?: ?{_CURRENCY})?"
 )
+_FORTRAN = re.compile(r"[-+]?([0-9]*\.[0-9]*[dD][-+]?|[0-9]+[dD][-+])[0-9]+")
 _FRACTION = re.compile(r"[-+−]?[0-9.,]*[.,][0-9]*[1-9][0-9]*(?:[eE]-[0-9]+|[eE]\+?00)?")
 _DOTTED_NAME = re.compile(  # arXiv's ids, addresses, and integers with thousands marks
     r"[0-9]{2}(0[1-9]|1[0-2])\.[0-9]{4,5}|[0-9]+(\.[0-9]+){2,}|[1-9][0-9]{0,2}(,[0-9]{3})+"
@@ -29,7 +30,7 @@ _LARGE_NUMBER = re.compile(
     r"([0-9]{9,}|[0-9]{1,3}([.,][0-9]{3}){3,})([.,][0-9]+)?|[1-9]([.,][0-9]+)?[eE]\+?(0?[89]|1[0-9])"
 )
 _DATE = re.compile(
-    r"[0-9]{1,4}([-/.]) ?[0-9]{1,2}\1 ?[0-9]{1,4}\b"
+    r"[0-9]{1,4}([-/.]) ?[0-9]{1,2}\1 ?[0-9]{1,4}(\b|T[0-9])"
     r"|(?=.*[0-9]{2}).{0,12}\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}[ ,./-]+[0-9]",
     re.IGNORECASE,
 )
@@ -58,7 +59,9 @@ def is_number(text: str) -> bool:
 
 
 def bare_amount(text: str) -> str:
-    """($15.50) and 15.50- as -15.50, and 15% as 15e-2. Any other text comes back as it is."""
+    """($15.50) and 15.50- as -15.50, 15% as 15e-2, and 1.5D+01 as 1.5e+01. Other text stays as it is."""
+    if len(text) <= 60 and _FORTRAN.fullmatch(text):
+        return text.lower().replace("d", "e")
     if len(text) > 60 or not (parts := _MONEY.fullmatch(text)):
         return text
     before, inside, digits, percent, after = parts.groups()

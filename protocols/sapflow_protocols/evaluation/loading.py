@@ -13,7 +13,7 @@ from sapflow.events import Describe, values
 from sapflow.events.errors import brief
 from sapflow.events.values import Label, Name, text_of
 from sapflow.interface import described, feature_rows, frames, graphs, nearest_neighbour_graph
-from sapflow.tables.frames import is_frame
+from sapflow.tables.frames import Frame, is_frame
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.evaluation.dataset import Dataset, Topology
 from sapflow_protocols.formats import files
@@ -103,6 +103,7 @@ def load(
         names, table = (
             _read_points(points, inputs.labels, reading, show) if is_path(points) else (None, points)
         )
+        table = np.column_stack(Frame(table, "points").columns) if is_frame(table) else table
         near = nearest_neighbour_graph(table, NEIGHBOURS if neighbours is None else neighbours)
         graphs.from_scipy(recorder, near.adjacency(), given, names=names)
     if signs is not None:

@@ -2,9 +2,14 @@
 
 import csv
 import json
+import os
+import pty
+import re
+import subprocess
 import sys
 
 import networkx as nx
+import pandas as pd
 import pytest
 
 from sapflow import Engine
@@ -139,3 +144,38 @@ def test_a_command_that_cannot_run_changes_no_file(sapflow, tmp_path, line, caus
     assert (status, out) == (2, "")
     assert cause in errors.splitlines()[-1]
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_predict_reads_and_writes_parquet(sapflow, tmp_path):
+    for name in ("edges", "labels"):
+        pd.read_csv(tmp_path / f"{name}.csv").to_parquet(tmp_path / f"{name}.parquet")
+    assert sapflow("predict --graph edges.csv --labels labels.csv --out out.csv")[0] == 0
+    assert sapflow("predict --graph edges.parquet --labels labels.parquet --out out.parquet")[0] == 0
+    wanted = pd.read_csv(tmp_path / "out.csv").replace("'=far", "=far")
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "out.parquet"), wanted)
+    assert "(Parquet; vertex = vertex, label = label)" in sapflow("inspect --labels out.parquet")[1]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "predict --labels labels.csv",
+        "suggest --vertices 4",
+        "convert --out -",
+        "convert --out /dev/stdout",
+        "inspect --labels graph.csv --vertex-column 1 --label-column 2 --json",
+    ],
+)
+def test_a_name_cannot_act_on_a_terminal(sapflow, write, command):
+    write("source,target\n1,a\x1b[2J\n2,b\x9b2J\x07\n", "graph.csv")
+    screen, terminal = pty.openpty()
+    script = "from sapflow_protocols.cli.main import main; main()"
+    line = [sys.executable, "-c", script, *command.split(), "--graph", "graph.csv"]
+    subprocess.run(line, stdout=terminal, stderr=subprocess.DEVNULL, check=True)
+    os.write(terminal, b"<end>")
+    shown = b""
+    while not shown.endswith(b"<end>"):
+        shown += os.read(screen, 1 << 16)
+    os.close(screen)
+    os.close(terminal)
+    assert ("\\u009b2J" in shown.decode(), re.search("[\x07\x1b\x9b]", shown.decode())) == (True, None)

@@ -33,7 +33,7 @@ CLEAR = {
     "a star": (table("ego,alter,weight", lambda i: ("me", name(i), i + 1)), ("ego", "alter")),
     "clubs": (table("person,society", lambda i: (f"p{i}", "abc"[i % 3])), ("person", "society")),
     "few states": (
-        table("was,became,ticket", lambda i: ("abc"[i % 3], "abc"[(i + 1) % 3], f"t{i}")),
+        table("was,became,order", lambda i: ("abc"[i % 3], "abc"[(i + 1) % 3], f"t{i}")),
         ("was", "became"),
     ),
     "addresses": (table("a,b", lambda i: (f"10.0.{i}.1", f"10.1.2.{i}")), ("a", "b")),
@@ -60,11 +60,13 @@ DOUBTFUL = {
     "money": table("buyer,paid,seller", lambda i: (name(i), f"{i}.25", name(i + 1))),
     "currency": table("buyer,paid,seller", lambda i: (name(i), f"${i}", name(i + 1))),
     "whole amounts": table("buyer,amount,seller", lambda i: (name(i), 10 * i, name(i + 1))),
-    "categories": table("way,one,other", lambda i: (("web", "app")[i % 2], name(i), name(i + 1))),
-    "only categories": table("hair,eyes", lambda i: (("dark", "fair")[i % 2], ("blue", "grey")[i % 3 > 0])),
+    "categories": table("way,payer,other", lambda i: (("web", "app")[i % 2], name(i), name(i + 1))),
+    "only categories": table(
+        "hair type,eye type", lambda i: (("dark", "fair")[i % 2], ("blue", "grey")[i % 3 > 0])
+    ),
     "own ids": table("txn_id,card,terminal", lambda i: (i, 100 + i % 9, 200 + i % 7)),
     "ports": table("src_ip,src_port,dst_ip,dst_port", lambda i: (f"10.0.0.{i}", 4000 + i, f"10.0.1.{i}", 80)),
-    "a caption between": table("one,remark,other", lambda i: (name(i), f"r{i}", name(i + 1))),
+    "a caption between": table("author,remark,other", lambda i: (name(i), f"r{i}", name(i + 1))),
     "points": table("x1,x2,x3", lambda i: (i / 7, i / 3 + 0.1, i / 9)),
     "a series": table("day,visits", lambda i: (day(i), 5 * i)),
     "no links": table("one,other", lambda i: (i, i)),
@@ -110,7 +112,7 @@ def test_names_that_look_like_amounts_are_names(write):
 
 
 def test_a_sorted_table_is_judged_by_its_whole_length(write):
-    text = table("one,other,remark", lambda i: (f"a{i // 300}", f"b{i}", f"r{i}"), 12_000)
+    text = table("author,paper,remark", lambda i: (f"a{i // 300}", f"b{i}", f"r{i}"), 12_000)
     assert len(links(read_graph(write(text)))) == 12_000
 
 

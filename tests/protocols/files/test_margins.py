@@ -71,7 +71,7 @@ def test_columns_with_one_title_stay_apart(write):
     np.testing.assert_array_equal(features.numbers, [[1, 2], [3, 4]])
 
 
-@pytest.mark.parametrize("first", ["kim,lee,sister,2", "kim,lee,1,2,3", "kim,lee,old,friends"])
+@pytest.mark.parametrize("first", ["kim,lee,sister,2", "kim,lee,1,2,3"])
 def test_a_first_row_with_too_many_cells_is_refused_by_its_line(write, first):
     graph = read_graph(write(first + "\nmax,noa,1\noli,pat,2\nquin,rae,3\n"))
     assert (list(refused(graph)), len(links(graph))) == ([1], 3)

@@ -98,6 +98,8 @@ def _is_title(row: Sequence[str], below: Sequence[Sequence[str]], width: int, sp
     if row[0].startswith(("#", "%")) and len(row) != width:
         return True
     if len(row) != width:
+        if _lacks_a_corner(row, below):
+            return False
         if len(row) == 1 or _differs_in_type(below[0], below[1:]):
             return True
         if spaced and len(row) > width + 1 and not any(map(is_number, row[1:width])):
@@ -112,6 +114,17 @@ def _is_title(row: Sequence[str], below: Sequence[Sequence[str]], width: int, sp
         or _differs_in_type(below[0], below[1:])
         or _is_prose(row[0], _column(below[2:], 0))
     )
+
+
+def _lacks_a_corner(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    """Whether the row titles columns of numbers, and not the names before them, as R writes a matrix."""
+    names = _column(below, 0)
+    if len(row) < 2 or len(below) < 2 or any(len(other) != len(row) + 1 for other in below):
+        return False
+    if len(set(names)) < len(names) or mostly(is_number, names) or any(map(is_number, row)):
+        return False
+    numeric = all(mostly(is_number, _column(below, i + 1)) for i in range(min(len(row), 50)))
+    return numeric and not any(words.with_role(row[:1], role) for role in ("source", "vertex"))
 
 
 def _fits(cell: str, column: Sequence[str]) -> bool:
@@ -180,6 +193,8 @@ def _stands_apart(first: list[str], below: list[list[str]], kind: str) -> bool:
         return bool(names) and not any(words.fold(name).startswith(pair[2]) for name in names)
     if first[:2] in (["u", "v"], ["i", "j"], ["x", "y"]):
         return bool(names) and all(len(name) > 1 for name in names)
+    if below and any(words.subject(c) and not _fits(c, _column(below, i)) for i, c in enumerate(first[:50])):
+        return True
     return any(map(words.is_known, first)) or (kind == "labels" and _is_lone_class(first, below))
 
 
@@ -226,14 +241,7 @@ def _titles(header: list[str], below: list[list[str]]) -> list[str]:
     titles = [header[0].lstrip("#% "), *header[1:]]
     if len(below) > 1 and all(filled_width(row) == len(titles) + 1 for row in below):
         numbered = _column(below, 0) == [str(i + 1) for i in range(len(below))]
-        shifted = _column(below, 0) == titles or (
-            len(set(_column(below, 0))) == len(below) > 2
-            and not words.with_role(titles[:1], "source")
-            and not words.with_role(titles[:1], "vertex")
-            and not mostly(is_number, _column(below, 0))
-            and all(mostly(is_number, _column(below, i + 1)) for i in range(min(len(titles), 50)))
-        )
-        if (numbered or shifted) and len(titles) > 1:
+        if len(titles) > 1 and (numbered or _lacks_a_corner(titles, below)):
             return ["", *titles]  # R writes row names without a title
         return titles
     return titles[: max(map(filled_width, [titles, *(row[: len(titles)] for row in below)]))]
@@ -244,4 +252,6 @@ def _data_width(rows: list[list[str]], kind: str) -> int:
     longer = [row for row in rows if filled_width(row) > width]
     if kind == "graph" and width == 2 and longer and all(len(r) == 3 and is_number(r[2]) for r in longer):
         return 3  # some rows have a weight
+    if kind == "labels" and width == 1 and longer and len(set(_column(rows, 0))) == len(rows):
+        return 2  # few vertices have a label
     return min(width, max(map(filled_width, rows))) if width > 2 else width

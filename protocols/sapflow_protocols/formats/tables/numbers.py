@@ -17,7 +17,6 @@ from sapflow_protocols.formats.tables.texts import Texts
 
 _EXPONENT = r"(?:[eE][-+]?[0-9]+)?"
 _PLAIN = re.compile(r"[-+0-9.,eE]*")
-_FORTRAN = re.compile(r"(?<=[0-9.])[dD](?=[-+]?[0-9]+$)")
 _FORMS = {
     "point": re.compile(rf"[-+]?(?:[0-9]*|[1-9][0-9]{{0,2}}(?:,[0-9]{{3}})+)(?:\.[0-9]*)?{_EXPONENT}"),
     "comma": re.compile(rf"[-+]?(?:[0-9]*|[1-9][0-9]{{0,2}}(?:\.[0-9]{{3}})+)(?:,[0-9]*)?{_EXPONENT}"),
@@ -54,7 +53,7 @@ def distinct_numbers(table: Table, column: int, reading: Reading) -> tuple[list[
 def _parse_numbers(texts: list[str], table: Table, column: int, reading: Reading) -> np.ndarray:
     joined = "".join(texts)
     if not _PLAIN.fullmatch(joined) or any(text.endswith("-") for text in texts):
-        texts = [_FORTRAN.sub("e", bare_amount(without_group_gaps(text))).replace("−", "-") for text in texts]
+        texts = [bare_amount(without_group_gaps(text)).replace("−", "-") for text in texts]
     decimal = reading.decimal or (_decimal_mark(texts, table, column) if "," in joined else "point")
     return np.array([_number(text, decimal, strict=bool(reading.decimal)) for text in texts], float)
 

@@ -35,15 +35,14 @@ def without_totals(table: Table) -> Table:
         if not all(is_quantity(cells[column]) for column in filled[1:]):
             break
         found.append((row, filled[0], list(cells)))
-    skipped = []
     for row, column, cells in reversed(found):
         line, title = table.lines[row], brief(cells[column])
-        if _is_summary(table, found[-1][0], column, cells):
-            skipped.append(row)
-            table.note(f"skipped line {line} as a row of totals: {title}")
-        else:
-            table.note(f"line {line} begins with {title} and was read as data; remove it if it holds totals")
-    return table.without(skipped) if skipped else table
+        if _is_summary(table, row, column, cells):
+            more = f" and {len(table) - row - 1} more" if row < len(table) - 1 else ""
+            table.note(f"skipped line {line}{more} as totals: {title}")
+            return table.without(range(row, len(table)))
+        table.note(f"line {line} begins with {title} and was read as data; remove it if it holds totals")
+    return table
 
 
 def _is_summary(table: Table, rows: int, named: int, cells: list[str]) -> bool:
