@@ -16,6 +16,7 @@ from sapflow_protocols.formats.files import read_graph, read_inputs
 from sapflow_protocols.predicting import predict_vertices
 
 FORMS = ("integer names", "integer names, weights", "text names")
+ROUNDS = 7
 SKNETWORK = {
     "diffusion": classification.DiffusionClassifier,
     "PageRank": classification.PageRankClassifier,
@@ -40,9 +41,18 @@ def reading_row(path: Path, form: str, rows: int) -> list[str]:
     write_edges(path, form, rows // 10)
     tenth = seconds(lambda: read_graph(path), 3)
     write_edges(path, form, rows)
-    repeats = 1 if form == FORMS[2] else 3
-    ours, peer = seconds(lambda: read_graph(path), repeats), seconds(lambda: pd.read_csv(path), repeats)
-    return [form, f"{ours:.2f} s", f"{peer:.2f} s", f"{ours / peer:.1f}", f"{ours / tenth:.1f}"]
+    stored = path.with_suffix(".parquet")
+    pd.read_csv(path).to_parquet(stored)
+    jobs = lambda: read_graph(path), lambda: pd.read_csv(path), lambda: read_graph(stored)
+    ours, peer, parquet = np.median([[seconds(job, 1) for job in jobs] for _ in range(ROUNDS)], axis=0)
+    times = (
+        f"{ours:.2f} s",
+        f"{peer:.2f} s",
+        f"{ours / peer:.1f}",
+        f"{parquet:.2f} s",
+        f"{parquet / ours:.2f}",
+    )
+    return [form, *times, f"{ours / tenth:.1f}"]
 
 
 def accuracies(graph: LabelledGraph, folder: Path, seed: int) -> dict[str, float]:
@@ -90,7 +100,9 @@ def main() -> None:
     print("## Files\n")
     print(
         f"`read_graph` on a CSV of {rows:,} random edges over {rows // 5:,} vertices, against "
-        "`pandas.read_csv`. Ours also numbers the vertices, checks the weights and merges repeated pairs.\n"
+        f"`pandas.read_csv` of pandas {pd.__version__}, and on the same table as Parquet: medians of "
+        f"{ROUNDS} turns. Ours also numbers the vertices, checks the weights and merges repeated pairs. "
+        "pandas leaves text in Arrow's memory, and makes no Python string of a name.\n"
     )
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -100,6 +112,8 @@ def main() -> None:
                 "sapflow",
                 "pandas",
                 "ratio (target: at most 3)",
+                "from Parquet",
+                "ratio to the CSV (target: below 1)",
                 "time for 10 times the rows (about 10)",
             ),
             [reading_row(folder / "large.csv", form, rows) for form in FORMS],

@@ -8,6 +8,7 @@ from sapflow.events.values import is_missing, plain, text_of
 
 MISSING = frozenset({"", "-", "NA", "NaN", "nan", "NAN", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "\\N"})
 BLANKS = " \t\n\v\f\xa0\u2007\u2009\u202f\u3000\u200b\ufeff"
+_FULL_WIDTH = str.maketrans("０１２３４５６７８９．，－＋", "0123456789.,-+")
 _GROUP_GAPS = re.compile("(?<=[0-9])[ '’\xa0\u202f\u2009](?=[0-9]{3}(?![0-9]))")
 _NUMBER = re.compile(r"[-+−]?(?:[0-9][0-9.,]*|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?")
 _CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽]|USD|EUR|GBP|CHF)"
@@ -50,8 +51,8 @@ def text_in(cell: Any) -> str:
 
 
 def without_group_gaps(text: str) -> str:
-    """1 200 and 1'200 as 1200."""
-    return _GROUP_GAPS.sub("", text)
+    """1 200, 1'200 and full-width digits as 1200."""
+    return _GROUP_GAPS.sub("", text if text.isascii() else text.translate(_FULL_WIDTH))
 
 
 def is_number(text: str) -> bool:

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from sapflow.tables import words
-from sapflow.tables.cells import MISSING, is_amount, is_date, is_moment, is_number, is_quantity, mostly
+from sapflow.tables.cells import MISSING, is_amount, is_date, is_moment, is_quantity, mostly
 from sapflow.tables.columns import SAMPLE_ROWS, Columns
 
 Pair = tuple[int, int]
 
 _MOST_COLUMNS = 40  # that are looked at for a better pair
 _FEW, _FEW_IF_TITLED = 8, 60
+_RELATIONS = frozenset({"neighbor", "neighbour", "friend", "next", "follows", "manager"})
 _FLAGS = ({"0", "1"}, {"true", "false"}, {"yes", "no"}, {"y", "n"})
 _UNIX_TIMES = [(6 * 10 ** (8 + digits), 22 * 10 ** (8 + digits)) for digits in (0, 3, 6, 9)]  # 1989 to 2039
 
@@ -105,6 +106,16 @@ class Doubts:
         titles_misled = not {0, 1} & set(guess) and all(self[c].could_be_an_end for c in (0, 1))
         return self._belong_together((0, 1)) or (titles_misled and not self._rivals([0, 1, *guess]))
 
+    def were_set_aside_wrongly(self, guess: Pair) -> bool:
+        """Whether the first two columns, titled like `id, friend` or `key, value`, are the ends after all."""
+        if guess == (0, 1) or self._belong_together(guess) or self.about((0, 1)):
+            return False
+        if self[0].numbers_rows and self[0].numeric:
+            return bool(_RELATIONS.intersection(words.parts(self[1].title))) and self._overlap((0, 1))
+        return (self._overlap((0, 1)) and not self[1].few) or (
+            guess[0] == 1 and self[0].subject == "row" and not self[0].numbers_rows
+        )
+
     def better_pair(self, taken: Sequence[int] = ()) -> Pair | None:
         """Two columns that would do as the ends, and that their titles or their ids bind together."""
         rivals = self._rivals(taken)
@@ -136,7 +147,7 @@ class Doubts:
         titles = [self[column].title for column in pair]
         if numbered := words.numbered_pair(titles):
             series = sum(words.fold(t).rstrip("0123456789") == numbered[2] for t in self.table.titles or ())
-            return series > 2 or len(numbered[2]) == 1 or self[pair[0]].subject not in (None, "entity")
+            return series > 2 or len(numbered[2]) == 1 or self[pair[0]].subject not in (None, "entity", "row")
         return "start" in map(words.fold, titles) or "end" in map(words.fold, titles)
 
     def _about_titled(self, pair: Pair, given: Sequence[int]) -> str | None:
@@ -169,7 +180,7 @@ class Doubts:
             set_aside = column > 1 and self._overlap((0, 1))
             if set_aside or any(self[c].title or not self[c].numeric for c in self._rivals(pair)):
                 return "only a few categories"
-        if this.numbers_rows and not self._share_words(pair):
+        if this.numbers_rows and column < other and not self._share_words(pair):
             names_rows = set(words.parts(this.title)[:1]) & set(words.parts(that.title))  # order, next_order
             if not names_rows and words.fold(this.title) != "id" and self._rivals(pair):
                 return "the rows' own ids"
@@ -202,14 +213,15 @@ class Doubts:
         return None
 
     def _outranking(self, pair: Pair) -> Pair | None:
-        """Other columns that have what this pair lacks: titles of two directions, or names in common."""
+        """Other columns that have what this pair lacks: titles that say so, or names in common."""
         if len(self.table.columns) < 3 or self._share_words(pair) or self._directed(pair):
             return None
         if all(self[column].subject == "entity" for column in pair):
             return None
         rivals = self._rivals(())
+        if (directed := self._directed(rivals)) or (self._overlap(pair) and pair == (0, 1)):
+            return next(iter(directed), None)
+        entities = [column for column in rivals if self[column].subject == "entity"]
         sharing = (other for other in itertools.combinations(rivals, 2) if self._share_words(other))
-        untitled_numbers = not self.table.titles and all(map(is_number, self[pair[1]].sample))
-        if self._overlap(pair) and (untitled_numbers or pair == (0, 1)) and not self._directed(rivals):
-            return None
-        return next(itertools.chain(self._directed(rivals), sharing), None)
+        titled = (entities[0], entities[1]) if len(entities) > 1 and not self._overlap(pair) else None
+        return next(sharing, titled)

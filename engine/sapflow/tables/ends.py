@@ -32,6 +32,8 @@ def end_columns(
     guess = _completed(table, *pair, taken, options)
     if check and len(table):
         doubts = Doubts(table)
+        if not titled and not given and not {0, 1} & set(taken) and table.titles and table.titles[0]:
+            guess = (0, 1) if doubts.were_set_aside_wrongly(guess) else guess
         if cause := doubts.about(guess, given, titled):
             if given or guess == (0, 1) or {0, 1} & set(taken) or not doubts.favour_the_first_two(guess):
                 better = doubts.better_pair()

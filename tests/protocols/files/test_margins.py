@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from sapflow_protocols.formats.files import read_features, read_graph, read_labels
+from sapflow_protocols.formats.files import Reading, read_features, read_graph, read_labels
 from tests.protocols.files.views import links, notes, refused
 
 ROWS = "kim,30,10.5\nlee,41,2.25\nmax,25,4\n"
@@ -15,6 +15,7 @@ AROUND = {
     "pandas' levels": ",mean,mean\n,height,debt\nname,,\n" + ROWS,
     "units": HEADER + ",cm,EUR\n" + ROWS,
     "units in brackets": HEADER + "(text),(in),[k$]\n" + ROWS,
+    "other units": HEADER + "-,hands,guineas\n" + ROWS,
     "a total": HEADER + ROWS + "Total,96,16.75\n",
     "a total of one column": HEADER + ROWS + "\nGrand total:,,16.75\n",
     "a sum and a mean": HEADER + ROWS + "Sum,96,16.75\nAverage,32,5.58\n",
@@ -50,6 +51,7 @@ def test_a_vertex_may_be_called_total(write):
         ("($8.50)", -8.5),
         ("-$8.50", -8.5),
         ("8.50 €", 8.5),
+        ("８．５", 8.5),
         ("85%", 0.85),
         ("8.5D-01", 0.85),
     ],
@@ -105,3 +107,15 @@ def test_a_label_in_one_column_may_have_spaces(write, header, labels):
 def test_two_columns_between_spaces_are_still_two(write):
     assert read_labels(write("Labels\nkim spam\nlee ham\nmax\n")).as_dict() == {"kim": "spam", "lee": "ham"}
     assert read_labels(write("1 spam\n2\n3\n4\n")).as_dict() == {1: "spam"}
+
+
+def test_numbered_vertices_as_other_locales_write_them(write):
+    assert read_graph(write("１００１,2\n")).names == [1001, 2]
+    path = write("source;target\n35;1.033\n35;1.050.679\n")
+    assert (read_graph(path).names[1], "--decimal comma" in notes(read_graph(path))) == ("1.033", True)
+    assert read_graph(path, Reading(decimal="comma")).names == [35, 1033, 1050679]
+
+
+def test_a_spreadsheets_error_is_no_name_and_no_label(write):
+    labels = read_labels(write("vertex,label\na,x\n#REF!,x\nc,#VALUE!\n"))
+    assert (labels.as_dict(), list(refused(labels))) == ({"a": "x"}, [3, 4])

@@ -44,7 +44,7 @@ def features_of(table: Table, reading: Reading, known: frozenset[Name] | None) -
     vertex = table.chosen(
         reading.vertex_column, "vertex", lambda: described_vertex_column(table, label, is_vertex)
     )
-    names, rows = row_names(table, vertex)
+    names, rows = row_names(table, vertex, reading)
     titles = table.distinct_titles()
     classes = [i for i, title in enumerate(titles) if i == label or title.lower() in ("label", "class")]
     if classes:

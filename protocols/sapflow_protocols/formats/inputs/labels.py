@@ -53,7 +53,7 @@ def attribute_choices(table: Table) -> str:
     return f"the vertices have {table.choices(columns)}" if columns else "the vertices have no attributes"
 
 
-def row_names(table: Table, column: int | None) -> tuple[list[Name], np.ndarray]:
+def row_names(table: Table, column: int | None, reading: Reading) -> tuple[list[Name], np.ndarray]:
     """The names in a column or, without one, the rows' numbers; and each row's position among them."""
     if column is None:
         # A refused row keeps its number, or it would shift every row after it.
@@ -62,7 +62,7 @@ def row_names(table: Table, column: int | None) -> tuple[list[Name], np.ndarray]
         if len(table.columns) == 1 and len(table):  # here an empty line is a vertex without a label
             numbers = table.lines - table.lines[0]
         return numbers.tolist(), np.arange(len(table))
-    names, codes = table.names([column], ["the vertex"])
+    names, codes = table.names([column], ["the vertex"], reading.decimal)
     return names, codes[:, 0]
 
 
@@ -78,7 +78,7 @@ def _from_table(table: Table, reading: Reading) -> Labels:
         table.note(NUMBERED_ROWS)
     found = {"vertex": vertex, "label": label, "time": time}
     table.report.facts["columns"] = {role: table.fact(c) for role, c in found.items() if c is not None}
-    return _collect(table, *row_names(table, vertex), label, time, reading)
+    return _collect(table, *row_names(table, vertex, reading), label, time, reading)
 
 
 def _vertex_column(table: Table, label: int | None) -> int | None:

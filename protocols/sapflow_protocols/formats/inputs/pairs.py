@@ -70,7 +70,7 @@ def read_ends(
 ) -> tuple[Sequence[Name], np.ndarray]:
     """The names, the listed vertices first, and an (m, 2) array of positions with a row for each row."""
     table = network.edges
-    names, ends = table.names(columns, ("the source", "the target"))
+    names, ends = table.names(columns, ("the source", "the target"), reading.decimal)
     if network.numbered:
         numbers = _within(network.numbered, table, names, ends)
         if not network.bipartite:

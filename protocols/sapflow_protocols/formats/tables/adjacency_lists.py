@@ -52,6 +52,9 @@ def _has_lists_in_rows(rows: Rows, firsts: set[str]) -> bool:
         return False
     if len(widths) > 3 or (len(widths) == 3 and 2 * max(widths.values()) <= len(rows)):
         return True
+    simple = all(len(set(row)) == len(row) for row in rows)
+    if 1 in widths and simple and firsts.issuperset(cells):  # a row for every vertex, even with no list
+        return True
     if not integers:
         names = {cell for row in rows for cell in row[:2]}
         further = [cell for row in rows for cell in row[2:]]
@@ -59,4 +62,4 @@ def _has_lists_in_rows(rows: Rows, firsts: set[str]) -> bool:
     # Further integers may be weights, unless each link is listed from both its ends.
     lists = {row[0]: set(row[1:]) for row in rows}
     mutual = [vertex in lists[other] for vertex in lists for other in lists[vertex] & firsts]
-    return len(mutual) > len(rows) and all(mutual) and all(len(set(row)) == len(row) for row in rows)
+    return len(mutual) > len(rows) and all(mutual) and simple

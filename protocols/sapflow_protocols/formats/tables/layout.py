@@ -217,14 +217,20 @@ def _whole_header(rows: Sequence[Row], at: int, report: Report) -> tuple[list[st
         if (over_values and _is_lower_header(padded, row)) or (fills_gaps and header is not rows[at][1]):
             header = [cell or title for title, cell in zip(padded, row + [""] * len(padded), strict=False)]
             report.note(f"skipped line {rows[at][0] + 1} as a title above the header on line {index + 1}")
-        elif all(_UNIT.fullmatch(c) for c in row if c) and (
-            over_values or any(c.startswith(("(", "[")) for c in row)
-        ):
+        elif _are_units(row, over_values, below):
             report.note(f"skipped line {index + 1} as a row of units: {brief(', '.join(row))}")
         else:
             break
         at += 1
     return header, at
+
+
+def _are_units(row: list[str], over_values: bool, below: list[list[str]]) -> bool:
+    """Words that units are, or any words over numbers in a row that names no vertex."""
+    if over_values and row[0] in ("", "-") and all(other[0] not in ("", "-") for other in below):
+        return True
+    bracketed = any(cell.startswith(("(", "[")) for cell in row)
+    return all(_UNIT.fullmatch(cell) for cell in row if cell) and (over_values or bracketed or row[0] == "-")
 
 
 def _is_lower_header(upper: list[str], lower: list[str]) -> bool:

@@ -4,18 +4,27 @@ import re
 from decimal import Decimal
 
 from sapflow.events.values import Label, Name
-from sapflow.tables.cells import MISSING, trim
+from sapflow.tables.cells import MISSING, trim, without_group_gaps
 from sapflow_protocols.formats.csv_out import unguard
 
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,18})(?:\.0+|,00?)?")
 _SCIENTIFIC = re.compile(r"-?[0-9]\.?([0-9]*)[eE]\+([0-9]{2})")
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}(?:[, ][0-9]{3}){1,5}")
+_POINTED = re.compile(r"[1-9][0-9]{0,2}(?:\.[0-9]{3}){1,2}")
 _ROUNDED_FROM = 11  # spreadsheets show numbers from 1e11 on with six digits, and save them so
 
 
-def grouped_integer(name: Name) -> int | None:
-    """The integer that a name such as 1,033 would be, had a spreadsheet added the thousands marks."""
-    return int(re.sub("[, ]", "", name)) if isinstance(name, str) and _GROUPED.fullmatch(name) else None
+def ungrouped(names: list[Name], points: bool) -> list[Name] | None:
+    """Names such as 1,033, or with `points` 1.033, as integers: if each from 1000 on has thousands marks."""
+    plain: list[Name] = []
+    for name in names:
+        if isinstance(name, int) and name < 1000:
+            plain.append(name)
+        elif isinstance(name, str) and (_POINTED if points else _GROUPED).fullmatch(name):
+            plain.append(int(re.sub("[,. ]", "", name)))
+        else:
+            return None
+    return None if plain == names else plain
 
 
 def to_name(cell: str) -> Name:
@@ -23,7 +32,7 @@ def to_name(cell: str) -> Name:
     text = trim(cell)
     if not text or text[0].isalpha():
         return text
-    if whole := _WHOLE.fullmatch(text):
+    if whole := _WHOLE.fullmatch(without_group_gaps(text) if text.isdecimal() else text):
         return int(whole[1])
     if (parts := _SCIENTIFIC.fullmatch(text)) and int(parts[2]) <= max(
         min(len(parts[1]), 15), _ROUNDED_FROM - 1

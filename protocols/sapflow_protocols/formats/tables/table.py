@@ -13,11 +13,12 @@ from sapflow.tables.cells import MISSING
 from sapflow.tables.columns import Columns, texts_in
 from sapflow_protocols.formats.reading import Report
 from sapflow_protocols.formats.tables import numbering
-from sapflow_protocols.formats.tables.names import grouped_integer, lost_digits, to_name
+from sapflow_protocols.formats.tables.names import lost_digits, to_name, ungrouped
 from sapflow_protocols.formats.tables.numbering import factorize, number_rows
 from sapflow_protocols.formats.tables.texts import Texts, are_plain_words, number_texts
 
 _MAX_ATTRIBUTE_CELLS = 200_000_000
+_SPREADSHEET_ERRORS = frozenset({"#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!"})
 
 
 @dataclass
@@ -124,34 +125,37 @@ class Table(Columns):
         columns = [c.take(kept) for c in self.columns]
         return Table(self.report, self.titles, columns, self.lines[kept])
 
-    def names(self, columns: Sequence[int], roles: Sequence[str]) -> tuple[list[Name], np.ndarray]:
+    def names(
+        self, columns: Sequence[int], roles: Sequence[str], decimal: str | None = None
+    ) -> tuple[list[Name], np.ndarray]:
         """The names in these columns by first appearance, and a row of positions for each row."""
         values, codes = self.numbered(columns)
         cells = values.tolist()
         if values.dtype != object or are_plain_words(cells):
             return cells, codes
-        names = self._without_thousands_marks([to_name(text) for text in texts_in(values)])
+        names = self._without_thousands_marks([to_name(text) for text in texts_in(values)], decimal)
         if len(set(names)) < len(names):
             merged, renumbering = factorize(text_column(names))
             names, codes = merged.tolist(), renumbering[codes]
         self._check_names(names, codes, roles)
         return names, codes
 
-    def _without_thousands_marks(self, names: list[Name]) -> list[Name]:
-        """Only if every name is an integer, and each from 1000 on has the marks."""
-        plain: list[Name] = []
-        for name in names:
-            number = name if isinstance(name, int) and name < 1000 else grouped_integer(name)
-            if number is None:
-                return names
-            plain.append(number)
-        if plain != names:
+    def _without_thousands_marks(self, names: list[Name], decimal: str | None) -> list[Name]:
+        plain = ungrouped(names, points=False)
+        if plain is None and (pointed := ungrouped(names, points=True)):
+            if decimal == "comma":
+                plain = pointed
+            else:
+                example = next(name for name in names if isinstance(name, str))
+                self.note(f"names such as {example} stay text; if they are integers, pass --decimal comma")
+        if plain:
             self.note("left out the thousands marks in the vertices' numbers")
-        return plain
+        return plain or names
 
     def _check_names(self, names: list[Name], codes: np.ndarray, roles: Sequence[str]) -> None:
         texts = {i: name for i, name in enumerate(names) if isinstance(name, str)}
         odd = [i for i, text in texts.items() if not (0 < len(text) <= MAX_NAME_LENGTH and text.isascii())]
+        odd += [i for i, text in texts.items() if text in _SPREADSHEET_ERRORS]
         faults = {i: fault for i in odd if (fault := fault_in_name(texts[i]))}
         if len(texts) < len(names) / 2:  # among numbers, NA is no name; among words it may be Namibia
             faults |= {
@@ -176,6 +180,8 @@ class Table(Columns):
 
 def fault_in_name(name: Name) -> str:
     """The end of a sentence about a name that the engine would refuse, or nothing."""
+    if name in _SPREADSHEET_ERRORS:
+        return f" is a spreadsheet's error: {name}"
     try:
         as_name(name, "")
     except EventError as error:

@@ -71,5 +71,5 @@ def _sums_up(table: Table, rows: int, column: int, cell: str, plain: bool) -> bo
         return bool(figure == rows)
     if not plain and figure in above and above.min() >= 0 and above.max() <= 1:
         return False  # a class, of a vertex that happens to be called "mean"
-    summaries = [above.sum(), rows] if plain else [above.sum(), rows, above.mean()]
+    summaries = [above.sum()] if plain else [above.sum(), above.mean()]
     return bool(np.isclose(summaries, figure, rtol=2e-3, atol=0.0051).any())
