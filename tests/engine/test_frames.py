@@ -100,6 +100,8 @@ def test_rows_are_the_numbered_vertices_unless_a_column_is_titled_so():
     assert described(Engine.from_edges([(0, 1), (1, 2)], features=named))[0] == {"size": 6}
     with pytest.raises(ValueError, match="names no vertex"):
         Engine.from_edges(PAIRS, features=ages)
+    with pytest.raises(ValueError, match="names no vertex"):
+        Engine.from_edges(PAIRS, ages[["age"]])
 
 
 def test_only_a_column_titled_weight_is_a_frames_weight():

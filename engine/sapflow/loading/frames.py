@@ -1,5 +1,6 @@
 """What data frames hold: edges, labels and signs. `sapflow.tables` says which column is what."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -41,11 +42,13 @@ def label_columns(frame: Frame) -> tuple[int | None, int]:
     return vertex, roles.class_column(frame, [vertex, time])
 
 
-def label_pairs(given: Any) -> list[tuple[Any, Any]]:
+def label_pairs(given: Any, known: Sequence[Any] = ()) -> list[tuple[Any, Any]]:
     """(vertex, label) for each row, in time order if the frame has times."""
     frame = Frame(given, "labels")
     vertex, label = label_columns(frame)
     vertices = frame.row_names() if vertex is None else frame.columns[vertex].tolist()
+    if vertex is None and len(known) and set(map(str, known)).isdisjoint(map(str, vertices)):
+        raise frame.error("names no vertex of the graph; give their column the title 'vertex'")
     pairs = list(zip(vertices, frame.columns[label].tolist(), strict=True))
     repeats = len(set(map(str, vertices))) < len(pairs)
     time = roles.time_column(frame, [vertex, label]) if repeats else None

@@ -242,7 +242,7 @@ def _are_pairs(items: list[Any]) -> bool:
 def label_pairs(labels: Any, vertices: Sequence[Any]) -> list[Any]:
     """From a frame, a mapping or pairs; or from an entry for each of the vertices."""
     if is_frame(labels):
-        return frames.label_pairs(labels)
+        return frames.label_pairs(labels, vertices)
     if hasattr(labels, "items"):
         return list(labels.items())
     items = list(values_of(labels))

@@ -114,7 +114,7 @@ def encoding_of(data: bytes, among: Sequence[str]) -> str | None:
         data,
         include_encodings=["ascii", *among],
         max_bytes=len(data) + 1,
-        no_match_encoding="ascii",
+        no_match_encoding="cp1252" if "cp1252" in among else "ascii",
         empty_input_encoding="ascii",
         compat_names=False,
     )["encoding"]

@@ -36,7 +36,7 @@ def read_in_bulk(data: bytes, layout: Layout, reading: Reading, report: Report) 
     for _ in range(layout.start):
         offset = data.find(b"\n", offset) + 1 or len(data)
     cuts = {data.find(b"\n", at) + 1 for at in range(offset + _BLOCK_BYTES, len(data), _BLOCK_BYTES)}
-    spans = list(itertools.starmap(slice, itertools.pairwise(sorted(cuts - {0} | {offset, len(data)}))))
+    spans = [slice(*ends) for ends in itertools.pairwise(sorted(cuts - {0} | {offset, len(data)}))]
     if not spans or (b'"' in data and any(in_parallel(lambda span: _has_open_quote(data[span]), spans))):
         return None
     blocks = in_parallel(lambda span: _read_block(data[span], layout._replace(start=0), reading), spans)
