@@ -35,10 +35,21 @@ class Centroids:
         return np.column_stack([1 - share, share])
 
 
+def without_repeated_features(events):
+    """The release counted a vertex's unchanged features again, which was a fault."""
+    seen = []
+    for event in events:
+        if "vertex" in event and event.get("features"):
+            if (described := (event["vertex"], event["features"])) in seen:
+                continue
+            seen.append(described)
+        yield event
+
+
 def outcome(case, size=10**6):
     (options, vertices), refused = CASES[case], []
     engine = Engine(**{"retrain_every": 100, "retrain_window": 150} | options)
-    events, answers = list(all_events(len(case), 2500, vertices)), []
+    events, answers = list(without_repeated_features(all_events(len(case), 2500, vertices))), []
     for start in range(0, len(events), size):
         answers += engine.apply(events[start : start + size], lambda _, error: refused.append(str(error)))
     facts = sorted(json.dumps(fact.to_dict(), sort_keys=True) for fact in engine.facts())
