@@ -1,19 +1,22 @@
 """The paths that large files take, against the line-by-line reader and plain dicts."""
 
 import random
+import re
 import subprocess
 import sys
 
 import numpy as np
 import pyarrow as pa
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.formats.files import Reading, read_graph
 from sapflow_protocols.formats.inputs.links import _repeats
 from sapflow_protocols.formats.tables import bulk, delimited, interning, numbering
 from sapflow_protocols.formats.tables.numbering import factorize
-from sapflow_protocols.formats.tables.texts import Texts, number_texts
+from sapflow_protocols.formats.tables.texts import Texts, number_texts, typed_part
 from tests.protocols.files.views import links
 
 ODD_CELLS = [
@@ -151,3 +154,12 @@ def test_texts_are_numbered_as_by_a_dict(seed):
     rows = list(zip(*columns, strict=True))
     assert distinct.tolist() == list(dict.fromkeys(cell for row in rows for cell in row))
     assert list(map(tuple, distinct[codes])) == rows
+
+
+@given(st.one_of(st.text("-+0129 x", max_size=4), st.integers(-(10**20), 10**20).map(str)))
+@example(str(2**63 - 1))
+@example(str(2**63))
+@example("9" * 19)
+def test_only_a_plain_spelling_is_an_integer(text):
+    is_plain = re.fullmatch("0|-?[1-9][0-9]*", text) and abs(int(text)) < 2**63
+    assert typed_part(pa.array(["1", text])).tolist() == ([1, int(text)] if is_plain else ["1", text])

@@ -36,10 +36,16 @@ def read_in_bulk(data: bytes, layout: Layout, reading: Reading, report: Report) 
     for _ in range(layout.start):
         offset = data.find(b"\n", offset) + 1 or len(data)
     cuts = {data.find(b"\n", at) + 1 for at in range(offset + _BLOCK_BYTES, len(data), _BLOCK_BYTES)}
-    spans = [slice(*ends) for ends in itertools.pairwise(sorted(cuts - {0} | {offset, len(data)}))]
-    if not spans or (b'"' in data and any(in_parallel(lambda span: _has_open_quote(data[span]), spans))):
+    spans = [
+        slice(start, stop) for start, stop in itertools.pairwise(sorted(cuts - {0} | {offset, len(data)}))
+    ]
+
+    def part(span: slice) -> bytes:
+        return data[span]
+
+    if not spans or (b'"' in data and any(in_parallel(lambda span: _has_open_quote(part(span)), spans))):
         return None
-    blocks = in_parallel(lambda span: _read_block(data[span], layout._replace(start=0), reading), spans)
+    blocks = in_parallel(lambda span: _read_block(part(span), layout._replace(start=0), reading), spans)
     lines, row, before = np.empty(sum(len(block.lines) for block in blocks), np.uint32), 0, layout.start
     for block in blocks:
         lines[row : row + len(block.lines)] = block.lines + before

@@ -10,8 +10,30 @@ import numpy as np
 from sapflow.compiled import Array, helper, kernel, prefetch
 
 _AHEAD = 16  # cells between asking for a piece of memory and using it
+_MINUS, _ZERO, _MOST_DIGITS = ord("-"), ord("0"), 19
 _LOW = 0xFFFFFFFF
 _MIXER = -0x61C8864680B583EB
+
+
+@kernel
+def integer_names(bounds: Array, data: Array, values: Array) -> bool:
+    """Fill `values`, if each string is an integer in its plain spelling: 007, +7 and -0 are other names."""
+    for cell in range(len(values)):
+        start, stop = np.int64(bounds[cell]), np.int64(bounds[cell + 1])
+        negative = start < stop and data[start] == _MINUS
+        start += negative
+        if not 0 < stop - start <= _MOST_DIGITS or (data[start] == _ZERO and (negative or stop - start > 1)):
+            return False
+        value = np.int64(0)
+        for at in range(np.uint64(start), np.uint64(stop)):
+            digit = np.int64(data[at]) - _ZERO
+            if not 0 <= digit <= 9:
+                return False
+            value = 10 * value + digit
+        if value < 0:  # it has overflowed
+            return False
+        values[cell] = -value if negative else value
+    return True
 
 
 def number_small_integers(columns: Sequence[Array], limit: int) -> tuple[Array, Array]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-MANY_CELLS = 1_000_000
+MANY_CELLS = 200_000
 """Up to here a dict does the numbering sooner than compiled code is loaded."""
 
 _BLOCK = 1 << 15

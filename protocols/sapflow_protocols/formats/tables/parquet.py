@@ -10,6 +10,7 @@ from sapflow.events.errors import brief
 from sapflow.events.values import plain, text_of
 from sapflow_protocols.formats.opening import check_size
 from sapflow_protocols.formats.reading import Reading, Report
+from sapflow_protocols.formats.tables import numbering
 from sapflow_protocols.formats.tables.adjacency_lists import ADJACENCY_LIST
 from sapflow_protocols.formats.tables.numbering import in_parallel
 from sapflow_protocols.formats.tables.table import Table
@@ -61,7 +62,9 @@ def _read(data: bytes, reading: Reading, report: Report) -> tuple[Any, list[tupl
         for batch in own.iter_batches(_BATCH_ROWS, [group], use_threads=False):
             sizes.append(batch.nbytes)
             check_size(sum(sizes), reading, report)
-            parts.append(list(map(_part, batch.columns)))
+            parts.append(
+                [_part(cells, file.metadata.num_rows > numbering.MANY_CELLS) for cells in batch.columns]
+            )
         return parts
 
     batches = itertools.chain.from_iterable(in_parallel(read_group, range(file.num_row_groups)))
@@ -81,7 +84,7 @@ def _with_index_first(schema: Any, cells: list[Any], rows: int) -> list[tuple[st
     return [("" if title.startswith("__index_level_") else title.strip(), cells) for title, cells in columns]
 
 
-def _part(cells: Any) -> Any:
+def _part(cells: Any, is_large: bool) -> Any:
     """None for lists, records and bytes."""
     import pyarrow as pa
 
@@ -95,7 +98,8 @@ def _part(cells: Any) -> Any:
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         return cells.to_numpy(zero_copy_only=False)
     try:
-        return typed_part(cells.cast(pa.string()).fill_null(""))
+        texts = cells.cast(pa.string()).fill_null("")
+        return typed_part(texts) if is_large else texts
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         return None
 

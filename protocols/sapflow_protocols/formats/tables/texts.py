@@ -33,8 +33,8 @@ class Texts:
             found[here] = self.cells.chunk(home).take(rows[here] - starts[home]).to_pylist()
         return found
 
-    def take(self, rows: np.ndarray) -> "Texts | np.ndarray":
-        return joined(list(map(typed_part, self.cells.take(rows).chunks)))
+    def take(self, rows: np.ndarray) -> "Texts":
+        return Texts(self.cells.take(rows))
 
     def floats(self) -> np.ndarray | None:
         """NaN for an empty cell; or None, unless all others are finite numbers with a decimal point."""
@@ -55,18 +55,11 @@ class Texts:
 
 
 def typed_part(chunk: Any) -> Any:
-    """Integers, if every string spells one in the plain way: 007, +7 and -0 are not the names 7 and 0."""
-    import pyarrow as pa
+    """Integers, if every string is a name that is one."""
+    from sapflow_protocols.formats.tables.interning import integer_names
 
-    try:
-        chunk[:1].cast(pa.int64())  # a cast that fails goes through the whole chunk first
-        values = chunk.cast(pa.int64()).to_numpy()
-    except pa.ArrowInvalid:
-        return chunk
-    offsets, data = buffers_of(chunk)
-    suspects = np.flatnonzero(data.take(offsets[:-1]) <= ord("0"))
-    starts = offsets[suspects[offsets[suspects + 1] - offsets[suspects] > 1]]
-    return chunk if ((data[starts] != ord("-")) | (data[starts + 1] == ord("0"))).any() else narrowed(values)
+    values = np.empty(len(chunk), np.int64)
+    return narrowed(values) if integer_names(*buffers_of(chunk), values) else chunk
 
 
 def narrowed(integers: np.ndarray) -> np.ndarray:
