@@ -22,10 +22,10 @@ _BLOCK_BYTES = 1 << 21
 
 
 class _Block(NamedTuple):
-    """`lines` count from the block's first, and `breaks` is how many it spans."""
+    """`lines` count from the block's first, and are None if each is a row. It spans `breaks` of them."""
 
     columns: list[Any]
-    lines: np.ndarray
+    lines: np.ndarray | None
     breaks: int
     report: Report
 
@@ -46,12 +46,17 @@ def read_in_bulk(data: bytes, layout: Layout, reading: Reading, report: Report) 
     if not spans or (b'"' in data and any(in_parallel(lambda span: _has_open_quote(part(span)), spans))):
         return None
     blocks = in_parallel(lambda span: _read_block(part(span), layout._replace(start=0), reading), spans)
-    lines, row, before = np.empty(sum(len(block.lines) for block in blocks), np.uint32), 0, layout.start
+    first, rows = layout.start + 1, sum(len(block.columns[0]) for block in blocks)
+    lines, row, before = np.arange(first, first + rows, dtype=np.uint32), 0, layout.start
     for block in blocks:
-        lines[row : row + len(block.lines)] = block.lines + before
+        own = lines[row : row + len(block.columns[0])]
+        if block.lines is not None:
+            own[:] = block.lines + before
+        elif skipped := before - layout.start - row:
+            own += skipped
         for _, line, cause in block.report.rejected:
             report.reject(before + line, cause)
-        row, before = row + len(block.lines), before + block.breaks
+        row, before = row + len(own), before + block.breaks
     note_counts(report, *(block.report.facts for block in blocks))
     columns = zip(*(block.columns for block in blocks), strict=True)
     return Table(report, layout.titles, in_parallel(joined, columns), lines)
@@ -71,7 +76,7 @@ def _read_block(data: bytes, layout: Layout, reading: Reading) -> _Block:
     columns = None if marked is None else _parse(data, layout)
     if columns and len(columns[0]) == breaks + (not data.endswith(b"\n")):
         report.facts["marked_rows"] = marked
-        return _Block(columns, np.arange(1, len(columns[0]) + 1, dtype=np.uint32), breaks, report)
+        return _Block(columns, None, breaks, report)
     table = read_by_line(data, layout, reading, report)
     columns = [typed_part(pa.array(column, pa.string())) for column in table.columns]
     return _Block(columns, table.lines, breaks, report)

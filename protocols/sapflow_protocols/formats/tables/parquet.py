@@ -16,7 +16,7 @@ from sapflow_protocols.formats.tables.numbering import in_parallel
 from sapflow_protocols.formats.tables.table import Table
 from sapflow_protocols.formats.tables.texts import joined, narrowed, typed_part
 
-_BATCH_ROWS = 1 << 16
+_BATCH_ROWS = 1 << 18
 
 
 def is_parquet(data: bytes) -> bool:
