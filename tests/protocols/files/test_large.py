@@ -79,7 +79,7 @@ def test_the_bulk_reader_agrees_with_the_line_reader(write, monkeypatch, part_by
         by_arrow.append(parse(*arguments))
         return by_arrow[-1]
 
-    for _ in range(400):
+    for _ in range(500):
         path = write(messy_file(rng))
         expected = outcome(path)
         with monkeypatch.context() as patch:

@@ -16,7 +16,7 @@ from sapflow_protocols.formats.tables.lines import note_counts, read_by_line
 from sapflow_protocols.formats.tables.numbering import in_parallel
 from sapflow_protocols.formats.tables.rows import SPACES, comment_test
 from sapflow_protocols.formats.tables.table import Table
-from sapflow_protocols.formats.tables.texts import joined, typed_part
+from sapflow_protocols.formats.tables.texts import integers_between, joined, typed_part
 
 _BLOCK_BYTES = 1 << 21
 
@@ -73,7 +73,7 @@ def _read_block(data: bytes, layout: Layout, reading: Reading) -> _Block:
 
     report, breaks = Report(""), int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
     marked = _marked_rows(data, layout, reading)
-    columns = None if marked is None else _parse(data, layout)
+    columns = None if marked is None else _integer_columns(data, layout) or _parse(data, layout)
     if columns and len(columns[0]) == breaks + (not data.endswith(b"\n")):
         report.facts["marked_rows"] = marked
         return _Block(columns, None, breaks, report)
@@ -95,6 +95,19 @@ def _marked_rows(data: bytes, layout: Layout, reading: Reading) -> int | None:
             return None
         count += line[0] in "#%"
     return count
+
+
+def _integer_columns(data: bytes, layout: Layout) -> list[Any] | None:
+    """Rows of nothing but integer names need no parser: their cells lie between the separators."""
+    ends = (layout.delimiter * (layout.width - 1) + "\n").encode()
+    if data[:1000].translate(None, b"-0123456789" + ends) or not data.endswith(b"\n"):
+        return None
+    codes = np.frombuffer(data, np.uint8)
+    cuts = np.flatnonzero((codes == ends[0]) | (codes == ends[-1]))
+    if codes.take(cuts).tobytes() != ends * (len(cuts) // len(ends)):
+        return None
+    values = integers_between(np.append(0, cuts[:-1] + 1), cuts, codes)
+    return None if values is None else list(values.reshape(-1, layout.width).T)
 
 
 def _parse(data: bytes, layout: Layout) -> list[Any] | None:

@@ -16,10 +16,10 @@ _MIXER = -0x61C8864680B583EB
 
 
 @kernel
-def integer_names(bounds: Array, data: Array, values: Array) -> bool:
+def integer_names(starts: Array, stops: Array, data: Array, values: Array) -> bool:
     """Fill `values`, if each string is an integer in its plain spelling: 007, +7 and -0 are other names."""
     for cell in range(len(values)):
-        start, stop = np.int64(bounds[cell]), np.int64(bounds[cell + 1])
+        start, stop = starts[cell], stops[cell]
         negative = start < stop and data[start] == _MINUS
         start += negative
         if not 0 < stop - start <= _MOST_DIGITS or (data[start] == _ZERO and (negative or stop - start > 1)):

@@ -56,10 +56,17 @@ class Texts:
 
 def typed_part(chunk: Any) -> Any:
     """Integers, if every string is a name that is one."""
+    bounds, data = buffers_of(chunk)
+    bounds = bounds.astype(np.int64)
+    values = integers_between(bounds[:-1], bounds[1:], data)
+    return chunk if values is None else values
+
+
+def integers_between(starts: np.ndarray, stops: np.ndarray, data: np.ndarray) -> np.ndarray | None:
     from sapflow_protocols.formats.tables.interning import integer_names
 
-    values = np.empty(len(chunk), np.int64)
-    return narrowed(values) if integer_names(*buffers_of(chunk), values) else chunk
+    values = np.empty(len(starts), np.int64)
+    return narrowed(values) if integer_names(starts, stops, data, values) else None
 
 
 def narrowed(integers: np.ndarray) -> np.ndarray:
