@@ -99,11 +99,8 @@ def from_edges(
     features: Any = None,
 ) -> None:
     """See `Engine.from_edges`."""
-    frame, weights, labels = (
-        Frame(edges, "edges") if is_frame(edges) else None,
-        values_of(weights),
-        values_of(labels),
-    )
+    frame = Frame(edges, "edges") if is_frame(edges) else None
+    weights, labels = values_of(weights), values_of(labels)
     if frame is None:
         columns = _array_columns(edges)
     else:

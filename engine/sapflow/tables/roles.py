@@ -83,11 +83,9 @@ def titled_vertex_column(table: Columns, taken: Taken) -> int | None:
 
 def labelled_vertex_column(table: Columns, label: int | None) -> int | None:
     """The vertices in a table of labels. A table of one column has none."""
-    vertex = titled_vertex_column(table, [label])
-    if vertex == 1 and len(table.columns) == 2 and label is None and not table.with_role("class"):
-        numbers_classes = table.variety(1) < table.variety(0) == len(table)  # as in `name, id`
-        return 0 if numbers_classes and words.fold(table.title(1)) != "vertex" else 1
-    if vertex is not None or len(table.columns) < 2:
+    if label is None and len(table.columns) == 2 and _only_the_first_is_unique(table):
+        return 0
+    if (vertex := titled_vertex_column(table, [label])) is not None or len(table.columns) < 2:
         return vertex
     free = table.others([label])
     if table.titles is None:
@@ -100,6 +98,15 @@ def labelled_vertex_column(table: Columns, label: int | None) -> int | None:
     if len(table.columns) > 2 or vertex:
         table.note(f"took column {table.title(vertex)} as the vertex; {table.option('vertex')} names another")
     return vertex
+
+
+def _only_the_first_is_unique(table: Columns) -> bool:
+    """As in `group, is_bad` or `name, id`, where the titles alone would put the class first."""
+    first, second = map(words.fold, table.titles or ("", ""))
+    misleading = table.with_role("vertex") == [1] or table.with_role("class") == [0]
+    if not misleading or first in ("label", "class") or second == "vertex":
+        return False
+    return table.variety(1) < table.variety(0) == len(table)
 
 
 def has_room_for_time(table: Columns, vertex: int | None, label: int | None) -> bool:

@@ -101,6 +101,12 @@ def subject(title: str) -> str | None:
     return None
 
 
+def is_noun(cell: str) -> bool:
+    """Whether a cell is made only of words for what columns hold, as `customer` and `Card type` are."""
+    words = parts(cell)
+    return len(cell) > 2 and not any(map(str.isdigit, cell)) and bool(words) and all(map(subject, words))
+
+
 def directed_pairs(titles: Sequence[str]) -> list[tuple[int, int]]:
     """The positions of titles that differ only in their direction, such as `src_ip` and `dst_ip`."""
     sides: list[dict[tuple[str, ...], int]] = [{}, {}]

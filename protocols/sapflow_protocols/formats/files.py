@@ -118,13 +118,9 @@ class Inputs(NamedTuple):
 
     def _vertex_count(self) -> int:
         listed = self.labels.listed if self.labels else []
-        parts = sorted((part for part in (self.graph, self.signs) if part), key=lambda part: -len(part.names))
-        others = {*listed, *(name for part in parts[1:] for name in part.names)}
-        return (
-            len(parts[0].names) + len(others) - len(positions_in(parts[0].names, others))
-            if parts
-            else len(others)
-        )
+        *fewer, most = sorted([listed, *(part.names for part in (self.graph, self.signs) if part)], key=len)
+        others = {name for names in fewer for name in names}
+        return len(most) + len(others) - len(positions_in(most, others))
 
     def checked_labels(self, max_classes: int) -> dict[Name, Label]:
         if self.labels and (classes := self.labels.report.facts["classes"]) > max_classes:

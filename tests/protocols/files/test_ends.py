@@ -65,7 +65,7 @@ DOUBTFUL = {
     "whole amounts": table("buyer,amount,seller", lambda i: (name(i), 10 * i, name(i + 1))),
     "categories": table("way,payer,other", lambda i: (("web", "app")[i % 2], name(i), name(i + 1))),
     "only categories": table(
-        "hair type,eye type", lambda i: (("dark", "fair")[i % 2], ("blue", "grey")[i % 3 > 0])
+        "status,gender", lambda i: (("dark", "fair")[i % 2], ("blue", "grey")[i % 3 > 0])
     ),
     "own ids": table("txn_id,card,terminal", lambda i: (i, 100 + i % 9, 200 + i % 7)),
     "ports": table("src_ip,src_port,dst_ip,dst_port", lambda i: (f"10.0.0.{i}", 4000 + i, f"10.0.1.{i}", 80)),

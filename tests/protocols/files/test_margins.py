@@ -119,3 +119,15 @@ def test_numbered_vertices_as_other_locales_write_them(write):
 def test_a_spreadsheets_error_is_no_name_and_no_label(write):
     labels = read_labels(write("vertex,label\na,x\n#REF!,x\nc,#VALUE!\n"))
     assert (labels.as_dict(), list(refused(labels))) == ({"a": "x"}, [3, 4])
+
+
+@pytest.mark.parametrize(
+    ("text", "first"),
+    [
+        ("customer,merchant\nC1,M1\nC2,M2\n", "C1"),
+        ("Bank of Somewhere,Acme\nGlobex,Initech\n", "Bank of Somewhere"),
+        ("source,target\n(a),(b)\n(c),(d)\n", "(a)"),
+    ],
+)
+def test_the_first_row_of_data_is_told_from_a_header(write, text, first):
+    assert read_graph(write(text)).names[0] == first

@@ -24,6 +24,7 @@ LABEL_FORMS = {
     "neo4j": "personId:ID,name,:LABEL\n1,One,a\n2,Two,b\n3,Three,a\n4,Four,a\n",
     "linqs": "1\t0\t1\ta\n2\t1\t0\tb\n3\t0\t0\ta\n4\t1\t1\ta\n",
     "musae": "id,name,ml_target\n1,One,a\n2,Two,b\n3,Three,a\n4,Four,a\n",
+    "a misleading word": "group,kind\n1,a\n2,b\n3,a\n4,a\n",
     "a series": ",kind\n1,a\n2,b\n3,a\n4,a\n",
     "with times": "1,a,1700000001\n2,b,1700000002\n3,a,1700000003\n4,a,1700000004\n",
 }

@@ -193,7 +193,7 @@ def _stands_apart(first: list[str], below: list[list[str]], kind: str) -> bool:
         return bool(names) and not any(words.fold(name).startswith(pair[2]) for name in names)
     if first[:2] in (["u", "v"], ["i", "j"], ["x", "y"]):
         return bool(names) and all(len(name) > 1 for name in names)
-    if below and any(words.subject(c) and not _fits(c, _column(below, i)) for i, c in enumerate(first[:50])):
+    if below and any(words.is_noun(c) and not _fits(c, _column(below, i)) for i, c in enumerate(first[:50])):
         return True
     return any(map(words.is_known, first)) or (kind == "labels" and _is_lone_class(first, below))
 
@@ -229,8 +229,9 @@ def _are_units(row: list[str], over_values: bool, below: list[list[str]]) -> boo
     """Words that units are, or any words over numbers in a row that names no vertex."""
     if over_values and row[0] in ("", "-") and all(other[0] not in ("", "-") for other in below):
         return True
-    bracketed = any(cell.startswith(("(", "[")) for cell in row)
-    return all(_UNIT.fullmatch(cell) for cell in row if cell) and (over_values or bracketed or row[0] == "-")
+    bracketed = [any(cell.startswith(("(", "[")) for cell in cells) for cells in (row, *below)]
+    stands_out = over_values or row[0] == "-" or (bracketed[0] and not any(bracketed[1:]))
+    return all(_UNIT.fullmatch(cell) for cell in row if cell) and stands_out
 
 
 def _is_lower_header(upper: list[str], lower: list[str]) -> bool:
