@@ -65,7 +65,7 @@ DOUBTFUL = {
     "whole amounts": table("buyer,amount,seller", lambda i: (name(i), 10 * i, name(i + 1))),
     "categories": table("way,payer,other", lambda i: (("web", "app")[i % 2], name(i), name(i + 1))),
     "only categories": table(
-        "status,gender", lambda i: (("dark", "fair")[i % 2], ("blue", "grey")[i % 3 > 0])
+        "class,category", lambda i: (("dark", "fair")[i % 2], ("blue", "grey")[i % 3 > 0])
     ),
     "own ids": table("txn_id,card,terminal", lambda i: (i, 100 + i % 9, 200 + i % 7)),
     "ports": table("src_ip,src_port,dst_ip,dst_port", lambda i: (f"10.0.0.{i}", 4000 + i, f"10.0.1.{i}", 80)),
@@ -178,6 +178,7 @@ def test_a_format_that_is_not_read_is_refused_by_name(write, form, text):
         ("a,b,likes\nb,c,knows\nc,d,likes\n", 3),
         ("Kim Lee,Max Lee\nMax Lee,Noa Kim\n", 2),
         (",a,b\n0,0,1\n1,0,2\n2,0,3\n", 3),
+        ("leaf,hub,flag\n" + "".join(f"{i},0,{i % 2}\n" for i in range(1, 7)), 6),
         ("dl,n\nn,x\n", 2),
     ],
 )
@@ -189,6 +190,7 @@ TWO_MODE = {
     "flags": ",chess,choir,rowing\nkim,1,0,1\nlee,0,1,1\n",
     "a titled corner": "member;chess;choir;rowing\nkim;1;0;1\nlee;0;1;1\n",
     "no corner": '"chess" "choir" "rowing"\n"kim" 1 0 1\n"lee" 0 1 1\n"max" 0 0 0\n',
+    "floats": ",chess,choir,rowing\nkim,1.0,0.0,1.00E+00\nlee,0.000e+00,1,1\n",
     "crosses": ",chess,choir,rowing\nkim,x,,X\nlee,,x,x\n",
     "totals": ",chess,choir,rowing,Total\nkim,1,0,1,2\nlee,0,1,1,2\nTotal,1,1,2,4\n",
     "square": ",chess,choir,rowing\nkim,1,0,1\nlee,0,1,1\nmax,0,0,0\n",
@@ -200,6 +202,11 @@ def test_a_two_mode_table_links_its_rows_to_its_columns(write, form):
     graph = read_graph(write(TWO_MODE[form]))
     pairs = [("kim", "chess"), ("kim", "rowing"), ("lee", "choir"), ("lee", "rowing")]
     assert (links(graph), refused(graph)) == ([(a, b, 1) for a, b in pairs], {})
+
+
+def test_a_bad_cell_in_a_two_mode_table_costs_its_row(write):
+    graph = read_graph(write(",a,b,c,d\nkim,1,0,1,?\nlee,0,1,0,0\nmax,0,0,0,1\n"))
+    assert (links(graph), list(refused(graph))) == ([("lee", "b", 1), ("max", "d", 1)], [2])
 
 
 def test_counts_are_weights_and_numbered_sides_stay_apart(write):

@@ -47,6 +47,10 @@ def _names(cells: np.ndarray) -> set[object]:
     return set(map(to_name, texts_in(cells)))
 
 
+def _as_count(cell: str) -> str:
+    return "0" if cell in MISSING else _MARKS.get(cell.lower()) or str(to_name(cell))
+
+
 def _is_two_mode(table: Table, columns: list[int]) -> bool:
     """Different names down the side and along the top, and between them flags or counts with many zeros."""
     titles, side = [(table.titles or [])[column] for column in columns], table.sample(0)
@@ -54,14 +58,16 @@ def _is_two_mode(table: Table, columns: list[int]) -> bool:
         return False
     if any(table.with_role(role, [0]) for role in ("source", "target", "weight", "sign", "time", "class")):
         return False
-    samples = [[_MARKS.get(cell.lower(), cell) for cell in table.sample(column)] for column in columns[:200]]
+    samples = [list(map(_as_count, table.sample(column))) for column in columns[:200]]
     cells = [cell for sample in samples for cell in sample]
-    if not all(cell in MISSING or is_number(cell) for cell in cells):
+    strays = sum(not is_number(cell) for cell in cells)  # their rows are refused later
+    if strays > (len(cells) + 10) // 20:
         return False
-    zeros = [sum(cell in MISSING or not cell.strip("0.,") for cell in sample) for sample in samples]
+    zeros = [sample.count("0") for sample in samples]
     named = not mostly(is_number, side)
-    if sum(zeros) + sum(cell in ("1", "1.0") for cell in cells) == len(cells) > sum(zeros):
-        return named or len(columns) > 2 or len(side) > 4
+    if sum(zeros) + cells.count("1") + strays == len(cells) > sum(zeros) + strays:
+        is_star = zeros[0] in (0, len(side)) and not named  # every edge ends at the vertex 0, or at 1
+        return not is_star and (named or len(columns) > 2 or len(side) > 4)
     if len(columns) < 3 or any(words.subject(title) in ("time", "amount") for title in titles[:2]):
         return False
     if named and not (table.titles or [])[0] and not any(map(words.subject, titles[:2])):

@@ -230,7 +230,7 @@ def _are_units(row: list[str], over_values: bool, below: list[list[str]]) -> boo
     if over_values and row[0] in ("", "-") and all(other[0] not in ("", "-") for other in below):
         return True
     bracketed = [any(cell.startswith(("(", "[")) for cell in cells) for cells in (row, *below)]
-    stands_out = over_values or row[0] == "-" or (bracketed[0] and not any(bracketed[1:]))
+    stands_out = over_values or "-" in row[:2] or (bracketed[0] and not any(bracketed[1:]))
     return all(_UNIT.fullmatch(cell) for cell in row if cell) and stands_out
 
 
