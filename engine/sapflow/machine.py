@@ -175,7 +175,7 @@ class Machine:
         self.tape.call(Call.DESCRIBE, self._put_features, rows, row, features)
 
     def _put_features(self, rows: Rows, row: int, features: Mapping[str, Feature]) -> None:
-        if self.graph.columns.spell(rows.get(row), features):  # it must not enter the running means again
+        if self.graph.columns.spell(rows, row, features):  # it must not enter the running means again
             self.graph.columns.promised -= len(features)
             return
         is_vertex, columns = rows is self.graph.features, len(self.graph.columns.keys)

@@ -65,12 +65,12 @@ class Columns:
                 self.keys[column] = None
                 self._free.append(column)
 
-    def spell(self, row: Row, features: Mapping[str, Feature]) -> bool:
+    def spell(self, rows: "Rows", row: int, features: Mapping[str, Feature]) -> bool:
         """Whether the row holds just these features, in any order."""
-        if len(row[0]) != len(features):
+        if rows.lengths[row] != len(features):
             return False
         given = zip(map(self.numbers.get, _keys_of(features)), _values_of(features), strict=True)
-        return dict(given) == dict(zip(*row, strict=True))
+        return dict(given) == dict(zip(*rows.get(row), strict=True))
 
     def decode(self, row: Row) -> dict[str, Feature]:
         pairs = ((self.keys[column], value) for column, value in zip(*row, strict=True))

@@ -155,8 +155,7 @@ def shortfall(result: EdgeWeights) -> str | None:
 def _indices(edges: Any) -> tuple[Array, Array]:
     if is_frame(edges):
         frame = Frame(edges, "pairs")
-        if len(frame.columns) < 2:
-            raise ValueError(f"a frame of edges needs two columns of vertices, not {brief(frame.keys)}")
+        frame.require_two_ends()
         pair = [frame.columns[c] for c in (end_columns(frame) if len(frame.columns) > 2 else (0, 1))]
         # Integers and floats would lose digits in one common type.
         edges = np.column_stack(pair if pair[0].dtype == pair[1].dtype else [c.astype(object) for c in pair])

@@ -9,7 +9,7 @@ import numpy as np
 from sapflow.events import Describe
 from sapflow.events.errors import EventError, brief
 from sapflow.events.values import as_name, is_missing, plain, text_of
-from sapflow.loading.frames import label_columns
+from sapflow.loading.frames import NAMES_NO_VERTEX, label_columns
 from sapflow.tables import roles
 from sapflow.tables.cells import text_in
 from sapflow.tables.frames import Frame, is_frame
@@ -59,7 +59,7 @@ def described(features: Any, vertices: Sequence[Any], labels: Any = None) -> dic
 
 def _from_frame(frame: Frame, known: set[str], holds_labels: bool) -> dict[Any, Any]:
     vertex, label = label_columns(frame) if holds_labels else (_vertex_column(frame, known), None)
-    names = frame.row_names() if vertex is None else frame.columns[vertex].tolist()
+    names = frame.vertices(vertex)
     titles, numbers, categories = [], [], {}
     for column in frame.others([vertex, label]):
         title, cells = text_of(plain(frame.keys[column])), frame.columns[column]
@@ -83,15 +83,15 @@ def _from_frame(frame: Frame, known: set[str], holds_labels: bool) -> dict[Any, 
 
 def _vertex_column(frame: Frame, known: set[str]) -> int | None:
     """None if pandas' index, or else the rows' numbers, name the vertices at least as well."""
-    by_rows = len(known.intersection(map(text_in, frame.row_names())))
+    by_rows = len(known.intersection(map(text_in, frame.vertices(None))))
     if by_rows and frame.has_own_index():
         return None
     if (column := roles.described_vertex_column(frame, None, known.__contains__)) is not None:
-        matched = len(known.intersection(map(text_in, frame.columns[column].tolist())))
+        matched = len(known.intersection(map(text_in, frame.vertices(column))))
         if matched > by_rows or (matched == by_rows > 0 and frame.with_role("vertex")):
             return column
     if known and len(frame) and not by_rows:
-        raise frame.error("names no vertex of the graph; give their column the title 'vertex'")
+        raise frame.error(NAMES_NO_VERTEX)
     return None
 
 

@@ -5,18 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from sapflow.events.errors import EventError, brief
+from sapflow.events.errors import EventError
 from sapflow.events.values import Name, as_time, is_missing
 from sapflow.tables import ends, roles, words
+from sapflow.tables.columns import seconds_in
 from sapflow.tables.frames import Frame, log
+
+NAMES_NO_VERTEX = "names no vertex of the graph; give their column the title 'vertex'"
 
 
 def edge_columns(
     frame: Frame, source: Any = None, target: Any = None, weight: int | None = None
 ) -> tuple[int, int]:
     given = frame.position(source), frame.position(target)
-    if len(frame.others([weight])) < 2:
-        raise ValueError(f"a frame of edges needs two columns of vertices, not {brief(frame.keys)}")
+    frame.require_two_ends([weight])
     return ends.end_columns(frame, *given, taken=[weight])
 
 
@@ -46,9 +48,9 @@ def label_pairs(given: Any, known: Sequence[Any] = ()) -> list[tuple[Any, Any]]:
     """(vertex, label) for each row, in time order if the frame has times."""
     frame = Frame(given, "labels")
     vertex, label = label_columns(frame)
-    vertices = frame.row_names() if vertex is None else frame.columns[vertex].tolist()
+    vertices = frame.vertices(vertex)
     if vertex is None and len(known) and set(map(str, known)).isdisjoint(map(str, vertices)):
-        raise frame.error("names no vertex of the graph; give their column the title 'vertex'")
+        raise frame.error(NAMES_NO_VERTEX)
     pairs = list(zip(vertices, frame.columns[label].tolist(), strict=True))
     repeats = len(set(map(str, vertices))) < len(pairs)
     time = roles.time_column(frame, [vertex, label]) if repeats else None
@@ -78,7 +80,7 @@ def _times(frame: Frame, column: int) -> np.ndarray:
     """Unix seconds, and NaN, which sorts last, for no time."""
     cells = frame.columns[column]
     if cells.dtype.kind == "M":
-        return (cells - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+        return seconds_in(cells)
     try:
         dated = (cell.isoformat() if hasattr(cell, "isoformat") else cell for cell in cells.tolist())
         return np.array([np.nan if is_missing(cell) or cell == "NaT" else as_time(cell) for cell in dated])

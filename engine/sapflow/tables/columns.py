@@ -85,6 +85,11 @@ class Columns(ABC):
         return len(set(texts_in(self.columns[column][:])) - MISSING)
 
 
+def seconds_in(times: np.ndarray) -> np.ndarray:
+    """A typed column of times as Unix seconds, and NaN for no time."""
+    return (times - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+
+
 def texts_in(cells: np.ndarray) -> list[str]:
     if cells.dtype.kind in "Mm":
         return np.where(np.isnat(cells), "", cells.astype(str)).tolist()

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from sapflow.events.errors import brief
-from sapflow.tables.columns import Columns
+from sapflow.tables.columns import Columns, Taken
 
 log = logging.getLogger("sapflow.tables")
 
@@ -24,13 +24,9 @@ def is_frame(value: Any) -> bool:
     return hasattr(value, "__arrow_c_stream__") and hasattr(getattr(value, "schema", None), "names")
 
 
-def is_arrow_column(value: Any) -> bool:
-    return hasattr(value, "to_pylist") and not is_frame(value)
-
-
 def values_of(column: Any) -> Any:
     """An Arrow array as an array of NumPy's. Anything else stays as it is."""
-    return _from_arrow(column) if is_arrow_column(column) else column
+    return _from_arrow(column) if hasattr(column, "to_pylist") and not is_frame(column) else column
 
 
 class Frame(Columns):
@@ -77,7 +73,14 @@ class Frame(Columns):
             raise ValueError(f"the frame has no column {brief(key)}; it has {brief(self.keys)}")
         return None if key is None else self.keys.index(key)
 
-    def row_names(self) -> list[Any]:
+    def require_two_ends(self, taken: Taken = ()) -> None:
+        if len(self.others(taken)) < 2:
+            raise ValueError(f"a frame of edges needs two columns of vertices, not {brief(self.keys)}")
+
+    def vertices(self, column: int | None) -> list[Any]:
+        """Each row's vertex: from this column, or else from pandas' index or the rows' order."""
+        if column is not None:
+            return self.columns[column].tolist()
         return list(range(len(self))) if self.index is None else self.index.tolist()
 
     def has_own_index(self) -> bool:

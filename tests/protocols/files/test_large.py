@@ -163,3 +163,9 @@ def test_texts_are_numbered_as_by_a_dict(seed):
 def test_only_a_plain_spelling_is_an_integer(text):
     is_plain = re.fullmatch("0|-?[1-9][0-9]*", text) and abs(int(text)) < 2**63
     assert typed_part(pa.array(["1", text])).tolist() == ([1, int(text)] if is_plain else ["1", text])
+
+
+def test_totals_are_skipped_under_a_large_table(write, monkeypatch):
+    monkeypatch.setattr(delimited, "LARGE_BYTES", 0)
+    graph = read_graph(write("source,target,weight\na,1,1.5\nb,2,2\nTotal,,3.5\n"))
+    assert links(graph) == [("a", 1, 1.5), ("b", 2, 2)]

@@ -13,6 +13,7 @@ from sapflow_protocols.formats.tables.table import Table, text_column
 from sapflow_protocols.formats.tables.totals import TOTAL
 
 _LEAST_UNTITLED = 5  # a smaller square could as well be a few edges with weights and times
+_SQUARE, _TWO_MODE = "an adjacency matrix", "a two-mode table"
 _MARKS = {"x": "1", "✓": "1", "true": "1", "yes": "1", "false": "0", "no": "0"}
 
 
@@ -23,24 +24,27 @@ def read_matrix(table: Table, reading: Reading) -> Listing | None:
         if not square or table.sample(0)[0].strip("0.e+") not in ("", "1"):
             return None
         names = text_column(map(str, range(len(table))))
-        return _listing(table, names, names, table.others(()), reading)
+        return _listing(table, _SQUARE, names, names, table.others(()), reading)
     columns = table.others([0])
     if len(columns) > 2 and TOTAL.fullmatch(table.titles[-1]):
         columns.pop()
     top = text_column(table.titles[column] for column in columns)
     if len(columns) < 2 or not len(table):
         return None
-    if len(table) == len(top) and _names(table.columns[0][:]) == _names(top):
-        top = text_column(texts_in(table.columns[0][:]))
-        return _listing(table, top, top, columns, reading)
+    if len(table) == len(top) and _names(table.columns[0][:]) == _names(top):  # in any order
+        return _listing(table, _SQUARE, _side(table), top, columns, reading)
     if not _is_two_mode(table, columns):
         return None
-    side = text_column(texts_in(table.columns[0][:]))
+    side = _side(table)
     shared = _names(side) & _names(top)
     if shared != _names(top) != _names(side) and any(isinstance(name, int) for name in shared):
         table.note("numbers both its rows and its columns, so the columns were named b1, b2 and so on")
         top = "b" + top
-    return _listing(table, side, top, columns, reading)
+    return _listing(table, _TWO_MODE, side, top, columns, reading)
+
+
+def _side(table: Table) -> np.ndarray:
+    return text_column(texts_in(table.columns[0][:]))
 
 
 def _names(cells: np.ndarray) -> set[object]:
@@ -76,14 +80,11 @@ def _is_two_mode(table: Table, columns: list[int]) -> bool:
 
 
 def _listing(
-    table: Table, side: np.ndarray, top: np.ndarray, columns: list[int], reading: Reading
+    table: Table, form: str, side: np.ndarray, top: np.ndarray, columns: list[int], reading: Reading
 ) -> Listing:
-    report, form = table.report, "adjacency matrix" if side is top else "two-mode table"
-    report.facts["format"] = form
-    article = "an" if side is top else "a"
-    report.note(f"read as {article} {form}; if it lists edges, pass --source-column and --target-column")
-    if side is top and table.titles:  # the rows may come in another order than the columns
-        top = text_column(table.titles[column] for column in columns)
+    report = table.report
+    report.facts["format"] = form.partition(" ")[2]
+    report.note(f"read as {form}; if it lists edges, pass --source-column and --target-column")
     for column in columns:
         if table.columns[column].dtype == object:
             cells = table.columns[column][:].tolist()

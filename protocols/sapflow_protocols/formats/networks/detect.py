@@ -6,19 +6,18 @@ from sapflow_protocols.formats.networks import gml, markup, matrix_market, node_
 from sapflow_protocols.formats.networks.adjacency_table import read_matrix
 from sapflow_protocols.formats.networks.dict_list import read_dict_list
 from sapflow_protocols.formats.networks.network import Listing
-from sapflow_protocols.formats.networks.unread import refuse_unread
+from sapflow_protocols.formats.networks.unread import COMMENTS, refuse_unread
 from sapflow_protocols.formats.reading import Reading, Report
 from sapflow_protocols.formats.tables.detect import read_table, text_if_any
 
-_COMMENTS = rb"(?:\s*+[#%][^\n]*+)*+\s*+"
 _FORMATS = (
     (rb"\s*%+\s*MatrixMarket", matrix_market.read_matrix_market),
     (rb"\s*<(?:[?!]|(?:\w+:)?(?:graphml|gexf|html)\b)", markup.read_markup),
     (rb'\s*(?:\{\s*(?:["}]|$)|\[\s*[\[{\]])', node_link.read_node_link),
-    (_COMMENTS + rb"\*(?:network|vertices)\b", pajek.read_pajek),
+    (COMMENTS + rb"\*(?:network|vertices)\b", pajek.read_pajek),
     (rb"(?:[^\n]*+\n)+?[ \t]*\*vertices[ \t]+[0-9]", pajek.read_pajek),
-    (_COMMENTS + rb'(?:\w++\s++(?:"[^"]*+"|[\d.]++)\s++){0,9}graph\s*\[', gml.read_gml),
-    (_COMMENTS + rb"""[^\n{"]+[ \t,;]\{(?:'[^\n]*)?\}[ \t]*(?:\n|$)""", read_dict_list),
+    (COMMENTS + rb'(?:\w++\s++(?:"[^"]*+"|[\d.]++)\s++){0,9}graph\s*\[', gml.read_gml),
+    (COMMENTS + rb"""[^\n{"]+[ \t,;]\{(?:'[^\n]*)?\}[ \t]*(?:\n|$)""", read_dict_list),
 )
 
 

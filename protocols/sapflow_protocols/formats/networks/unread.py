@@ -6,6 +6,7 @@ from sapflow.tables.cells import is_number
 from sapflow_protocols.formats.reading import Report
 from sapflow_protocols.formats.tables.adjacency_lists import ADJACENCY_LIST
 
+COMMENTS = rb"(?:\s*+[#%][^\n]*+)*+\s*+"
 _OPENINGS = {
     "Graphviz's DOT": rb"(?:(?://[^\n]*+|/\*.*?\*/)\s*+)*+(?:strict )?(?:di)?graph\b[^\n,;]{0,100}\s*\{",
     "UCINET DL": rb"dl[\s,]+(?:n[rcm]?(?:\s*=\s*|\s+)[0-9]|format\s*[= ])",
@@ -22,8 +23,7 @@ _BY_NETWORKX = re.compile(rb"#[^\n]*\n# GMT \w{3} \w{3} ")
 
 def refuse_unread(head: bytes, by_shape: bool, report: Report) -> None:
     """Without `by_shape`, only a format that announces itself is refused."""
-    start = rb"(?:\s*+[#%][^\n]*+)*+\s*+"
-    found = [name for name, form in _OPENINGS.items() if re.match(start + form, head, re.I | re.DOTALL)]
+    found = [name for name, form in _OPENINGS.items() if re.match(COMMENTS + form, head, re.I | re.DOTALL)]
     if by_shape:
         if _BY_NETWORKX.match(head):
             raise report.error(ADJACENCY_LIST)

@@ -3,7 +3,6 @@
 Arrow parses each block, unless it has an odd row. Only such a block goes to the line reader.
 """
 
-import itertools
 import re
 from typing import Any, NamedTuple
 
@@ -36,16 +35,13 @@ def read_in_bulk(data: bytes, layout: Layout, reading: Reading, report: Report) 
     for _ in range(layout.start):
         offset = data.find(b"\n", offset) + 1 or len(data)
     cuts = {data.find(b"\n", at) + 1 for at in range(offset + _BLOCK_BYTES, len(data), _BLOCK_BYTES)}
-    spans = [
-        slice(start, stop) for start, stop in itertools.pairwise(sorted(cuts - {0} | {offset, len(data)}))
-    ]
-
-    def part(span: slice) -> bytes:
-        return data[span]
-
-    if not spans or (b'"' in data and any(in_parallel(lambda span: _has_open_quote(part(span)), spans))):
+    bounds = sorted(cuts - {0} | {offset, len(data)})
+    spans, body = (bounds[:-1], bounds[1:]), layout._replace(start=0)
+    if offset == len(data):
         return None
-    blocks = in_parallel(lambda span: _read_block(part(span), layout._replace(start=0), reading), spans)
+    if b'"' in data and any(in_parallel(lambda start, stop: _has_open_quote(data[start:stop]), *spans)):
+        return None
+    blocks = in_parallel(lambda start, stop: _read_block(data[start:stop], body, reading), *spans)
     first, rows = layout.start + 1, sum(len(block.columns[0]) for block in blocks)
     lines, row, before = np.arange(first, first + rows, dtype=np.uint32), 0, layout.start
     for block in blocks:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sapflow.compiled import Array, helper, kernel, prefetch
+from sapflow.compiled import Array, grown, helper, kernel, prefetch
 
 _AHEAD = 16  # cells between asking for a piece of memory and using it
 _MINUS, _ZERO, _MOST_DIGITS = ord("-"), ord("0"), 19
@@ -95,9 +95,7 @@ class Interner:
         if 2 * most > len(self._slots):
             old, self._slots = self._slots, np.zeros(1 << (4 * most).bit_length(), np.int64)
             _move(old, self._slots)
-        if self._used + words > len(self._records):
-            old, self._records = self._records, np.empty(4 * (self._used + words), np.int64)
-            self._records[: self._used] = old[: self._used]
+        self._records = grown(self._records, self._used + words)
 
 
 @helper

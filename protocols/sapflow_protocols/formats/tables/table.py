@@ -119,11 +119,10 @@ class Table(Columns):
                 self.report.reject(self.lines[row], cause(row))
             self.good &= ~rows
 
-    def without(self, rows: Sequence[int]) -> "Table":
-        """The table less these rows."""
-        kept = np.delete(np.arange(len(self)), rows)
-        columns = [c.take(kept) for c in self.columns]
-        return Table(self.report, self.titles, columns, self.lines[kept])
+    def head(self, rows: int) -> "Table":
+        """The first rows, in the same memory."""
+        columns = [Texts(c.cells[:rows]) if isinstance(c, Texts) else c[:rows] for c in self.columns]
+        return Table(self.report, self.titles, columns, self.lines[:rows])
 
     def names(
         self, columns: Sequence[int], roles: Sequence[str], decimal: str | None = None

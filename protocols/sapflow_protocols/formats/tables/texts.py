@@ -26,15 +26,11 @@ class Texts:
             return self.cells[rows].to_numpy()
         # Arrow's own `take` would first copy the whole column into one chunk.
         starts = np.cumsum([0, *map(len, self.cells.chunks)])
-        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
         homes, found = np.searchsorted(starts, rows, "right") - 1, np.empty(len(rows), object)
         for home in np.unique(homes).tolist():
             here = homes == home
             found[here] = self.cells.chunk(home).take(rows[here] - starts[home]).to_pylist()
         return found
-
-    def take(self, rows: np.ndarray) -> "Texts":
-        return Texts(self.cells.take(rows))
 
     def floats(self) -> np.ndarray | None:
         """NaN for an empty cell; or None, unless all others are finite numbers with a decimal point."""

@@ -10,7 +10,7 @@ import numpy as np
 from sapflow.events.errors import brief
 from sapflow.events.values import as_time
 from sapflow.tables.cells import MISSING, is_date, is_number, mostly
-from sapflow.tables.columns import texts_in
+from sapflow.tables.columns import seconds_in, texts_in
 from sapflow.tables.roles import holds_times_of_day
 from sapflow_protocols.formats.reading import Reading
 from sapflow_protocols.formats.tables.numbers import read_numbers
@@ -27,7 +27,7 @@ def read_times(table: Table, column: int, reading: Reading) -> np.ndarray:
     """NaN where the cell is missing. A row whose cell is no time is refused."""
     sample, with_clock = table.sample(column), holds_times_of_day(table, column + 1)
     if table.columns[column].dtype.kind == "M" and not with_clock:
-        return (table.columns[column] - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+        return seconds_in(table.columns[column])
     compact = all(_COMPACT_DATE.fullmatch(cell) for cell in sample if cell not in MISSING)
     if not compact and mostly(lambda cell: is_number(cell) and not is_date(cell), sample):
         return _in_seconds(read_numbers(table, column, "the time", reading), table, column)

@@ -40,7 +40,7 @@ def without_totals(table: Table) -> Table:
         if _is_summary(table, row, column, cells):
             more = f" and {len(table) - row - 1} more" if row < len(table) - 1 else ""
             table.note(f"skipped line {line}{more} as totals: {title}")
-            return table.without(range(row, len(table)))
+            return table.head(row)
         table.note(f"line {line} begins with {title} and was read as data; remove it if it holds totals")
     return table
 
