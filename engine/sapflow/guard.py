@@ -27,7 +27,8 @@ Result = TypeVar("Result")
 _SIGNALS = [int(getattr(signal, name)) for name in ("SIGTERM", "SIGALRM", "SIGINT") if hasattr(signal, name)]
 _GRACE_SECONDS = 1.0
 _LONG_STREAK = 100
-_GUARDS: "weakref.WeakValueDictionary[int, Guard]" = weakref.WeakValueDictionary()
+# Not a WeakSet: that forgets a member in Python code, where the interpreter would swallow a Ctrl-C.
+_GUARDS: "set[weakref.ref[Guard]]" = set()
 
 
 def abandon(number: int, frame: FrameType | None) -> NoReturn:
@@ -43,10 +44,13 @@ class _StandIn(NamedTuple):
             self.handler(number, frame)
 
 
+def _guards() -> list["Guard"]:
+    return [guard for reference in _GUARDS.copy() if (guard := reference())]
+
+
 def _at_work() -> list["Guard"]:
     """The guards that are in mid-work on this thread."""
-    guards = filter(None, (reference() for reference in _GUARDS.valuerefs()))
-    return [guard for guard in guards if (guard.working or guard.lent) and guard.lock._is_owned()]
+    return [guard for guard in _guards() if (guard.working or guard.lent) and guard.lock._is_owned()]
 
 
 def _stand_in() -> bool:
@@ -78,7 +82,7 @@ class Guard:
         self.working, self.lent, self._lent_whole, self._streak = False, False, False, 0
         self._held: dict[int, Callable[[], object]] = {}
         self._interrupted = False  # whether Ctrl-C has stopped a user's code, and is yet to be raised
-        _GUARDS[id(self)] = self
+        _GUARDS.add(weakref.ref(self, _GUARDS.discard))
 
     def run(self, work: Callable[..., Result], *arguments: Any) -> Result:
         """Do work that takes the engine from one whole state to another."""
@@ -165,7 +169,7 @@ class Guard:
 
 
 def _after_fork() -> None:
-    for guard in _GUARDS.values():
+    for guard in _guards():
         if guard.lock._is_owned() or not guard.lock.acquire(blocking=False):
             guard.failure = guard.failure or "a fork of its process"
         guard.lock = threading.RLock()

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import gc
 import itertools
 import os
 import pickle
@@ -11,6 +12,7 @@ import subprocess
 import sys
 import threading
 import time
+import weakref
 
 import numpy as np
 import pytest
@@ -110,6 +112,7 @@ def test_signals_at_random_moments_leave_a_prefix(feed, number):
     """Long runs with no erase fill the tape, so the forests are at work on other threads."""
     events = list(random_events(3, 12_000, 400, 3, erase=0.001, unlink=0.05, sign=0.1))
     before, rng = signal.signal(number, signal.default_int_handler), random.Random(0)
+    gc.collect()  # what other tests left may have finalizers, in which Python swallows any exception
     feed(new(), events)
     for _ in range(8):
         engine = new()
@@ -120,6 +123,18 @@ def test_signals_at_random_moments_leave_a_prefix(feed, number):
             time.sleep(60)
         assert_holds_a_prefix(engine, events)
     assert signal.signal(number, before) is signal.default_int_handler
+
+
+def test_collecting_an_engine_runs_no_python_that_could_swallow_ctrl_c():
+    engine, ran = new(), []
+    engine.apply(EVENTS)
+    gone = weakref.ref(engine._guard)
+    gc.collect()
+    sys.setprofile(lambda frame, event, _: event == "call" and ran.append(frame.f_code))
+    del engine
+    gc.collect()
+    sys.setprofile(None)
+    assert (gone(), ran) == (None, [])
 
 
 def test_ctrl_c_again_and_again_breaks_nothing():
