@@ -23,6 +23,7 @@ from sapflow.events.values import MIN_WEIGHT, Feature, Label, Name, as_flag
 from sapflow.forests.committee import Committee
 from sapflow.graph.features import Rows
 from sapflow.graph.graph import Graph
+from sapflow.graph.names import hashes_of
 from sapflow.learning.schedule import Retraining
 from sapflow.learning.training import Lend
 from sapflow.reads.sign_reasons import explain_sign
@@ -35,6 +36,7 @@ from sapflow.tasks.signs.task import SignTask
 from sapflow.tasks.vertices.task import VertexTask
 
 _LOG = logging.getLogger("sapflow.duplicates")
+_FEW_PARTNERS = 256
 
 
 class Machine:
@@ -198,7 +200,11 @@ class Machine:
 
     def _strip(self, vertex: int, name: Name) -> None:
         names = self.graph.names
-        for other in (vertex, *self.graph.signed_pairs.partners(vertex).tolist()):
+        partners = self.graph.signed_pairs.partners(vertex).tolist()
+        if len(partners) > _FEW_PARTNERS:
+            # Each one's camp is rewritten as it joins another. In their own order, that may be the next.
+            partners.sort(key=lambda other: hashes_of([names.texts[other]]))
+        for other in (vertex, *partners):
             self.signs.delete((name, names[other]))
             self.signs.delete((names[other], name))
         for a, b in sorted(self.graph.pair_rows.at.get(vertex, ())):

@@ -11,7 +11,7 @@ from sapflow.events.options import Options
 from sapflow.graph.graph import Graph
 from sapflow.graph.labels import UNLABELLED
 from sapflow.machine import Machine
-from sapflow.tape.steps import CONSULT, LABEL, LEAN_STEP, LINK, SIGN, VERTEX, Page
+from sapflow.tape.steps import ADD, CONSULT, LABEL, LEAN_STEP, LINK, SIGN, VERTEX, Page
 
 _FIELDS = list(LEAN_STEP.fields or ())
 
@@ -92,6 +92,6 @@ class Replica:
                 graph.classes.name(number, number)
             tape.reserve()
         graph.links.name_hashes[_link_ends(steps)] = np.frombuffer(shipment.hashes, np.uint64)
-        actions = steps["actions"] & (CONSULT | LABEL)
+        actions = steps["actions"] & (CONSULT | LABEL | ADD)
         tape.write_many(**{name: steps[name] for name in _FIELDS} | {"actions": actions})
         return tape.page.opinions[:, np.flatnonzero(actions & CONSULT)]

@@ -11,7 +11,7 @@ import numpy as np
 WORD = 2**64
 
 
-def _scramble(x):
+def scramble(x):
     x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9 % WORD
     x = (x ^ x >> 27) * 0x94D049BB133111EB % WORD
     return x ^ x >> 31
@@ -22,9 +22,13 @@ def _hash(text):
 
 
 def rank(a, b, weight, seed, tree):
-    low, high = sorted((_hash(str(a)), _hash(str(b))))
-    pair = _scramble((_scramble(low) + high) % WORD)
-    u = ((_scramble((pair + _hash(f"{seed} {tree}")) % WORD) >> 12) + 0.5) / 2**52
+    return key_of((_hash(str(a)), _hash(str(b))), _hash(f"{seed} {tree}"), weight)
+
+
+def key_of(name_hashes, salt, weight):
+    low, high = sorted(name_hashes)
+    pair = scramble((scramble(low) + high) % WORD)
+    u = ((scramble((pair + salt) % WORD) >> 12) + 0.5) / 2**52
     return np.float32(-math.log(u) / weight), pair
 
 

@@ -4,10 +4,11 @@ import numpy as np
 
 from sapflow.compiled import Array, helper, kernel, record_type
 from sapflow.compiled.intrinsics import prefetch
-from sapflow.forests.forest import OWN_SPARE, Forest
-from sapflow.forests.keys import key_from, pair_hash, wins_tie
+from sapflow.forests.forest import SPARES, Forest
+from sapflow.forests.keys import key_from, pair_hash, rank_of, wins_tie
 from sapflow.forests.spanning import count_member
-from sapflow.forests.splay import new_rake, pull, set_link
+from sapflow.forests.spares import hash_of
+from sapflow.forests.splay import new_rake, pull, set_link, sketch_below
 from sapflow.graph.links import Links
 
 # `parent`, `link`, `key` and `weight` gather the exclusive or of the bits of a vertex's forest links.
@@ -31,12 +32,11 @@ def build(forest: Forest, vertices: int, numbers: Array, hashes: Array) -> None:
     order = np.empty(len(numbers), np.int64)
     _write_keys(forest, numbers, hashes, order)
     order.sort()
-    work = np.zeros(vertices, _WORK)
-    _kruskal(forest, order, work, np.full(vertices, -1, np.int32).view(_LEADER))
-    forest.spares[:vertices] = forest.links.lists["degree"][:vertices] - work["degree"]
+    work, spares = np.zeros(vertices, _WORK), np.zeros(vertices, SPARES)
+    _kruskal(forest, order, work, np.full(vertices, -1, np.int32).view(_LEADER), spares)
     peeled, sizes, heavy = np.zeros((3, vertices), np.int32)
     _peel(work, peeled)
-    _place(forest, work, peeled, sizes)
+    _place(forest, work, peeled, sizes, spares)
     _assemble(forest, sizes, heavy, np.empty(2 * vertices, np.int32), np.empty(2 * vertices, np.int64))
 
 
@@ -66,7 +66,7 @@ def _leader(leaders: Array, vertex: int) -> int:
 
 
 @kernel
-def _kruskal(forest: Forest, order: Array, work: Array, leaders: Array) -> None:
+def _kruskal(forest: Forest, order: Array, work: Array, leaders: Array, spares: Array) -> None:
     links, mask = forest.links, (1 << _LINK_BITS) - 1
     for i in range(1, len(order)):
         while i and order[i] ^ order[i - 1] <= mask and wins_tie(links, order[i] & mask, order[i - 1] & mask):
@@ -77,6 +77,7 @@ def _kruskal(forest: Forest, order: Array, work: Array, leaders: Array) -> None:
             prefetch(links.records[order[i + 2 * _AHEAD] & mask])
             for end in links.records[order[i + _AHEAD] & mask].ends:
                 prefetch(leaders[end])
+                prefetch(spares[end])
         link = order[i] & mask
         record = links.records[link]
         a, b = _leader(leaders, record.ends[0]), _leader(leaders, record.ends[1])
@@ -89,6 +90,11 @@ def _kruskal(forest: Forest, order: Array, work: Array, leaders: Array) -> None:
                 work[record.ends[side]].degree += 1
                 bits = int(np.float64(record.weight).view(np.int64))
                 _toggle(work, record.ends[side], record.ends[1 - side], link, order[i] >> _LINK_BITS, bits)
+        else:
+            for side in range(2):
+                spare = spares[record.ends[side]]
+                spare.sketch ^= hash_of(forest, link)
+                spare.own = max(spare.own, rank_of(np.int32(order[i] >> _LINK_BITS).view(np.float32)))
 
 
 @helper
@@ -123,12 +129,13 @@ def _peel(work: Array, order: Array) -> None:
 
 
 @kernel
-def _place(forest: Forest, work: Array, order: Array, sizes: Array) -> None:
+def _place(forest: Forest, work: Array, order: Array, sizes: Array, spares: Array) -> None:
     """Number the nodes in preorder, each heaviest child last, so that a question reads few memory pages."""
     work[0].next_place = 1
     for i in range(len(work) - 2, -1, -1):
         if i >= 2 * _AHEAD:
             prefetch(work[order[i - 2 * _AHEAD]])
+            prefetch(spares[order[i - 2 * _AHEAD]])
             prefetch(work[work[order[i - _AHEAD]].parent])
         v = order[i]
         item, parent = work[v], work[work[v].parent]
@@ -140,7 +147,7 @@ def _place(forest: Forest, work: Array, order: Array, sizes: Array) -> None:
         forest.places[v], item.next_place, sizes[x] = x, x + 1, item.size
         key, weight = np.float64(np.int32(item.key).view(np.float32)), np.int64(item.weight).view(np.float64)
         set_link(forest, x, 0, item.link, key, weight)
-        forest.nodes[x].flags = OWN_SPARE if forest.spares[v] else 0
+        forest.spares[x] = spares[v]
         forest.nodes[x].label = forest.labels.of[v] + 1
 
 
@@ -194,6 +201,7 @@ def _balance(forest: Forest, items: Array, sums: Array, start: int, stop: int) -
             if below:
                 nodes[below].parent = items[top]
             below = items[top]
+            forest.spares[below].sketch ^= sketch_below(forest, below)
             pull(forest, below)
         if i == stop:
             break

@@ -14,12 +14,24 @@ from sapflow.events.options import Options
 from sapflow.forests.build import build, pair_hashes
 from sapflow.forests.forest import Forest
 from sapflow.forests.keys import salt_of
-from sapflow.forests.spanning import add_link, isolate, remove_link
+from sapflow.forests.spanning import add_link, isolate, remove_link, reweigh
 from sapflow.forests.splay import refresh
 from sapflow.forests.verdict import consult
 from sapflow.forests.warming import warm
 from sapflow.graph.names import NOBODY
-from sapflow.tape.steps import CONSULT, ISOLATE, LABEL, LINK, MARGINALS, REWEIGH, UNLINK, VERTEX, VOTES, Page
+from sapflow.tape.steps import (
+    CONSULT,
+    ISOLATE,
+    LABEL,
+    LINK,
+    MARGINALS,
+    REMOVAL,
+    REWEIGH,
+    UNLINK,
+    VERTEX,
+    VOTES,
+    Page,
+)
 
 _STEPS_WORTH_THREADS = 128
 _LINKS_WORTH_THREADS = 20_000
@@ -84,6 +96,10 @@ class Committee(Struct):
     def _begin(self, start: int) -> int:
         """Resolve a segment, and set the other threads to work on it if that pays."""
         page = self.page
+        if page.kinds[start] == ISOLATE and self.forests:
+            degree = self.graph.links.lists[page.steps["vertex"][start]]["degree"]
+            if REMOVAL * int(degree) > self._worth_of_a_build():
+                self.rest()
         if self._unbuilt:
             if page.kinds[start] != VERTEX or not page.steps["actions"][start] & CONSULT:
                 return page.segment(start, stop_at_question=True)
@@ -118,9 +134,12 @@ class Committee(Struct):
                 forest.grow_pool()
             self._run(self, _WHERE_IT_STOPPED, stop, True)
         # A run of changes with no question that has cost as much as a build is likely to go on.
-        worth = _FEW_CHANGES + (self.graph.links.count + self.graph.size) // _LINKS_BUILT_FOR_ONE_CHANGED
-        if stop == self.page.length and self.page.idle_changes > worth:
+        if stop == self.page.length and self.page.idle_changes > self._worth_of_a_build():
             self.rest()
+
+    def _worth_of_a_build(self) -> int:
+        """In new links."""
+        return _FEW_CHANGES + (self.graph.links.count + self.graph.size) // _LINKS_BUILT_FOR_ONE_CHANGED
 
     def _grow(self, trees: Iterable[int]) -> list[Forest]:
         """Build forests from the links and labels as they stand."""
@@ -184,12 +203,13 @@ def _take_step(committee: Committee, forest: Forest, tree: int, position: int) -
             return False
     if step.kind == VERTEX and step.actions & LABEL:
         forest.nodes[x].label = step.label + 1
-        refresh(forest, x, True)
-    if step.kind in (UNLINK, REWEIGH):
-        heavier = step.kind == REWEIGH and forest.links.records[step.slot].weight > step.weight
-        remove_link(forest, step.slot, not heavier, NOBODY)  # a heavier link keeps its place
-    if step.kind in (LINK, REWEIGH):
+        refresh(forest, x)
+    if step.kind == LINK:
         add_link(forest, step.slot)
+    if step.kind == REWEIGH:
+        reweigh(forest, step.slot, step.weight)
+    if step.kind == UNLINK:
+        remove_link(forest, step.slot, forest.links.records[step.slot].weight, True, NOBODY)
     if step.kind == ISOLATE:
         isolate(forest, step.vertex)
     return True

@@ -4,8 +4,8 @@ The forest is rooted, and split into paths. Each path is a splay tree of its ver
 towards the root. The paths that hang from a vertex form a splay tree of rake nodes, at its `mid`; each
 rake node has one such path at its own `mid`. A node with everything below it is a cluster.
 
-Vertices have the positive indices of `nodes`, rake nodes the negative ones, and 0 is no node. Only
-spanning.py and the tape know vertices by the graph's own numbers; `places` translates.
+Vertices have the positive indices of `nodes`, rake nodes the negative ones, and 0 is no node. Links
+and the tape know vertices by the graph's own numbers; `places` translates.
 """
 
 import numpy as np
@@ -30,9 +30,10 @@ NODE = record_type(
 )
 MARKED = 1  # the cluster holds a label
 BLOCKED = 2  # the cluster's path holds a label, so that nothing passes through
-SPARE = 4  # a link outside the forest touches the cluster
-OWN_SPARE = 8  # one touches this very vertex
-REVERSED = 16  # the children's sides are yet to be swapped; the node's own have been
+REVERSED = 4  # the children's sides are yet to be swapped; the node's own have been
+
+# A spare link is one outside the forest. spares.py says what a node knows of those that touch its cluster.
+SPARES = record_type(sketch="i8", first="i4", own="i4")
 
 # A summary is a HEAD and then CELLs, in one pool. messages.py says what they mean.
 CELL = record_type(lane="i8", whole="i8", part="i8", mantissa="f8", exponent="i8")
@@ -44,6 +45,7 @@ HEAD = record_type(
 MESSAGE, MAP = 1, 3  # cells a lane
 REGISTERS = 3
 _LONGEST_ROUTE = 256
+_LARGEST_HEAP = 1 << 15
 
 
 class Forest(Struct):
@@ -57,7 +59,7 @@ class Forest(Struct):
     free_rake: int = integer()  # heads a chain through `parent`
     depth_limit: int = integer()  # a walk that is longer than this splays
     members: Array = array(np.uint8)  # a bit for each link: whether it is in the forest
-    spares: Array = array(np.int32)  # for each vertex, its links outside the forest
+    spares: Array = array(SPARES)  # by node
     scales: Array = array(np.int64)  # the forest's links, counted by their weight's binary exponent
     tolerance: float = real()  # a difference of cuts up to this is a tie
     two_classes: int = integer()  # then one lane serves both
@@ -74,6 +76,7 @@ class Forest(Struct):
     climbs: Array = array(np.int32, 2)
     stack: Array = array(np.int32)
     seen: Array = array(np.uint8)  # a bit for each vertex, all clear between searches
+    heaps: Array = array(np.int64, 2)  # of clusters, one for each part of a cut; the size comes first
     signs: Array = array(np.float64)
 
     def __init__(self, graph: Graph, salt: int, coupling: float) -> None:
@@ -89,16 +92,20 @@ class Forest(Struct):
 
     def _reserve_vertices(self, vertices: int) -> None:
         if 2 * vertices > len(self.nodes):
-            old = self.nodes.view(np.uint8)
-            memory = np.zeros((2 * vertices + 1) * NODE.itemsize, np.uint8)
-            start = -memory.ctypes.data % NODE.itemsize
-            new, rakes = memory[start : start + 2 * vertices * NODE.itemsize], self.rakes * NODE.itemsize
-            new[: len(old) // 2], new[len(new) - rakes :] = old[: len(old) // 2], old[len(old) - rakes :]
-            self.nodes = new.view(NODE)
+            self.nodes, self.spares = (self._widened(old, 2 * vertices) for old in (self.nodes, self.spares))
             self.places = np.concatenate([self.places, np.arange(len(self.places), vertices, dtype=np.int32)])
-            self.spares = grown(self.spares, vertices)
+            self.heaps = np.zeros((2, min(4 * vertices, _LARGEST_HEAP)), np.int64)
             self.stack, self.seen = np.zeros(2 * vertices, np.int32), np.zeros(vertices // 8 + 1, np.uint8)
             self.depth_limit = 3 * vertices.bit_length() + 12
+
+    def _widened(self, by_node: Array, nodes: int) -> Array:
+        """With the vertices at its start and the rake nodes at its end, and no record across cache lines."""
+        old, size = by_node.view(np.uint8), by_node.itemsize
+        memory = np.zeros((nodes + 1) * size, np.uint8)
+        start = -memory.ctypes.data % size
+        new, rakes = memory[start : start + nodes * size], self.rakes * size
+        new[: len(old) // 2], new[len(new) - rakes :] = old[: len(old) // 2], old[len(old) - rakes :]
+        return new.view(by_node.dtype)
 
     def _reserve_classes(self, classes: int) -> None:
         """Widen the registers at the pool's start if need be, which drops every summary."""

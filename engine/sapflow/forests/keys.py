@@ -30,6 +30,12 @@ def key_from(pair: int, salt: int, weight: float) -> float:
 
 
 @helper
+def rank_of(key: float) -> int:
+    """A positive 32-bit integer that is the greater, the less the key. So 0 can stand for no link."""
+    return 0x7FFFFFFF - int(np.float32(key).view(np.int32))
+
+
+@helper
 def key_of(links: Links, link: int, salt: int) -> float:
     record = links.records[link]
     return key_from(pair_hash(links.name_hashes, record.ends[0], record.ends[1]), salt, record.weight)

@@ -1,30 +1,22 @@
 """Keeps a forest the minimum spanning forest as links come, go and change their weight.
 
-A new link costs O(log n) amortised. Losing a forest link costs, besides, the degrees of the smaller of
-the two parts, unless one of them touches no spare link.
+A change costs O(log n) amortised. Losing a forest link costs, besides, the search in crossing.py.
 """
 
 import math
 
 from sapflow.compiled import Array, helper
-from sapflow.forests.forest import OWN_SPARE, REVERSED, Forest
-from sapflow.forests.keys import key_of, wins_tie
+from sapflow.forests.crossing import best_crossing
+from sapflow.forests.forest import REVERSED, Forest
+from sapflow.forests.keys import key_from, key_of, pair_hash, wins_tie
 from sapflow.forests.numbers import TIE_BITS
-from sapflow.forests.splay import access, evert, is_alone, join, refresh, sever
+from sapflow.forests.spares import flip_bit, has_bit, rank, sketch, unrank
+from sapflow.forests.splay import access, climb_both, evert, is_alone, join, sever
 from sapflow.graph.links import NO_LINK, entries
+from sapflow.graph.names import NOBODY
 
 _APART = -1.0
 _UNIT_SCALE = 64
-
-
-@helper
-def has_bit(bits: Array, index: int) -> bool:
-    return bits[index >> 3] >> (index & 7) & 1 != 0
-
-
-@helper
-def flip_bit(bits: Array, index: int) -> None:
-    bits[index >> 3] ^= 1 << (index & 7)
 
 
 @helper
@@ -41,38 +33,10 @@ def count_member(forest: Forest, link: int, weight: float, change: int) -> None:
 
 
 @helper
-def _count_spare(forest: Forest, link: int, change: int) -> None:
-    for side in range(2):
-        end = forest.links.records[link].ends[side]
-        forest.spares[end] += change
-        if forest.spares[end] == max(change, 0):
-            forest.nodes[forest.places[end]].flags ^= OWN_SPARE
-            refresh(forest, forest.places[end], False)
-
-
-@helper
 def _enter(forest: Forest, link: int, key: float) -> None:
     record = forest.links.records[link]
     count_member(forest, link, record.weight, 1)
     join(forest, forest.places[record.ends[0]], forest.places[record.ends[1]], link, key, record.weight)
-
-
-@helper
-def _climb_both(forest: Forest, a: int, b: int) -> tuple[int, int]:
-    """Write the routes from a and from b to the top, and return their lengths. Splay a deep one first.
-
-    The two climb in step, so that their cache misses overlap.
-    """
-    nodes, routes = forest.nodes, forest.routes
-    while True:
-        x, y, i, j = a, b, 0, 0
-        while (x or y) and max(i, j) <= forest.depth_limit:
-            routes[0, i], routes[1, j] = x, y
-            i, j = i + (x != 0), j + (y != 0)
-            x, y = nodes[x].parent, nodes[y].parent
-        if not (x or y):
-            return i, j
-        access(forest, a if x else b)
 
 
 @helper
@@ -102,13 +66,10 @@ def _worst_between(forest: Forest, a: int, b: int) -> float:
     """The greatest key on the forest's path from a to b, or _APART. It seldom writes to the forest."""
     if is_alone(forest, a) or is_alone(forest, b):
         return _APART
-    routes = forest.routes
-    i, j = _climb_both(forest, a, b)
-    if routes[0, i - 1] != routes[1, j - 1]:
+    i, j, meet = climb_both(forest, a, b)
+    if not meet:
         return _APART
-    while i and j and routes[0, i - 1] == routes[1, j - 1]:
-        i, j = i - 1, j - 1
-    return max(_worst_along(forest, routes[0], i), _worst_along(forest, routes[1], j))
+    return max(_worst_along(forest, forest.routes[0], i), _worst_along(forest, forest.routes[1], j))
 
 
 @helper
@@ -149,25 +110,50 @@ def add_link(forest: Forest, link: int) -> None:
     if spare != link:
         _enter(forest, link, key)
     if spare:
-        _count_spare(forest, spare, 1)
+        sketch(forest, spare)
+        rank(forest, spare, key if spare == link else worst)
 
 
 @helper
-def remove_link(forest: Forest, link: int, mend: bool, leaving: int) -> None:
-    """Take a link out. `mend` puts in its place the best other link that does not touch `leaving`."""
+def remove_link(forest: Forest, link: int, weight: float, mend: bool, leaving: int) -> None:
+    """Take out a link that entered with this weight.
+
+    `mend` puts in its place the best other link that does not touch `leaving`.
+    """
+    ends = forest.links.records[link].ends
+    key = key_from(pair_hash(forest.links.name_hashes, ends[0], ends[1]), forest.salt, weight)
     if not has_bit(forest.members, link):
-        _count_spare(forest, link, -1)
+        sketch(forest, link)
+        unrank(forest, link, key, link, leaving)
         return
-    a, b = forest.links.records[link].ends[0], forest.links.records[link].ends[1]
-    access(forest, forest.places[a])
-    lower = forest.places[a if forest.nodes[forest.places[a]].link[0] == link else b]
+    a, b = forest.places[ends[0]], forest.places[ends[1]]
+    access(forest, a)
+    lower = a if forest.nodes[a].link[0] == link else b
     access(forest, lower)
-    count_member(forest, link, forest.nodes[lower].weight[0], -1)
-    if sever(forest, lower, link) and mend:
-        best, key = _best_crossing(forest, a, b, link, leaving)
+    count_member(forest, link, weight, -1)
+    sever(forest, lower, link)
+    if mend:
+        best, key = best_crossing(forest, link, key, leaving)
         if best:
-            _count_spare(forest, best, -1)
             _enter(forest, best, key)
+            sketch(forest, best)
+            unrank(forest, best, key, link, leaving)
+
+
+@helper
+def reweigh(forest: Forest, link: int, old_weight: float) -> None:
+    heavier = forest.links.records[link].weight > old_weight
+    if not heavier or has_bit(forest.members, link):
+        remove_link(forest, link, old_weight, not heavier, NOBODY)  # a heavier link keeps its place
+        add_link(forest, link)
+        return
+    # It rises in the ranks without leaving them, or a hub's busiest link would cost the hub's degree.
+    key = key_of(forest.links, link, forest.salt)
+    sketch(forest, link)
+    rank(forest, link, key)
+    add_link(forest, link)
+    if has_bit(forest.members, link):
+        unrank(forest, link, key, link, NOBODY)
 
 
 @helper
@@ -176,52 +162,6 @@ def isolate(forest: Forest, vertex: int) -> None:
     links = forest.links
     for member in (False, True):
         for i in entries(links, vertex):
-            if has_bit(forest.members, links.neighbours[i].link) == member:
-                remove_link(forest, links.neighbours[i].link, True, vertex)
-
-
-@helper
-def _smaller_part(forest: Forest, a: int, b: int) -> tuple[int, int]:
-    """Search the trees of a and b with equal effort until one is complete, and leave that one `seen`.
-
-    Returns the stretch of `stack` that lists it.
-    """
-    lists, neighbours, queue, seen = forest.links.lists, forest.links.neighbours, forest.stack, forest.seen
-    # Each search is (start, next, end, work); the one whose turn it is comes first.
-    search, other = (0, 0, 1, 0), (len(queue) // 2, len(queue) // 2, len(queue) // 2 + 1, 0)
-    queue[search[0]], queue[other[0]] = a, b
-    flip_bit(seen, a)
-    flip_bit(seen, b)
-    while search[1] < search[2]:
-        if search[3] + lists[queue[search[1]]].degree > other[3] + lists[queue[other[1]]].degree:
-            search, other = other, search
-        start, at, end, work = search
-        around = lists[queue[at]]
-        for i in range(around.start, around.start + around.degree):
-            if has_bit(forest.members, neighbours[i].link) and not has_bit(seen, neighbours[i].vertex):
-                flip_bit(seen, neighbours[i].vertex)
-                queue[end], end = neighbours[i].vertex, end + 1
-        search = (start, at + 1, end, work + around.degree)
-    for i in range(other[0], other[2]):
-        flip_bit(seen, queue[i])
-    return search[0], search[2]
-
-
-@helper
-def _best_crossing(forest: Forest, a: int, b: int, removed: int, leaving: int) -> tuple[int, float]:
-    """The first link that joins the trees of a and b, and its key."""
-    links, queue = forest.links, forest.stack
-    start, end = _smaller_part(forest, a, b)
-    best, least = NO_LINK, math.inf
-    for at in range(start, end):
-        vertex = queue[at]
-        around = links.lists[vertex]
-        for i in range(around.start, around.start + (around.degree if vertex != leaving else 0)):
-            other, link = links.neighbours[i].vertex, links.neighbours[i].link
-            if link != removed and other != leaving and not has_bit(forest.seen, other):
-                key = key_of(links, link, forest.salt)
-                if key < least or (key == least and wins_tie(links, link, best)):
-                    best, least = link, key
-    for at in range(start, end):
-        flip_bit(forest.seen, queue[at])
-    return best, least
+            link = links.neighbours[i].link
+            if has_bit(forest.members, link) == member:
+                remove_link(forest, link, links.records[link].weight, True, vertex)

@@ -1,11 +1,11 @@
 """Reshaping the top tree: link, cut and re-root, each in O(log n) amortised.
 
-Only flags and the greatest key are kept up to date here. A summary that a change reaches is dropped,
-and worked out again when a question needs it.
+Only flags, the greatest key and `spares` are kept up to date here. A summary that a change reaches is
+dropped, and worked out again when a question needs it.
 """
 
 from sapflow.compiled import helper
-from sapflow.forests.forest import BLOCKED, MARKED, OWN_SPARE, REVERSED, SPARE, Forest
+from sapflow.forests.forest import BLOCKED, MARKED, REVERSED, Forest
 
 
 @helper
@@ -22,17 +22,32 @@ def drop_summary(forest: Forest, x: int, side: int) -> None:
 def _flags(forest: Forest, x: int) -> int:
     nodes = forest.nodes
     node = nodes[x]
-    flags = (nodes[node.child[0]].flags | nodes[node.child[1]].flags) & (MARKED | BLOCKED | SPARE)
-    flags |= nodes[node.mid].flags & (MARKED | SPARE) | node.flags & (OWN_SPARE | REVERSED)
-    return flags | (MARKED | BLOCKED if node.label else 0) | (SPARE if flags & OWN_SPARE else 0)
+    flags = (nodes[node.child[0]].flags | nodes[node.child[1]].flags) & (MARKED | BLOCKED)
+    flags |= nodes[node.mid].flags & MARKED | node.flags & REVERSED
+    return flags | (MARKED | BLOCKED if node.label else 0)
+
+
+@helper
+def first_spare(forest: Forest, x: int) -> int:
+    node, spares = forest.nodes[x], forest.spares
+    children = max(spares[node.child[0]].first, spares[node.child[1]].first)
+    return max(children, max(spares[node.mid].first, spares[x].own))
+
+
+@helper
+def sketch_below(forest: Forest, x: int) -> int:
+    node, spares = forest.nodes[x], forest.spares
+    return spares[node.child[0]].sketch ^ spares[node.child[1]].sketch ^ spares[node.mid].sketch
 
 
 @helper
 def pull(forest: Forest, x: int) -> None:
-    """Bring a node up to date with its children."""
+    """Bring a node up to date with its children, but for a vertex's sketch, which changes by differences."""
     nodes = forest.nodes
     node = nodes[x]
-    node.flags = _flags(forest, x)
+    node.flags, forest.spares[x].first = _flags(forest, x), first_spare(forest, x)
+    if x < 0:
+        forest.spares[x].sketch = sketch_below(forest, x)
     node.worst = max(
         max(node.key[0], node.key[1]), max(nodes[node.child[0]].worst, nodes[node.child[1]].worst)
     )
@@ -84,6 +99,8 @@ def _rotate(forest: Forest, x: int) -> None:
     node.parent, parent.parent = parent.parent, x
     if inner:
         nodes[inner].parent = p
+    spares, whole = forest.spares, forest.spares[p].sketch
+    spares[p].sketch, spares[x].sketch = whole ^ spares[x].sketch ^ spares[inner].sketch, whole
     pull(forest, p)
 
 
@@ -203,28 +220,56 @@ def is_alone(forest: Forest, v: int) -> bool:
 
 
 @helper
+def climb_both(forest: Forest, a: int, b: int) -> tuple[int, int, bool]:
+    """Write the `routes` from a and from b upwards. Splay a deep one first.
+
+    Returns their lengths below the node at which they meet, and whether they do. The two climb in step,
+    so that their cache misses overlap.
+    """
+    nodes, routes = forest.nodes, forest.routes
+    while True:
+        x, y, i, j = a, b, 0, 0
+        while (x or y) and max(i, j) <= forest.depth_limit:
+            routes[0, i], routes[1, j] = x, y
+            i, j = i + (x != 0), j + (y != 0)
+            x, y = nodes[x].parent, nodes[y].parent
+        if not (x or y):
+            break
+        access(forest, a if x else b)
+    meet = routes[0, i - 1] == routes[1, j - 1]
+    while i and j and routes[0, i - 1] == routes[1, j - 1]:
+        i, j = i - 1, j - 1
+    return i, j, meet
+
+
+@helper
 def join(forest: Forest, a: int, b: int, link: int, key: float, weight: float) -> None:
     """Link two vertices of different trees."""
     if is_alone(forest, b):
         a, b = b, a
-    if not is_alone(forest, a):  # a lone vertex hangs anywhere without upsetting the balance
+    # A lone vertex hangs anywhere without upsetting the balance, if there is nothing of it to pass upwards.
+    if not is_alone(forest, a) or forest.spares[a].first:
         evert(forest, a)
         access(forest, b)
     set_link(forest, a, 0, link, key, weight)
     pull(forest, a)
     _hang(forest, new_rake(forest, a, link, key, weight), b)
-    if forest.nodes[a].flags & (MARKED | SPARE):
-        refresh(forest, b, forest.nodes[a].flags & MARKED != 0)
+    if forest.spares[a].first:
+        forest.spares[b].sketch ^= forest.spares[a].sketch
+        forest.spares[b].first = first_spare(forest, b)
+    if forest.nodes[a].flags & MARKED:
+        refresh(forest, b)
 
 
 @helper
-def sever(forest: Forest, x: int, link: int) -> bool:
-    """Cut a link of x's, which must be on the root's path. Says whether both parts touch a spare link."""
+def sever(forest: Forest, x: int, link: int) -> None:
+    """Cut a link of x's, which must be on the root's path. Its ends become the roots of two top trees."""
     nodes = forest.nodes
     splay(forest, x)
     side = int(nodes[x].link[1] == link)
     y = nodes[x].child[side]
     nodes[x].child[side] = nodes[y].parent = 0
+    forest.spares[x].sketch ^= forest.spares[y].sketch
     _push(forest, y)
     while nodes[y].child[1 - side]:
         y = nodes[y].child[1 - side]
@@ -234,7 +279,6 @@ def sever(forest: Forest, x: int, link: int) -> bool:
     set_link(forest, y, 1 - side, 0, 0.0, 0.0)
     pull(forest, x)
     pull(forest, y)
-    return nodes[x].flags & nodes[y].flags & SPARE != 0
 
 
 @helper
@@ -246,10 +290,10 @@ def _unshielded(forest: Forest, v: int) -> int:
 
 
 @helper
-def refresh(forest: Forest, v: int, labels_changed: bool) -> None:
-    """Pass a change at v upwards, only as far as it shows. Labels hide what lies behind them."""
+def refresh(forest: Forest, v: int) -> None:
+    """Pass a change of labels at v upwards, only as far as it shows. Labels hide what lies behind them."""
     nodes = forest.nodes
-    stale = _unshielded(forest, v) if labels_changed else 0
+    stale = _unshielded(forest, v)
     x, depth, reflag = v, 0, True
     while True:
         for side in range(2):

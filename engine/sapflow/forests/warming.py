@@ -7,7 +7,7 @@ many can: here the climbs of several forests, or of several steps, take turns.
 from sapflow.compiled import Array, helper
 from sapflow.compiled.intrinsics import prefetch, struct_at
 from sapflow.forests.forest import BLOCKED, Forest
-from sapflow.tape.steps import LINK, VERTEX, Page
+from sapflow.tape.steps import LINK, UNLINK, VERTEX, Page
 
 _LEVELS = 40
 _LABELS_TO_PASS = 2  # after which a question's climb has most likely ended
@@ -20,14 +20,14 @@ def warm(page: Page, home: Forest, addresses: Array, start: int, stop: int) -> N
     climbs, count = home.climbs, 0
     for position in range(start, stop):
         step = page.steps[position]
-        ends = 2 if step.kind == LINK else int(step.kind == VERTEX)
+        ends = 2 if LINK <= step.kind <= UNLINK else int(step.kind == VERTEX)
         for tree in range(len(addresses)):
             for end in range(min(ends, len(climbs) - count)):
                 forest = struct_at(home, addresses[tree])
                 x = forest.places[step.other if end else step.vertex]
                 prefetch(forest.nodes[x])
                 climbs[count, _TREE], climbs[count, _NODE], climbs[count, _BELOW] = tree, x, 0
-                climbs[count, _PATIENCE] = _LEVELS if step.kind == LINK else _LABELS_TO_PASS
+                climbs[count, _PATIENCE] = _LEVELS if ends == 2 else _LABELS_TO_PASS
                 count += 1
     for _ in range(_LEVELS):
         going = 0
@@ -42,6 +42,8 @@ def warm(page: Page, home: Forest, addresses: Array, start: int, stop: int) -> N
                 prefetch(nodes[node.mid])
                 _warm_summaries(forest, climbs[i, _BELOW])
                 patience -= node.flags & BLOCKED != 0
+            else:
+                prefetch(forest.spares[x])
             climbs[going, _TREE], climbs[going, _NODE] = climbs[i, _TREE], node.parent if patience > 0 else 0
             climbs[going, _PATIENCE], climbs[going, _BELOW] = patience, x
             going += x != 0

@@ -197,9 +197,7 @@ def attach(links: Links, link: int) -> bool:
 def _double(links: Links, vertex: int) -> bool:
     around = links.lists[vertex]
     room = max(_LEAST_ROOM, 2 * around.room)
-    size = 1
-    while 1 << size < room:
-        size += 1
+    size = _log2(room)
     start = links.spare_lists[size]
     if start:
         links.spare_lists[size] = np.uint32(links.neighbours[start].vertex)
@@ -211,10 +209,25 @@ def _double(links: Links, vertex: int) -> bool:
     for i in range(around.degree):
         links.neighbours[start + i] = links.neighbours[around.start + i]
     if around.room:
-        links.neighbours[around.start].vertex = links.spare_lists[size - 1]
-        links.spare_lists[size - 1] = around.start
+        _give_back(links, vertex)
     around.start, around.room = start, room
     return True
+
+
+@helper
+def _log2(room: int) -> int:
+    size = 1
+    while 1 << size < room:
+        size += 1
+    return size
+
+
+@helper
+def _give_back(links: Links, vertex: int) -> None:
+    around = links.lists[vertex]
+    size = _log2(around.room)
+    links.neighbours[around.start].vertex, links.spare_lists[size] = links.spare_lists[size], around.start
+    around.start = around.room = 0
 
 
 @helper
@@ -228,6 +241,14 @@ def detach(links: Links, link: int) -> None:
         moved = links.records[last.link]
         moved.places[0 if moved.ends[0] == record.ends[side] else 1] = record.places[side]
         links.neighbours[around.start + record.places[side]] = last
+        if not around.degree:  # or else, as hubs come and go, every vertex number would keep a hub's room
+            _give_back(links, record.ends[side])
+    free_number(links, link)
+
+
+@helper
+def free_number(links: Links, link: int) -> None:
+    record = links.records[link]
     record.weight = 0.0
     record.places[0] = links.free
     links.free = link

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from sapflow.compiled import Array, Struct, array, entry_point, helper, integer, kernel, nested, record_type
+from sapflow.events.values import MAX_WEIGHT
 from sapflow.graph.graph import Graph
 from sapflow.graph.links import NO_LINK, Links, can_register, entries, find_link, register, unregister
 
@@ -23,6 +24,8 @@ SCORE = 4  # score the prediction in `slot`, or else that one, against `label`
 LEARN = 8  # learn from `label`
 LABEL = 16  # give the target `label`, or none
 QUIET = 32  # with LABEL: no news, only a label that is set aside, put back or read from a snapshot
+MEND = 64  # with SCORE: the trial has been scored already, against the assumed class
+ADD = 128  # a LINK step's only action: its weight adds to the one that the link has
 
 # `other` is a pair's second vertex. `slot` is a waiting prediction's number, or a link's.
 # Only a SIGN step has the last two: the pair's stamped sign until now, and the row of its features.
@@ -34,6 +37,7 @@ pack_step = _PACKED.pack_into
 CAPACITY = 4096
 NO_SLOT = -1
 VOTES, MARGINALS = 0, 1
+REMOVAL = 4  # it costs the forests as much as so many new links
 _MOST_OPINIONS = 1 << 21
 
 
@@ -47,7 +51,7 @@ class Page(Struct):
     steps: Array = array(STEP)
     opinions: Array = array(np.float64, 4)
     links: Links = nested(Links)
-    idle_changes: int = integer()  # changes to links since the last prediction
+    idle_changes: int = integer()  # the cost, in new links, of the changes since the last prediction
 
     def __init__(self, graph: Graph, trees: int) -> None:
         self.graph, self.links, self.trees, self.length = graph, graph.links, trees, 0
@@ -89,7 +93,7 @@ def resolve(page: Page, start: int, stop: int, stop_at_question: bool) -> int:
         elif LINK <= step.kind <= ISOLATE:
             if not _resolve_step(page, position, position == start):
                 return position
-            page.idle_changes += step.kind != BLANK
+            page.idle_changes += REMOVAL if step.kind == UNLINK else step.kind != BLANK
     return stop
 
 
@@ -103,17 +107,18 @@ def _resolve_step(page: Page, position: int, first: bool) -> bool:
         return first
     link = find_link(links, step.vertex, step.other)
     record = links.records[link]
+    weight = min(step.weight + record.weight, MAX_WEIGHT) if step.actions & ADD else step.weight
     if link == NO_LINK and step.kind == LINK:
         if not can_register(links):
             return False
         link = register(links, step.vertex, step.other, step.weight)
-    elif link == NO_LINK or (step.kind == LINK and record.weight == step.weight):
+    elif link == NO_LINK or (step.kind == LINK and record.weight == weight):
         step.kind = BLANK
     elif not first:
         return False
     elif step.kind == LINK:
         step.kind = REWEIGH
-        record.weight, step.weight = step.weight, record.weight
+        record.weight, step.weight = weight, record.weight
     else:
         unregister(links, link)
     step.slot = link

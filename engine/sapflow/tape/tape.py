@@ -98,8 +98,8 @@ class Tape:
         if self._length == self._limit:
             self.settle(wait=False)
 
-    def write_link(self, kind: int, a: int, b: int = 0, weight: float = 0.0) -> None:
-        pack_step(self._written, self._length * _BYTES, weight, a, b, kind, 0, 0, 0, 0, 0)
+    def write_link(self, kind: int, a: int, b: int = 0, weight: float = 0.0, actions: int = 0) -> None:
+        pack_step(self._written, self._length * _BYTES, weight, a, b, kind, actions, 0, 0, 0, 0)
         self._length += 1
         self.asked, self._changes_links = -1, True
         if self._length == self._limit:

@@ -1,6 +1,12 @@
 """What must hold of a top tree between any two events."""
 
-from sapflow.forests.forest import BLOCKED, MARKED, OWN_SPARE, REVERSED, SPARE
+from functools import reduce
+from operator import xor
+
+import numpy as np
+
+from sapflow.forests.forest import BLOCKED, MARKED, REVERSED
+from tests.engine.twins import WORD, key_of, scramble
 
 
 def forests_of(engine):
@@ -14,10 +20,20 @@ def check(engine):
     return max((_check_forest(forest, vertices) for forest in forests_of(engine)), default=0)
 
 
+def rank_of(forest, link):
+    ends, _, weight = forest.links.records[link]
+    key, _ = key_of(forest.links.name_hashes[ends].tolist(), forest.salt, weight)
+    return 2**31 - 1 - int(key.view(np.int32))
+
+
 def _check_forest(forest, vertices):
     nodes, links = forest.nodes, forest.links
     members = {link for link in links.live().tolist() if forest.members[link >> 3] >> (link & 7) & 1}
     found, deepest, vertex_at = [], 0, forest.places.argsort()
+
+    def spares_at(vertex):
+        start, degree, _ = links.lists[vertex].item()
+        return set(links.neighbours["link"][start : start + degree].tolist()) - members
 
     def visit(x, parent, turned, depth):
         """Check a cluster, and return its path as (vertex, link above, link below)."""
@@ -33,16 +49,18 @@ def _check_forest(forest, vertices):
         inside = children | nodes["flags"][node["mid"]]
         assert bool(node["flags"] & MARKED) == bool(node["label"] or inside & MARKED)
         assert bool(node["flags"] & BLOCKED) == bool(node["label"] or children & BLOCKED)
-        assert bool(node["flags"] & SPARE) == bool(node["flags"] & OWN_SPARE or inside & SPARE)
+        known, beneath = forest.spares[x], forest.spares[[*node["child"], node["mid"]]]
+        own = [] if x < 0 else spares_at(vertex_at[x])
+        assert known["own"] == max((rank_of(forest, link) for link in own), default=0)
+        assert known["first"] == max(known["own"], *beneath["first"])
+        hashes = [scramble((link ^ forest.salt) % WORD) for link in own]
+        assert reduce(xor, [*hashes, *beneath["sketch"].tolist(), int(known["sketch"])]) % WORD == 0
         if x < 0:
             assert hanging[0][1] == node["link"][0]
             return [*parts[0], hanging, *parts[1]]
         v = vertex_at[x]
         assert node["label"] == forest.labels.of[v] + 1
         assert node["worst"] == max(*node["key"], *nodes["worst"][node["child"]])
-        own = links.neighbours["link"][links.lists[v]["start"] :][: links.lists[v]["degree"]]
-        assert forest.spares[v] == len(set(own.tolist()) - members)
-        assert bool(node["flags"] & OWN_SPARE) == bool(forest.spares[v])
         for path in hanging:
             walk(v, path)
         return [*parts[0], (v, node["link"][turned], node["link"][1 - turned]), *parts[1]]
@@ -59,5 +77,5 @@ def _check_forest(forest, vertices):
             walk(0, visit(root, 0, 0, 1))
     assert sorted(found) == sorted(members)
     assert not forest.seen.any()
-    assert not any(nodes[:1].tobytes())
+    assert not any(nodes[:1].tobytes() + forest.spares[:1].tobytes())
     return deepest
