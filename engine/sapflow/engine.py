@@ -1,11 +1,12 @@
 """The engine's public face. It checks what it is given, and hands it to the machine under the guard."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from itertools import chain, repeat
+from math import nan
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import msgspec
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from sapflow.events import kinds, values
 from sapflow.events.answers import Prediction
@@ -13,10 +14,10 @@ from sapflow.events.errors import EventError, brief
 from sapflow.events.options import STATE_VERSION, Arguments, Choices, Options, Tuning, reopened
 from sapflow.events.summaries import Partition, Summary
 from sapflow.events.training import Hook
-from sapflow.events.values import Given, GivenFeatures, Label, Name, as_label, as_name
+from sapflow.events.values import Given, GivenFeatures, GivenTime, Label, Name, as_label, as_name
 from sapflow.guard import Guard, Result
 from sapflow.loading import frames, graphs
-from sapflow.loading.arrays import checked_links
+from sapflow.loading.arrays import checked_links, checked_times
 from sapflow.reads.partition import partition
 from sapflow.tables.frames import DataFrame, is_frame
 
@@ -48,6 +49,13 @@ class Engine:
         max_classes: The limit on classes. By default 256.
         max_waiting: The limit on predictions that wait for a label. By default 1,000,000.
         max_features: The limit on distinct features. By default 65,536.
+        typed: Whether a name's text up to its first colon is its type, and links have roles.
+        sum_links: Whether a repeated link adds its weight.
+        keep_links: How long a link lasts after its last `link`: a timedelta, or text such as "90d".
+        keep_labels: The same for labels, signs and pairs' features.
+        max_leap: The most that one event may move the clock. By default 30 days, or the shortest window.
+        assume: The label of a vertex that was asked about, and has had none for `assume_after`.
+        assume_after: That delay, from the first question.
 
     Example:
         >>> engine = Engine()
@@ -145,6 +153,7 @@ class Engine:
         source: Hashable | None = None,
         target: Hashable | None = None,
         weight: Hashable | None = None,
+        time: Hashable | None = None,
         features: graphs.Table | Mapping[Any, GivenFeatures] | None = None,
         **options: Unpack[Arguments],
     ) -> Self:
@@ -157,6 +166,7 @@ class Engine:
             source: A frame's column of first ends. By default it is found as in a file.
             target: The same for the second ends.
             weight: A frame's column of weights. By default the one so titled, if any.
+            time: With a clock, a frame's column of times. By default it is found as in a file.
             features: A frame with a row for each vertex, a mapping from vertex to features, or a matrix
                 with a row for each of the vertices 0, 1, 2 and so on.
             options: The keywords of `Engine`.
@@ -167,17 +177,35 @@ class Engine:
         """
         engine = cls(**options)
         graphs.from_edges(
-            engine, edges, labels, weights, source=source, target=target, weight=weight, features=features
+            engine,
+            edges,
+            labels,
+            weights,
+            source=source,
+            target=target,
+            weight=weight,
+            time=time,
+            features=features,
         )
         return engine
 
-    def link(self, a: Given, b: Given, weight: float = 1.0) -> None:
+    def link(
+        self,
+        a: Given,
+        b: Given,
+        weight: float = 1.0,
+        *,
+        role: str | None = None,
+        time: GivenTime | None = None,
+    ) -> None:
         """Join two vertices, or set their link's weight.
 
         Args:
             a: One end. It is created if it is new.
             b: The other end. A vertex's link to itself is ignored.
             weight: Above 0, and at most 1e12.
+            role: With `typed`, what b is to a. By default b's type.
+            time: When it happened, for the clock.
 
         Example:
             >>> engine = Engine()
@@ -185,14 +213,18 @@ class Engine:
             >>> engine.forest()
             [('a', 'b', 2.0)]
         """
-        self._guard.run(self._machine.link, as_name(a), as_name(b), values.as_weight(weight))
+        if time is None and role is None:
+            self._guard.run(self._machine.link, as_name(a), as_name(b), values.as_weight(weight))
+        else:
+            self._take(kinds.Link, edge=(a, b), weight=weight, role=role, time=time)
 
-    def unlink(self, a: Given, b: Given) -> None:
+    def unlink(self, a: Given, b: Given, *, time: GivenTime | None = None) -> None:
         """Remove a link, if it is there. Its ends stay.
 
         Args:
             a: One end.
             b: The other end.
+            time: When it happened, for the clock.
 
         Example:
             >>> engine = Engine.from_edges([("a", "b")])
@@ -200,14 +232,15 @@ class Engine:
             >>> engine.forest()
             []
         """
-        self._guard.run(self._machine.take, kinds.Unlink(edge=values.as_pair((a, b))))
+        self._take(kinds.Unlink, edge=(a, b), time=time)
 
-    def update(self, vertex: Given, label: Given) -> None:
+    def update(self, vertex: Given, label: Given, *, time: GivenTime | None = None) -> None:
         """Reveal a vertex's label, which is a trial, or correct it.
 
         Args:
             vertex: It is created if it is new.
             label: Its class.
+            time: When it happened, for the clock.
 
         Example:
             >>> engine = Engine()
@@ -215,13 +248,17 @@ class Engine:
             >>> engine.labels()
             {'a': 'spam'}
         """
-        self._guard.run(self._machine.update, as_name(vertex), as_label(label))
+        if time is None:
+            self._guard.run(self._machine.update, as_name(vertex), as_label(label))
+        else:
+            self._take(kinds.Update, vertex=as_name(vertex), label=as_label(label), time=time)
 
-    def delete(self, vertex: Given) -> None:
+    def delete(self, vertex: Given, *, time: GivenTime | None = None) -> None:
         """Forget a vertex's label.
 
         Args:
             vertex: It stays, with its links and features.
+            time: When it happened, for the clock.
 
         Example:
             >>> engine = Engine.from_edges([("a", "b")], {"a": "spam"})
@@ -229,10 +266,16 @@ class Engine:
             >>> engine.labels()
             {}
         """
-        self._guard.run(self._machine.take, kinds.Delete(vertex=as_name(vertex)))
+        self._take(kinds.Delete, vertex=as_name(vertex), time=time)
 
     def predict(
-        self, vertex: Given, explain: bool = False, record: bool = True, fresh: bool = False
+        self,
+        vertex: Given,
+        explain: bool = False,
+        record: bool = True,
+        fresh: bool = False,
+        *,
+        time: GivenTime | None = None,
     ) -> Prediction:
         """Answer for a vertex.
 
@@ -241,22 +284,26 @@ class Engine:
             explain: Add the experts' shares and the nearest labelled vertices.
             record: Keep the answer, to be scored when the label comes. False leaves no trace.
             fresh: Set aside the label that the vertex has.
+            time: When it happened, for the clock.
 
         Example:
             >>> answer = Engine.from_edges([("a", "b")], {"a": "spam"}).predict("b")
             >>> answer.label, answer.probabilities, answer.basis
             ('spam', {'spam': 1.0}, 'evidence')
         """
+        if time is not None:
+            return self._ask(vertex=as_name(vertex), explain=explain, record=record, fresh=fresh, time=time)
         blank = Prediction(None, {}, "", as_name(vertex))
         return self._guard.run(self._machine.answer, blank, explain, record, fresh)
 
-    def update_edge(self, a: Given, b: Given, label: Given) -> None:
+    def update_edge(self, a: Given, b: Given, label: Given, *, time: GivenTime | None = None) -> None:
         """Reveal the sign that one vertex gives another, which is a trial, or correct it.
 
         Args:
             a: The vertex that gives it.
             b: The vertex that gets it.
             label: A number other than 0, or a boolean; or one of `edge_labels`.
+            time: When it happened, for the clock.
 
         Example:
             >>> engine = Engine()
@@ -264,14 +311,18 @@ class Engine:
             >>> engine.predict_edge("a", "b").label
             -1
         """
-        self._guard.run(self._machine.update, values.as_pair((a, b)), values.as_edge_label(label))
+        if time is None:
+            self._guard.run(self._machine.update, values.as_pair((a, b)), values.as_edge_label(label))
+        else:
+            self._take(kinds.Update, edge=(a, b), label=values.as_edge_label(label), time=time)
 
-    def delete_edge(self, a: Given, b: Given) -> None:
+    def delete_edge(self, a: Given, b: Given, *, time: GivenTime | None = None) -> None:
         """Forget a sign.
 
         Args:
             a: The vertex that gave it.
             b: The vertex that got it.
+            time: When it happened, for the clock.
 
         Example:
             >>> engine = Engine()
@@ -280,10 +331,17 @@ class Engine:
             >>> engine.predict_edge("a", "b").basis
             'none'
         """
-        self._guard.run(self._machine.take, kinds.Delete(edge=values.as_pair((a, b))))
+        self._take(kinds.Delete, edge=(a, b), time=time)
 
     def predict_edge(
-        self, a: Given, b: Given, explain: bool = False, record: bool = True, fresh: bool = False
+        self,
+        a: Given,
+        b: Given,
+        explain: bool = False,
+        record: bool = True,
+        fresh: bool = False,
+        *,
+        time: GivenTime | None = None,
     ) -> Prediction:
         """Answer for the sign that one vertex would give another.
 
@@ -293,6 +351,7 @@ class Engine:
             explain: Add the experts' shares and the nearest signs.
             record: Keep the answer, to be scored when the sign comes. False leaves no trace.
             fresh: Set aside the sign that the pair has.
+            time: When it happened, for the clock.
 
         Example:
             >>> engine = Engine()
@@ -300,15 +359,18 @@ class Engine:
             >>> engine.predict_edge("b", "a").label
             1
         """
+        if time is not None:
+            return self._ask(edge=(a, b), explain=explain, record=record, fresh=fresh, time=time)
         blank = Prediction(None, {}, "", None, values.as_pair((a, b)))
         return self._guard.run(self._machine.answer, blank, explain, record, fresh)
 
-    def describe(self, vertex: Given, features: GivenFeatures) -> None:
+    def describe(self, vertex: Given, features: GivenFeatures, *, time: GivenTime | None = None) -> None:
         """Replace a vertex's features.
 
         Args:
             vertex: It is created if it is new.
             features: Numbers, booleans or categories, by name. None, NaN and `pd.NA` are absent.
+            time: When it happened, for the clock.
 
         Example:
             >>> engine = Engine()
@@ -316,16 +378,18 @@ class Engine:
             >>> next(engine.facts()).features
             {'age': 3.0, 'country': 'NL'}
         """
-        event = kinds.Describe(vertex=as_name(vertex), features=features)  # type: ignore[arg-type]
-        self._guard.run(self._machine.take, event)
+        self._take(kinds.Describe, vertex=as_name(vertex), features=features, time=time)
 
-    def describe_edge(self, a: Given, b: Given, features: GivenFeatures) -> None:
+    def describe_edge(
+        self, a: Given, b: Given, features: GivenFeatures, *, time: GivenTime | None = None
+    ) -> None:
         """Replace a pair's features, which inform its sign.
 
         Args:
             a: The vertex that gives the sign.
             b: The vertex that gets it.
             features: As for `describe`.
+            time: When it happened, for the clock.
 
         Example:
             >>> engine = Engine()
@@ -333,14 +397,14 @@ class Engine:
             >>> engine.vertices()
             ['a', 'b']
         """
-        event = kinds.Describe(edge=(a, b), features=features)  # type: ignore[arg-type]
-        self._guard.run(self._machine.take, event)
+        self._take(kinds.Describe, edge=(a, b), features=features, time=time)
 
-    def erase(self, vertex: Given) -> None:
+    def erase(self, vertex: Given, *, time: GivenTime | None = None) -> None:
         """Remove a vertex and everything that names it.
 
         Args:
             vertex: Its links, label, features, signs and training examples go too.
+            time: When it happened, for the clock.
 
         Example:
             >>> engine = Engine.from_edges([("a", "b")])
@@ -348,7 +412,22 @@ class Engine:
             >>> engine.vertices()
             ['b']
         """
-        self._guard.run(self._machine.take, kinds.Erase(vertex=as_name(vertex)))
+        self._take(kinds.Erase, vertex=vertex, time=time)
+
+    def tick(self, time: GivenTime) -> None:
+        """Move the clock forward, any distance. Without a clock it does nothing.
+
+        Args:
+            time: Unix seconds, ISO 8601 text or a datetime.
+
+        Example:
+            >>> engine = Engine(keep_links="90d")
+            >>> engine.link("a", "b", time="2025-01-01")
+            >>> engine.tick("2025-06-01")
+            >>> engine.vertices()
+            []
+        """
+        self._take(kinds.Tick, time=time)
 
     def apply(
         self,
@@ -432,7 +511,13 @@ class Engine:
         return self._guard.run(self._machine.duplicates.last_offset, producer)
 
     def load_links(
-        self, names: Iterable[Given], sources: ArrayLike, targets: ArrayLike, weights: ArrayLike | None = None
+        self,
+        names: Iterable[Given],
+        sources: ArrayLike,
+        targets: ArrayLike,
+        weights: ArrayLike | None = None,
+        *,
+        times: ArrayLike | None = None,
     ) -> None:
         """Create vertices and links from arrays.
 
@@ -441,6 +526,7 @@ class Engine:
             sources: For each link, the position of one end in `names`.
             targets: The same for the other end.
             weights: One for each link. By default 1.
+            times: With a clock, when each link was last seen, or NaN for now. The clock moves to the last.
 
         Example:
             >>> engine = Engine()
@@ -448,13 +534,21 @@ class Engine:
             >>> engine.forest()
             [('a', 'c', 1.0)]
         """
-        self._guard.run(self._machine.load_links, *checked_links(names, sources, targets, weights))
+        links = checked_links(names, sources, targets, weights)
+        dates = checked_times(times, len(links[1])) if self.options.has_clock else None
+        self._guard.run(self._machine.load_links, *links, dates)
 
-    def load_labels(self, labels: Mapping[Any, Given] | Iterable[tuple[Given, Given]] | DataFrame) -> None:
+    def load_labels(
+        self,
+        labels: Mapping[Any, Given] | Iterable[tuple[Given, Given]] | DataFrame,
+        *,
+        times: Mapping[Any, GivenTime] | None = None,
+    ) -> None:
         """Learn from labels without counting trials, in a seeded random order: files are often sorted.
 
         Args:
             labels: A mapping from vertex to label, such pairs, or a frame. A vertex's last label holds.
+            times: With a clock, when each vertex got its label. By default a frame's times, or now.
 
         Example:
             >>> engine = Engine()
@@ -463,16 +557,21 @@ class Engine:
             0
         """
         pairs = graphs.checked_labels(labels)
+        order = graphs.learning_order(pairs, self.options.seed)
+        dates = graphs.label_times(order, labels, times) if self.options.has_clock else None
         with self._guard.lock:
-            self._guard.run(self._machine.expect_labels, pairs)
-            self._preload(graphs.learning_order(pairs, self.options.seed))
+            self._guard.run(self._machine.expect_labels, pairs, dates)
+            self._preload(order, dates)
 
-    def load_signs(self, signs: Iterable[tuple[Given, Given, Given]] | DataFrame) -> None:
+    def load_signs(
+        self, signs: Iterable[tuple[Given, Given, Given]] | DataFrame, *, times: ArrayLike | None = None
+    ) -> None:
         """Learn from signs, in their order, without counting trials.
 
         Args:
             signs: Triples of source, target and label, as for `update_edge`; or a frame, which is
                 learned in time order if it has times.
+            times: With a clock, when each triple was given. By default a frame's times, or now.
 
         Example:
             >>> engine = Engine()
@@ -481,9 +580,15 @@ class Engine:
             2
         """
         known = self._machine.graph.signs
-        rows: Any = frames.signs_in_order(signs) if is_frame(signs) else signs
+        rows: Any = signs
+        if is_frame(signs):
+            rows, times = frames.signs_in_order(signs, times)
         checked = [((as_name(a), as_name(b)), known.number_of(values.as_edge_label(s))) for a, b, s in rows]
-        self._preload((edge, known.names[number]) for edge, number in checked)
+        dates = checked_times(times, len(checked)) if self.options.has_clock else None
+        with self._guard.lock:
+            if keeper := self._machine.keeper:
+                self._guard.run(keeper.begin_load, [end for edge, _ in checked for end in edge], dates)
+            self._preload(((edge, known.names[number]) for edge, number in checked), dates)
 
     def summary(self) -> Summary:
         """The counts and scores that docs/events.md lists, as a dict.
@@ -504,7 +609,7 @@ class Engine:
         return self._read(lambda: list(self._machine.graph.names))
 
     def labels(self) -> dict[Name, Label]:
-        """The label of every vertex that has one.
+        """The label of every vertex that has one, unless it is only assumed.
 
         Example:
             >>> Engine.from_edges([("a", "b")], {"a": "spam"}).labels()
@@ -539,7 +644,8 @@ class Engine:
             >>> Engine.from_edges([("hub", v) for v in "abc"], dict.fromkeys("abc", 1)).partition()["forks"]
             ['hub']
         """
-        return self._read(lambda: partition(self.vertices(), self.forest(tree), self.labels().keys()))
+        labelled = self._machine.graph.named_labels
+        return self._read(lambda: partition(self.vertices(), self.forest(tree), labelled(True).keys()))
 
     @property
     def retraining(self) -> "Retraining":
@@ -554,12 +660,14 @@ class Engine:
     def facts(self) -> Iterator[kinds.Event]:
         """Events that rebuild the links, features, labels and signs. Change nothing while reading them.
 
+        With a clock they come in time order, with their times and roles.
+
         Example:
             >>> [event.to_dict() for event in Engine.from_edges([("a", "b")]).facts()]
             [{'op': 'link', 'edge': ('a', 'b'), 'weight': 1.0}]
         """
         self._read(tuple)  # a broken engine says so now, and a whole one is read from the first fact on
-        return chain.from_iterable(map(self._read, [self._machine.graph.facts]))
+        return chain.from_iterable(map(self._read, [self._machine.facts]))
 
     def state(self) -> dict[str, Any]:
         """A copy of everything, as plain values and NumPy arrays. It is what `pickle` and `save` store.
@@ -604,8 +712,22 @@ class Engine:
         rebuild, arguments = self.__reduce__()  # the state is a copy already, and the hook is shared
         return rebuild(*arguments)
 
-    def _preload(self, labels: Iterable[tuple[Name | kinds.Pair, Label]]) -> None:
-        self._in_bulk(lambda: [self._guard.run(self._machine.update, *pair, False) for pair in labels])
+    def _take(self, kind: type[kinds.Event], **fields: Any) -> None:
+        self._guard.run(self._machine.take, kind(**fields))
+
+    def _ask(self, **fields: Any) -> Prediction:
+        return self._guard.run(self._machine.take_now, kinds.Predict(**fields))
+
+    def _preload(self, labels: Iterable[tuple[Name | kinds.Pair, Label]], times: NDArray | None) -> None:
+        def learn_all() -> None:
+            for (target, label), time in zip(
+                labels, repeat(nan) if times is None else times.tolist(), strict=False
+            ):
+                self._guard.run(self._machine.update, target, label, False, time)
+            if keeper := self._machine.keeper:
+                self._guard.run(keeper.end_load)
+
+        self._in_bulk(learn_all)
 
     def _read(self, read: Callable[[], Result]) -> Result:
         """A read changes nothing, so it may fail or be interrupted anywhere."""

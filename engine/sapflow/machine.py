@@ -4,14 +4,14 @@ Its methods take values that have been checked. One that refuses an event does s
 """
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import msgspec
 import numpy as np
 
 from sapflow.compiled import Array
-from sapflow.events import Describe, Erase, Event, Link, Predict, Unlink, Update
+from sapflow.events import Delete, Describe, Erase, Event, Link, Predict, Unlink, Update
 from sapflow.events.answers import Prediction
 from sapflow.events.duplicates import Duplicates, digest_of
 from sapflow.events.errors import brief
@@ -24,15 +24,19 @@ from sapflow.forests.committee import Committee
 from sapflow.graph.features import Rows
 from sapflow.graph.graph import Graph
 from sapflow.graph.names import hashes_of
+from sapflow.keeping.expiry import Expiry
+from sapflow.keeping.keeper import Keeper
 from sapflow.learning.schedule import Retraining
 from sapflow.learning.training import Lend
+from sapflow.reads.facts import facts
 from sapflow.reads.sign_reasons import explain_sign
 from sapflow.reads.vertex_reasons import explain_vertex
-from sapflow.tape.steps import ISOLATE, LABEL, LINK, QUIET, UNLINK, VERTEX, Page
+from sapflow.tape.steps import ADD, ISOLATE, LABEL, LINK, QUIET, UNLINK, VERTEX, Page
 from sapflow.tape.tape import Call, Tape
 from sapflow.tasks.ledger import Ledger
 from sapflow.tasks.signs.model import LAYOUT
 from sapflow.tasks.signs.task import SignTask
+from sapflow.tasks.vertices.assuming import AssumingTask
 from sapflow.tasks.vertices.task import VertexTask
 
 _LOG = logging.getLogger("sapflow.duplicates")
@@ -49,20 +53,31 @@ class Machine:
         self.committee = Committee(page, options, workers)
         self.tape = Tape(page, self.committee)
         self.retraining = Retraining(options, LAYOUT, self.graph.names, hook, lend)
-        self.vertices = VertexTask(self.tape, self.ledger, options.model)
+        timeline, parts = self.graph.timeline, (self.tape, self.ledger, options.model)
+        self.vertices = (
+            AssumingTask(*parts, timeline) if timeline and options.assume_after else VertexTask(*parts)
+        )
         self.signs = SignTask(self.tape, self.ledger, self.retraining)
         self.vertices.explain, self.signs.explain = explain_vertex, explain_sign
         self.tape.connect(self.vertices, self.signs)
+        self.keeper = timeline and Keeper(
+            Expiry(options, timeline, self.vertices, self.signs, self._describe)
+        )
+        self._linking = ADD if options.sum_links else 0
 
     def take(self, event: Any) -> Prediction | None:
         """Apply one event, unless it is a duplicate."""
         kind, answer, digest, seen = type(event), None, None, self.duplicates
+        if kind is Link and event.role is not None and not self.options.typed:
+            event = event.untyped()
         if event.id is not None and not (kind is Predict and not event.record):
             digest = digest_of(event)
         if digest in seen.digests or (
             event.producer is not None and seen.is_used(event.producer, event.seq, event.offset)
         ):
             return self._repeat(event)
+        if keeper := self.keeper:
+            keeper.before(event)
         if kind is Link:
             self._link(event.edge[0], event.edge[1], event.weight)
         elif kind is Predict:
@@ -77,8 +92,10 @@ class Machine:
             )
         elif kind is Erase:
             self._erase(event.vertex)
-        else:
+        elif kind is Delete:
             (self.signs if event.edge else self.vertices).delete(event.edge or event.vertex)
+        if keeper:
+            keeper.after(event)
         if answer is None or event.record:
             self.ledger.events += 1
             if event.ignored:
@@ -91,16 +108,25 @@ class Machine:
             self._retrain()
         return answer
 
-    # The commonest events, for a caller who has none made.
+    # The commonest events, for a caller who has none made, and no time to give.
 
     def link(self, a: Name, b: Name, weight: float) -> None:
-        self._link(a, b, weight)
-        self.ledger.events += 1
+        if self.keeper:
+            self.take(Link(edge=(a, b), weight=weight))
+        else:
+            self._link(a, b, weight)
+            self.ledger.events += 1
 
-    def update(self, target: Name | Pair, label: Label | float, counted: bool = True) -> None:
-        """One that is not `counted` is neither a trial nor an event."""
+    def update(
+        self, target: Name | Pair, label: Label | float, counted: bool = True, time: float = np.nan
+    ) -> None:
+        """One that is not `counted` is neither a trial nor an event, and may have been given at a `time`."""
+        if self.keeper and counted:
+            self.keeper.check_names(target if isinstance(target, tuple) else [target])
         (self.signs if type(target) is tuple else self.vertices).update(target, label, counted)
         self.ledger.events += counted
+        if self.keeper:
+            self.keeper.labelled(target, time)
         if self.signs.is_due:
             self._retrain()
 
@@ -109,6 +135,11 @@ class Machine:
             explain, record, fresh = map(as_flag, (explain, record, fresh), ("explain", "record", "fresh"))
         (self.signs if answer.edge else self.vertices).predict(answer, explain, record, fresh)
         self.ledger.events += record
+        self.tape.settle()
+        return answer
+
+    def take_now(self, event: Predict) -> Any:
+        answer = self.take(event)
         self.tape.settle()
         return answer
 
@@ -121,19 +152,34 @@ class Machine:
             self.ledger.rejected += 1
             self.duplicates.use(producer, seq, offset)
 
-    def load_links(self, names: list[Name], sources: Array, targets: Array, weights: Array) -> None:
+    def load_links(
+        self, names: list[Name], sources: Array, targets: Array, weights: Array, times: Array | None
+    ) -> None:
+        if self.keeper:
+            self.keeper.begin_load(names, times, targets)
         vertices = np.fromiter(map(self.graph.names.add, names), np.int32, len(names))
         sources, targets = vertices[sources], vertices[targets]
-        if (loops := sources == targets).any():
-            sources, targets, weights = sources[~loops], targets[~loops], weights[~loops]
+        if times is not None or (sources == targets).any():
+            rows = np.flatnonzero(sources != targets)
+            if times is not None:
+                times = times[rows := rows[np.argsort(times[rows], kind="stable")]]
+            sources, targets, weights = sources[rows], targets[rows], weights[rows]
         self.ledger.raised_weights += int((weights < MIN_WEIGHT).sum())
-        self.tape.write_many(kind=LINK, vertex=sources, other=targets, weight=np.maximum(weights, MIN_WEIGHT))
+        weights = np.maximum(weights, MIN_WEIGHT)
+        self.tape.write_many(kind=LINK, actions=self._linking, vertex=sources, other=targets, weight=weights)
+        if self.keeper:
+            self.keeper.loaded_links(sources, targets, times)
+            self.keeper.note_bare(vertices.tolist())
+            self.keeper.end_load()
 
-    def expect_labels(self, pairs: list[tuple[Name, Label]]) -> None:
+    def expect_labels(self, pairs: list[tuple[Name, Label]], times: Array | None) -> None:
         """Create the vertices in this order, if their classes fit."""
         self.graph.classes.check_room(label for _, label in pairs)
-        for vertex, _ in pairs:
-            self.graph.names.add(vertex)
+        if self.keeper:
+            self.keeper.begin_load([vertex for vertex, _ in pairs], times)
+        vertices = [self.graph.names.add(vertex) for vertex, _ in pairs]
+        if self.keeper:
+            self.keeper.note_bare(vertices)
 
     def _retrain(self) -> None:
         self.signs.is_due = False
@@ -162,11 +208,11 @@ class Machine:
                 weight = MIN_WEIGHT
                 self.ledger.raised_weights += 1
             first = names.index.get(a_text) or names.add(a)
-            self.tape.write_link(LINK, first, names.index.get(b_text) or names.add(b), weight)
+            self.tape.write_link(LINK, first, names.index.get(b_text) or names.add(b), weight, self._linking)
 
     def _describe(self, target: Name | Pair, features: Mapping[str, Feature]) -> None:
         graph, columns = self.graph, self.graph.columns
-        if len(columns.numbers) + columns.promised + len(features) > columns.limit:
+        if not columns.surely_fit(features):
             self.tape.call(Call.CHECK, columns.check_room, features)
         columns.promised += len(features)
         if isinstance(target, tuple):
@@ -193,12 +239,16 @@ class Machine:
 
     def _erase(self, name: Name) -> None:
         self.ledger.erase(str(name))
+        if self.graph.timeline:
+            self.graph.timeline.asked.pop(str(name), None)
         if vertex := self.graph.names.find(name):
             self.tape.call(Call.ERASE, self._strip, vertex, name)
             self.tape.call(Call.ERASE, self.retraining.erase, vertex, self.graph.names[vertex])
             self.graph.names.remove(vertex)
 
     def _strip(self, vertex: int, name: Name) -> None:
+        if self.keeper:
+            self.keeper.erasing(vertex)
         names = self.graph.names
         partners = self.graph.signed_pairs.partners(vertex).tolist()
         if len(partners) > _FEW_PARTNERS:
@@ -218,9 +268,19 @@ class Machine:
         if len(classes) == 1:
             warnings.append(
                 f"Only one class is known, so every answer will be {brief(classes[0])}: "
-                "label some vertices of the other kind too, even a random sample."
+                + ("wait for --assume-after, or " if self.options.assume_after else "")
+                + "label some vertices of the other kind too"
+                + ("." if self.options.assume_after else ". If you hear only of the bad cases, see --assume.")
             )
-        return {
+        if self.keeper:
+            warnings += self.keeper.clock.warnings()
+            if self.ledger.events and self.keeper.expiry.waits_for_a_time:
+                warnings.append("No event has had a time, so nothing expires and nothing is assumed.")
+        elif self.options.max_leap:
+            warnings.append(
+                "--max-leap does nothing without --typed, --keep-links, --keep-labels or --assume."
+            )
+        summary: Summary = {
             **self.ledger.counts(),
             "waiting_predictions": len(self.ledger.waiting),
             "model": self.options.model,
@@ -230,12 +290,19 @@ class Machine:
             "retraining": self.retraining.summary(),
             "warnings": warnings,
         }
+        if self.keeper:
+            summary.update(self.keeper.summary())
+        return summary
+
+    def facts(self) -> Iterator[Event]:
+        return facts(self.graph, self.options)
 
     def state(self) -> dict[str, Any]:
         options = msgspec.json.decode(msgspec.json.encode(self.options))
         state = {"version": STATE_VERSION, "options": options, **self.graph.state()}
         state["vertices"]["model"] = self.vertices.state()
         state["edges"] |= self.signs.state()
+        state["vertices"] |= self.keeper.state() if self.keeper else {}
         return state | {"ledger": self.ledger.state(), "duplicates": self.duplicates.state()}
 
     def restore(self, state: Mapping[str, Any]) -> None:
@@ -249,3 +316,5 @@ class Machine:
         self.signs.restore(state["edges"])
         self.ledger.restore(state["ledger"])
         self.duplicates.restore(state["duplicates"])
+        if self.keeper:
+            self.keeper.restore(vertices)

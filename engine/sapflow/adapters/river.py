@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from sapflow.engine import Engine
-from sapflow.events import Update
+from sapflow.events import Predict, Update
 from sapflow.events.answers import Prediction
 from sapflow.events.errors import EventError, brief
 from sapflow.events.values import Given, Label, is_missing
@@ -25,7 +25,8 @@ class RiverClassifier(Classifier):
     """Drive an engine from River's loops.
 
     A sample is `{"vertex": v}`, `{"edge": (a, b)}` or `{"source": a, "target": b}`. A vertex may bring
-    `"neighbours"` to be linked to. Every other key is a feature, unless it holds a date. A sample's links
+    `"neighbours"` to be linked to. Every other key is a feature, unless it holds a date: the first
+    date is the sample's time, for an engine with a clock. A sample's links
     and features enter the engine when it is first seen, since they are known before its label is.
 
     Args:
@@ -78,7 +79,7 @@ class RiverClassifier(Classifier):
         if self._given is not None:
             given = Engine.from_state(self._given)
             engine.load_links(given.vertices(), [], [])
-            engine.apply(fact for fact in given.facts() if not isinstance(fact, Update))
+            engine.apply(fact for fact in given.facts() if not isinstance(fact, Update | Predict))
         return type(self)(engine)
 
     def _ask(self, x: dict[str, Any]) -> Prediction:
@@ -92,7 +93,15 @@ class RiverClassifier(Classifier):
         ]
         if features := {key: value for key, value in x.items() if key not in _KEYS and _is_feature(value)}:
             events.append({"op": "describe", "features": features, **target})
-        return self.engine.apply([*events, event | target])
+        events.append(event | target)
+        if self.engine.options.has_clock:
+            moments = (
+                value
+                for value in x.values()
+                if isinstance(value, date | np.datetime64) and not is_missing(value)
+            )
+            events[0]["time"] = next(moments, None)
+        return self.engine.apply(events)
 
 
 def _is_feature(value: Any) -> bool:

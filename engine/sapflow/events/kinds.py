@@ -1,4 +1,4 @@
-"""The seven events. Each is frozen, and checks itself when it is made."""
+"""The eight events. Each is frozen, and checks itself when it is made."""
 
 import contextlib
 from collections.abc import Mapping
@@ -18,8 +18,9 @@ UNNUMBERED: Number = None, None, None
 
 if TYPE_CHECKING:
     _Offset = int | None
-else:  # so that a decoder leaves `"offset": null` to `parse`, for which it is a key of the user's own
-    _Offset = int
+    _Role = Any
+else:  # so that a decoder leaves other values to `parse`, for which they may be a key of the user's own
+    _Offset, _Role = int, str
 
 
 class Event(
@@ -62,7 +63,7 @@ class Event(
             force_setattr(self, "seq", values.as_seq(self.seq))
 
     def _check(self) -> None:
-        raise EventError("an event is one of the seven kinds, not their base class")
+        raise EventError("an event is one of the eight kinds, not their base class")
 
     def to_dict(self) -> dict[str, Any]:
         """The plain map that `parse` turns into an equal event."""
@@ -72,12 +73,24 @@ class Event(
 
 
 class Link(Event, frozen=True):
+    """Only a typed engine looks at `role`, and refuses a bad one."""
+
     edge: Pair
     weight: float = 1.0
+    role: _Role = None
 
     def _check(self) -> None:
         force_setattr(self, "edge", values.as_pair(self.edge))
         force_setattr(self, "weight", values.as_weight(self.weight))
+        if self.role is not None and not (type(self.role) is str and self.role.isascii()):
+            try:
+                force_setattr(self, "role", values.as_meta(self.role))
+            except EventError:
+                force_setattr(self, "role", "")
+
+    def untyped(self) -> "Link":
+        """The event that it is to an engine without types, to which `role` is a key of the user's own."""
+        return msgspec.structs.replace(self, role=None, ignored=tuple(sorted((*self.ignored, "role"))))
 
 
 class Unlink(Event, frozen=True):
@@ -92,6 +105,12 @@ class Erase(Event, frozen=True):
 
     def _check(self) -> None:
         force_setattr(self, "vertex", values.as_name(self.vertex))
+
+
+class Tick(Event, frozen=True):
+    def _check(self) -> None:
+        if self.time is None:
+            raise EventError('tick needs the field "time"')
 
 
 class Targeted(Event, frozen=True, kw_only=True):
@@ -147,9 +166,10 @@ class Describe(Targeted, frozen=True, kw_only=True):
 
 
 KINDS: dict[str, type[Event]] = {
-    kind.__name__.lower(): kind for kind in (Link, Unlink, Update, Delete, Predict, Describe, Erase)
+    kind.__name__.lower(): kind for kind in (Link, Unlink, Update, Delete, Predict, Describe, Erase, Tick)
 }
-_KEYS = {op: frozenset(kind.__struct_fields__) - {"ignored", "offset"} for op, kind in KINDS.items()}
+# A key that a released log may have had as its own stays out of these, and so out of the rule on slips.
+_KEYS = {op: frozenset(kind.__struct_fields__) - {"ignored", "offset", "role"} for op, kind in KINDS.items()}
 _REQUIRED = {"link": "edge", "unlink": "edge", "erase": "vertex", "update": "label", "describe": "features"}
 
 
@@ -173,8 +193,12 @@ def parse(given: object) -> Event:
         problem = 'the event has no "op"' if op is None else f"unknown op {brief(op)}"
         raise EventError(f"{problem}: expected one of {', '.join(KINDS)}")
     if not fields.keys() <= _KEYS[op]:
-        offset = {"offset": fields.pop("offset")} if _has_offset(fields) else {}
-        fields = _set_aside_unknown(fields, _KEYS[op]) | offset
+        later = {"offset": fields.pop("offset")} if _has_offset(fields) else {}
+        if op == "link" and fields.get("role") is not None:
+            later["role"] = fields.pop("role")
+        if not fields.keys() <= _KEYS[op]:
+            fields = _set_aside_unknown(fields, _KEYS[op])
+        fields |= later
     if op in _REQUIRED and _REQUIRED[op] not in fields:
         raise EventError(f'{op} needs the field "{_REQUIRED[op]}"')
     return KINDS[op](**fields)

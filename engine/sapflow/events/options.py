@@ -1,6 +1,7 @@
 """An engine's options, with their defaults and valid ranges."""
 
 from collections.abc import Mapping, Sequence
+from datetime import timedelta
 from numbers import Integral, Real
 from typing import Any, TypedDict
 
@@ -8,6 +9,7 @@ import msgspec
 from msgspec.structs import force_setattr
 
 from sapflow.events.errors import brief
+from sapflow.events.times import USUAL_LEAP, as_duration, seconds_of
 from sapflow.events.training import Hook
 from sapflow.events.values import Label, as_label, plain, text_of
 
@@ -15,6 +17,8 @@ STATE_VERSION = 2
 MODELS = ("blend", "shazoo", "dprop", "vote")
 LIMITS = ("max_classes", "max_waiting", "max_features")
 """The options that may be raised when a stored engine is opened."""
+
+DURATIONS = ("keep_links", "keep_labels", "max_leap", "assume_after")
 
 _RANGES = {
     "trees": (1, 1024),
@@ -42,6 +46,13 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     max_classes: int = 256
     max_waiting: int = 1_000_000
     max_features: int = 65_536
+    typed: bool = False
+    sum_links: bool = False
+    keep_links: str | None = None
+    keep_labels: str | None = None
+    max_leap: str | None = None
+    assume: Label | None = None
+    assume_after: str | None = None
 
     def __post_init__(self) -> None:
         if self.model not in MODELS:
@@ -56,11 +67,39 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
                 f"coupling must be above 0 and at most {_MAX_COUPLING}, not {brief(self.coupling)}"
             )
         force_setattr(self, "coupling", float(self.coupling))
-        if plain(self.undirected) not in (True, False, None):
-            raise ValueError(f"undirected must be True or False, not {brief(self.undirected)}")
-        force_setattr(self, "undirected", bool(self.undirected))
+        for name in ("undirected", "typed", "sum_links"):
+            if plain(value := getattr(self, name)) not in (True, False, None):
+                raise ValueError(f"{name} must be True or False, not {brief(value)}")
+            force_setattr(self, name, bool(value))
         if self.edge_labels is not None:
             force_setattr(self, "edge_labels", _two_labels(self.edge_labels))
+        for name in DURATIONS:
+            if (value := getattr(self, name)) is not None:
+                force_setattr(self, name, as_duration(value, name))
+        if self.assume is not None or self.assume_after is not None:
+            self._check_assumption()
+
+    def _check_assumption(self) -> None:
+        if self.assume is None or self.assume_after is None:
+            raise ValueError(
+                "--assume and --assume-after go together, as in --assume ok --assume-after 30d "
+                '(in Python, assume="ok", assume_after="30d")'
+            )
+        force_setattr(self, "assume", as_label(self.assume, "assume"))
+        if seconds_of(self.assume_after) > seconds_of(self.keep_links):
+            raise ValueError(
+                f"--assume-after {self.assume_after} is longer than --keep-links {self.keep_links}, so a "
+                "vertex would be gone before its label was assumed: shorten the first, or lengthen the second"
+            )
+
+    @property
+    def has_clock(self) -> bool:
+        return bool(self.typed or self.keep_links or self.keep_labels or self.assume_after)
+
+    @property
+    def longest_leap(self) -> str:
+        windows = filter(None, (self.keep_links, self.keep_labels))
+        return self.max_leap or min([USUAL_LEAP, *windows], key=seconds_of)
 
 
 class Tuning(TypedDict, total=False):
@@ -74,6 +113,13 @@ class Tuning(TypedDict, total=False):
     max_classes: int
     max_waiting: int
     max_features: int
+    typed: bool
+    sum_links: bool
+    keep_links: str | timedelta | None
+    keep_labels: str | timedelta | None
+    max_leap: str | timedelta | None
+    assume: Label | None
+    assume_after: str | timedelta | None
 
 
 class Choices(Tuning, total=False):
@@ -98,6 +144,8 @@ def reopened(stored: Mapping[str, Any], given: Mapping[str, Any]) -> Options:
         before, after = getattr(old, name), getattr(new, name)
         if name in LIMITS and after < before:
             raise ValueError(f"{name} is {before} in the stored state, and cannot be lowered to {after}")
+        if name == "assume" and None not in (before, after):
+            before, after = text_of(before), text_of(after)
         if name not in LIMITS and after != before:
             raise ValueError(
                 f"{name} is {brief(before)} in the stored state, not {brief(after)}: "
@@ -108,7 +156,7 @@ def reopened(stored: Mapping[str, Any], given: Mapping[str, Any]) -> Options:
 
 def _two_labels(given: object) -> tuple[Label, ...]:
     """Read `(negative, positive)`, or the command line's `NEGATIVE,POSITIVE`."""
-    parts = [_typed(part.strip()) for part in given.split(",")] if isinstance(given, str) else given
+    parts = [typed_label(part.strip()) for part in given.split(",")] if isinstance(given, str) else given
     if isinstance(parts, list | tuple) and len(parts) == 2:
         labels = tuple(as_label(part, "each of edge_labels") for part in parts)
         if text_of(labels[0]) != text_of(labels[1]):
@@ -116,7 +164,8 @@ def _two_labels(given: object) -> tuple[Label, ...]:
     raise ValueError(f"edge_labels must be two different names, the negative first, not {brief(given)}")
 
 
-def _typed(text: str) -> Label:
+def typed_label(text: str) -> Label:
+    """A label as a command line spells it."""
     if text in ("true", "false"):
         return text == "true"
     digits = text.removeprefix("-")

@@ -1,6 +1,6 @@
 """The shapes of the dicts that an engine reports. docs/events.md says what each key means."""
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from sapflow.events.values import Name
 
@@ -83,7 +83,36 @@ class Counts(TypedDict):
     dropped_predictions: int
 
 
-class Summary(Counts):
+class Expired(TypedDict):
+    links: int
+    labels: int
+    signs: int
+    pair_features: int
+    vertices: int
+
+
+class Assumed(TypedDict):
+    labels: int
+    waiting: int
+    total: int
+    overturned: int
+
+
+class TypeCounts(Trials):
+    vertices: int
+
+
+class Timed(TypedDict):
+    """The keys that only an engine with a clock has."""
+
+    clock: NotRequired[float | None]
+    leaps: NotRequired[int]
+    expired: NotRequired[Expired]
+    assumed: NotRequired[Assumed]
+    types: NotRequired[dict[str, TypeCounts]]
+
+
+class Summary(Counts, Timed):
     """What `Engine.summary` returns: a plain dict, with these keys."""
 
     waiting_predictions: int

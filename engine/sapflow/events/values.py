@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from numbers import Real
 from typing import Any, Protocol, SupportsInt
@@ -14,6 +14,8 @@ Label = str | int | bool
 Feature = str | float | int | bool
 Given = str | SupportsInt
 """A name or a label as a caller may give it, NumPy's scalars included."""
+GivenTime = float | str | date
+"""Unix seconds, ISO 8601 text, a datetime or a date."""
 GivenFeatures = Mapping[Any, Given | None]
 
 MAX_NAME_LENGTH = 1024
@@ -159,8 +161,12 @@ def as_offset(value: Any) -> int:
 
 def as_time(value: Any) -> float:
     """Unix seconds, from a number, ISO 8601 text or a datetime. No zone means UTC."""
+    if type(value) is not float and type(value).__name__ == "datetime64":
+        value = value.astype("datetime64[us]")  # a finer one would unwrap to a bare number
     given = value = plain(value)
     try:
+        if type(value) is date:
+            value = value.isoformat()
         if type(value) is str:
             value = datetime.fromisoformat(value)
         if isinstance(value, datetime):

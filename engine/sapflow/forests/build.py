@@ -91,10 +91,11 @@ def _kruskal(forest: Forest, order: Array, work: Array, leaders: Array, spares: 
                 bits = int(np.float64(record.weight).view(np.int64))
                 _toggle(work, record.ends[side], record.ends[1 - side], link, order[i] >> _LINK_BITS, bits)
         else:
+            key = np.float64(np.int32(order[i] >> _LINK_BITS).view(np.float32))
             for side in range(2):
                 spare = spares[record.ends[side]]
                 spare.sketch ^= hash_of(forest, link)
-                spare.own = max(spare.own, rank_of(np.int32(order[i] >> _LINK_BITS).view(np.float32)))
+                spare.own = max(spare.own, rank_of(key))
 
 
 @helper

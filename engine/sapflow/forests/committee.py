@@ -39,7 +39,7 @@ _FEW_STEPS, _STEPS_WARMED, _TREES_WARMED = 4, 16, 8
 _VERTICES_WORTH_WARMING = 16_000
 _WHERE_IT_STOPPED = -1
 _BUILDERS = 4  # at once, since each needs scratch memory
-_FEW_CHANGES, _LINKS_BUILT_FOR_ONE_CHANGED = 256, 16
+_FEW_CHANGES, _LINKS_BUILT_FOR_ONE_CHANGED = 256, 32
 
 # Threads may still be on a page when a call returns. A child would wait for them for ever.
 _UNFINISHED: set[Future[None]] = set()

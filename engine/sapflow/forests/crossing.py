@@ -108,7 +108,7 @@ def _descend(
             return -1, best
         if heap[0] + 4 >= len(heap):
             return _NEVER, best
-        x, is_own = np.int32(heap[1]) >> 1, heap[1] & 1
+        x, is_own = heap[1] << 32 >> 33, heap[1] & 1
         vertex = _vertex_at(forest, x) if is_own and x != root else end
         if is_own and _LINK_AT_MOST * links.lists[vertex].degree > allowed:
             break  # a hub waits until the scan has cost as much as it could

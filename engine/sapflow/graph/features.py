@@ -31,6 +31,10 @@ class Columns:
         self._uses: list[int] = []
         self._free: list[int] = []
 
+    def surely_fit(self, features: Mapping[str, Feature]) -> bool:
+        """If not, `check_room` tells once the tape has settled."""
+        return len(self.numbers) + self.promised + len(features) <= self.limit
+
     def check_room(self, features: Mapping[str, Feature]) -> None:
         new = [key for key in _keys_of(features) if key not in self.numbers]
         if len(self.numbers) + len(new) > self.limit:
@@ -169,8 +173,10 @@ class PairRows:
                 self.at.setdefault(end, set()).add(pair)
         elif number and not keeps:
             self._free.append(self.numbers.pop(pair))
-            for end in pair:
-                self.at[end].discard(pair)
+            for end in set(pair):
+                self.at[end].remove(pair)
+                if not self.at[end]:
+                    del self.at[end]
         return number
 
     def state(self) -> dict[str, Any]:

@@ -8,15 +8,15 @@ run, which is what compiled code reads. The two agree whenever nothing waits.
     classes                    labels
     signs                      signed_pairs
     pair_rows.numbers          columns, features, pair_rows.rows
+    timeline
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from sapflow.compiled import Array, grown
-from sapflow.events.kinds import Describe, Event, Link, Update
 from sapflow.events.options import Options
 from sapflow.events.summaries import Sizes
 from sapflow.events.values import Feature, Label, Name
@@ -26,14 +26,17 @@ from sapflow.graph.links import Links
 from sapflow.graph.names import Names, hashes_of
 from sapflow.graph.signed_pairs import SignedPairs
 from sapflow.graph.signs import Signs
+from sapflow.graph.timeline import Timeline
+from sapflow.graph.types import TypedNames
 
 
 class Graph:
     """Compiled code knows the vertices below `size`. Arrays by vertex are `room` long, after `reserve`."""
 
     def __init__(self, options: Options) -> None:
-        self.names, self.links = Names(), Links()
-        self.classes, self.labels = Classes(options.max_classes), Labels()
+        self.names, self.links = TypedNames() if options.typed else Names(), Links()
+        self.timeline = Timeline(options) if options.has_clock else None
+        self.classes, self.labels = Classes(options.max_classes, options.assume), Labels()
         self.signs, self.signed_pairs = Signs(options), SignedPairs(options.undirected)
         self.columns, self.features, self.pair_rows = Columns(options.max_features), Rows(), PairRows()
         self.size, self.room = 1, 64
@@ -56,11 +59,11 @@ class Graph:
         if outgrown := self.size > self.room:
             self.room = 2 * self.size  # room that is not used takes no memory
             self.reserve()
-        hashes = hashes_of(map(self.names.texts.__getitem__, new))
+        hashes = hashes_of(new.values())
         if len(new) == 1:
-            self.links.name_hashes[new[0]] = int.from_bytes(hashes, "little")
+            self.links.name_hashes[next(iter(new))] = int.from_bytes(hashes, "little")
         else:
-            self.links.name_hashes[new] = np.frombuffer(hashes, "<u8")
+            self.links.name_hashes[list(new)] = np.frombuffer(hashes, "<u8")
         new.clear()
         return outgrown
 
@@ -84,6 +87,11 @@ class Graph:
             shared[number] = [keys[column] for column in columns], values
         return shared[number]
 
+    @property
+    def assumed(self) -> Collection[int]:
+        """The vertices whose label is only assumed."""
+        return self.timeline.assumed if self.timeline else ()
+
     def sizes(self) -> Sizes:
         return {
             "vertices": len(self.names),
@@ -93,27 +101,15 @@ class Graph:
             "classes": len(self.classes.keys),
         }
 
-    def named_labels(self) -> dict[Name, Label]:
-        return {self.names[vertex]: self.classes.names[number] for vertex, number in self.classes.of.items()}
+    def named_labels(self, assumed_too: bool = False) -> dict[Name, Label]:
+        labels, aside = self.classes.of.items(), () if assumed_too else self.assumed
+        return {self.names[vertex]: self.classes.names[n] for vertex, n in labels if vertex not in aside}
 
     def named_links(self, numbers: Array) -> Iterator[tuple[Name, Name, float]]:
         for part in np.array_split(numbers, 1 + len(numbers) // 65_536):
             records = self.links.records[part]
             for (a, b), weight in zip(records["ends"].tolist(), records["weight"].tolist(), strict=True):
                 yield self.names[a], self.names[b], weight
-
-    def facts(self) -> Iterator[Event]:
-        """A vertex gets a `describe` if it has features, or nothing else to create it."""
-        names, decode, degrees = self.names, self.columns.decode, self.links.lists["degree"]
-        yield from (Link(edge=(a, b), weight=weight) for a, b, weight in self.named_links(self.links.live()))
-        for vertex, text in enumerate(names.texts):
-            if text and (self.features.lengths[vertex] or not (degrees[vertex] or vertex in self.classes.of)):
-                yield Describe(vertex=names[vertex], features=decode(self.features.get(vertex)))
-        yield from (Update(vertex=name, label=label) for name, label in self.named_labels().items())
-        for (a, b), number in self.pair_rows.numbers.items():
-            yield Describe(edge=(names[a], names[b]), features=decode(self.pair_rows.rows.get(number)))
-        for (a, b), stamped in self.signs.stamped.items():
-            yield Update(edge=(names[a], names[b]), label=self.signs.names[stamped > 0])
 
     def state(self) -> dict[str, Any]:
         numbers, stamped = self.links.live(), self.signs.stamped
@@ -127,6 +123,7 @@ class Graph:
                 "signs": np.fromiter(stamped.values(), np.int64, len(stamped)),
                 "descriptions": self.pair_rows.state(),
             },
+            **({"timeline": self.timeline.state()} if self.timeline else {}),
         }
 
     def restore(self, state: Mapping[str, Any]) -> None:
@@ -139,3 +136,5 @@ class Graph:
         pairs = zip(*edges["pairs"].T.tolist(), strict=True)
         self.signs.stamped = dict(zip(pairs, edges["signs"].tolist(), strict=True))
         self.pair_rows.restore(edges["descriptions"])
+        if self.timeline:
+            self.timeline.restore(state["timeline"])

@@ -10,6 +10,7 @@ from sapflow.events.errors import EventError, brief
 from sapflow.events.values import Label, text_of
 
 UNLABELLED = -1
+ASSUMED = 0  # the class that is assumed, if one is
 TIE = 1e-9
 """Shares this close count as equal, since their rounding depends on the order of events."""
 
@@ -63,29 +64,31 @@ class Classes:
     """The labels as far as events have been accepted, which may be ahead of the tape.
 
     A class that loses its last vertex keeps its number, and so its scores, until the limit on classes
-    forces a new class to take that number.
+    forces a new class to take that number. The class that is assumed keeps its number for good.
     """
 
-    def __init__(self, limit: int) -> None:
-        self.limit = limit
+    def __init__(self, limit: int, assumed: Label | None = None) -> None:
+        self.limit, self._kept = limit, 0 if assumed is None else 1
         self.of: dict[int, int] = {}
         self.numbers: dict[str, int] = {}
         self.names: list[Label] = []
         self.counts: list[int] = []
         self.keys: dict[Label, int] = {}  # the classes that exist, as an answer's probabilities name them
+        if assumed is not None:
+            self.name(ASSUMED, assumed)
 
     def place_for(self, label: Label, leaving: int = UNLABELLED) -> int:
         """The number that a class not in `numbers` would take. `leaving` is about to lose a vertex."""
         if len(self.names) < self.limit:
             return len(self.names)
         for number, count in enumerate(self.counts):
-            if count == (number == leaving):
+            if count == (number == leaving) and number >= self._kept:
                 return number
         raise self._past_limit(label)
 
     def check_room(self, labels: Iterable[Label]) -> None:
         """Refuse these labels, before any is applied, if they bring too many classes."""
-        texts = {text_of(key) for key in self.keys}
+        texts = {text_of(key) for key in (*self.keys, *self.names[: self._kept])}
         for label in labels:
             texts.add(text_of(label))
             if len(texts) > self.limit:

@@ -64,6 +64,11 @@ class Links(Struct):
         entries = self.neighbours[start : start + degree]
         return entries["vertex"], self.records["weight"][entries["link"]]
 
+    def weights_between(self, firsts: Array, seconds: Array) -> Array:
+        numbers = np.zeros(len(firsts), np.int64)
+        _find_many(self, firsts.astype(np.int64), seconds.astype(np.int64), numbers)
+        return self.records["weight"][numbers]
+
     def reorder(self, places: Array) -> None:
         """Put the lists in a stored order, so that sums over them round as they did before."""
         numbers = self.live()
@@ -104,6 +109,12 @@ def _slot(links: Links, a: int, b: int) -> int:
 @helper
 def find_link(links: Links, a: int, b: int) -> int:
     return links.table[_slot(links, a, b)]
+
+
+@kernel
+def _find_many(links: Links, firsts: Array, seconds: Array, numbers: Array) -> None:
+    for i in range(len(numbers)):
+        numbers[i] = find_link(links, firsts[i], seconds[i])
 
 
 @helper

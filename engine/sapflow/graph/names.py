@@ -12,13 +12,15 @@ NOBODY = 0
 class Names:
     """Gives each name an index from 1 up, and reuses the index of an erased vertex.
 
-    `index` is keyed by a name's text, so that 7 and "7" are one vertex.
+    `index` is keyed by a name's text, so that 7 and "7" are one vertex. A `retired` index has lost its name,
+    but steps that wait may still use it.
     """
 
     def __init__(self) -> None:
         self.index: dict[str, int] = {}
         self.texts: list[str] = [""]
-        self.unhashed: list[int] = []  # new since the graph last made room
+        self.unhashed: dict[int, str] = {}  # new since the graph last made room
+        self.retired: list[int] = []
         self._integer = bytearray(1)
         self._free: list[int] = []
 
@@ -49,25 +51,29 @@ class Names:
             self.texts.append(text)
             self._integer.append(text is not name)
         self.index[text] = vertex
-        self.unhashed.append(vertex)
+        self.unhashed[vertex] = text
         return vertex
 
-    def remove(self, vertex: int) -> None:
+    def remove(self, vertex: int, reusable: bool = True) -> None:
         del self.index[self.texts[vertex]]
         self.texts[vertex] = ""
-        self._free.append(vertex)
+        (self._free if reusable else self.retired).append(vertex)
+
+    def reuse_retired(self) -> None:
+        self._free += self.retired
+        self.retired.clear()
 
     def state(self) -> dict[str, list]:
         """`names` is by index, with "" where an index is free."""
         names = [self[vertex] if text else "" for vertex, text in enumerate(self.texts)]
-        return {"names": names, "free": list(self._free)}
+        return {"names": names, "free": list(self._free), "retired": list(self.retired)}
 
     def restore(self, state: dict[str, list]) -> None:
         self.texts = [str(name) for name in state["names"]]
         self._integer = bytearray(type(name) is int for name in state["names"])
         self.index = {text: vertex for vertex, text in enumerate(self.texts) if text}
-        self.unhashed = list(self.index.values())
-        self._free = list(state["free"])
+        self.unhashed = dict(zip(self.index.values(), self.index, strict=True))
+        self._free, self.retired = list(state["free"]), list(state.get("retired", ()))
 
 
 def hashes_of(texts: Iterable[str]) -> bytes:

@@ -1,4 +1,4 @@
-"""Checks on links that arrive as arrays."""
+"""Checks on links and times that arrive as arrays."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sapflow.events.errors import EventError
-from sapflow.events.values import MAX_WEIGHT, Name, as_name, as_weight
+from sapflow.events.values import MAX_WEIGHT, Name, as_name, as_time, as_weight, is_missing
+from sapflow.tables.columns import seconds_in
 
 
 def checked_links(
@@ -24,6 +25,22 @@ def checked_links(
         except EventError as error:
             raise EventError(f"link {row}: {error}") from None
     return checked, sources, targets, weights
+
+
+def checked_times(times: Any, count: int) -> NDArray | None:
+    """Unix seconds, with NaN for no time."""
+    if times is None:
+        return None
+    cells = np.asarray(times) if hasattr(times, "__array__") else np.fromiter(times, object)
+    if cells.dtype.kind == "M":
+        seconds = seconds_in(cells)
+    elif cells.dtype.kind in "iuf":
+        seconds = cells.astype(float)
+    else:
+        seconds = np.array([np.nan if is_missing(cell) else as_time(cell) for cell in cells], float)
+    if seconds.shape != (count,) or np.isinf(seconds).any():
+        raise EventError(f"times must be {count} finite times, one for each row")
+    return seconds
 
 
 def _indices(given: Any, field: str, count: int) -> NDArray:

@@ -69,11 +69,31 @@ def sign_rows(given: Any) -> list[tuple[Any, ...]]:
     return [row for row in zip(*columns, strict=True) if not is_missing(row[2])]
 
 
-def signs_in_order(given: Any) -> list[tuple[Any, ...]]:
-    """(source, target, sign), in time order if the frame has times."""
+def signs_in_order(given: Any, times: Any = None) -> tuple[list[tuple[Any, ...]], np.ndarray]:
+    """(source, target, sign), in time order if the frame has times; and those times, or NaN."""
+    if times is not None:
+        raise EventError("a frame of signs has its times in a column: title that one 'time'")
     rows = sign_rows(given)
-    order = np.argsort([row[3] if row[3:] else 0 for row in rows], kind="stable")
-    return [rows[position][:3] for position in order]
+    found = np.array([row[3] if row[3:] else np.nan for row in rows], float)
+    order = np.argsort(found, kind="stable")
+    return [rows[position][:3] for position in order], found[order]
+
+
+def link_times(frame: Frame, wanted: Any, taken: Sequence[int | None]) -> np.ndarray | None:
+    column = roles.time_column(frame, taken) if wanted is None else frame.position(wanted)
+    return None if column is None else _times(frame, column)
+
+
+def label_times(given: Any) -> dict[Any, float]:
+    """When each vertex last got a label, if the frame has times."""
+    frame = Frame(given, "labels")
+    vertex, label = label_columns(frame)
+    if (column := roles.time_column(frame, [vertex, label])) is None:
+        return {}
+    times, vertices, labels = _times(frame, column), frame.vertices(vertex), frame.columns[label].tolist()
+    return {
+        vertices[row]: times[row] for row in np.argsort(times, kind="stable") if not is_missing(labels[row])
+    }
 
 
 def _times(frame: Frame, column: int) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Fill an empty engine from a networkx graph, a SciPy matrix or a list of edges.
 
-Links have no direction, a self loop makes none, and a pair that comes again keeps its last weight.
-None, NaN and pandas' NA mean no label, and weight 1.
+Links have no direction, a self loop makes none, and a pair that comes again keeps its last weight,
+unless the engine sums links. None, NaN and pandas' NA mean no label, and weight 1.
 """
 
 import random
@@ -25,6 +25,7 @@ from sapflow.events.values import (
     plain,
 )
 from sapflow.loading import frames
+from sapflow.loading.arrays import checked_times
 from sapflow.loading.features import describe_all, described
 from sapflow.tables.frames import DataFrame, Frame, is_frame, values_of
 from sapflow.tables.roles import weight_column
@@ -96,11 +97,12 @@ def from_edges(
     source: Any = None,
     target: Any = None,
     weight: Any = None,
+    time: Any = None,
     features: Any = None,
 ) -> None:
     """See `Engine.from_edges`."""
     frame = Frame(edges, "edges") if is_frame(edges) else None
-    weights, labels = values_of(weights), values_of(labels)
+    weights, labels, times = values_of(weights), values_of(labels), None
     if frame is None:
         columns = _array_columns(edges)
     else:
@@ -109,6 +111,8 @@ def from_edges(
         if third is None and weights is None:
             third = weight_column(frame, pair, guess=False)
         columns = [frame.columns[column] for column in (*pair, third) if column is not None]
+        if engine.options.has_clock:
+            times = frames.link_times(frame, time, [*pair, third])
     if weights is None and len(columns) == 3:
         weights = columns[2]
     if weights is not None and len(weights) != len(columns[0]):
@@ -124,7 +128,7 @@ def from_edges(
                 "pass a mapping from vertex to label"
             )
         labels = dict(enumerate(labels))
-    _load_links(engine, names, ends, weights)
+    _load_links(engine, names, ends, weights, times)
     if features is not None:
         rows = described(features, names, labels)
         describe_all(engine, rows, rows.values())
@@ -146,6 +150,18 @@ def checked_labels(labels: Any) -> list[tuple[Name, Label]]:
     pairs = labels.items() if hasattr(labels, "items") else labels
     checked = ((as_name(vertex), as_label(label)) for vertex, label in pairs)
     return list({str(pair[0]): pair for pair in checked}.values())
+
+
+def label_times(pairs: list[tuple[Name, Label]], labels: Any, times: Any) -> np.ndarray | None:
+    """For each pair, from a mapping by vertex, or else from the frame that the labels came in."""
+    if times is None and is_frame(labels):
+        times = frames.label_times(labels)
+    if times is None:
+        return None
+    if not hasattr(times, "items"):
+        raise EventError(f"times must be a mapping from vertex to time, not {brief(times)}")
+    by_text = {str(as_name(vertex)): time for vertex, time in times.items()}
+    return checked_times([by_text.get(str(vertex)) for vertex, _ in pairs], len(pairs))
 
 
 def learning_order(pairs: list[tuple[Name, Label]], seed: int) -> list[tuple[Name, Label]]:
@@ -191,7 +207,7 @@ def _numbered(sources: np.ndarray, targets: np.ndarray) -> tuple[list[Name], np.
     return list(position), ends
 
 
-def _load_links(engine: Any, vertices: list[Any], ends: np.ndarray, weights: Any) -> None:
+def _load_links(engine: Any, vertices: list[Any], ends: np.ndarray, weights: Any, times: Any = None) -> None:
     try:
         names = [as_name(vertex) for vertex in vertices]
     except EventError as error:
@@ -202,7 +218,7 @@ def _load_links(engine: Any, vertices: list[Any], ends: np.ndarray, weights: Any
         weights = _as_floats(weights, names, ends)
         _check_weights(weights, names, ends)
         weights = np.maximum(weights, MIN_WEIGHT)
-    engine.load_links(names, ends[:, 0].astype(np.int64), ends[:, 1].astype(np.int64), weights)
+    engine.load_links(names, ends[:, 0].astype(np.int64), ends[:, 1].astype(np.int64), weights, times=times)
 
 
 def _as_floats(weights: Any, names: list[Name], ends: np.ndarray) -> np.ndarray:
@@ -257,4 +273,5 @@ def _load_labels(engine: Any, labels: Any, vertices: list[Any]) -> None:
     known = [(vertex, label) for vertex, label in pairs if not is_missing(label)]
     if len(known) < len(pairs):  # a vertex that is listed without a label exists all the same
         _load_links(engine, [vertex for vertex, label in pairs if is_missing(label)], np.empty((0, 2)), None)
-    engine.load_labels(known)
+    is_timed = engine.options.has_clock and is_frame(labels)
+    engine.load_labels(known, times=frames.label_times(labels) if is_timed else None)

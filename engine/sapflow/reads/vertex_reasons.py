@@ -25,6 +25,7 @@ def explain_vertex(task: VertexTask, answer: Prediction, vertex: int) -> None:
         "experts": {name: {"share": share, "label": classes.names[pick]} for name, share, pick in experts},
         "nearest": [
             {"vertex": graph.names[v], "label": classes.names[classes.of[v]], "distance": far, "links": links}
+            | ({"assumed": True} if v in graph.assumed else {})
             for far, links, v in _nearest(graph, vertex)
         ],
     }

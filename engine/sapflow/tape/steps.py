@@ -27,7 +27,7 @@ QUIET = 32  # with LABEL: no news, only a label that is set aside, put back or r
 MEND = 64  # with SCORE: the trial has been scored already, against the assumed class
 ADD = 128  # a LINK step's only action: its weight adds to the one that the link has
 
-# `other` is a pair's second vertex. `slot` is a waiting prediction's number, or a link's.
+# `other` is a pair's second vertex, or a vertex's type. `slot` is a waiting prediction's number, or a link's.
 # Only a SIGN step has the last two: the pair's stamped sign until now, and the row of its features.
 _LEAN = {"weight": "f8", "vertex": "i4", "other": "i4", "kind": "u1", "actions": "u1", "label": "i2"}
 STEP = record_type(**_LEAN, slot="i4", stamped="i8", row="i8")
@@ -84,14 +84,16 @@ class Page(Struct):
 @kernel
 def resolve(page: Page, start: int, stop: int, stop_at_question: bool) -> int:
     """A step that changes nothing is blanked. REWEIGH keeps the link's old weight in the step."""
+    leading = stop_at_question  # with no forests to read the lists, unlinks may begin a segment together
     for position in range(start, stop):
         step = page.steps[position]
+        leading = leading and step.kind == UNLINK
         if step.kind == VERTEX and step.actions & CONSULT:
             if stop_at_question:
                 return position
             page.idle_changes = 0
         elif LINK <= step.kind <= ISOLATE:
-            if not _resolve_step(page, position, position == start):
+            if not _resolve_step(page, position, position == start or leading):
                 return position
             page.idle_changes += REMOVAL if step.kind == UNLINK else step.kind != BLANK
     return stop

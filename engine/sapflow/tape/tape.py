@@ -27,7 +27,7 @@ class Call(enum.Enum):
     DESCRIBE = None
     CHECK = "the event is refused if it does not fit beside those that wait"
     EXPLAIN = "it reads the facts as accepted"
-    RECLASSIFY = "the forests, and the answers that are due, go by the classes as they were"
+    RECLASSIFY = "the forests, and the answers that are due, go by the classes and types as they were"
     ERASE = "it reads the compiled graph, and the next vertex may take the erased one's number"
     RETRAIN = "the new model answers from the next event on"
 

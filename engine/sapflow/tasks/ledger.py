@@ -1,6 +1,7 @@
 """The ledger: counts of events, and the predictions that wait for their label."""
 
 from collections import OrderedDict
+from collections.abc import Callable
 from typing import Any, cast
 
 from sapflow.events.summaries import Counts
@@ -25,6 +26,8 @@ class Ledger:
 
     Past `limit` waiting predictions, or past their bytes, the oldest is dropped and counted. The bytes are
     reckoned and not measured, so that the same ones go on any machine, and after any restart.
+
+    `scored` has the slots, by vertex, that were scored against an assumed label and may yet be mended.
     """
 
     vertex: Scoreboard
@@ -36,6 +39,8 @@ class Ledger:
         self.events = self.rejected = self.duplicates = 0
         self.ignored_keys = self.raised_weights = self.dropped_predictions = 0
         self.waiting: OrderedDict[Key, int] = OrderedDict()
+        self.scored: dict[int, int] = {}
+        self.on_drop: Callable[[Key], None] = lambda target: None
         self._edges_at: dict[str, set[tuple[str, str]]] = {}
 
     def wait(self, target: Key) -> int:
@@ -61,10 +66,11 @@ class Ledger:
         self._reckon()
         while len(self.waiting) > self._most:
             self._drop_oldest()
-        if self.vertex.slots > 1.1 * self._most:
+        if self.vertex.slots > 1.1 * self._most + len(self.scored):
             names = [target for target in self.waiting if isinstance(target, str)]
-            self.vertex.keep_only([self.waiting[name] for name in names])
+            self.vertex.keep_only([*(self.waiting[name] for name in names), *self.scored.values()])
             self.waiting.update(zip(names, range(len(names)), strict=True))
+            self.scored = {vertex: slot for slot, vertex in enumerate(self.scored, len(names))}
 
     def count_bytes(self, wanted: bool) -> None:
         self._counts_bytes = wanted
@@ -76,7 +82,8 @@ class Ledger:
         self._most = min(self.limit, fit) if self._counts_bytes else self.limit
 
     def _drop_oldest(self) -> None:
-        self.settle(next(iter(self.waiting)))
+        self.settle(target := next(iter(self.waiting)))
+        self.on_drop(target)
         self.dropped_predictions += 1
 
     def _note_names(self, step: int, *names: str) -> None:
@@ -108,20 +115,32 @@ class Ledger:
                 del self._edges_at[end]
         return slot
 
-    def erase(self, name: str) -> None:
-        """Drop the predictions about a vertex and about its edges."""
-        for target in (name, *self._edges_at.get(name, ())):
-            self.settle(target)
+    def hold(self, name: str, vertex: int) -> int:
+        """As `settle`, but the slot stays in use until `release`."""
+        if (slot := self.settle(name)) != NO_SLOT:
+            self.scored[vertex] = self.vertex.free_slots.pop()
+        return slot
+
+    def release(self, vertex: int) -> int:
+        if (slot := self.scored.pop(vertex, NO_SLOT)) != NO_SLOT:
+            self.vertex.free_slots.append(slot)
+        return slot
+
+    def erase(self, name: str) -> int:
+        """Drop the predictions about a vertex and about its edges, and say how many there were."""
+        return sum([self.settle(target) != NO_SLOT for target in (name, *self._edges_at.get(name, ()))])
 
     def counts(self) -> Counts:
         return cast(Counts, {name: getattr(self, name) for name in Counts.__annotations__})
 
     def state(self) -> dict[str, Any]:
         waiting = self.waiting.items()
+        of_vertices = [slot for target, slot in waiting if isinstance(target, str)]
         return {
             "counts": self.counts(),
             "waiting": [target if isinstance(target, str) else list(target) for target in self.waiting],
-            "vertex": self.vertex.state([slot for target, slot in waiting if isinstance(target, str)]),
+            "vertex": self.vertex.state([*of_vertices, *self.scored.values()]),
+            "scored": list(self.scored),
             "edge": self.edge.state([slot for target, slot in waiting if not isinstance(target, str)]),
         }
 
@@ -139,5 +158,7 @@ class Ledger:
                 self.waiting[target[0], target[1]] = edges
                 self._note_ends((target[0], target[1]))
                 edges += 1
+        first = len(self.waiting) - edges
+        self.scored = {vertex: slot for slot, vertex in enumerate(state.get("scored", ()), first)}
         self._classes = self.vertex.classes
         self._reckon()

@@ -8,8 +8,9 @@ import numpy as np
 
 from sapflow.compiled import Array, Struct, array, grown, helper, integer, real
 from sapflow.events.summaries import ClassScores, Scores
-from sapflow.graph.labels import UNLABELLED
-from sapflow.tape.steps import ANSWER, SCORE
+from sapflow.graph.labels import ASSUMED, UNLABELLED
+from sapflow.graph.types import MAX_TYPES
+from sapflow.tape.steps import ANSWER, MEND, SCORE
 
 RECENT = 1000
 THRESHOLDS = (0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99)
@@ -34,6 +35,8 @@ class Scoreboard(Struct):
     answers: Array = array(np.float64)  # how much is used; then each one's class, basis and shares
     kept_shares: Array = array(np.float32, 2)
     kept_picks: Array = array(np.int16, 2)
+    kept_trials: Array = array(np.int64)  # if it `mends`: the number of the trial that scored the slot
+    by_type: Array = array(np.int64, 2)  # trials and mistakes
     trials: int = integer()
     mistakes: int = integer()
     corrections: int = integer()
@@ -55,7 +58,8 @@ class Scoreboard(Struct):
         self.recent = np.zeros(RECENT, np.uint8)
         self.calibration = np.zeros(_CONFIDENCES)
         self.free_slots: list[int] = []
-        self.slots = 0
+        self.slots, self.mends = 0, False
+        self.by_type = np.zeros((MAX_TYPES + 1, 2), np.int64)
 
     def reserve(self, classes: int, answers: int) -> None:
         self.classes, self.answers = classes, grown(self.answers, 1 + answers * (2 + classes))
@@ -81,12 +85,14 @@ class Scoreboard(Struct):
         """Give back all other rows, and renumber these from 0."""
         rows = np.array(slots, np.int64)
         self.kept_picks, self.kept_shares = self.kept_picks[rows], self.kept_shares[rows]
+        self.kept_trials = self.kept_trials[rows] if self.mends else self.kept_trials
         self.free_slots, self.slots = [], len(rows)
 
     def _reserve_slots(self, slots: int) -> None:
         self.slots = slots
         if slots > len(self.kept_picks):
             self.kept_picks, self.kept_shares = grown(self.kept_picks, slots), grown(self.kept_shares, slots)
+            self.kept_trials = grown(self.kept_trials, self.mends * len(self.kept_picks))
 
     def summary(self, names: Sequence[str]) -> Scores:
         """`names` are the classes' by number."""
@@ -144,6 +150,7 @@ class Scoreboard(Struct):
             "baselines": dict(zip(self.baselines, self.baseline_mistakes.tolist(), strict=True)),
             "kept_shares": self.kept_shares[rows, : self.classes],
             "kept_picks": {name: self.kept_picks[rows, i] for i, name in enumerate(("", *self.baselines))},
+            **({"kept_trials": self.kept_trials[rows]} if self.mends else {}),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -154,6 +161,7 @@ class Scoreboard(Struct):
         self.baseline_mistakes[:] = [state["baselines"].get(name, 0) for name in self.baselines]
         self._reserve_slots(len(state["kept_shares"]))
         self.kept_shares[: self.slots, : self.classes] = state["kept_shares"]
+        self.kept_trials[: self.slots] = state.get("kept_trials", 0)
         for i, name in enumerate(("", *self.baselines)):
             self.kept_picks[: self.slots, i] = state["kept_picks"].get(name, UNLABELLED)
 
@@ -163,8 +171,8 @@ def _share(part: float, whole: int) -> float | None:
 
 
 @helper
-def conclude(board: Scoreboard, actions: int, slot: int, truth: int) -> None:
-    """Take a step's ANSWER and SCORE."""
+def conclude(board: Scoreboard, actions: int, slot: int, truth: int, of_type: int) -> None:
+    """Take a step's ANSWER, SCORE and MEND."""
     if actions & ANSWER:
         at = 1 + int(board.answers[0])
         board.answers[0] += 2 + board.classes
@@ -174,7 +182,14 @@ def conclude(board: Scoreboard, actions: int, slot: int, truth: int) -> None:
         if slot >= 0:
             _keep(board, slot)
     if actions & SCORE:
-        _score(board, slot, truth)
+        trial = board.kept_trials[slot] if actions & MEND else board.trials
+        if actions & MEND:
+            _score(board, slot, ASSUMED, of_type, -1)
+        wrong = _score(board, slot, truth, of_type, 1)
+        if trial >= board.trials - RECENT:
+            board.recent[trial % RECENT] = wrong
+        if 0 <= slot < len(board.kept_trials):
+            board.kept_trials[slot] = trial
 
 
 @helper
@@ -189,27 +204,36 @@ def _keep(board: Scoreboard, slot: int) -> None:
 
 
 @helper
-def _score(board: Scoreboard, slot: int, truth: int) -> None:
-    """Count a trial: of the prediction kept in `slot`, or of the current one if `slot` is negative."""
+def _score(board: Scoreboard, slot: int, truth: int, of_type: int, step: int) -> bool:
+    """Count a trial, or with a step of -1 take it back. True for a mistake.
+
+    It is of the prediction kept in `slot`, or of the current one if `slot` is negative.
+    """
     served = slot >= 0
     pick = board.kept_picks[slot, 0] if served else board.picks[0]
     wrong = pick != truth
-    board.recent[board.trials % RECENT] = wrong
-    board.trials += 1
-    board.mistakes += wrong
-    board.served_trials += served
-    board.served_mistakes += served and wrong
+    board.trials += step
+    board.mistakes += step * wrong
+    board.served_trials += step * served
+    board.served_mistakes += step * (served and wrong)
+    board.by_type[of_type, 0] += step
+    board.by_type[of_type, 1] += step * wrong
     for i in range(1, len(board.picks)):
-        board.baseline_mistakes[i - 1] += (board.kept_picks[slot, i] if served else board.picks[i]) != truth
+        board.baseline_mistakes[i - 1] += step * (
+            (board.kept_picks[slot, i] if served else board.picks[i]) != truth
+        )
     for number in range(board.classes):
         share = np.float64(board.kept_shares[slot, number] if served else np.float32(board.shares[number]))
-        board.histogram[number, np.int64(number == truth), _bin(share)] += 1
+        board.histogram[number, np.int64(number == truth), _bin(share)] += step
         if number == truth:
-            board.loss -= math.log(max(share, _LEAST_SHARE))
+            board.loss -= step * math.log(max(share, _LEAST_SHARE))
         if number == pick:
-            board.picked[pick] += 1
-            board.hits[pick] += not wrong
-            board.calibration[min(int(share * _CONFIDENCES), _CONFIDENCES - 1)] += (not wrong) - share
+            board.picked[pick] += step
+            board.hits[pick] += step * (not wrong)
+            board.calibration[min(int(share * _CONFIDENCES), _CONFIDENCES - 1)] += step * (
+                (not wrong) - share
+            )
+    return wrong
 
 
 @helper

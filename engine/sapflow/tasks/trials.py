@@ -25,7 +25,7 @@ from sapflow.tape.tape import Call, Tape
 from sapflow.tasks.ledger import Key, Ledger
 from sapflow.tasks.scoreboard import Scoreboard
 
-_QUESTION, _PRELOAD, _TRIAL = CONSULT | ANSWER, CONSULT | LEARN | LABEL, CONSULT | SCORE | LEARN | LABEL
+_QUESTION, PRELOAD, TRIAL = CONSULT | ANSWER, CONSULT | LEARN | LABEL, CONSULT | SCORE | LEARN | LABEL
 
 
 class Task(ABC):
@@ -81,7 +81,7 @@ class Task(ABC):
         if known == UNLABELLED or slot != NO_SLOT:
             if known != UNLABELLED:
                 self.hide(subject, UNLABELLED)
-            self.write(_TRIAL if counted else _PRELOAD, subject, truth, slot)
+            self.write(TRIAL if counted else PRELOAD, subject, truth, slot)
         elif truth != known:
             self.board.corrections += counted
             self.write(LABEL, subject, truth)

@@ -10,9 +10,11 @@ import typer
 Command = Callable[..., None]
 
 
-def flag(kind: type, name: str, metavar: str | None, about: str) -> inspect.Parameter:
+def flag(kind: type, name: str, metavar: str | None, about: str, **more: Any) -> inspect.Parameter:
     """The optional flag --name, for `flag_group`."""
-    option = typer.Option(f"--{name.replace('_', '-')}", metavar=metavar, help=about, show_default=False)
+    option = typer.Option(
+        f"--{name.replace('_', '-')}", metavar=metavar, help=about, show_default=False, **more
+    )
     annotation: Any = Annotated[kind | None, option]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
@@ -40,6 +42,12 @@ def flag_group(argument: str, *flags: inspect.Parameter) -> Callable[[Command], 
     return decorate
 
 
+def _label(text: str | None) -> Any:
+    from sapflow.events.options import typed_label
+
+    return text and typed_label(text)
+
+
 with_engine_options = flag_group(
     "engine_options",
     flag(str, "model", "NAME", "blend (the default), shazoo, dprop or vote."),
@@ -55,6 +63,21 @@ with_engine_options = flag_group(
     flag(int, "max_classes", "N", "Limit on classes (256)."),
     flag(int, "max_waiting", "N", "Limit on predictions that wait for a label (1000000)."),
     flag(int, "max_features", "N", "Limit on distinct features (65536)."),
+    flag(bool, "typed", None, "A name's text up to its first colon is its type, and links have roles."),
+    flag(bool, "sum_links", None, "A repeated link adds its weight."),
+    flag(str, "keep_links", "DURATION", "Forget a link this long after it last came, such as 90d."),
+    flag(str, "keep_labels", "DURATION", "The same for labels, signs and pairs' features."),
+    flag(
+        str, "max_leap", "DURATION", "The most that one event moves the clock (30d, or the shortest window)."
+    ),
+    flag(
+        str,
+        "assume",
+        "LABEL",
+        "Take a vertex for this class if no label follows its question.",
+        callback=_label,
+    ),
+    flag(str, "assume_after", "DURATION", "How long --assume waits for that label."),
 )
 
 with_selection_options = flag_group(

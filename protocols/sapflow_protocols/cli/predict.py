@@ -21,7 +21,8 @@ from sapflow_protocols.cli.reading import (
     GraphFile,
     LabelsFile,
     SignsFile,
-    read_files,
+    options_from,
+    read_for,
     reading_from,
     show_report,
     with_reading_options,
@@ -57,6 +58,7 @@ def command(
     from sapflow_protocols.formats.description import describe_files
     from sapflow_protocols.formats.output import open_output
     from sapflow_protocols.formats.tables.parquet import write_parquet
+    from sapflow_protocols.formats.windows import within_windows
 
     check_standard_output(out, as_json)
     if graph is None and (features is None or labels is None):
@@ -67,11 +69,12 @@ def command(
         reading_options = {"weight_column": "none"} | reading_options
     rejections = Rejections(strict)
     with open_output(out, [graph, labels, features, signs]) as stream:
-        inputs = read_files(
-            graph, labels, signs, reading_options, rejections, engine_options.get("edge_labels")
+        options = options_from(engine_options)
+        inputs = within_windows(
+            read_for(options, (graph, labels, signs), reading_options, rejections), options
         )
         if selection_options:
-            result = _from_asked_edges(inputs, engine_options, selection_options)
+            result = _from_asked_edges(inputs, options, selection_options)
         else:
             result = _predict(inputs, features, diffuse, engine_options, reading_options, rejections)
         write = write_parquet if out.suffix.lower() in (".parquet", ".pq") else write_rows
@@ -83,14 +86,10 @@ def command(
     rejections.exit_if_any()
 
 
-def _from_asked_edges(inputs: Any, engine_options: dict[str, Any], selection_options: dict[str, Any]) -> Any:
-    from sapflow.events.options import Options
+def _from_asked_edges(inputs: Any, options: Any, selection_options: dict[str, Any]) -> Any:
     from sapflow_protocols.asking import predict_unasked
     from sapflow_protocols.predicting import Predictions
 
-    options = Options(
-        **{name: engine_options[name] for name in engine_options.keys() & {"seed", "edge_labels"}}
-    )
     found = predict_unasked(inputs, options.edge_labels, seed=options.seed, **selection_options)
     for note in found.notes:
         warn(note)

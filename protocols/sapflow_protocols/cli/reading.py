@@ -10,6 +10,7 @@ from sapflow_protocols.cli.options import flag, flag_group
 from sapflow_protocols.errors import InputError
 
 if TYPE_CHECKING:
+    from sapflow.events.options import Options
     from sapflow_protocols.formats.files import Inputs
     from sapflow_protocols.formats.reading import Reading, Report
 
@@ -58,7 +59,7 @@ with_reading_options = flag_group(
     ),
     flag(str, "weight_column", "COLUMN", "The links' weight, or none."),
     flag(str, "sign_column", "COLUMN", "The rating, in the signs file."),
-    flag(str, "time_column", "COLUMN", "The time of a label or rating, or none."),
+    flag(str, "time_column", "COLUMN", "The time of a link, label or rating, or none."),
     *_TEXT_FLAGS,
     flag(str, "decimal", "point|comma", "The decimal mark."),
     flag(str, "date_order", "dmy|mdy", "Whether 01/02/2024 puts the day or the month first."),
@@ -74,6 +75,14 @@ def reading_from(reading_options: dict[str, Any], edge_labels: Any = None) -> "R
     from sapflow_protocols.formats.reading import Reading
 
     return Reading(**reading_options, edge_labels=Options(edge_labels=edge_labels).edge_labels)
+
+
+def options_from(engine_options: dict[str, Any]) -> "Options":
+    from sapflow.events.options import Options
+
+    return Options(
+        **{name: engine_options[name] for name in engine_options.keys() & Options.__struct_fields__}
+    )
 
 
 def require_a_file(*paths: Path | None) -> None:
@@ -104,3 +113,16 @@ def read_files(
     for report in inputs.reports:
         show_report(report, rejections)
     return inputs
+
+
+def read_for(
+    options: "Options",
+    files: tuple[Path | None, Path | None, Path | None],
+    reading_options: dict[str, Any],
+    rejections: Rejections,
+) -> "Inputs":
+    """As `read_files`, for an engine with these options."""
+    implied = {"repeats": "sum"} if options.sum_links else {}
+    if options.has_clock:
+        implied["link_times"] = "needed" if options.keep_links else "if readable"
+    return read_files(*files, implied | reading_options, rejections, options.edge_labels)

@@ -18,7 +18,7 @@ from sapflow_protocols.cli.console import (
     showing_notices,
 )
 from sapflow_protocols.cli.options import with_engine_options
-from sapflow_protocols.cli.reading import GraphFile, LabelsFile, SignsFile, read_files, with_reading_options
+from sapflow_protocols.cli.reading import GraphFile, LabelsFile, SignsFile, read_for, with_reading_options
 from sapflow_protocols.cli.summary import summary_text
 from sapflow_protocols.errors import InputError
 
@@ -94,8 +94,7 @@ def command(
         )
         stack.enter_context(forests_on(ray, engine, workers))
         if has_files:
-            edge_labels = engine.options.edge_labels
-            read_files(graph, labels, signs, reading_options, rejections, edge_labels).load_into(engine)
+            read_for(engine.options, (graph, labels, signs), reading_options, rejections).load_into(engine)
         rejections.strict = False  # from here on, a stop keeps the answers so far and reports them
         with showing_notices("sapflow.duplicates"), progress("Replaying") as show:
             replay(engine, logs, write, rejections, strict, show)

@@ -5,7 +5,7 @@ import typer
 
 from sapflow_protocols.cli.console import AsJson, Rejections, print_json
 from sapflow_protocols.cli.options import with_engine_options
-from sapflow_protocols.cli.reading import GraphFile, LabelsFile, SignsFile, read_files, with_reading_options
+from sapflow_protocols.cli.reading import GraphFile, LabelsFile, SignsFile, read_for, with_reading_options
 from sapflow_protocols.cli.state import MQTT_HELP, State, Topic, log_to_stderr
 
 _HOOK_FLAGS = ("retrain_hook", "retrain_export")
@@ -55,8 +55,7 @@ def command(
     from sapflow_protocols.live.web.guards import Listener
 
     def fill(engine: Any) -> None:
-        inputs = read_files(graph, labels, signs, reading_options, Rejections(), engine.options.edge_labels)
-        inputs.load_into(engine)
+        read_for(engine.options, (graph, labels, signs), reading_options, Rejections()).load_into(engine)
 
     def announce(url: str) -> None:
         if as_json:

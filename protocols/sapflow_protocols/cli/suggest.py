@@ -16,7 +16,14 @@ from sapflow_protocols.cli.console import (
     warn,
 )
 from sapflow_protocols.cli.options import with_engine_options, with_selection_options
-from sapflow_protocols.cli.reading import GraphFile, LabelsFile, SignsFile, read_files, with_reading_options
+from sapflow_protocols.cli.reading import (
+    GraphFile,
+    LabelsFile,
+    SignsFile,
+    options_from,
+    read_for,
+    with_reading_options,
+)
 from sapflow_protocols.errors import InputError
 
 if TYPE_CHECKING:
@@ -58,12 +65,10 @@ def command(
     reading_options: dict[str, Any],
 ) -> None:
     """Say which vertices or edges are most worth a label."""
-    from sapflow.events.options import Options
     from sapflow_protocols.formats.csv_out import write_csv
+    from sapflow_protocols.formats.windows import within_windows
 
-    options = Options(
-        **{name: value for name, value in engine_options.items() if name in Options.__struct_fields__}
-    )
+    options = options_from(engine_options)
     _check(vertices, edges, {"strategy": strategy, "p": p}, selection_options)
     if graph is None and not (edges and signs):
         raise InputError("suggest needs --graph FILE")
@@ -75,7 +80,7 @@ def command(
     if edges:  # only the shape counts, so a file of ratings will do
         reading_options = {"weight_column": "none"} | reading_options
     rejections = Rejections(strict)
-    inputs = read_files(graph, labels, signs, reading_options, rejections, options.edge_labels)
+    inputs = within_windows(read_for(options, (graph, labels, signs), reading_options, rejections), options)
     if edges:
         found = _edges(inputs, selection_options | {"seed": options.seed})
     else:

@@ -9,7 +9,7 @@ _MOST_CLASSES = 20
 _REMARKS = {
     "ignored_keys": "Unknown keys ignored",
     "raised_weights": "Weights raised to the least allowed",
-    "dropped_predictions": "Waiting predictions dropped (see --max-waiting)",
+    "dropped_predictions": "Waiting predictions dropped (past --max-waiting, or with a vertex that expired)",
 }
 
 
@@ -20,12 +20,38 @@ def summary_text(summary: Mapping[str, Any]) -> str:
         f"{summary['duplicates']:,} duplicates\n"
         f"Graph: {graph['vertices']:,} vertices, {graph['links']:,} links, "
         f"{graph['labelled_vertices']:,} labelled vertices in {graph['classes']:,} classes, "
-        f"{graph['labelled_edges']:,} labelled edges",
+        f"{graph['labelled_edges']:,} labelled edges" + "".join(f"\n{line}" for line in _clock(summary)),
+        _types(summary.get("types", {})),
         *_scores("Vertices", summary["model"], summary["vertex"]),
         *_scores("Edges", "sign model", summary["edge"]),
         "\n".join(_remarks(summary)),
     ]
     return "\n\n".join(filter(None, parts))
+
+
+def _clock(summary: Mapping[str, Any]) -> Iterator[str]:
+    from sapflow.events.times import text_of_time
+
+    if summary.get("clock") is not None:
+        expired = [
+            f"{count:,} {kind.replace('_', ' ')}" for kind, count in summary["expired"].items() if count
+        ]
+        yield f"Clock: {text_of_time(summary['clock'])}; expired: {', '.join(expired) or 'nothing'}"
+    if assumed := summary.get("assumed"):
+        yield (
+            "Assumed: {total:,} labels, of which {overturned:,} were overturned and {labels:,} stand; "
+            "{waiting:,} vertices wait"
+        ).format(**assumed)
+
+
+def _types(types: Mapping[str, Mapping[str, int]]) -> str:
+    largest = sorted(types.items(), key=lambda item: -item[1]["vertices"])[:_MOST_CLASSES]
+    rows = [(f"  {name[:40]}", *(f"{count:,}" for count in counts.values())) for name, counts in largest]
+    return table(("  type", "vertices", "trials", "mistakes"), rows) + _more(len(types)) if rows else ""
+
+
+def _more(count: int) -> str:
+    return f"\n  and {count - _MOST_CLASSES} more: see --json" if count > _MOST_CLASSES else ""
 
 
 def _percent(share: float | None) -> str:
@@ -58,7 +84,7 @@ def _scores(title: str, model: str, block: dict[str, Any]) -> Iterator[str]:
             (f"  {name[:40]}", f"{scores['trials']:,}", *(_percent(scores[measure]) for measure in measures))
             for name, scores in classes[:_MOST_CLASSES]
         ],
-    ) + (f"\n  and {len(classes) - _MOST_CLASSES} more: see --json" if len(classes) > _MOST_CLASSES else "")
+    ) + _more(len(classes))
 
 
 def _remarks(summary: Mapping[str, Any]) -> Iterator[str]:

@@ -92,6 +92,8 @@ def settings_of(protocol: str = "online", models: Any = (), train: Any = (), **c
 
 def reading_for(settings: Settings, reading: Reading) -> Reading:
     """The readers sort rows by their times, which the file's own order must not."""
+    if settings.options.sum_links and reading.repeats == "last":
+        reading = replace(reading, repeats="sum")
     return replace(reading, time_column="none") if settings.order == "file" else reading
 
 

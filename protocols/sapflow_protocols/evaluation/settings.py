@@ -51,6 +51,11 @@ class Settings:
                 raise InputError(f"train must be a fraction above 0 and below 1, not {brief(share)}")
         if self.budget is not None and not (isinstance(self.budget, Real) and 0 <= self.budget < math.inf):
             raise InputError(f"budget must be a finite cut weight from 0 up, not {brief(self.budget)}")
+        if self.options.keep_links or self.options.keep_labels or self.options.assume_after:
+            raise InputError(
+                "an evaluation holds the graph still, so nothing expires and nothing is assumed: "
+                "write the files out with `sapflow convert`, and give these options to `sapflow replay`"
+            )
         for name, protocols in _PROTOCOLS_OF.items():
             if getattr(self, name) != getattr(Settings, name) and self.protocol not in protocols:
                 raise InputError(f"{name} is for the protocol {' or '.join(protocols)}, not {self.protocol}")

@@ -9,31 +9,43 @@ from typing import Any
 import numpy as np
 
 from sapflow.events import Describe, Event, Link, Update
+from sapflow.events.times import USUAL_LEAP, last_believed, seconds_of, with_ticks
 from sapflow.events.values import Label
 from sapflow_protocols.formats.files import Graph, Inputs, Labels, Signs
 
 
-def events_of(inputs: Inputs, edge_labels: tuple[Label, Label] | None = None) -> Iterator[Event]:
-    """Links, vertices that no other event names, then labels and ratings in time order."""
-    if inputs.graph:
-        yield from _links(inputs.graph)
-    yield from (Describe(vertex=name, features={}) for name in _unmentioned(inputs))
-    streams = []
-    if inputs.labels:
-        streams.append(_labels(inputs.labels))
-    if inputs.signs:
-        streams.append(_ratings(inputs.signs, edge_labels))
-    # A file without times comes first. In one with times, the rows that lack one come last.
-    untimed = [part.times is None for part in (inputs.labels, inputs.signs) if part]
-    yield from itertools.chain(*itertools.compress(streams, untimed))
-    timed = [stream for stream, skip in zip(streams, untimed, strict=True) if not skip]
-    yield from heapq.merge(*timed, key=lambda event: math.inf if event.time is None else event.time)
+def events_of(
+    inputs: Inputs, edge_labels: tuple[Label, Label] | None = None, max_leap: str = USUAL_LEAP
+) -> Iterator[Event]:
+    """Links, vertices that no other event names, labels and ratings; those with times last, in time order.
+
+    A tick ends each gap that is longer than `max_leap`, unless only a few stray times follow it.
+    """
+    graph, labels, signs = inputs
+    history = graph and graph.history
+    streams = [
+        (_links(graph) if graph else (), history and history.times),
+        ((Describe(vertex=name, features={}) for name in _unmentioned(inputs)), None),
+        (_labels(labels) if labels else (), labels and labels.times),
+        (_ratings(signs, edge_labels) if signs else (), signs and signs.times),
+    ]
+    yield from itertools.chain(*(events for events, times in streams if times is None))
+    if timed := [(events, times) for events, times in streams if times is not None]:
+        # In a file with times, the rows that lack one come last.
+        merged = heapq.merge(
+            *(events for events, _ in timed), key=lambda e: math.inf if e.time is None else e.time
+        )
+        gap = seconds_of(max_leap)
+        yield from with_ticks(merged, gap, last_believed(np.concatenate([times for _, times in timed]), gap))
 
 
 def _links(graph: Graph) -> Iterator[Event]:
-    weights = np.ones(len(graph.sources)) if graph.weights is None else graph.weights
-    for a, b, weight in zip(graph.sources.tolist(), graph.targets.tolist(), weights.tolist(), strict=True):
-        yield Link(edge=(graph.names[a], graph.names[b]), weight=weight)
+    rows = graph.history or graph
+    weights = itertools.repeat(1.0) if rows.weights is None else rows.weights.tolist()
+    for a, b, weight, time in zip(
+        rows.sources.tolist(), rows.targets.tolist(), weights, _times(rows.times), strict=False
+    ):
+        yield Link(edge=(graph.names[a], graph.names[b]), weight=weight, time=time)
 
 
 def _unmentioned(inputs: Inputs) -> list[Any]:

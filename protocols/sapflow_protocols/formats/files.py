@@ -133,7 +133,9 @@ class Inputs(NamedTuple):
     def load_links_into(self, engine: Any) -> None:
         names = list(dict.fromkeys([*self.names(), *self.signs.names])) if self.signs else self.names()
         if self.graph:
-            engine.load_links(names, self.graph.sources, self.graph.targets, self.graph.weights)
+            engine.load_links(
+                names, self.graph.sources, self.graph.targets, self.graph.weights, times=self.graph.times
+            )
         else:
             engine.load_links(names, np.empty(0, np.int64), np.empty(0, np.int64))
 
@@ -141,10 +143,14 @@ class Inputs(NamedTuple):
         """Give an engine the vertices, links, labels and signs. It learns from them and counts no trial."""
         labels = self.checked_labels(engine.options.max_classes)
         self.load_links_into(engine)
-        if labels:
-            engine.load_labels(labels)
+        if self.labels and labels:
+            times = self.labels.times if engine.options.has_clock else None
+            engine.load_labels(
+                labels,
+                times=None if times is None else dict(zip(self.labels.vertices, times.tolist(), strict=True)),
+            )
         if self.signs:
-            engine.load_signs(self.signs.triples(engine.options.edge_labels))
+            engine.load_signs(self.signs.triples(engine.options.edge_labels), times=self.signs.times)
 
 
 def read_vertex_features(path: PathLike, inputs: Inputs, reading: Reading = _DEFAULT) -> Features:

@@ -2,7 +2,7 @@
 
 import codecs
 from dataclasses import dataclass, field
-from typing import Any, SupportsInt
+from typing import Any, Literal, SupportsInt
 
 from sapflow.events.errors import brief
 from sapflow.events.values import Label
@@ -43,6 +43,7 @@ class Reading:
     sheet: str | None = None
     keep_apart: bool = False
     edge_labels: tuple[Label, Label] | None = None
+    link_times: Literal["ignored", "if readable", "needed"] = "ignored"
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():

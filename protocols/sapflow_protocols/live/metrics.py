@@ -86,3 +86,18 @@ def _engine_metrics(summary: Mapping[str, Any]) -> Iterator[Metric]:
     retraining = summary.get("retraining", {})
     for name in ("runs", "failures", "skipped"):
         yield counter(f"retraining_{name}", f"Retraining {name}.", retraining.get(name, 0))
+    if "clock" in summary:
+        yield from _clock_metrics(summary)
+
+
+def _clock_metrics(summary: Mapping[str, Any]) -> Iterator[Metric]:
+    yield gauge("clock_seconds", "The engine's clock, as a Unix time.", summary["clock"])
+    yield counter("leaps", "Events too far ahead of the clock, and applied at it.", summary["leaps"])
+    yield counter("expired", "What the clock has removed.", summary["expired"], "kind")
+    if assumed := summary.get("assumed"):
+        yield gauge("assumed_labels", "Vertices whose label is only assumed.", assumed["labels"])
+        yield counter("assumptions", "Labels that were assumed.", assumed["total"])
+        yield counter("assumptions_overturned", "Those that another label replaced.", assumed["overturned"])
+    for name in ("vertices", "trials", "mistakes") if "types" in summary else ():
+        counts = {kind: each[name] for kind, each in summary["types"].items()}
+        yield gauge(f"type_{name}", f"Each type's {name}.", counts, "type")

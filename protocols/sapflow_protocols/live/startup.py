@@ -39,7 +39,9 @@ def open_engine(store: Store, options: dict[str, Any], fill: Callable[[Engine], 
 
 def _warm_up(engine: Engine) -> None:
     """Load the compiled code on a scratch engine, so that the first real event does not wait for it."""
-    scratch = Engine(engine.options.model, engine.options.trees, retrain_every=0)
+    scratch = Engine(
+        engine.options.model, engine.options.trees, retrain_every=0, typed=engine.options.has_clock
+    )
     events: list[dict[str, Any]] = [
         {"op": "link", "edge": ["a", "b"]},
         {"op": "update", "vertex": "a", "label": "x"},

@@ -155,7 +155,7 @@ def second_pass(model: SignModel, stop: int) -> None:
             if step.actions & LEARN and result.basis == EVIDENCE:
                 logistic_step(model.mixer, model.opinions, step.label == POSITIVE)
         _post(model.board, result, probability(log_odds), online)
-        conclude(model.board, step.actions, step.slot, step.label)
+        conclude(model.board, step.actions, step.slot, step.label, 0)
 
 
 @helper

@@ -37,7 +37,7 @@ def run_steps(model: VertexModel, start: int, stop: int) -> int:
             if step.actions & steps.CONSULT:
                 model.page.idle_changes = 0
                 _consult(model, step.vertex, position)
-            conclude(model.board, step.actions, step.slot, step.label)
+            conclude(model.board, step.actions, step.slot, step.label, step.other)
             if step.actions & steps.LEARN:
                 learn(model.blend, model.board.shares, step.label)
             if step.actions & steps.LABEL and model.kind == _BLEND:

@@ -23,6 +23,7 @@ class VertexTask(Task):
         super().__init__(tape, ledger, tape.graph.classes, self.model.board)
         self.blend, self.learns, ledger.vertex = self.model.blend, model == "blend", self.board
         self.memories = self.blend.each if self.learns else []
+        self._types = getattr(self.graph.names, "type_numbers", None)
         self.run = partial(entry_point(run_steps, self.model, 0, 0), self.model)
 
     def find(self, target: Name) -> tuple[str, int, int]:
@@ -66,7 +67,8 @@ class VertexTask(Task):
             return
         if tape.asked == subject or not (self.learns or (actions & SCORE and slot == NO_SLOT)):
             actions &= ~CONSULT  # the last prediction stands, or none is needed
-        tape.write(VERTEX, actions if self.learns else actions & ~LEARN, number, subject, 0, slot, 0, 0)
+        of_type = self._types[subject] if self._types else 0
+        tape.write(VERTEX, actions if self.learns else actions & ~LEARN, number, subject, of_type, slot, 0, 0)
         if self.graph.classes.set(subject, number):
             tape.call(Call.RECLASSIFY, self.graph.classes.refresh)
 

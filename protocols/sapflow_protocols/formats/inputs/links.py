@@ -1,32 +1,49 @@
-"""An edge table as links: weights, self loops and repeated pairs."""
+"""An edge table as links: weights, times, self loops and repeated pairs."""
 
+import dataclasses
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from sapflow.events.values import MAX_WEIGHT, MIN_WEIGHT, Name
-from sapflow.tables.roles import weight_column
+from sapflow.tables.roles import rating_time_column, weight_column
+from sapflow_protocols.errors import InputError
 from sapflow_protocols.formats.inputs.pairs import Pairs, end_columns, keep_good, positions_in, read_ends
 from sapflow_protocols.formats.networks.network import Listing
-from sapflow_protocols.formats.reading import Reading, Report
+from sapflow_protocols.formats.reading import Reading, Report, counted
 from sapflow_protocols.formats.tables.numbering import blocks, in_parallel
 from sapflow_protocols.formats.tables.numbers import read_numbers
 from sapflow_protocols.formats.tables.table import Table
+from sapflow_protocols.formats.tables.times import read_times, time_order
 
 _MAX_NEGATIVE_ROWS = 100
 _USE_SIGNS = "read ratings with --signs, or ignore the weights with --weight-column none"
 _REPEATS = {"last": "the last weight", "sum": "the sum of the weights", "max": "the greatest weight"}
 
 
+class History(NamedTuple):
+    """Every row of a link, in time order, with the weight that the link had after it."""
+
+    sources: np.ndarray
+    targets: np.ndarray
+    weights: np.ndarray
+    times: np.ndarray
+
+
 class Graph(NamedTuple):
-    """Each link once, as positions in `names`, in the file's order. No weights means that all are 1."""
+    """Each link once, as positions in `names`, in the file's order. No weights means that all are 1.
+
+    If times were asked for and found, the order is theirs, and `times` has each link's last.
+    """
 
     names: Sequence[Name]
     sources: np.ndarray
     targets: np.ndarray
     weights: np.ndarray | None
     report: Report
+    times: np.ndarray | None = None
+    history: History | None = None
 
     def lacks(self, vertices: Iterable[Name]) -> list[Name]:
         found = positions_in(self.names, distinct := dict.fromkeys(vertices))
@@ -41,8 +58,40 @@ def graph_of(network: Listing, reading: Reading) -> Graph:
     columns = end_columns(network, reading)
     names, ends = read_ends(network, columns, reading)
     column = table.chosen(reading.weight_column, "weight", lambda: weight_column(table, columns))
+    times = None if network.numbered else _times(table, [*columns, column], reading)
     weights = None if column is None else _weights(table, column, reading)
-    return _links(keep_good(network, reading, names, ends), weights, reading)
+    pairs = keep_good(network, reading, names, ends)
+    if times is None or np.isnan(times := times[table.good]).all():
+        return _links(pairs, weights, None, reading)
+    order = time_order(times, table)
+    pairs = pairs._replace(sources=pairs.sources[order], targets=pairs.targets[order])
+    return _links(pairs, None if weights is None else weights[order], times[order], reading)
+
+
+def _times(table: Table, taken: list[int | None], reading: Reading) -> np.ndarray | None:
+    """--time-column may be meant for another file, so here it only names a column that is there and free."""
+    wanted = reading.time_column
+    if reading.link_times == "ignored" or (wanted or "").lower() == "none":
+        return None
+    column = table.find(wanted) if wanted else None
+    if column is None or column in taken:
+        column = rating_time_column(table, taken)
+    if column is None:
+        return None
+    table.report.facts["columns"]["time"] = table.fact(column)
+    if reading.link_times == "needed":
+        return read_times(table, column, reading)
+    trial = dataclasses.replace(table, report=Report(table.report.source), columns=list(table.columns))
+    try:
+        times = read_times(trial, column, reading)
+    except InputError as error:
+        table.note(f"left the links without times: {str(error).partition(': ')[2]}")
+        return None
+    table.report.notes += trial.report.notes
+    for rejection in trial.report.rejected[:1]:
+        count = counted(len(trial.report.rejected), "link")
+        table.note(f"left {count} without a time; in line {rejection.line}, {rejection.cause}")
+    return times
 
 
 def _weights(table: Table, column: int, reading: Reading) -> np.ndarray:
@@ -65,7 +114,7 @@ def _weights(table: Table, column: int, reading: Reading) -> np.ndarray:
     return kept
 
 
-def _links(pairs: Pairs, weights: np.ndarray | None, reading: Reading) -> Graph:
+def _links(pairs: Pairs, weights: np.ndarray | None, times: np.ndarray | None, reading: Reading) -> Graph:
     names, sources, targets, report = pairs
     keep = sources != targets
     report.count("self_loops", len(keep) - np.count_nonzero(keep), "self loop", "left out (the vertex stays)")
@@ -77,6 +126,13 @@ def _links(pairs: Pairs, weights: np.ndarray | None, reading: Reading) -> Graph:
         "repeated_pairs", keep[again].sum(), "row", f"repeating a pair, in either direction: one link{rule}"
     )
     keep[again] = False
+    history = None
+    if times is not None:
+        owners = np.arange(len(keep))
+        owners[again] = first
+        history = _history(pairs, weights, times, owners, reading)
+        np.maximum.at(times, first, times[again])
+        times = times[keep]
     if weights is not None:
         _merge_weights(weights, again, first, reading.repeats)
     if not keep.all():
@@ -87,6 +143,7 @@ def _links(pairs: Pairs, weights: np.ndarray | None, reading: Reading) -> Graph:
         if reading.drop_zero_weights:
             report.count("zero_weights", np.count_nonzero(zero), "pair", "of weight 0: not linked")
             sources, targets, weights = sources[~zero], targets[~zero], weights[~zero]
+            times = None if times is None else times[~zero]
         else:
             outcome = (
                 f"of weight 0: linked at the least weight, {MIN_WEIGHT:g}; --drop-zero-weights unlinks them"
@@ -101,7 +158,23 @@ def _links(pairs: Pairs, weights: np.ndarray | None, reading: Reading) -> Graph:
         )
         weights.clip(MIN_WEIGHT, MAX_WEIGHT, out=weights)
     report.facts |= {"vertices": len(names), "links": len(sources)}
-    return Graph(names, sources, targets, weights, report)
+    return Graph(names, sources, targets, weights, report, times, history)
+
+
+def _history(
+    pairs: Pairs, weights: np.ndarray | None, times: np.ndarray, owners: np.ndarray, reading: Reading
+) -> History:
+    """`owners` has, for each row, the first row of its pair."""
+    import pandas as pd
+
+    running = pd.Series(np.ones(len(owners)) if weights is None else weights)
+    if reading.repeats != "last":
+        running = running.groupby(owners).transform(f"cum{reading.repeats}")
+    rows = pairs.sources != pairs.targets
+    if reading.drop_zero_weights:
+        rows &= ((running > 0) & (running.groupby(owners).transform("last") > 0)).to_numpy()
+    weights = running.to_numpy()[rows].clip(MIN_WEIGHT, MAX_WEIGHT)
+    return History(pairs.sources[rows], pairs.targets[rows], weights, times[rows])
 
 
 def _only(values: np.ndarray, keep: np.ndarray) -> np.ndarray:

@@ -212,7 +212,9 @@ async function refresh() {
   }
   if (state.error) return showStatus(byId("login").hidden ? state.error : "needs a token");
   const { vertices, links, labelled_vertices: labels, labelled_edges: signs } = state.summary.graph;
-  fill("graph", `${state.model} · ${count(vertices)} vertices · ${count(links)} links · ${count(labels)} labels · ${count(signs)} signs`);
+  const moment = new Date((state.summary.clock ?? NaN) * 1000).toJSON();
+  const clock = moment ? ` · clock ${moment.slice(0, 16).replace("T", " ")} UTC` : "";
+  fill("graph", `${state.model} · ${count(vertices)} vertices · ${count(links)} links · ${count(labels)} labels · ${count(signs)} signs${clock}`);
   showStatus(state.status);
   fill("warnings", ...state.summary.warnings.map((warning) => element("p", "card warning", warning)));
   for (const show of [showTiles, showCharts, showClasses, showRetraining, showRejections]) show(state);

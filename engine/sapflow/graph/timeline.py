@@ -1,0 +1,56 @@
+"""What a graph with a clock knows besides: how old each fact is, and what has expired. All as accepted."""
+
+from collections import OrderedDict
+from typing import Any
+
+from sapflow.events.options import Options
+from sapflow.events.summaries import Expired
+from sapflow.graph.ages import Ages, Holds
+from sapflow.graph.clock import Clock
+from sapflow.graph.types import Roles
+
+_KINDS = ("links", "labels", "signs", "pair_features", "bare")
+_COLUMNS = ("firsts", "seconds", "times")
+
+
+class Timeline:
+    """A link is dated under its lesser end first. A vertex is `held` while it has a link, a label or a sign.
+
+    `bare` has when a vertex that was not held was last named. It may have been held since.
+    `asked` has the first question about each name that has had no label since, and `assumed` the same for
+    each vertex whose label that question has brought about. Both have the oldest first.
+    """
+
+    def __init__(self, options: Options) -> None:
+        self.clock, self.held, self.roles = Clock(options.longest_leap), Holds(), Roles()
+        self.links, self.labels, self.signs = Ages(self.held), Ages(self.held), Ages(self.held)
+        self.pair_features, self.bare = Ages(), Ages()
+        self.asked: OrderedDict[str, float] = OrderedDict()
+        self.assumed: dict[int, float] = {}
+        self.expired = Expired(links=0, labels=0, signs=0, pair_features=0, vertices=0)
+
+    def start(self, time: float) -> None:
+        """What came before the first time is dated at that time."""
+        self.clock.now, self.asked = time, OrderedDict.fromkeys(self.asked, time)
+        for kind in _KINDS:
+            getattr(self, kind).start(time)
+
+    def state(self) -> dict[str, Any]:
+        dated = {kind: getattr(self, kind).in_order() for kind in _KINDS}
+        return {
+            "clock": self.clock.state(),
+            "ages": {kind: dict(zip(_COLUMNS, facts, strict=False)) for kind, facts in dated.items()},
+            "roles": self.roles.state(dated["links"].entries),
+            "asked": [list(self.asked), list(self.asked.values())],
+            "assumed": [list(self.assumed), list(self.assumed.values())],
+            "expired": dict(self.expired),
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.clock.restore(state["clock"])
+        for kind in _KINDS:
+            getattr(self, kind).date_many(**state["ages"][kind])
+        self.roles.restore(state["roles"])
+        self.asked.update(zip(*state["asked"], strict=True))
+        self.assumed.update(zip(*state["assumed"], strict=True))
+        self.expired.update(state["expired"])
