@@ -43,7 +43,8 @@ class Clock:
             time, then = map(text_of_time, self._last_leap)
             found.append(
                 f"Times more than {self._max_leap} ahead of the clock (--max-leap) were applied at the "
-                f"clock: {self.leaps:,}. The last was {time}, at {then}. After a real pause, send a tick first."
+                f"clock: {self.leaps:,}. The last was {time}, at {then}. "
+                "After a real pause, send a tick first."
             )
         if self._behind >= REAL_PAUSE:
             found.append(

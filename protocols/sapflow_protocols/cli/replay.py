@@ -18,7 +18,14 @@ from sapflow_protocols.cli.console import (
     showing_notices,
 )
 from sapflow_protocols.cli.options import with_engine_options
-from sapflow_protocols.cli.reading import GraphFile, LabelsFile, SignsFile, read_for, with_reading_options
+from sapflow_protocols.cli.reading import (
+    GraphFile,
+    LabelsFile,
+    SignsFile,
+    options_from,
+    read_for,
+    with_reading_options,
+)
 from sapflow_protocols.cli.summary import summary_text
 from sapflow_protocols.errors import InputError
 
@@ -74,6 +81,8 @@ def command(
         raise InputError(f"{journal}: a journal is replayed to its end, so --strict does not apply")
     check_logs(logs)
     _check_states(journal, state, out)
+    if state and not (journal or state.exists()):
+        options_from(engine_options)  # so that a bad one leaves no directory behind
     arguments = engine_arguments(engine_options) | {"workers": workers}
     rejections = Rejections(strict)
     with contextlib.ExitStack() as stack:

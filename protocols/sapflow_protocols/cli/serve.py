@@ -5,7 +5,14 @@ import typer
 
 from sapflow_protocols.cli.console import AsJson, Rejections, print_json
 from sapflow_protocols.cli.options import with_engine_options
-from sapflow_protocols.cli.reading import GraphFile, LabelsFile, SignsFile, read_for, with_reading_options
+from sapflow_protocols.cli.reading import (
+    GraphFile,
+    LabelsFile,
+    SignsFile,
+    options_from,
+    read_for,
+    with_reading_options,
+)
 from sapflow_protocols.cli.state import MQTT_HELP, State, Topic, log_to_stderr
 
 _HOOK_FLAGS = ("retrain_hook", "retrain_export")
@@ -66,6 +73,8 @@ def command(
             print(f"  curl{token} {url}/events -d '{_EXAMPLE}'\n")
         sys.stdout.flush()
 
+    if not state.exists():
+        options_from(engine_options)  # so that a bad one leaves no directory behind
     hook_flags = {name: str(engine_options.pop(name)) for name in _HOOK_FLAGS if name in engine_options}
     settings = Settings(
         state=state,

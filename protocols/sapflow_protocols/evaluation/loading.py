@@ -11,6 +11,7 @@ import numpy as np
 from sapflow.compiled import Array
 from sapflow.events import Describe, values
 from sapflow.events.errors import brief
+from sapflow.events.options import Options
 from sapflow.events.values import Label, Name, text_of
 from sapflow.interface import described, feature_rows, frames, graphs, nearest_neighbour_graph
 from sapflow.tables.frames import Frame, is_frame
@@ -25,6 +26,8 @@ Show = Callable[[Report], None]
 
 class _Recorder:
     """Takes links and labels as an engine does, so that the engine's adapters can fill it."""
+
+    options = Options()
 
     def __init__(self) -> None:
         self._names: list[Name] = []
@@ -41,12 +44,14 @@ class _Recorder:
                 self._names.append(name)
         return np.array(found, np.int64)
 
-    def load_links(self, names: Iterable[Any], sources: Array, targets: Array, weights: Any = None) -> None:
+    def load_links(
+        self, names: Iterable[Any], sources: Array, targets: Array, weights: Any = None, times: None = None
+    ) -> None:
         ends = self.indices(names)[np.column_stack([sources, targets])]
         weights = np.ones(len(ends)) if weights is None else np.maximum(weights, values.MIN_WEIGHT)
         self._ends, self._weights = np.vstack([self._ends, ends]), np.concatenate([self._weights, weights])
 
-    def load_labels(self, pairs: Iterable[tuple[Any, Any]]) -> None:
+    def load_labels(self, pairs: Iterable[tuple[Any, Any]], times: None = None) -> None:
         pairs = list(pairs)
         self._vertices += self.indices(vertex for vertex, _ in pairs).tolist()
         self._labels += [values.as_label(label) for _, label in pairs]

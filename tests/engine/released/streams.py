@@ -6,6 +6,7 @@ With a release first on the path, `python -m tests.engine.released.streams` reco
 import gzip
 import hashlib
 import json
+import random
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,7 @@ CASES = {
     "shazoo": ({"model": "shazoo", "undirected": True}, 60),
     "dprop": ({"model": "dprop", "coupling": 0.7, "seed": 5}, 60),
     "vote, with a hook": ({"model": "vote", "retrain_hook": lambda batch: Centroids(batch)}, 30),
+    "blend, with times, colons and roles of its own": ({"trees": 2}, 300),
 }
 
 
@@ -46,10 +48,29 @@ def without_repeated_features(events):
         yield event
 
 
+def with_keys_of_its_own(events):
+    """What now means something under other options: more types than fit, any role, and any time."""
+    rng = random.Random(0)
+    for event in events:
+        event = event | {"time": rng.choice((0, -5e9, 1.7e9, 1.7e12, "9999-01-01", None))}
+        event |= (
+            {"role": rng.choice(("sender", "é", "", 5, None, ["x"], {"y": 1}))} if rng.random() < 0.7 else {}
+        )
+        event |= (
+            {"vertex": f"{event['vertex']}:x"}
+            if "vertex" in event
+            else {"edge": [f"{v}:x" for v in event["edge"]]}
+        )
+        yield event
+        if "id" in event and "role" in event:
+            yield event | {"role": "another"}
+
+
 def outcome(case, size=10**6):
     (options, vertices), refused = CASES[case], []
     engine = Engine(**{"retrain_every": 100, "retrain_window": 150} | options)
     events, answers = list(without_repeated_features(all_events(len(case), 2500, vertices))), []
+    events = list(with_keys_of_its_own(events)) if "of its own" in case else events
     for start in range(0, len(events), size):
         answers += engine.apply(events[start : start + size], lambda _, error: refused.append(str(error)))
     facts = sorted(json.dumps(fact.to_dict(), sort_keys=True) for fact in engine.facts())
@@ -57,6 +78,7 @@ def outcome(case, size=10**6):
         "answers": [answer.to_dict() for answer in answers],
         "refused": refused,
         "summary": engine.summary(),
+        "digests": hashlib.sha256(engine.state()["duplicates"]["digests"]).hexdigest(),
         "facts": hashlib.sha256("".join(facts).encode()).hexdigest(),
     }
     return json.loads(json.dumps(found), parse_float=lambda text: round(float(text), 7))

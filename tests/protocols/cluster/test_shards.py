@@ -11,6 +11,7 @@ from sapflow_protocols.cluster import forests
 from sapflow_protocols.cluster.forests import LostError, sharding
 from sapflow_protocols.cluster.shard import Shard
 from sapflow_protocols.errors import InputError
+from tests.engine.keeping.twins import timed_events
 from tests.engine.streams import WEIGHTS, random_events
 from tests.protocols.cluster.answers import assert_same
 
@@ -63,6 +64,17 @@ def test_answers_equal_a_single_process(model, seed, weights, losses):
         assert not engine._machine.committee.forests
     assert hosts.renewed == len(losses)
     assert_same(answers, in_batches(alone, events, 50), rebuilt=bool(losses))
+
+
+@pytest.mark.parametrize("losses", [(), (4, 9)], ids=["calm", "losses"])
+def test_what_expires_or_adds_up_travels_in_full_batches(losses):
+    events = list(timed_events(0, 3000, 200, erase=0, tick=0))
+    options = {"trees": 3, "typed": True, "sum_links": True, "keep_links": "40d", "keep_labels": "60d"}
+    alone, engine = (Engine(**options, assume="ok", assume_after="9d") for _ in range(2))
+    with sharding(engine, hosts := Nearby(engine.options, [0, 1, 3], losses)):
+        answers = in_batches(engine, events, 300)
+    assert_same(answers, in_batches(alone, events, 300), rebuilt=bool(losses))
+    assert len(hosts.calls) < 80 < engine.summary()["expired"]["vertices"]
 
 
 def test_a_late_first_question_rounds_as_in_a_single_process():

@@ -1,4 +1,22 @@
+import sys
+
 import pytest
+
+from sapflow_protocols.cli.main import main
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capfd):
+    """Run a command in this process, in the test's folder, and return its status, output and errors."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line):
+        monkeypatch.setattr(sys, "argv", ["sapflow", *line.split()])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capfd.readouterr()
+
+    return run
 
 
 @pytest.fixture

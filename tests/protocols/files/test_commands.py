@@ -13,26 +13,17 @@ import pandas as pd
 import pytest
 
 from sapflow import Engine
-from sapflow_protocols.cli.main import main
 
 CLUB = nx.karate_club_graph()
 KNOWN = {v: CLUB.nodes[v]["club"] for v in CLUB if v % 3}
 
 
 @pytest.fixture
-def sapflow(tmp_path, monkeypatch, capfd, write):
-    """Run a command beside the club's two files, and return its status, output and errors."""
-    monkeypatch.chdir(tmp_path)
+def sapflow(cli, write):
+    """Run a command beside the club's two files."""
     write("source,target\n" + "".join(f"{a},{b}\n" for a, b in CLUB.edges), "edges.csv")
     write("vertex,label\n" + "".join(f"{v},{c}\n" for v, c in KNOWN.items()) + "=far,\n", "labels.csv")
-
-    def run(line):
-        monkeypatch.setattr(sys, "argv", ["sapflow", *line.split()])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, *capfd.readouterr()
-
-    return run
+    return cli
 
 
 def rows_of(path):

@@ -41,6 +41,9 @@ def left_by_the_release(path, *payloads):
         (numbered(1, mine=nested(900)), ["n1"], 0),
         (numbered(1, offset=3), ["n1"], 0),
         (BY_OFFSET, ["again"], 1),
+        (numbered(1, op="tick", time=5), [], 1),
+        ({"op": "tick", "time": 5, "producer": "p", "seq": 1}, [], 1),
+        ({"op": "tick", "time": 5, "producer": "log", "offset": 7}, ["again"], 1),
     ],
     ids=lambda value: "" if isinstance(value, dict) else str(value),
 )

@@ -11,6 +11,7 @@ import pytest
 
 from sapflow import Engine
 from sapflow_protocols.live import limits
+from tests.engine.keeping.twins import timed_events
 from tests.protocols.journal.streams import as_dicts, assert_same, mixed_events
 from tests.protocols.live.parts import Served, json_lines, wait_until
 
@@ -219,6 +220,25 @@ def test_restarts_keep_everything_and_the_journal_gives_the_answers_again(serve,
     assert expected.summary()["duplicates"] == 100
     refused = run_sapflow("serve", "--state", "state", "--http", 0, "--trees", 4)
     assert (refused.returncode, "trees" in refused.stderr) == (2, True)
+
+
+def test_a_kill_and_a_restart_change_nothing_that_expires(serve):
+    options = {"keep_links": "6d", "keep_labels": "9d", "assume": "ok", "assume_after": "2d", "trees": 2}
+    flags = [word for name, value in options.items() for word in (f"--{name.replace('_', '-')}", value)]
+    events, expected = list(timed_events(0, 1200)), Engine(typed=True, sum_links=True, **options)
+    service, answers = serve("--typed", "--sum-links", "--snapshot-every", 250, *flags), []
+    for start in range(0, 1200, 100):
+        answers += service.post(events[start : start + 100])["answers"]
+        if start in (100, 700):
+            service.kill()
+            service = serve()
+    assert_same(answers, as_dicts(expected.apply(events)))
+    summary, metrics = expected.summary(), service.metrics()
+    assert_same(service.summary(), summary)
+    assert metrics["sapflow_clock_seconds",] == summary["clock"]
+    assert metrics["sapflow_expired_total", "links"] == summary["expired"]["links"] > 0
+    assert metrics["sapflow_type_vertices", "card"] == summary["types"]["card"]["vertices"] > 0
+    assert metrics["sapflow_assumptions_total",] == summary["assumed"]["total"] > 0
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux's prlimit to fill the disk")
