@@ -4,8 +4,8 @@ import time
 
 import numpy as np
 
-from benchmarks.common import LabelledGraph, print_table, random_graph, seconds
-from benchmarks.rounds import MILLION, Loaded, micro, milli
+from benchmarks.common import LabelledGraph, print_table, random_graph
+from benchmarks.rounds import MILLION, Loaded, micro
 
 
 def grow(loaded: Loaded, graph: LabelledGraph, arrivals: int) -> list[float]:
@@ -31,35 +31,19 @@ def grow(loaded: Loaded, graph: LabelledGraph, arrivals: int) -> list[float]:
     return list(totals / arrivals)
 
 
-def bridge_seconds(n: int) -> float:
-    half = random_graph(n // 2, 5 * n // 2)
-    joined = np.vstack([half.edges, half.edges + n // 2, [(0, n // 2)]])
-    engine = Loaded(LabelledGraph(joined, np.tile(half.labels, 2)), share=0).engine
-    return seconds(lambda: engine.apply([{"op": "unlink", "edge": [0, n // 2]}]))
-
-
 def main() -> None:
     rows = []
     for n in (MILLION // 100, MILLION // 10, MILLION):
         graph = random_graph(n, 5 * n)
         link, asked, unlink = grow(Loaded(graph), graph, min(n // 5, 10_000))
         ratios = f"{link / asked:.2f}", f"{unlink / asked:.1f}"
-        rows.append((f"{n:,}", micro(asked), micro(link), micro(unlink), *ratios, milli(bridge_seconds(n))))
+        rows.append((f"{n:,}", micro(asked), micro(link), micro(unlink), *ratios))
     print("## A changing graph\n")
     print(
         "On a random graph with the default model, a vertex arrives with five links, is asked about and "
-        "labelled, and one old link goes. The worst unlink is the one bridge between two equal halves: "
-        "every forest searches half the graph for a replacement.\n"
+        "labelled, and one old link goes.\n"
     )
-    header = (
-        "vertices",
-        "round",
-        "link",
-        "unlink",
-        "link ÷ round (≤ 1)",
-        "unlink ÷ round (≤ 10)",
-        "worst unlink",
-    )
+    header = ("vertices", "round", "link", "unlink", "link ÷ round (≤ 1)", "unlink ÷ round (≤ 10)")
     print_table(header, rows)
 
 

@@ -9,11 +9,12 @@ from benchmarks.rounds import MILLION, Loaded, micro
 FORMULA = """\
 With V vertices, L links and T trees, an engine takes about
 
-    V × (200 + T × 110) + L × 70 + T × S bytes.
+    V × (200 + T × 130) + L × 70 + T × S bytes.
 
 S is a forest's summaries. It starts at 0 and grows with the part of the graph that has been asked
 about; the table gives it for each vertex. Short names are assumed. On top come 0.15 GB for Python and
-Numba, and 100 bytes for each remembered `id`, and the [waiting predictions](events.md#limits).
+Numba, 100 bytes for each remembered `id`, the [waiting predictions](events.md#limits), and with a
+[clock](time.md) about 60 bytes for each link, label and sign.
 """
 
 
@@ -23,7 +24,7 @@ def case(vertices: int, classes: int) -> tuple[float, float, float, float]:
     machine = loaded.engine._machine
     forests = machine.committee.forests
     summaries = sum(forest.cells_used * forest.cells.itemsize for forest in forests)
-    predicted = vertices * (200 + len(forests) * 110) + machine.graph.links.count * 70 + summaries
+    predicted = vertices * (200 + len(forests) * 130) + machine.graph.links.count * 70 + summaries
     return peak_gigabytes(), predicted / 1e9, summaries / len(forests) / vertices, round_seconds
 
 

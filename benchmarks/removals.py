@@ -1,0 +1,95 @@
+"""What a removal costs, in rounds of `dprop` on the same graph."""
+
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from benchmarks.common import LabelledGraph, print_table, random_graph, seconds
+from benchmarks.rounds import MILLION, Loaded, micro, milli
+from sapflow import Engine
+
+UNLINKS = MILLION // 100
+
+
+def with_hubs(n: int) -> LabelledGraph:
+    """Degrees follow a power law with exponent 2.5."""
+    ends = (n * np.random.default_rng(0).random((5 * n, 2)) ** 3).astype(np.int64)
+    codes = np.random.default_rng(1).permutation(np.unique(ends.min(axis=1) * n + ends.max(axis=1)))
+    return LabelledGraph(np.column_stack(np.divmod(codes[codes // n != codes % n], n)), np.arange(n) % 2)
+
+
+def grid(n: int) -> LabelledGraph:
+    side = int(n**0.5)
+    cells = np.arange(side * side).reshape(side, side)
+    edges = np.vstack([np.column_stack([c[:-1].ravel(), c[1:].ravel()]) for c in (cells, cells.T)])
+    return LabelledGraph(np.random.default_rng(0).permutation(edges), cells.ravel() * 2 // side**2)
+
+
+def halves(n: int, bridges: int) -> LabelledGraph:
+    """The bridges come first."""
+    half = random_graph(n // 2, 5 * n // 2)
+    joins = [(vertex, vertex + n // 2) for vertex in range(bridges)]
+    return LabelledGraph(np.vstack([joins, half.edges, half.edges + n // 2]), np.tile(half.labels, 2))
+
+
+def unlinks(name: str, graph: LabelledGraph, count: int) -> tuple[str, ...]:
+    """The graph's first links go one by one, each with a round after it. A few bridges are put back."""
+    loaded, times = Loaded(graph, model="dprop"), []
+    engine, usual = loaded.engine, loaded.rounds(UNLINKS).mean()
+    for edge in graph.edges[:count].tolist():
+        start = time.perf_counter()
+        engine.unlink(*edge)
+        engine.predict(edge[0], record=False)
+        times.append(time.perf_counter() - start)
+        if count < UNLINKS:
+            engine.link(*edge)
+            engine.predict(edge[0], record=False)
+    usual = (usual + loaded.rounds(UNLINKS).mean()) / 2
+    return name, f"{count:,}", micro(usual), f"{np.mean(times) / usual:,.1f}", f"{max(times) / usual:,.0f}"
+
+
+def hub_of_links(partners: int) -> float:
+    engine = Loaded(random_graph(2 * partners, 10 * partners), model="dprop").engine
+    engine.load_links([*range(partners), "hub"], range(partners), [partners] * partners)
+    engine.predict(0)
+    return seconds(lambda: (engine.erase("hub"), engine.predict(0)))
+
+
+def hub_of_signs(partners: int) -> float:
+    """The partners form a chain, which is the worst for the camps."""
+    engine = Engine("dprop", retrain_every=0)
+    engine.load_signs([*(("hub", v, 1) for v in range(partners)), *((v, v + 1, -1) for v in range(partners))])
+    return seconds(lambda: (engine.erase("hub"), engine.predict_edge(0, 2)))
+
+
+def hubs(name: str, erase: Callable[[int], float]) -> tuple[str, ...]:
+    small, large = np.median([(erase(UNLINKS), erase(10 * UNLINKS)) for _ in range(5)], axis=0)
+    return name, milli(small), milli(large), f"{large / small:.1f}"
+
+
+def main() -> None:
+    rows = [
+        unlinks("random, five links a vertex", random_graph(MILLION, 5 * MILLION), UNLINKS),
+        unlinks("the same, with a power law of degrees", with_hubs(MILLION), UNLINKS),
+        unlinks("a square grid", grid(MILLION), UNLINKS),
+        unlinks("the one bridge between two random halves", halves(MILLION, 1), 1),
+        unlinks("each of three links between them", halves(MILLION, 3), 3),
+    ]
+    print("## Removals\n")
+    print(
+        f"At {MILLION:,} vertices, an `unlink` and a question about its end, in rounds of `dprop` on that graph. "
+        "On the random graph the limits are 3 for the mean and 300 for the worst, and for one bridge 300. "
+        "The grid and the three links are [the dear cases](algorithms.md#when-a-forest-link-goes).\n"
+    )
+    print_table(("graph", "unlinks", "round", "mean", "worst"), rows)
+    print(
+        "An `erase` and the next question, as the median of five. The hub is linked to half of a random graph, "
+        "or signs each vertex of a chain. The limit on growth is 15.\n"
+    )
+    header = ("hub of", f"{UNLINKS:,} partners", f"{10 * UNLINKS:,} partners", "growth")
+    print_table(header, [hubs("links", hub_of_links), hubs("signs", hub_of_signs)])
+
+
+if __name__ == "__main__":
+    main()
