@@ -23,7 +23,6 @@ from sapflow.events.values import MIN_WEIGHT, Feature, Label, Name, as_flag
 from sapflow.forests.committee import Committee
 from sapflow.graph.features import Rows
 from sapflow.graph.graph import Graph
-from sapflow.graph.names import hashes_of
 from sapflow.keeping.expiry import Expiry
 from sapflow.keeping.keeper import Keeper
 from sapflow.learning.schedule import Retraining
@@ -253,7 +252,7 @@ class Machine:
         partners = self.graph.signed_pairs.partners(vertex).tolist()
         if len(partners) > _FEW_PARTNERS:
             # Each one's camp is rewritten as it joins another. In their own order, that may be the next.
-            partners.sort(key=lambda other: hashes_of([names.texts[other]]))
+            partners = names.shuffled(partners, _FEW_PARTNERS)
         for other in (vertex, *partners):
             self.signs.delete((name, names[other]))
             self.signs.delete((names[other], name))

@@ -59,6 +59,14 @@ class Names:
         self.texts[vertex] = ""
         (self._free if reusable else self.retired).append(vertex)
 
+    def shuffled(self, vertices: list[int], run: int) -> list[int]:
+        """Runs of this length in the order of their hashes, and each likewise. A run fits in the cache."""
+        runs = [
+            sorted((hashes_of([self.texts[vertex]]), vertex) for vertex in vertices[start : start + run])
+            for start in range(0, len(vertices), run)
+        ]
+        return [vertex for each in sorted(runs) for _, vertex in each]
+
     def reuse_retired(self) -> None:
         self._free += self.retired
         self.retired.clear()

@@ -255,3 +255,17 @@ def test_a_question_between_two_hubs_gives_up_the_search_and_a_delete_does_not()
     assert "path" not in engine.predict_edge("a", "b", explain=True, fresh=True).explanation["experts"]
     engine.delete_edge("a", "b")
     assert "path" in engine.predict_edge("a", "b", explain=True).explanation["experts"]
+
+
+def test_erasing_a_large_hub_leaves_the_others_paths_whether_or_not_it_was_restored():
+    engine = Engine("vote", retrain_every=0)
+    engine.load_signs([*(("hub", v, 1) for v in range(700)), *((v, v + 1, -1) for v in range(699))])
+    copy = Engine.from_state(engine.state())
+    for each in (engine, copy):
+        each.erase("hub")
+        assert each.summary()["graph"]["labelled_edges"] == 699
+        camps, find = each._machine.graph.signed_pairs.camps, each._machine.graph.names.find
+        vertices = [find(v) for v in range(700)]
+        assert len(set(camps.trees[vertices])) == 1
+        assert np.diff(camps.flipped[vertices]).all()
+    assert engine.predict_edge(0, 699).probabilities == copy.predict_edge(0, 699).probabilities
