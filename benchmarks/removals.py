@@ -78,14 +78,14 @@ def main() -> None:
     ]
     print("## Removals\n")
     print(
-        f"At {MILLION:,} vertices, an `unlink` and a question about its end, in rounds of `dprop` on that graph. "
-        "On the random graph the limits are 3 for the mean and 300 for the worst, and for one bridge 300. "
-        "The grid and the three links are [the dear cases](algorithms.md#when-a-forest-link-goes).\n"
+        f"At {MILLION:,} vertices, an `unlink` and a question about its end, in rounds of `dprop` on that "
+        "graph. On the random graph the limits are 3 for the mean and 300 for the worst, and for one bridge "
+        "300. The grid and the three links are [the dear cases](algorithms.md#when-a-forest-link-goes).\n"
     )
     print_table(("graph", "unlinks", "round", "mean", "worst"), rows)
     print(
-        "An `erase` and the next question, as the median of five. The hub is linked to half of a random graph, "
-        "or signs each vertex of a chain. The limit on growth is 15.\n"
+        "An `erase` and the next question, as the median of five. The hub is linked to half of a random "
+        "graph, or signs each vertex of a chain. The limit on growth is 15.\n"
     )
     header = ("hub of", f"{UNLINKS:,} partners", f"{10 * UNLINKS:,} partners", "growth")
     print_table(header, [hubs("links", hub_of_links), hubs("signs", hub_of_signs)])

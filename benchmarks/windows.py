@@ -67,8 +67,8 @@ def main() -> None:
     print("## Windows\n")
     print(
         f"A window is {DAYS} days and {ROWS:,} rows. Each row is linked to a card and a terminal, described, "
-        "asked about, and labelled a week later; the cards change too. A cell is the process's peak memory and "
-        "the snapshot's size, in MB. The time is that of the last window, with the default model.\n"
+        "asked about, and labelled a week later; the cards change too. A cell is the process's peak memory "
+        "and the snapshot's size, in MB. The time is that of the last window, with the default model.\n"
     )
     print_table(("", *(f"after {number} windows" for number in SHOWN), "a row"), rows)
 
