@@ -36,6 +36,15 @@ def heeding():
     assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
 
 
+@pytest.fixture(autouse=True)
+def untimed_collector():
+    """Hypothesis, once used, times the collector in a callback, where Python swallows any exception."""
+    callbacks = gc.callbacks[:]
+    gc.callbacks.clear()
+    yield
+    gc.callbacks[:] = callbacks
+
+
 def new(model="blend", **options):
     return Engine(model, trees=3, retrain_every=40, **options)
 
