@@ -329,6 +329,7 @@ class Machine:
             warnings.append(
                 "--max-leap does nothing without --typed, --keep-links, --keep-labels or --assume."
             )
+        warnings += self.vertices.board.warnings("vertices") + self.signs.board.warnings("edges")
         summary: Summary = {
             **self.ledger.counts(),
             "waiting_predictions": len(self.ledger.waiting),

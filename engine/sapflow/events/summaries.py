@@ -33,15 +33,20 @@ class Baseline(TypedDict):
     error: Share
 
 
-class Scores(Trials, Baseline):
+class Quality(Trials, Baseline):
+    log_loss: Share
+    calibration_error: Share
+    classes: dict[str, ClassScores]
+
+
+class Scores(Quality):
     corrections: int
     recent_trials: int
     recent_error: Share
-    log_loss: Share
-    calibration_error: Share
     served: Trials
     unserved: Trials
-    classes: dict[str, ClassScores]
+    served_scores: Quality
+    unserved_scores: Quality
     baselines: dict[str, Baseline]
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from sapflow.compiled import Array, Struct, array, grown, helper, integer, real
-from sapflow.events.summaries import ClassScores, Scores
+from sapflow.compiled import Array, Struct, array, grown, helper, integer
+from sapflow.events.summaries import ClassScores, Quality, Scores
 from sapflow.graph.labels import ASSUMED, UNLABELLED
 from sapflow.graph.types import MAX_TYPES
 from sapflow.tape.steps import ANSWER, MEND, SCORE
@@ -18,8 +18,10 @@ _LEAST_SHARE = 1e-9  # in log loss, for a class that the answer ruled out or did
 _STEPS, _TAIL = 500, 50  # probabilities are binned in steps of 1/500, and finer within 0.01 of the ends
 _BINS = _STEPS + 2 * _TAIL
 _CONFIDENCES = 10
-_TOTALS = ("trials", "mistakes", "corrections", "served_trials", "served_mistakes", "loss")
-_TABLES = ("recent", "picked", "hits", "histogram", "calibration")
+_TOTALS = ("trials", "mistakes", "corrections", "served_trials", "served_mistakes")
+_TABLES = ("recent", "sums", "picked", "hits", "histogram", "calibration")
+_UNSERVED, _SERVED, _EITHER = _KINDS = range(3)  # of trial; format 1 did not keep its scores apart
+_FEWEST_TO_WARN = 20
 
 
 class Scoreboard(Struct):
@@ -43,13 +45,13 @@ class Scoreboard(Struct):
     corrections: int = integer()
     served_trials: int = integer()
     served_mistakes: int = integer()
-    loss: float = real()
+    sums: Array = array(np.float64, 2)  # by kind of trial: trials, mistakes and log loss
     recent: Array = array(np.uint8)
     baseline_mistakes: Array = array(np.int64)
-    picked: Array = array(np.int64)
-    hits: Array = array(np.int64)
-    histogram: Array = array(np.int64, 3)  # [class, whether it was the true one, bin of its probability]
-    calibration: Array = array(np.float64)  # right answers less their probabilities, by confidence
+    picked: Array = array(np.int64, 2)  # [class, kind of trial]
+    hits: Array = array(np.int64, 2)
+    histogram: Array = array(np.int64, 3)  # [class, 2 * kind + whether it was true, bin of its probability]
+    calibration: Array = array(np.float64, 2)  # [kind, confidence]: right answers less their probabilities
 
     def __init__(self, baselines: Sequence[str]) -> None:
         self.baselines = tuple(baselines)
@@ -57,7 +59,7 @@ class Scoreboard(Struct):
         self.kept_picks = np.zeros((0, len(self.picks)), np.int16)
         self.baseline_mistakes = np.zeros(len(baselines), np.int64)
         self.recent = np.zeros(RECENT, np.uint8)
-        self.calibration = np.zeros(_CONFIDENCES)
+        self.sums, self.calibration = np.zeros((len(_KINDS), 3)), np.zeros((len(_KINDS), _CONFIDENCES))
         self.free_slots: list[int] = []
         self.slots, self.mends, self.marks = 0, False, False
         self.by_type = np.zeros((MAX_TYPES + 1, 2), np.int64)
@@ -66,8 +68,9 @@ class Scoreboard(Struct):
         self.classes, self.answers = classes, grown(self.answers, 1 + answers * (2 + classes))
         self.numbers: Any = self.answers.data  # which Python reads faster
         self.shares = grown(self.shares, classes)
-        self.picked, self.hits = grown(self.picked, classes), grown(self.hits, classes)
-        self.histogram = grown(self.histogram, classes, 2, _BINS)
+        self.picked = grown(self.picked, classes, len(_KINDS))
+        self.hits = grown(self.hits, classes, len(_KINDS))
+        self.histogram = grown(self.histogram, classes, 2 * len(_KINDS), _BINS)
         if classes > self.kept_shares.shape[1]:  # with little to spare, since the ledger counts these bytes
             self.kept_picks = self.kept_picks[: self.slots]
             self.kept_shares = grown(self.kept_shares[: self.slots], 0, classes + classes // 8)
@@ -102,33 +105,53 @@ class Scoreboard(Struct):
         trials, recent = self.trials, min(self.trials, RECENT)
         baselines = zip(self.baselines, self.baseline_mistakes.tolist(), strict=True)
         return {
-            "trials": trials,
-            "mistakes": self.mistakes,
+            **self._quality(names, [*_KINDS]),
             "corrections": self.corrections,
-            "error": _share(self.mistakes, trials),
             "recent_trials": recent,
             "recent_error": _share(int(self.recent.sum()), recent),
-            "log_loss": _share(self.loss, trials),
-            "calibration_error": _share(float(np.abs(self.calibration).sum()), trials),
             "served": {"trials": self.served_trials, "mistakes": self.served_mistakes},
             "unserved": {
                 "trials": trials - self.served_trials,
                 "mistakes": self.mistakes - self.served_mistakes,
             },
-            "classes": {name: self._class_summary(names.index(name)) for name in sorted(names)},
+            "served_scores": self._quality(names, [_SERVED]),
+            "unserved_scores": self._quality(names, [_UNSERVED]),
             "baselines": {name: {"mistakes": n, "error": _share(n, trials)} for name, n in baselines},
         }
 
-    def _class_summary(self, number: int) -> ClassScores:
-        others, true = self.histogram[number]
+    def warnings(self, targets: str) -> list[str]:
+        unserved = self.trials - self.served_trials
+        if unserved <= self.served_trials or self.trials < _FEWEST_TO_WARN:
+            return []
+        return [
+            f"{unserved:,} of {self.trials:,} trials on {targets} were scored by an answer made as the label "
+            "arrived, not by one that was served. Such answers know more than a queue did, so the scores can "
+            "look better than it would be. Send `predict` when you would act, and judge by `served_scores`."
+        ]
+
+    def _quality(self, names: Sequence[str], kinds: list[int]) -> Quality:
+        """The scores over the trials of these kinds."""
+        trials, mistakes, loss = self.sums[kinds].sum(axis=0).tolist()
+        trials, mistakes = int(trials), int(mistakes)
+        return {
+            "trials": trials,
+            "mistakes": mistakes,
+            "error": _share(mistakes, trials),
+            "log_loss": _share(loss, trials),
+            "calibration_error": _share(float(np.abs(self.calibration[kinds].sum(axis=0)).sum()), trials),
+            "classes": {name: self._of_class(names.index(name), kinds, trials) for name in sorted(names)},
+        }
+
+    def _of_class(self, number: int, kinds: list[int], trials: int) -> ClassScores:
+        others, true = self.histogram[number].reshape(-1, 2, _BINS)[kinds].sum(axis=0)
         right = np.cumsum(true[::-1])[::-1]
         flagged = right + np.cumsum(others[::-1])[::-1]
-        flagged[0] = self.trials  # with those from before the class appeared
-        actual, hits = int(right[0]), int(self.hits[number])
+        flagged[0] = trials  # with those from before the class appeared
+        actual, hits = int(right[0]), int(self.hits[number, kinds].sum())
         at = {threshold: _TAIL + round(threshold * _STEPS) for threshold in THRESHOLDS}
         return {
             "trials": actual,
-            "precision": _share(hits, int(self.picked[number])),
+            "precision": _share(hits, int(self.picked[number, kinds].sum())),
             "recall": _share(hits, actual),
             "average_precision": _share(float((true * right / np.maximum(flagged, 1)).sum()), actual),
             "thresholds": [
@@ -158,6 +181,7 @@ class Scoreboard(Struct):
         }
 
     def restore(self, state: dict[str, Any]) -> None:
+        state = state if "sums" in state else state | _by_kind(state)
         for name in _TOTALS:
             setattr(self, name, state[name])
         for name in _TABLES:
@@ -169,6 +193,19 @@ class Scoreboard(Struct):
         self.kept_marks[: self.slots] = state.get("kept_marks", 0)
         for i, name in enumerate(("", *self.baselines)):
             self.kept_picks[: self.slots, i] = state["kept_picks"].get(name, UNLABELLED)
+
+
+def _by_kind(pooled: dict[str, Any]) -> dict[str, Array]:
+    """The tables of format 1, which has one of each for all trials."""
+    kind = {0: _UNSERVED, pooled["trials"]: _SERVED}.get(pooled["served_trials"], _EITHER)
+    its = np.equal(_KINDS, kind)
+    return {
+        "sums": np.outer(its, [pooled[name] for name in ("trials", "mistakes", "loss")]),
+        "picked": np.outer(pooled["picked"], its),
+        "hits": np.outer(pooled["hits"], its),
+        "histogram": np.concatenate([pooled["histogram"] * is_it for is_it in its], axis=1),
+        "calibration": np.outer(its, pooled["calibration"]),
+    }
 
 
 def _share(part: float, whole: int) -> float | None:
@@ -221,6 +258,9 @@ def _score(board: Scoreboard, slot: int, truth: int, of_type: int, step: int) ->
     board.mistakes += step * wrong
     board.served_trials += step * served
     board.served_mistakes += step * (served and wrong)
+    kind = _SERVED if served else _UNSERVED
+    board.sums[kind, 0] += step
+    board.sums[kind, 1] += step * wrong
     board.by_type[of_type, 0] += step
     board.by_type[of_type, 1] += step * wrong
     for i in range(1, len(board.picks)):
@@ -229,15 +269,14 @@ def _score(board: Scoreboard, slot: int, truth: int, of_type: int, step: int) ->
         )
     for number in range(board.classes):
         share = np.float64(board.kept_shares[slot, number] if served else np.float32(board.shares[number]))
-        board.histogram[number, np.int64(number == truth), _bin(share)] += step
+        board.histogram[number, 2 * kind + np.int64(number == truth), _bin(share)] += step
         if number == truth:
-            board.loss -= step * math.log(max(share, _LEAST_SHARE))
+            board.sums[kind, 2] -= step * math.log(max(share, _LEAST_SHARE))
         if number == pick:
-            board.picked[pick] += step
-            board.hits[pick] += step * (not wrong)
-            board.calibration[min(int(share * _CONFIDENCES), _CONFIDENCES - 1)] += step * (
-                (not wrong) - share
-            )
+            confidence = min(int(share * _CONFIDENCES), _CONFIDENCES - 1)
+            board.picked[pick, kind] += step
+            board.hits[pick, kind] += step * (not wrong)
+            board.calibration[kind, confidence] += step * ((not wrong) - share)
     return wrong
 
 

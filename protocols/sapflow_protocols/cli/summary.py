@@ -67,8 +67,7 @@ def _scores(title: str, model: str, block: dict[str, Any]) -> Iterator[str]:
         f"({_percent(block['error'])}), {block['corrections']:,} corrections\n"
         f"  asked before the label came: {served['mistakes']:,} in {served['trials']:,}; "
         f"not asked: {unserved['mistakes']:,} in {unserved['trials']:,}\n"
-        f"  error over the last {block['recent_trials']:,}: {_percent(block['recent_error'])}; "
-        f"log loss: {block['log_loss']:.3f}"
+        f"  error over the last {block['recent_trials']:,}: {_percent(block['recent_error'])}"
     )
     rivals = sorted(block["baselines"].items(), key=lambda item: item[1]["mistakes"])
     rows = [(f"  {model}", block), *((f"  {name} alone", scores) for name, scores in rivals)]
@@ -76,15 +75,24 @@ def _scores(title: str, model: str, block: dict[str, Any]) -> Iterator[str]:
         ("  predictor", "mistakes", "error"),
         [(n, f"{s['mistakes']:,}", _percent(s["error"])) for n, s in rows],
     )
+    apart = {"served before the label came": "served_scores", "made as the label arrived": "unserved_scores"}
+    if sum(block.get(key, {}).get("trials", 0) for key in apart.values()) < block["trials"]:
+        yield _classes("of both kinds", block)  # some were scored in format 1
+    yield from (_classes(kind, block[key]) for kind, key in apart.items() if block.get(key, {}).get("trials"))
+
+
+def _classes(kind: str, block: dict[str, Any]) -> str:
     classes = [(name, scores) for name, scores in block["classes"].items() if scores["trials"]]
     measures = ("precision", "recall", "average_precision")
-    yield table(
-        ("  class", "trials", *(measure.replace("_", " ") for measure in measures)),
-        [
-            (f"  {name[:40]}", f"{scores['trials']:,}", *(_percent(scores[measure]) for measure in measures))
-            for name, scores in classes[:_MOST_CLASSES]
-        ],
-    ) + _more(len(classes))
+    rows = [
+        (f"  {name[:40]}", f"{scores['trials']:,}", *(_percent(scores[measure]) for measure in measures))
+        for name, scores in classes[:_MOST_CLASSES]
+    ]
+    return (
+        f"  Answers {kind}: error {_percent(block['error'])}, log loss {block['log_loss']:.3f}\n"
+        + table(("  class", "trials", *(measure.replace("_", " ") for measure in measures)), rows)
+        + _more(len(classes))
+    )
 
 
 def _retraining(title: str, retraining: Mapping[str, Any] | None) -> Iterator[str]:

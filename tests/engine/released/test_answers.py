@@ -19,6 +19,15 @@ def weighted_trees(batch):
     return fit_to(batch, batch.weights)
 
 
+def take_what_is_new(summary):
+    """Leave only what the release's summary had."""
+    del summary["vertex_retraining"]
+    for kind in ("vertex", "edge"):
+        assert summary[kind].pop("served_scores")["trials"] <= summary[kind]["served"]["trials"]
+        assert summary[kind].pop("unserved_scores")["trials"] <= summary[kind]["unserved"]["trials"]
+    summary["warnings"] = [warning for warning in summary["warnings"] if "served_scores" not in warning]
+
+
 def take_what_the_blend_learns(result):
     """Its weights now learn from served inputs, and trees join them. Returns the scores that are taken."""
     for answer in result["answers"]:
@@ -37,7 +46,7 @@ def test_the_answers_are_the_releases_in_batches_of_any_size(case, size):
     assert expected["summary"]["vertex"]["trials"] > 50 < expected["summary"]["edge"]["trials"]
     retrains = CASES[case][0].get("retrain_every") != 0
     found = outcome(case, size, weighted_trees if retrains else None)
-    del found["summary"]["vertex_retraining"]
+    take_what_is_new(found["summary"])
     for answer in found["answers"]:
         if "vertex" in answer and "explanation" in answer:
             del answer["explanation"]["reasons"]

@@ -15,7 +15,7 @@ import pytest
 from sapflow import Engine
 from sapflow_protocols import load
 from sapflow_protocols.formats.logs import read_log
-from tests.engine.released.test_answers import weighted_trees
+from tests.engine.released.test_answers import take_what_is_new, weighted_trees
 from tests.engine.streams import assert_close
 
 HERE = Path(__file__).parent
@@ -36,7 +36,8 @@ def assert_alike_for_vertices(found, recorded):
 
 
 def assert_same_summary(found, recorded):
-    assert found.pop("vertex_retraining")["runs"] == 0
+    assert found["vertex_retraining"]["runs"] == 0
+    take_what_is_new(found)
     assert_alike_for_vertices(found.pop("vertex"), recorded.pop("vertex"))
     assert_close(found, recorded)
 
