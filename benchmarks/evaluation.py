@@ -9,11 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common import data_folder, print_table, public_graph, refit_seconds
-from sapflow_protocols.evaluation import comparison, loading, plots
+from sapflow_protocols.evaluation import comparison, loading
 from sapflow_protocols.evaluation.models import labprop
 from sapflow_protocols.evaluation.predictor import counts_by_round, decide
 from sapflow_protocols.evaluation.settings import Settings
 from sapflow_protocols.evaluation.tasks import Runner
+from sapflow_protocols.pages import plots
 
 PLOT = Path(__file__).resolve().parent.parent / "docs" / "images" / "mistakes.png"
 
@@ -68,9 +69,10 @@ def draw_plot() -> None:
     dataset, settings = loading.load(*public_graph("polblogs")), Settings(charts=True)
     charts = comparison.run(dataset, settings, Runner(dataset, settings)).charts
     figure = plots.draw(charts[0], plots.styles(charts))
+    figure.set_size_inches(7, 4.8)
     figure.suptitle("Online mistakes on 1,490 political blogs, and the proven bounds", x=0.07, ha="left")
     PLOT.parent.mkdir(exist_ok=True)
-    PLOT.write_bytes(plots.image(figure, "png"))
+    PLOT.write_bytes(plots.image(figure))
 
 
 def main(quick: bool) -> None:

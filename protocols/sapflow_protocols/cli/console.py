@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from sapflow_protocols.errors import InputError, Rejection
+from sapflow_protocols.pages.parts import Table
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 Strict = Annotated[bool, typer.Option("--strict", help="Stop at the first bad event or row.")]
@@ -44,6 +45,11 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join(
         "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in cells
     )
+
+
+def print_tables(tables: Iterable[Table]) -> None:
+    for each in tables:
+        print("", table(each.header, each.rows), *map(printable, each.remarks), sep="\n")
 
 
 @contextlib.contextmanager

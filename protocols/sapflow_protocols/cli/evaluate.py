@@ -65,7 +65,7 @@ def command(
     """Compare models on a graph, beside the proven mistake bounds."""
     from sapflow_protocols.cli.reading import reading_from, show_report
     from sapflow_protocols.errors import InputError
-    from sapflow_protocols.evaluation import harness, loading, tables, tasks
+    from sapflow_protocols.evaluation import harness, loading, tables, tasks, verdict
     from sapflow_protocols.plugins import engine_arguments
 
     to_terminal = "-" in (str(report), str(csv))
@@ -91,8 +91,7 @@ def command(
         console.print_json(result)
     elif not to_terminal:
         print(tables.describe(result))
-        for table in tables.tables(result):
-            print("\n" + console.table(table.header, table.rows))
-        print("", *map(console.printable, tables.remarks(result)), sep="\n")
+        console.print_tables(tables.tables(result))
+        print("\n" + console.printable(verdict.sentence(result)))
     harness.check_bounds(result)
     rejections.exit_if_any()

@@ -12,7 +12,7 @@ from sapflow_protocols.errors import InputError
 from sapflow_protocols.evaluation import summaries
 from sapflow_protocols.evaluation.camps import violations
 from sapflow_protocols.evaluation.dataset import Dataset
-from sapflow_protocols.evaluation.findings import Chart, Findings, Series
+from sapflow_protocols.evaluation.findings import Findings
 from sapflow_protocols.evaluation.metrics import quality
 from sapflow_protocols.evaluation.models import catalogue
 from sapflow_protocols.evaluation.plans import context_of
@@ -20,6 +20,7 @@ from sapflow_protocols.evaluation.predictor import Answers
 from sapflow_protocols.evaluation.randomness import generator
 from sapflow_protocols.evaluation.settings import Settings
 from sapflow_protocols.evaluation.tasks import Outcome, Runner
+from sapflow_protocols.pages.parts import Chart, Series
 
 SELECTORS = ("cccc", "tree", "scccc", "cccc-randomised", "scccc-randomised")
 

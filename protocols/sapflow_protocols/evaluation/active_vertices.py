@@ -12,13 +12,14 @@ from sapflow_protocols.errors import InputError
 from sapflow_protocols.evaluation import summaries
 from sapflow_protocols.evaluation.active_signs import SELECTORS, outcome_of
 from sapflow_protocols.evaluation.dataset import NO_CLASS, Dataset, labelling
-from sapflow_protocols.evaluation.findings import Chart, Findings, Series
+from sapflow_protocols.evaluation.findings import Findings
 from sapflow_protocols.evaluation.models import catalogue
 from sapflow_protocols.evaluation.plans import context_of, training_size
 from sapflow_protocols.evaluation.predictor import Answers
 from sapflow_protocols.evaluation.randomness import generator
 from sapflow_protocols.evaluation.settings import Settings
 from sapflow_protocols.evaluation.tasks import Outcome, Runner
+from sapflow_protocols.pages.parts import Chart, Series
 
 SHARES = (0.01, 0.02, 0.03, 0.05, 0.1)
 

@@ -7,11 +7,12 @@ import numpy as np
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.evaluation import summaries
 from sapflow_protocols.evaluation.dataset import Dataset
-from sapflow_protocols.evaluation.findings import Chart, Findings, Series
+from sapflow_protocols.evaluation.findings import Findings
 from sapflow_protocols.evaluation.models import catalogue, labprop
 from sapflow_protocols.evaluation.plans import training_size
 from sapflow_protocols.evaluation.settings import TRAINING_SHARES, Settings
 from sapflow_protocols.evaluation.tasks import Analysis, Outcome, Runner, Task, Theory, Trial, checkpoints
+from sapflow_protocols.pages.parts import Chart, Series
 
 COMMITTEE_SIZES = (1, 2, 4, 8, 16)
 Study = dict[float, list[Trial]]

@@ -1,27 +1,9 @@
 """What a protocol hands back: the result as plain data, and the report's charts."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
-
-class Series(NamedTuple):
-    """A line, or a point if there is one value. A bound is dashed, in the colour of `bound_of`."""
-
-    name: str
-    x: Sequence[float]
-    y: Sequence[float]
-    spread: Sequence[float] | None = None
-    bound_of: str | None = None
-
-
-class Chart(NamedTuple):
-    title: str
-    caption: str
-    x_label: str
-    y_label: str
-    series: list[Series]
-    log_x: bool = False
+from sapflow_protocols.pages.parts import Chart
 
 
 @dataclass

@@ -1,12 +1,9 @@
 """`evaluate`: how each model does on a graph, and how that stands to the theory."""
 
-import contextlib
 import importlib
-import os
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,7 +20,7 @@ from sapflow_protocols.evaluation.loading import is_path, load
 from sapflow_protocols.evaluation.settings import Settings, choose
 from sapflow_protocols.evaluation.tasks import Mapper, Progress, Runner
 from sapflow_protocols.formats.csv_out import write_csv
-from sapflow_protocols.formats.output import PathLike, open_output
+from sapflow_protocols.formats.output import PathLike, open_output, rehearse_outputs
 from sapflow_protocols.formats.reading import Reading, Report
 
 PROTOCOLS = {"online": "comparison", "batch": "comparison", "adversarial": "comparison", "active": "active"}
@@ -108,11 +105,7 @@ def run(
     dataset, settings, inputs = runner.dataset, runner.settings, list(inputs)
     _check_labels(dataset, settings)
     protocol = importlib.import_module(f"{__package__}.{PROTOCOLS[settings.protocol]}")
-    if report is not None and csv is not None and os.path.realpath(report) == os.path.realpath(csv):
-        raise InputError(f"{csv}: the report and the CSV need different names")
-    for path in (report, csv):
-        if path is not None:
-            _rehearse_output(path, inputs)
+    rehearse_outputs({"the report": report, "the CSV": csv}, inputs)
     findings = protocol.run(dataset, settings, runner)
     result = _result(dataset, settings, findings)
     if csv is not None:
@@ -121,16 +114,10 @@ def run(
     if report is not None:
         from sapflow_protocols.evaluation.report import render
 
+        files = [str(path) for path in inputs if path]
         with open_output(report, inputs) as page:
-            page.write(render(result, findings.charts, dataset, settings).encode())
+            page.write(render(result, findings.charts, dataset, settings, files))
     return result
-
-
-def _rehearse_output(path: PathLike, inputs: list[PathLike | None]) -> None:
-    """Open a file as the real output will, and abandon it. A pipe may be opened only once."""
-    if str(path) != "-" and not Path(path).is_fifo():
-        with contextlib.suppress(InterruptedError), open_output(path, inputs):
-            raise InterruptedError
 
 
 def check_bounds(result: dict[str, Any]) -> None:

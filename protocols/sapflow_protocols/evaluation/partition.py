@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from sapflow.events.values import Name, text_of
 from sapflow.interface import partition
 from sapflow_protocols.evaluation.plans import Plan
-from sapflow_protocols.evaluation.plots import COLOURS, plain_text
+from sapflow_protocols.pages.plots import COLOURS, LEGEND, WIDTH, plain_text
 
 MOST_VERTICES = 300
 CAPTION = (
@@ -30,12 +30,12 @@ def draw(plan: Plan) -> Figure:
     forks = partition(names, links, revealed)["forks"]
     hinges, place = {*forks, *revealed}, _layout(names, links)
 
-    figure = Figure(figsize=(8.4, 6.4), layout="constrained")
+    figure = Figure(figsize=(WIDTH, 5.2), layout="constrained")
     axes = figure.subplots()
     axes.set_axis_off()
     inner = [(place[a], place[b]) for a, b, _ in links if a not in hinges and b not in hinges]
     outer = [(place[a], place[b]) for a, b, _ in links if a in hinges or b in hinges]
-    size = 9 if len(names) <= _MOST_NAMED else 5
+    size = 7 if len(names) <= _MOST_NAMED else 4
     axes.add_collection(
         LineCollection(inner, colors="#dde7f0", linewidths=2 * size, capstyle="round", zorder=0)
     )
@@ -58,9 +58,9 @@ def draw(plan: Plan) -> Figure:
         carriers = [vertex for vertex, carried in revealed.items() if carried == label]
         mark(carriers, "os"[i // len(COLOURS)], COLOURS[i % len(COLOURS)], 1.4, title)
     for name in names if len(names) <= _MOST_NAMED else ():
-        axes.annotate(plain_text(name, 14), place[name], (6, 6), textcoords="offset points", fontsize=8)
+        axes.annotate(plain_text(name, 14), place[name], (4, 4), textcoords="offset points", fontsize=8)
     handles, titles = zip(*entries[1:], strict=True)
-    axes.legend(handles, titles, loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False)
+    figure.legend(handles, titles, ncols=2, **LEGEND)
     return figure
 
 

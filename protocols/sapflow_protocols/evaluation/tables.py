@@ -1,8 +1,9 @@
 """A result as rows of text, for the terminal and the report, and as rows of numbers for CSV."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from sapflow_protocols.formats.reading import counted
+from sapflow_protocols.pages.parts import Table
 
 _HEADINGS = {"error": "error %", "macro_f1": "macro F1", "mcc": "MCC", "seconds_per_round": "µs a round"}
 _SCALES = {
@@ -12,12 +13,10 @@ _SCALES = {
     "log_loss": (1, 3),
     "seconds_per_round": (1e6, 1),
 }
-
-
-class Table(NamedTuple):
-    title: str
-    header: list[str]
-    rows: list[list[str]]
+_CUT = (
+    "The cut is the links that join different labels. ξ is the most links of a tree that fit in a cut of"
+    " that weight, lightest first; where all links weigh the same, it is the cut's size."
+)
 
 
 def describe(result: dict[str, Any]) -> str:
@@ -50,37 +49,44 @@ def tables(result: dict[str, Any]) -> list[Table]:
     rows = records(result)
     keys = [key for key in rows[0] if not key.endswith(("_sd", "_status"))]
     header = [_HEADINGS.get(key, key.replace("_", " ")) for key in keys]
-    found = [Table("Models", header, [[_cell(row, key) for key in keys] for row in rows])]
+    found = [Table("Models", header, [[_cell(row, key) for key in keys] for row in rows], result["notes"])]
     if "cut" in result:
         graph, tree = result["cut"]["graph"], result["cut"]["mean_tree"]
         cuts = [
             ["the graph", number(graph["size"]), number(graph["weight"]), ""],
             ["a tree, on average", *(number(tree[key]) for key in ("size", "weight", "xi"))],
         ]
-        found.append(Table("Cut", ["cut of", "size", "weight", "ξ"], cuts))
-    if result.get("bounds"):
-        bounds = [[f"{b['model']}, {b['kind']}", number(b["value"]), _status(b)] for b in result["bounds"]]
-        found.append(Table("Bounds", ["bound", "mistakes", "status"], bounds))
+        found.append(Table("Cut", ["cut of", "size", "weight", "ξ"], cuts, [_CUT]))
+    if bounds := result.get("bounds"):
+        header = ["bound", "mistakes by the bound", "mistakes made", "held", "status"]
+        remarks = [f"The {b['kind']} bound for {b['model']} {b['note']}." for b in bounds]
+        found.append(Table("Bounds", header, [_bound_row(bound, result) for bound in bounds], remarks))
     return found
-
-
-def remarks(result: dict[str, Any]) -> list[str]:
-    bounds = [f"The {b['kind']} bound for {b['model']} {b['note']}." for b in result.get("bounds", ())]
-    return bounds + result["notes"]
 
 
 def tree_table(result: dict[str, Any]) -> Table:
     keys = ["run", "tree", "size", "weight", "xi"]
     rows = [[number(tree[key]) for key in keys] for tree in result["cut"]["trees"]]
-    return Table("The cut of each tree", [*keys[:-1], "ξ"], rows)
+    return Table("The cut of each tree", [*keys[:-1], "ξ"], rows, folded=True)
 
 
 def number(value: float) -> str:
     return f"{value:,.1f}".removesuffix(".0") if 10 <= abs(value) < 1e12 else f"{value:.3g}"
 
 
-def _status(bound: dict[str, Any]) -> str:
-    return "BROKEN" if bound.get("broken_in_runs") else bound["status"]
+def _bound_row(bound: dict[str, Any], result: dict[str, Any]) -> list[str]:
+    """The lower bound is on every model, so it stands beside the fewest mistakes of any."""
+    status, models = bound["status"], result["models"]
+    if bound["kind"] == "lower":
+        made = min(figures["mistakes"] for figures in models.values())
+        held = "yes" if made >= bound["value"] else "not in these runs"
+        held = held if result["protocol"] == "adversarial" else "does not apply"
+    else:
+        made = models[bound["model"]]["mistakes"]
+        held = {"inapplicable": "does not apply", "order-only": "cannot be checked"}.get(status, "yes")
+    if bound.get("broken_in_runs"):
+        held, status = "no", "BROKEN"
+    return [f"{bound['model']}, {bound['kind']}", number(bound["value"]), number(made), held, status]
 
 
 def _cell(row: dict[str, Any], key: str) -> str:

@@ -3,12 +3,13 @@
 import contextlib
 import gzip
 import io
+import itertools
 import os
 import re
 import secrets
 import shutil
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, cast
 
@@ -41,6 +42,18 @@ def open_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> Itera
                 yield cast(IO[bytes], packed)
         else:
             yield _for_terminal(stream)
+
+
+def rehearse_outputs(paths: Mapping[str, PathLike | None], inputs: Sequence[PathLike | None]) -> None:
+    """Fail before the work if one of these outputs, by what a message calls them, could not be written."""
+    given = {what: path for what, path in paths.items() if path is not None}
+    for (one, path), (other, other_path) in itertools.combinations(given.items(), 2):
+        if os.path.realpath(path) == os.path.realpath(other_path):
+            raise InputError(f"{other_path}: {one} and {other} need different names")
+    for path in given.values():
+        if str(path) != "-" and not Path(path).is_fifo():  # a pipe may be opened only once
+            with contextlib.suppress(InterruptedError), open_output(path, inputs):
+                raise InterruptedError
 
 
 def _for_terminal(stream: IO[bytes]) -> IO[bytes]:
