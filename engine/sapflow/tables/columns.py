@@ -53,9 +53,11 @@ class Columns(ABC):
             names[name] = None
         return list(names)
 
-    def listing(self, columns: Iterable[int], show: Callable[[int], str] | None = None) -> str:
+    def listing(
+        self, columns: Iterable[int], show: Callable[[int], str] | None = None, most: int = 12
+    ) -> str:
         chosen = list(columns)
-        return ", ".join(map(show or self.title, chosen[:12])) + (", ..." if len(chosen) > 12 else "")
+        return ", ".join(map(show or self.title, chosen[:most])) + (", ..." if len(chosen) > most else "")
 
     def choices(self, columns: Iterable[int]) -> str:
         return self.listing(columns, lambda column: f"{self.title(column)} ({self.variety(column)} values)")

@@ -8,7 +8,7 @@ from sapflow.events.errors import brief
 from sapflow.events.values import Label
 from sapflow_protocols.errors import InputError, Rejection
 
-KINDS = ("graph", "labels", "signs", "features", "pairs")
+KINDS = ("graph", "labels", "signs", "features", "pairs", "table")
 _DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " "}
 _CHOICES = {
     "decimal": ("point", "comma"),

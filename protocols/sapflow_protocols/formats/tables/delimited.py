@@ -1,8 +1,9 @@
 """Delimited text to a table."""
 
+import itertools
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from sapflow.tables import words
 from sapflow.tables.cells import is_number, mostly, trim
@@ -10,7 +11,7 @@ from sapflow.tables.columns import SAMPLE_ROWS
 from sapflow_protocols.formats.reading import Reading, Report
 from sapflow_protocols.formats.tables.bulk import read_in_bulk
 from sapflow_protocols.formats.tables.layout import MAX_TITLE_ROWS, Layout, find_layout, names_columns
-from sapflow_protocols.formats.tables.lines import read_by_line
+from sapflow_protocols.formats.tables.lines import note_counts, read_by_line
 from sapflow_protocols.formats.tables.rows import (
     SPACES,
     Row,
@@ -34,8 +35,28 @@ def head_lines(data: bytes) -> list[str]:
 
 
 def read_delimited(data: bytes, kind: str, reading: Reading, report: Report) -> Table:
-    if b"'" in data[:_HEAD_BYTES] and b'"' not in data and _has_single_quotes(head_lines(data)):
-        data = _SINGLE_QUOTED.sub(rb'"\1"', data)
+    data = _requoted(data) if _has_single_quotes(data) else data
+    return read_body(data, _layout_of(data, kind, reading, report), reading, report)
+
+
+def delimited_blocks(blocks: Iterator[bytes], kind: str, reading: Reading, report: Report) -> Iterator[Table]:
+    """A table for each block of whole rows, all laid out as the first is."""
+    first, before, counts = next(blocks), 0, list[dict[str, int]]()
+    if _has_single_quotes(first):
+        first, blocks = _requoted(first), map(_requoted, blocks)
+    layout = _layout_of(first, kind, reading, report)
+    for data in itertools.chain([first], blocks):
+        own = Report("")
+        table = read_body(data, layout._replace(start=0) if before else layout, reading, own)
+        for _, line, cause in own.rejected:
+            report.reject(before + line, cause)
+        counts.append(own.facts)
+        yield Table(report, table.titles, table.columns, table.lines.astype(int) + before)
+        before += data.count(b"\n")
+    note_counts(report, *counts)
+
+
+def _layout_of(data: bytes, kind: str, reading: Reading, report: Report) -> Layout:
     lines, is_comment = head_lines(data), comment_test(reading.comments)
     declared = re.fullmatch(r'"?sep=(.)"?[,;\s]*', lines[0], re.IGNORECASE)  # Excel's hint
     if declared:
@@ -53,12 +74,18 @@ def read_delimited(data: bytes, kind: str, reading: Reading, report: Report) -> 
         "delimiter": _DELIMITERS.get(delimiter, delimiter),
         "header": layout.titles is not None,
     }
-    return read_body(data, layout, reading, report)
+    return layout
 
 
-def _has_single_quotes(lines: list[str]) -> bool:
-    rows = [line.encode() for line in lines[:SAMPLE_ROWS] if line.strip() and line[0] not in "#%"]
+def _has_single_quotes(data: bytes) -> bool:
+    if b"'" not in data[:_HEAD_BYTES] or b'"' in data:
+        return False
+    rows = [line.encode() for line in head_lines(data)[:SAMPLE_ROWS] if line.strip() and line[0] not in "#%"]
     return all(_SINGLE_QUOTED.search(row) for row in rows)
+
+
+def _requoted(data: bytes) -> bytes:
+    return _SINGLE_QUOTED.sub(rb'"\1"', data)
 
 
 def _sample(lines: Sequence[str], delimiter: str, is_comment: Callable[[str], bool]) -> list[Row]:

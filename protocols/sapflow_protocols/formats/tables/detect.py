@@ -8,12 +8,18 @@ from sapflow_protocols.formats.tables.table import Table
 from sapflow_protocols.formats.tables.totals import without_totals
 from sapflow_protocols.formats.tables.workbook import is_workbook, read_workbook
 
+_FEATHER = (b"ARROW1\0", b"FEA1\0")
+
+
+def is_text(data: bytes) -> bool:
+    return not (is_parquet(data) or is_workbook(data) or data.startswith(_FEATHER))
+
 
 def text_if_any(data: bytes, reading: Reading, report: Report) -> bytes | None:
     """A text file as UTF-8; None for Parquet and workbooks."""
-    if data.startswith((b"ARROW1\0", b"FEA1\0")):
+    if data.startswith(_FEATHER):
         raise report.error("is an Arrow (Feather) file, which is not read; save it as Parquet")
-    return None if is_parquet(data) or is_workbook(data) else as_text(data, reading, report)
+    return as_text(data, reading, report) if is_text(data) else None
 
 
 def read_table(data: bytes, text: bytes | None, kind: str, reading: Reading, report: Report) -> Table:

@@ -50,11 +50,27 @@ def distinct_numbers(table: Table, column: int, reading: Reading) -> tuple[list[
     return texts, values, codes[:, 0]
 
 
+def telling_numbers(texts: list[str]) -> list[str]:
+    """At most two of these cells, which say all that they do about the decimal mark."""
+    point, comma = _by_mark(_bare(texts))
+    return [min(only) for only in (point - comma, comma - point) if only]
+
+
+def _bare(texts: list[str]) -> list[str]:
+    if _PLAIN.fullmatch("".join(texts)) and not any(text.endswith("-") for text in texts):
+        return texts
+    return [bare_amount(without_group_gaps(text)).replace("−", "-") for text in texts]
+
+
+def _by_mark(texts: list[str]) -> list[set[str]]:
+    """The cells that could have a decimal point, and those that could have a decimal comma."""
+    return [{text for text in texts if form.fullmatch(text)} for form in _FORMS.values()]
+
+
 def _parse_numbers(texts: list[str], table: Table, column: int, reading: Reading) -> np.ndarray:
-    joined = "".join(texts)
-    if not _PLAIN.fullmatch(joined) or any(text.endswith("-") for text in texts):
-        texts = [bare_amount(without_group_gaps(text)).replace("−", "-") for text in texts]
-    decimal = reading.decimal or (_decimal_mark(texts, table, column) if "," in joined else "point")
+    texts = _bare(texts)
+    known = texts + table.elsewhere.get(column, [])
+    decimal = reading.decimal or (_decimal_mark(known, table, column) if "," in "".join(known) else "point")
     return np.array([_number(text, decimal, strict=bool(reading.decimal)) for text in texts], float)
 
 
@@ -73,7 +89,7 @@ def _number(text: str, decimal: str, strict: bool) -> float:
 
 def _decimal_mark(texts: list[str], table: Table, column: int) -> str:
     """The mark that the column's clear cells use. It decides cells such as 1,234."""
-    point, comma = ({text for text in texts if form.fullmatch(text)} for form in _FORMS.values())
+    point, comma = _by_mark(texts)
     unclear = sorted(text for text in point & comma if "," in text or "." in text)
     if bool(point - comma) != bool(comma - point):
         return "point" if point - comma else "comma"

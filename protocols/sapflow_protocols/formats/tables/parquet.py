@@ -1,7 +1,8 @@
 """Parquet files, through Arrow. A row's "line" is its position, from 1."""
 
+import contextlib
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, Any
 
 import numpy as np
@@ -25,12 +26,42 @@ def is_parquet(data: bytes) -> bool:
 
 def read_parquet(data: bytes, kind: str, reading: Reading, report: Report) -> Table:
     import pyarrow as pa
+    from pyarrow import parquet
+
+    def read_group(group: int) -> list[list[Any]]:
+        own = parquet.ParquetFile(pa.BufferReader(data), metadata=file.metadata)
+        return list(_parts(own, _BATCH_ROWS, [group], sizes, reading, report))
+
+    with _undamaged(report):
+        file, sizes = _opened(pa.BufferReader(data), reading, report), list[int]()
+        batches = list(itertools.chain.from_iterable(in_parallel(read_group, range(file.num_row_groups))))
+        return _table(file.schema_arrow, batches, range(file.metadata.num_rows), kind, report)
+
+
+def parquet_blocks(stream: IO[bytes], rows: int, reading: Reading, report: Report) -> Iterator[Table]:
+    with _undamaged(report):
+        file, sizes, start = _opened(stream, reading, report), list[int](), 0
+        for group in range(file.num_row_groups):
+            end = start + file.metadata.row_group(group).num_rows
+            for parts in _parts(file, rows, [group], sizes, reading, report):
+                positions = range(start, start := min(start + rows, end))
+                yield _table(file.schema_arrow, [parts], positions, "table", report)
+
+
+@contextlib.contextmanager
+def _undamaged(report: Report) -> Iterator[None]:
+    import pyarrow as pa
 
     try:
-        schema, columns = _read(data, reading, report)
+        yield
     except (pa.ArrowException, OSError) as error:
         cause = " ".join(str(error).split())
         raise report.error(f"the Parquet file is damaged or truncated: {cause}") from None
+
+
+def _table(schema: Any, batches: list[list[Any]], rows: range, kind: str, report: Report) -> Table:
+    cells = [None if any(p is None for p in parts) else joined(parts) for parts in zip(*batches, strict=True)]
+    columns = _with_index_first(schema, cells, rows)
     if nested := [title for title, column in columns if column is None]:
         if kind == "graph" and len(columns) == 2 and any("list" in str(form) for form in schema.types):
             raise report.error(ADJACENCY_LIST)
@@ -43,44 +74,38 @@ def read_parquet(data: bytes, kind: str, reading: Reading, report: Report) -> Ta
     titles = [title for title, _ in columns]
     numbered = titles == [str(i) for i in range(len(titles))]  # pandas' stand-ins for no titles
     report.facts["format"] = "Parquet"
-    lines = np.arange(1, len(columns[0][1]) + 1, dtype=np.uint32)
+    lines = np.arange(rows.start + 1, rows.stop + 1, dtype=np.uint32)
     return Table(report, None if numbered else titles, [column for _, column in columns], lines)
 
 
-def _read(data: bytes, reading: Reading, report: Report) -> tuple[Any, list[tuple[str, Any]]]:
+def _opened(source: Any, reading: Reading, report: Report) -> Any:
     """A few bytes can stand for any number of cells, so the size is checked before and while they unpack."""
-    import pyarrow as pa
     from pyarrow import parquet
 
-    file, sizes = parquet.ParquetFile(pa.BufferReader(data)), list[int]()
+    file = parquet.ParquetFile(source, buffer_size=1 << 20, pre_buffer=False)
     check_size(4 * file.metadata.num_rows * file.metadata.num_columns, reading, report)
     if not file.metadata.num_rows:
         raise report.error("the Parquet file has no rows")
-
-    def read_group(group: int) -> list[list[Any]]:
-        own, parts = parquet.ParquetFile(pa.BufferReader(data), metadata=file.metadata), []
-        for batch in own.iter_batches(_BATCH_ROWS, [group], use_threads=False):
-            sizes.append(batch.nbytes)
-            check_size(sum(sizes), reading, report)
-            parts.append(
-                [_part(cells, file.metadata.num_rows > numbering.MANY_CELLS) for cells in batch.columns]
-            )
-        return parts
-
-    batches = itertools.chain.from_iterable(in_parallel(read_group, range(file.num_row_groups)))
-    columns = [
-        None if any(p is None for p in parts) else joined(parts) for parts in zip(*batches, strict=True)
-    ]
-    return file.schema_arrow, _with_index_first(file.schema_arrow, columns, file.metadata.num_rows)
+    return file
 
 
-def _with_index_first(schema: Any, cells: list[Any], rows: int) -> list[tuple[str, Any]]:
+def _parts(
+    file: Any, rows: int, groups: list[int], sizes: list[int], reading: Reading, report: Report
+) -> Iterator[list[Any]]:
+    for batch in file.iter_batches(rows, groups, use_threads=False):
+        sizes.append(batch.nbytes)
+        check_size(sum(sizes), reading, report)
+        yield [_part(cells, file.metadata.num_rows > numbering.MANY_CELLS) for cells in batch.columns]
+
+
+def _with_index_first(schema: Any, cells: list[Any], rows: range) -> list[tuple[str, Any]]:
     """pandas stores a frame's index last, or only as a range. In its CSV the index comes first."""
     index = (schema.pandas_metadata or {}).get("index_columns", [])
     columns = sorted(zip(schema.names, cells, strict=True), key=lambda pair: pair[0] not in index)
     for level in index:
         if isinstance(level, dict) and level.get("name"):
-            columns.insert(0, (str(level["name"]), level["start"] + level["step"] * np.arange(rows)))
+            numbers = level["start"] + level["step"] * np.arange(rows.start, rows.stop)
+            columns.insert(0, (str(level["name"]), numbers))
     return [("" if title.startswith("__index_level_") else title.strip(), cells) for title, cells in columns]
 
 

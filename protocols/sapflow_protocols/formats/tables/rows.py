@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 
 from sapflow.tables.cells import trim
+from sapflow_protocols.formats.opening import MAX_QUOTED_LINES
 
 SPACES = " "
 """The delimiter that stands for any run of spaces and tabs."""
@@ -12,7 +13,6 @@ SPACES = " "
 Row = tuple[int, list[str]]
 """A row's index among the lines, and its cells."""
 
-_MAX_QUOTED_LINES = 100
 _GAP = re.compile(r"[ \t]+")
 _PLAIN_COMMENT = re.compile(r"[ \t]*(?:[#%]+(?:\s|$)|[#%]\w+:\s|##|%%|[#%][-=*]{3}|//\s|```)")
 
@@ -47,7 +47,7 @@ def split_rows(
 
 def _quoted(lines: Sequence[str], index: int, delimiter: str) -> tuple[list[str] | None, int]:
     """A row with quotes, and how many lines it takes."""
-    last = min(index + _MAX_QUOTED_LINES, len(lines))
+    last = min(index + MAX_QUOTED_LINES, len(lines))
 
     def feed() -> Iterator[str]:
         for i in range(index, last):

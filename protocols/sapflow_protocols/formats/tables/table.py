@@ -1,5 +1,6 @@
 """A file's rows as typed columns, each row knowing its line."""
 
+import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,13 +11,14 @@ from sapflow.events.errors import EventError, brief
 from sapflow.events.values import MAX_NAME_LENGTH, Name, as_name, text_of
 from sapflow.tables import words
 from sapflow.tables.cells import MISSING
-from sapflow.tables.columns import Columns, texts_in
+from sapflow.tables.columns import SAMPLE_ROWS, Columns, texts_in
 from sapflow_protocols.formats.reading import Report
 from sapflow_protocols.formats.tables import numbering
 from sapflow_protocols.formats.tables.names import lost_digits, to_name, ungrouped
 from sapflow_protocols.formats.tables.numbering import factorize, number_rows
 from sapflow_protocols.formats.tables.texts import Texts, are_plain_words, number_texts
 
+_MOST_LISTED = 100
 _MAX_ATTRIBUTE_CELLS = 200_000_000
 _SPREADSHEET_ERRORS = frozenset({"#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!"})
 
@@ -25,7 +27,8 @@ _SPREADSHEET_ERRORS = frozenset({"#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!
 class Table(Columns):
     """A column is an array of integers, floats or times; or text, as an array of objects or as `Texts`.
 
-    Among objects, a float is a number that the file itself typed as one.
+    Among objects, a float is a number that the file itself typed as one. In a block of a longer
+    table, `elsewhere` has cells of each column's other blocks that show how it spells numbers and dates.
     """
 
     report: Report
@@ -33,6 +36,7 @@ class Table(Columns):
     columns: list[Any]
     lines: np.ndarray
     good: np.ndarray = field(init=False)
+    elsewhere: Mapping[int, list[str]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.good = np.ones(len(self.lines), bool)
@@ -84,7 +88,7 @@ class Table(Columns):
     def require(self, wanted: str, flag: str) -> int:
         column = self.find(wanted)
         if column is None:
-            there = self.listing(self.others(()))
+            there = self.listing(self.others(()), most=_MOST_LISTED)
             raise self.report.error(f"has no column {brief(wanted)} for {flag}; it has {there}")
         return column
 
@@ -98,6 +102,12 @@ class Table(Columns):
         """The column's different cells, as trimmed text, and each row's position among them."""
         values, codes = self.numbered([column])
         return texts_in(values), codes[:, 0]
+
+    def filled_sample(self, column: int) -> list[str]:
+        """The first cells that hold something, however far down they are."""
+        starts = range(0, len(self), SAMPLE_ROWS)
+        cells = (c for start in starts for c in texts_in(self.columns[column][start : start + SAMPLE_ROWS]))
+        return list(itertools.islice((cell for cell in cells if cell not in MISSING), SAMPLE_ROWS))
 
     def variety(self, column: int) -> int:
         return len(set(self.distinct(column)[0]) - MISSING)

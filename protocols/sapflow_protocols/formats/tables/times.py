@@ -25,17 +25,17 @@ _ZONES = {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT
 
 def read_times(table: Table, column: int, reading: Reading) -> np.ndarray:
     """NaN where the cell is missing. A row whose cell is no time is refused."""
-    sample, with_clock = table.sample(column), holds_times_of_day(table, column + 1)
+    sample, with_clock = table.filled_sample(column), holds_times_of_day(table, column + 1)
     if table.columns[column].dtype.kind == "M" and not with_clock:
         return seconds_in(table.columns[column])
-    compact = all(_COMPACT_DATE.fullmatch(cell) for cell in sample if cell not in MISSING)
+    compact = all(_COMPACT_DATE.fullmatch(cell) for cell in sample)
     if not compact and mostly(lambda cell: is_number(cell) and not is_date(cell), sample):
         return _in_seconds(read_numbers(table, column, "the time", reading), table, column)
     if with_clock:
         days, clocks = (texts_in(table.columns[i][:]) for i in (column, column + 1))
         table.columns[column] = text_column(map("{} {}".format, days, clocks))
     texts, codes = table.distinct(column)
-    day_first = _day_comes_first(texts, codes, table, reading)
+    day_first = _day_comes_first(texts, codes, table, column, reading)
     values = np.array([_seconds(text, day_first) for text in texts], float)
     bad = np.isnan(values) & np.array([text not in MISSING for text in texts], bool)
     table.reject(
@@ -65,11 +65,20 @@ def _in_seconds(values: np.ndarray, table: Table, column: int) -> np.ndarray:
     return values
 
 
-def _day_comes_first(texts: list[str], codes: np.ndarray, table: Table, reading: Reading) -> bool:
+def telling_dates(texts: list[str]) -> list[str]:
+    """At most two of these cells, which say all that they do about the order of day and month."""
+    dates = list(filter(None, map(_YEAR_LAST.match, texts)))
+    return [max((int(date[part]), date.string) for date in dates)[1] for part in (1, 3) if dates]
+
+
+def _day_comes_first(
+    texts: list[str], codes: np.ndarray, table: Table, column: int, reading: Reading
+) -> bool:
     if reading.date_order:
         return reading.date_order == "dmy"
     dates = {i: match for i, text in enumerate(texts) if (match := _YEAR_LAST.match(text))}
-    day_first, month_first = (any(int(date[part]) > 12 for date in dates.values()) for part in (1, 3))
+    known = [*dates.values(), *filter(None, map(_YEAR_LAST.match, table.elsewhere.get(column, [])))]
+    day_first, month_first = (any(int(date[part]) > 12 for date in known) for part in (1, 3))
     if day_first != month_first:
         return day_first
     unclear = [i for i, date in dates.items() if date[2] != "." and int(date[1]) != int(date[3])]

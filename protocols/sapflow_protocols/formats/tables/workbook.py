@@ -32,7 +32,9 @@ _SHEET_NAMES = {
     "signs": ["signs ratings", _EDGES],
     "labels": ["labels label classes", _VERTICES],
     "features": ["features attributes points", _VERTICES],
+    "table": ["table data transactions"],
 }
+_SHEET_ROLES = {"labels": ("vertex", "class"), "features": ("vertex",), "table": ()}
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})([0-9]{1,7})"[^>]*(?<!/)>')
 _ERROR_CELL = re.compile(rb'<c r="([A-Z]+)([0-9]+)"[^>]* t="e"[^>]*>(?:<f[^>]*>(?:[^<]*</f>)?)?<v>([^<]*)')
 _UNCALCULATED = re.compile(rb'<c r="(\w+)"(?: s="\d+")?(?: t="n")?><f[^>]*>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
@@ -109,7 +111,7 @@ def _likely_sheets(grids: dict[str, Grid], kind: str) -> list[str]:
         if named := [name for name in grids if words.fold(name) in known.split()]:
             return named
     heads = {name: [row for _, row in _rows(grid[: 2 * MAX_TITLE_ROWS])] for name, grid in grids.items()}
-    roles = {"labels": ("vertex", "class"), "features": ("vertex",)}.get(kind, ("source", "target"))
+    roles = _SHEET_ROLES.get(kind, ("source", "target"))
     titled = [n for n, rows in heads.items() if any(all(words.with_role(r, x) for x in roles) for r in rows)]
     tables = [name for name, rows in heads.items() if sum(filled_width(row) > 1 for row in rows) > 1]
     return [name for name in titled if name in tables] or tables or list(grids)
