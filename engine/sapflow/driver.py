@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Collection, Iterator
 from typing import TYPE_CHECKING
 
@@ -76,6 +77,18 @@ class Driver:
         finally:
             machine.vertices.answers = machine.signs.answers = True
             machine.ledger.count_bytes(True)
+
+    @contextlib.contextmanager
+    def explaining(self, label: Label) -> Iterator[None]:
+        """Within this block, a vertex's explanation is of one class: its `for`, `against` and `drivers`."""
+        from sapflow.reads.vertex_reasons import explain_class
+
+        task = self._machine.vertices
+        usual, task.explain = task.explain, functools.partial(explain_class, label)
+        try:
+            yield
+        finally:
+            task.explain = usual
 
     @contextlib.contextmanager
     def forests_from(self, make: Callable[[Page], Forests]) -> Iterator[None]:

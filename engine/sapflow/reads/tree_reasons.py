@@ -12,6 +12,7 @@ import numpy as np
 
 from sapflow.compiled import Array
 from sapflow.events.values import text_of
+from sapflow.graph.graph import Graph
 from sapflow.tasks.vertices.boosted import BUILT_IN, find_entity
 from sapflow.tasks.vertices.inputs.columns import Column, columns_of, feature_title
 from sapflow.tasks.vertices.lessons import FOR_ANSWER
@@ -21,14 +22,54 @@ MOST_REASONS = 5
 _LEAST_SHARE = 0.02
 _OF_FEATURES = ("feature_counts", "feature_regression")
 _UNITS = (("days", 86_400), ("hours", 3600), ("minutes", 60))
+_KINDS = {
+    "frequencies": "the classes' frequencies",
+    "degrees": "the numbers of links",
+    "nearby_labels": "labels nearby",
+    "nearby_features": "features nearby",
+    "hints": "neighbours' features and labels together",
+}
 Topic = Column  # `what` is the kind of fact, and `label` is not used
 
 
 def reasons(task: VertexTask, vertex: int, experts: dict[str, float], answer: int) -> list[dict[str, Any]]:
-    """What speaks for the answer, strongest first. `experts` are the blend's, with their shares.
+    """What speaks for a class, strongest first. `experts` are the blend's, with their shares.
 
     The vertex must be the one last consulted, with its row written.
     """
+    told = _told(task, vertex, experts, answer)
+    total = sum(part for part, _, _ in told)
+    merged: dict[str, dict[str, Any]] = {}
+    for part, _, fact in told:
+        merged.setdefault(fact["text"], {**fact, "share": 0.0})["share"] += part / total
+    strongest = sorted(merged.values(), key=lambda reason: -reason["share"])
+    return [reason for reason in strongest[:MOST_REASONS] if reason["share"] >= _LEAST_SHARE]
+
+
+def drivers(task: VertexTask, vertex: int, experts: dict[str, float], answer: int) -> dict[str, float]:
+    """The same by kind of evidence, in log odds, so that they add up over vertices."""
+    parts: dict[str, float] = defaultdict(float)
+    for part, topic, _ in _told(task, vertex, experts, answer):
+        parts[_kind_of(topic, task.graph)] += part
+    return dict(parts)
+
+
+def _kind_of(topic: Topic, graph: Graph) -> str:
+    feature = feature_title(graph, topic.feature) if topic.feature >= 0 else ""
+    if topic.family == "memories" and graph.timeline:
+        entity, where = f"the {graph.timeline.roles.texts[topic.role]}", " in other roles" * topic.others
+        kinds = {"labels": f"{entity}'s past labels", "rows": f"{entity}'s activity"}
+        return kinds.get(topic.what, f"{feature} beside {entity}'s usual") + where
+    if feature:
+        return feature if topic.family == "features" else f"{feature} nearby"
+    if topic.family in ("likeness", "features"):
+        return "features nearby" if topic.what == "nearby" else "its features together"
+    return _KINDS[topic.family]
+
+
+def _told(
+    task: VertexTask, vertex: int, experts: dict[str, float], answer: int
+) -> list[tuple[float, Topic, dict[str, Any]]]:
     facts, boosted = _Facts(task, vertex, answer), task.retraining.boosted
     parts: dict[Topic, float] = defaultdict(float)
     trust = 0.0
@@ -40,13 +81,7 @@ def reasons(task: VertexTask, vertex: int, experts: dict[str, float], answer: in
     whole = sum(map(abs, experts.values()))
     for expert, share in experts.items():
         parts[facts.topic_of(expert)] += online * share / whole
-    told = [(part, fact) for topic, part in parts.items() if part > 0 and (fact := facts.about(topic))]
-    total = sum(part for part, _ in told)
-    merged: dict[str, dict[str, Any]] = {}
-    for part, fact in told:
-        merged.setdefault(fact["text"], {**fact, "share": 0.0})["share"] += part / total
-    strongest = sorted(merged.values(), key=lambda reason: -reason["share"])
-    return [reason for reason in strongest[:MOST_REASONS] if reason["share"] >= _LEAST_SHARE]
+    return [(part, topic, fact) for topic, part in parts.items() if part > 0 and (fact := facts.about(topic))]
 
 
 def _online_lift(task: VertexTask, answer: int) -> float:

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from sapflow.events.answers import Prediction
+from sapflow.events.values import Label
 from sapflow.graph.graph import Graph
 from sapflow.graph.labels import UNLABELLED
-from sapflow.reads.tree_reasons import reasons
+from sapflow.reads.tree_reasons import drivers, reasons
 from sapflow.tasks.vertices.blend import LAYOUT
 from sapflow.tasks.vertices.lessons import FOR_ANSWER
 from sapflow.tasks.vertices.task import VertexTask
@@ -23,15 +24,15 @@ _BRANCHES = 64  # of a vertex's unlabelled neighbours, it queues those with the 
 def explain_vertex(task: VertexTask, answer: Prediction, vertex: int) -> None:
     """Unless the vertex has a label, it must be the one last consulted."""
     graph, classes = task.graph, task.graph.classes
-    experts = _experts(task, answer.basis) if answer.basis in ("evidence", "prior") else []
+    pick = int(task.board.picks[0])
+    experts = _experts(task, answer.basis, pick) if answer.basis in ("evidence", "prior") else []
     in_words: list[dict[str, Any]] = []
     if task.learns and answer.basis == "evidence":
         task.read_row(vertex)
-        shares = {name: share for name, share, _ in experts if name != RETRAINED}
-        in_words = reasons(task, vertex, shares, int(task.board.picks[0]))
+        in_words = reasons(task, vertex, _online(experts), pick)
     answer.explanation = {
         "reasons": in_words,
-        "experts": {name: {"share": share, "label": classes.names[pick]} for name, share, pick in experts},
+        "experts": {name: {"share": share, "label": classes.names[own]} for name, share, own in experts},
         "nearest": [
             {"vertex": graph.names[v], "label": classes.names[classes.of[v]], "distance": far, "links": links}
             | ({"assumed": True} if v in graph.assumed else {})
@@ -40,12 +41,34 @@ def explain_vertex(task: VertexTask, answer: Prediction, vertex: int) -> None:
     }
 
 
-def _experts(task: VertexTask, basis: str) -> list[tuple[str, float, int]]:
-    """Each expert's part in the answer's lead over the runner-up, and its class; the largest first."""
-    blend, (answer, *picks) = task.blend, task.board.picks.tolist()
+def explain_class(label: Label, task: VertexTask, answer: Prediction, vertex: int) -> None:
+    """What speaks for one class and what against it, whichever was answered."""
+    answer.explanation = {"for": [], "against": [], "drivers": {}}
+    if task.learns and answer.basis == "evidence" and label in task.classes.keys:
+        task.read_row(vertex)
+        number = task.classes.keys[label]
+        ours, theirs = ((_online(_experts(task, answer.basis, n)), n) for n in (number, _rival(task, number)))
+        answer.explanation = {
+            "for": reasons(task, vertex, *ours),
+            "against": reasons(task, vertex, *theirs),
+            "drivers": drivers(task, vertex, *ours),
+        }
+
+
+def _online(experts: list[tuple[str, float, int]]) -> dict[str, float]:
+    return {name: share for name, share, _ in experts if name != RETRAINED}
+
+
+def _rival(task: VertexTask, answer: int) -> int:
+    return max(task.classes.keys.values(), key=lambda number: (number != answer, task.board.shares[number]))
+
+
+def _experts(task: VertexTask, basis: str, answer: int) -> list[tuple[str, float, int]]:
+    """Each expert's part in a class's lead over the likeliest other, and its own class; the largest first."""
+    blend, picks = task.blend, task.board.picks[1:].tolist()
     if not task.learns or blend.by_frequency:
         return [(task.model.name if basis == "evidence" else "majority", 1.0, answer)]
-    rival = max(task.classes.keys.values(), key=lambda number: (number != answer, task.board.shares[number]))
+    rival = _rival(task, answer)
     leads = blend.mixer.weights[blend.situation] * (blend.vectors[answer] - blend.vectors[rival])
     parts = LAYOUT.by_expert(np.where(abs(leads) > 1e-12, leads, 0))
     pick_of, boosted = dict(zip(task.board.baselines, picks, strict=True)), task.retraining.boosted

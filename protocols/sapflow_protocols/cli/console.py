@@ -24,9 +24,9 @@ def warn(message: object) -> None:
     print(printable(message), file=sys.stderr)
 
 
-def check_standard_output(out: object, as_json: bool) -> None:
+def check_standard_output(out: object, as_json: bool, flag: str = "--out") -> None:
     if as_json and str(out) == "-":
-        raise InputError("--json and --out - both need standard output: name a file with --out")
+        raise InputError(f"--json and {flag} - both need standard output: name a file with {flag}")
 
 
 def print_json(result: Mapping[str, Any]) -> None:

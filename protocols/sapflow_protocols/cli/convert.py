@@ -14,7 +14,9 @@ from sapflow_protocols.cli.console import (
     print_json,
     printable,
     progress,
+    warn,
 )
+from sapflow_protocols.cli.options import flags_for, spelled, with_engine_options, with_table_options
 from sapflow_protocols.cli.reading import (
     EdgeLabels,
     GraphFile,
@@ -22,12 +24,17 @@ from sapflow_protocols.cli.reading import (
     SignsFile,
     read_files,
     reading_from,
-    require_a_file,
+    show_report,
     with_reading_options,
 )
+from sapflow_protocols.errors import InputError
+
+_OF_ANY_FILE = ("time_column", "label_column")
 
 
+@with_engine_options
 @with_reading_options
+@with_table_options
 def command(
     out: Annotated[
         Path,
@@ -38,38 +45,95 @@ def command(
     graph: GraphFile = None,
     labels: LabelsFile = None,
     signs: SignsFile = None,
+    table: Annotated[
+        Path | None,
+        typer.Option(
+            "--table",
+            metavar="FILE",
+            help="A table of rows, with the flags of `backtest`.",
+            show_default=False,
+        ),
+    ] = None,
     edge_labels: EdgeLabels = None,
     max_leap: Annotated[
-        str, typer.Option(metavar="DURATION", help="Write a tick across each longer gap in the times.")
-    ] = "30d",
+        str | None,
+        typer.Option(
+            metavar="DURATION",
+            help="Write a tick across each longer gap in the times (30d).",
+            show_default=False,
+        ),
+    ] = None,
     strict: Strict = False,
     as_json: AsJson = False,
     *,
+    table_options: dict[str, Any],
     reading_options: dict[str, Any],
+    engine_options: dict[str, Any],
 ) -> None:
-    """Turn graph, label and rating files into an event log."""
-    from sapflow.events.times import as_duration
-    from sapflow_protocols.formats.conversion import events_of
-    from sapflow_protocols.formats.description import describe_files
-    from sapflow_protocols.formats.logs import write_log
+    """Turn a table of rows, or graph, label and rating files, into an event log."""
     from sapflow_protocols.formats.reading import counted
 
-    require_a_file(graph, labels, signs)
     check_standard_output(out, as_json)
-    rejections, max_leap = Rejections(strict), as_duration(max_leap, "max_leap")
-    reading_options["link_times"] = "if readable"
-    inputs = read_files(graph, labels, signs, reading_options, rejections, edge_labels)
-    with progress("Writing"):
-        count = write_log(
-            out,
-            events_of(inputs, reading_from({}, edge_labels).edge_labels, max_leap),
-            [graph, labels, signs],
-        )
+    rejections, files, advice = Rejections(strict), (graph, labels, signs), ""
+    if table is None:
+        reading_options |= {name: table_options.pop(name) for name in _OF_ANY_FILE if name in table_options}
+        if stray := table_options | engine_options:
+            raise InputError(f"{spelled(min(stray))} goes with --table")
+        found = _convert_files(out, files, reading_options, edge_labels, max_leap, rejections)
+    elif any(files):
+        raise InputError("--table does not go with --graph, --labels or --signs")
+    else:
+        engine_options |= {} if max_leap is None else {"max_leap": max_leap}
+        found = _convert_table(out, table, table_options | engine_options, reading_options, rejections)
+        advice = f" Replay or serve them with {found['flags']}."
     if as_json:
-        print_json({"events": count, "out": str(out)} | describe_files(inputs))
+        print_json(found)
     else:
         print(
-            printable(f"Wrote {counted(count, 'event')} to {out}."),
+            printable(f"Wrote {counted(found['events'], 'event')} to {out}.{advice}"),
             file=sys.stderr if str(out) == "-" else sys.stdout,
         )
     rejections.exit_if_any()
+
+
+def _convert_files(
+    out: Path,
+    files: tuple[Path | None, Path | None, Path | None],
+    reading_options: dict[str, Any],
+    edge_labels: str | None,
+    max_leap: str | None,
+    rejections: Rejections,
+) -> dict[str, Any]:
+    from sapflow.events.times import USUAL_LEAP, as_duration
+    from sapflow_protocols.formats.conversion import events_of
+    from sapflow_protocols.formats.description import describe_files
+    from sapflow_protocols.formats.logs import write_log
+
+    if not any(files):
+        raise InputError("give at least one of --graph, --labels and --signs, or else --table")
+    leap = as_duration(USUAL_LEAP if max_leap is None else max_leap, "max_leap")
+    inputs = read_files(*files, reading_options | {"link_times": "if readable"}, rejections, edge_labels)
+    with progress("Writing"):
+        count = write_log(out, events_of(inputs, reading_from({}, edge_labels).edge_labels, leap), files)
+    return {"events": count, "out": str(out)} | describe_files(inputs)
+
+
+def _convert_table(
+    out: Path, table: Path, flags: dict[str, Any], reading_options: dict[str, Any], rejections: Rejections
+) -> dict[str, Any]:
+    from sapflow_protocols.backtesting import checks
+    from sapflow_protocols.backtesting.events import events_of
+    from sapflow_protocols.backtesting.plan import plan_of
+    from sapflow_protocols.backtesting.rows import rows_of
+    from sapflow_protocols.formats.logs import write_log
+
+    plan = plan_of(flags)
+    with rows_of(table, plan, reading_from(reading_options)) as rows, progress("Writing"):
+        try:
+            cautions = checks.check_inputs(rows, plan, checks.truth_of(rows, plan))
+        finally:
+            show_report(rows.report, rejections)
+        for caution in cautions:
+            warn(f"Warning: {caution}")
+        count = write_log(out, events_of(rows, plan), [table])
+        return {"events": count, "out": str(out), "rows": len(rows.parts), "flags": flags_for(plan.options)}

@@ -1,14 +1,12 @@
-import shlex
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from sapflow_protocols.cli.console import AsJson, check_standard_output, print_json, printable
+from sapflow_protocols.cli.options import flags_for
 from sapflow_protocols.cli.state import State
-
-_SWITCHES, _SETTINGS = ("typed", "sum_links"), ("keep_links", "keep_labels", "assume", "assume_after")
 
 
 def command(
@@ -35,16 +33,5 @@ def command(
     if as_json:
         print_json({"events": count, "out": str(out)})
     else:
-        hint = f" The state has {flags}." if (flags := _flags(engine.options)) else ""
+        hint = f" The state has {flags}." if (flags := flags_for(engine.options)) else ""
         print(printable(f"Wrote {count:,} events to {out}.{hint}"), file=sys.stderr if piped else sys.stdout)
-
-
-def _flags(options: Any) -> str:
-    """Those without which a replay would pass over the log's roles and times."""
-    from sapflow.events.values import text_of
-
-    flags = [f"--{name.replace('_', '-')}" for name in _SWITCHES if getattr(options, name)]
-    for name in _SETTINGS:
-        if (value := getattr(options, name)) is not None:
-            flags.append(f"--{name.replace('_', '-')} {shlex.quote(text_of(value))}")
-    return " ".join(flags)

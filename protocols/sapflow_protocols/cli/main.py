@@ -16,6 +16,7 @@ from sapflow.interface import abandon
 from sapflow_protocols.cli.console import showing_notices, warn
 
 COMMANDS = (
+    "backtest",
     "replay",
     "predict",
     "serve",

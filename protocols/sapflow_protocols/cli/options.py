@@ -2,19 +2,34 @@
 
 import functools
 import inspect
+import shlex
 from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
 
 Command = Callable[..., None]
+_SWITCHES, _SETTINGS = ("typed", "sum_links"), ("keep_links", "keep_labels", "assume", "assume_after")
 
 
-def flag(kind: type, name: str, metavar: str | None, about: str, **more: Any) -> inspect.Parameter:
+def spelled(name: str) -> str:
+    return "--" + name.rstrip("_").replace("_", "-")
+
+
+def flags_for(options: Any) -> str:
+    """Those without which a replay would pass over a log's roles and times."""
+    from sapflow.events.values import text_of
+
+    flags = [spelled(name) for name in _SWITCHES if getattr(options, name)]
+    for name in _SETTINGS:
+        if (value := getattr(options, name)) is not None:
+            flags.append(f"{spelled(name)} {shlex.quote(text_of(value))}")
+    return " ".join(flags)
+
+
+def flag(kind: Any, name: str, metavar: str | None, about: str, **more: Any) -> inspect.Parameter:
     """The optional flag --name, for `flag_group`."""
-    option = typer.Option(
-        f"--{name.replace('_', '-')}", metavar=metavar, help=about, show_default=False, **more
-    )
+    option = typer.Option(spelled(name), metavar=metavar, help=about, show_default=False, **more)
     annotation: Any = Annotated[kind | None, option]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
@@ -89,6 +104,25 @@ with_engine_options = flag_group(
         callback=_label,
     ),
     flag(str, "assume_after", "DURATION", "How long --assume waits for that label."),
+)
+
+with_table_options = flag_group(
+    "table_options",
+    flag(
+        list[str],
+        "entity",
+        "COLUMN[=TYPE]",
+        "What each row is linked to, such as its card. Repeat it for each.",
+    ),
+    flag(str, "time_column", "COLUMN", "When each row came."),
+    flag(str, "label_column", "COLUMN", "What each row turned out to be."),
+    flag(str, "positive", "LABEL", "The label to look for."),
+    flag(str, "delay", "DURATION", "How long each row's label took, such as 7d."),
+    flag(str, "label_time_column", "COLUMN", "Or else when each row's label came."),
+    flag(list[str], "feature", "COLUMN", "What describes a row, such as its amount. Repeat it for each."),
+    flag(str, "id_column", "COLUMN", "Names the rows (their numbers from 1)."),
+    flag(str, "from_", "DATE", "Where a backtest's warm-up ends (after a quarter of the time)."),
+    flag(str, "budget", "N/DURATION", "How many rows a backtest reviews in how long (25/1d)."),
 )
 
 with_selection_options = flag_group(

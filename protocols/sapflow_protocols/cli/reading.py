@@ -33,10 +33,7 @@ EdgeLabels = Annotated[
     ),
 ]
 
-_TEXT_FLAGS = (
-    flag(str, "source_column", "COLUMN", "The edges' first vertex: a title, or a number from 1."),
-    flag(str, "target_column", "COLUMN", "The edges' second vertex."),
-    flag(str, "name_attribute", "NAME", "The attribute that names a graph file's vertices."),
+_FORM_FLAGS = (
     flag(str, "header", "yes|no", "Whether the files have a header; or by file: graph=no,labels=yes."),
     flag(str, "delimiter", "NAME", "comma, semicolon, tab, space or a character."),
     flag(str, "comments", "MARKS", "Skip every line that begins with one of these characters, or none."),
@@ -44,11 +41,25 @@ _TEXT_FLAGS = (
     flag(
         str, "sheet", "NAME", "A workbook's sheet, by name or number; or by file: graph=Edges,labels=Nodes."
     ),
-    flag(bool, "keep_apart", None, "The ends are two kinds of thing: name them by column, as in card:7."),
     flag(int, "max_megabytes", "N", "Limit on a file's size once unpacked (1024)."),
+)
+_CELL_FLAGS = (
+    flag(str, "decimal", "point|comma", "The decimal mark."),
+    flag(str, "date_order", "dmy|mdy", "Whether 01/02/2024 puts the day or the month first."),
+    flag(bool, "keep_missing", None, "NA, NaN and - are labels, not marks of a missing one."),
+)
+_TEXT_FLAGS = (
+    flag(str, "source_column", "COLUMN", "The edges' first vertex: a title, or a number from 1."),
+    flag(str, "target_column", "COLUMN", "The edges' second vertex."),
+    flag(str, "name_attribute", "NAME", "The attribute that names a graph file's vertices."),
+    *_FORM_FLAGS,
+    flag(bool, "keep_apart", None, "The ends are two kinds of thing: name them by column, as in card:7."),
 )
 with_pair_reading_options = flag_group("reading_options", *_TEXT_FLAGS)
 """For a command that reads only a list of pairs."""
+
+with_table_reading_options = flag_group("reading_options", *_FORM_FLAGS, *_CELL_FLAGS)
+"""For a table whose columns are all named by other flags."""
 
 with_reading_options = flag_group(
     "reading_options",
@@ -61,10 +72,8 @@ with_reading_options = flag_group(
     flag(str, "sign_column", "COLUMN", "The rating, in the signs file."),
     flag(str, "time_column", "COLUMN", "The time of a link, label or rating, or none."),
     *_TEXT_FLAGS,
-    flag(str, "decimal", "point|comma", "The decimal mark."),
-    flag(str, "date_order", "dmy|mdy", "Whether 01/02/2024 puts the day or the month first."),
+    *_CELL_FLAGS,
     flag(str, "repeats", "last|sum|max", "The weight of a pair that is listed again (last)."),
-    flag(bool, "keep_missing", None, "NA, NaN and - are labels, not marks of a missing one."),
     flag(bool, "drop_zero_weights", None, "Weight 0 means no link, not the weakest link."),
 )
 

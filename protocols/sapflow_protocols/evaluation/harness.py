@@ -140,7 +140,7 @@ def _several(given: Any) -> tuple[Any, ...]:
 
 def _warn_of_refused_rows(report: Report) -> None:
     if report.rejected:
-        warnings.warn(f"{len(report.rejected):,} rows refused, first {report.rejected[0]}", stacklevel=4)
+        warnings.warn(report.refusals(), stacklevel=4)
 
 
 def _check_labels(dataset: Dataset, settings: Settings) -> None:

@@ -110,6 +110,12 @@ class Report:
     def reject(self, line: int, cause: str) -> None:
         self.rejected.append(Rejection(self.source, int(line), cause))
 
+    def refusals(self) -> str:
+        """One sentence about all the refused rows, or nothing."""
+        return (
+            f"{counted(len(self.rejected), 'row')} refused, first {self.rejected[0]}" if self.rejected else ""
+        )
+
     def error(self, cause: str, line: int | None = None) -> InputError:
         return InputError(f"{self.source}{'' if line is None else f':{line}'}: {cause}")
 

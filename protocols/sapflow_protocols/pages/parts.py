@@ -16,17 +16,21 @@ class Table(NamedTuple):
 
 
 class Series(NamedTuple):
-    """A line, or a point if there is one value. A bound is dashed, in the colour of `bound_of`."""
+    """A line, or a point if there is one value. A bound is dashed, in the colour of `bound_of`.
+
+    The points of a curve are not marked.
+    """
 
     name: str
     x: Sequence[float]
     y: Sequence[float]
     spread: Sequence[float] | None = None
     bound_of: str | None = None
+    is_curve: bool = False
 
 
 class Chart(NamedTuple):
-    """With `dates`, x is in seconds since 1970."""
+    """With `dates`, x is in seconds since 1970. With a `top`, y is shown from 0 to that."""
 
     title: str
     caption: str
@@ -35,6 +39,7 @@ class Chart(NamedTuple):
     series: list[Series]
     log_x: bool = False
     dates: bool = False
+    top: float | None = None
 
 
 class Picture(NamedTuple):

@@ -54,7 +54,9 @@ def draw(chart: Chart, style_of: dict[str, int]) -> Figure:
     if chart.log_x:
         axes.set_xscale("log")
         axes.xaxis.set_minor_formatter(NullFormatter())
-    if not chart.dates and all(1 < len(series.x) <= _MOST_MARKERS for series in chart.series):
+    if chart.top and not chart.log_x:
+        axes.locator_params("x", nbins=6)
+    elif all(1 < len(series.x) <= _MOST_MARKERS for series in chart.series):
         axes.set_xticks(sorted({x for series in chart.series for x in series.x}))
         axes.minorticks_off()
     for axis in (axes.xaxis, axes.yaxis):
@@ -62,7 +64,9 @@ def draw(chart: Chart, style_of: dict[str, int]) -> Figure:
     if chart.dates:
         axes.xaxis.set_major_locator(ticks := AutoDateLocator(minticks=3, maxticks=7))
         axes.xaxis.set_major_formatter(ConciseDateFormatter(ticks))
-    if any(series.bound_of is not None for series in chart.series):
+    if chart.top:
+        axes.set_ylim(-0.02 * chart.top, 1.03 * chart.top)
+    elif any(series.bound_of is not None for series in chart.series):
         # A vacuous bound leaves the picture rather than flatten the rest.
         trials = max(max(series.x) for series in chart.series)
         top = max(max(series.y) for series in chart.series if max(series.y) <= trials)
@@ -81,7 +85,7 @@ def _draw_series(axes: Any, series: Series, style_of: dict[str, int], dates: boo
         series.y,
         series.spread,
         color=COLOURS[style],
-        marker=_MARKERS[style] if points <= _MOST_MARKERS else None,
+        marker=_MARKERS[style] if points <= _MOST_MARKERS and not series.is_curve else None,
         markersize=9 if points == 1 else 5,
         linestyle="" if points == 1 else "-",
         linewidth=1.8,

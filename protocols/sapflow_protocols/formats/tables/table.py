@@ -142,14 +142,14 @@ class Table(Columns):
         cells = values.tolist()
         if values.dtype != object or are_plain_words(cells):
             return cells, codes
-        names = self._without_thousands_marks([to_name(text) for text in texts_in(values)], decimal)
+        names = self.without_thousands_marks([to_name(text) for text in texts_in(values)], decimal)
         if len(set(names)) < len(names):
             merged, renumbering = factorize(text_column(names))
             names, codes = merged.tolist(), renumbering[codes]
         self._check_names(names, codes, roles)
         return names, codes
 
-    def _without_thousands_marks(self, names: list[Name], decimal: str | None) -> list[Name]:
+    def without_thousands_marks(self, names: list[Name], decimal: str | None) -> list[Name]:
         plain = ungrouped(names, points=False)
         if plain is None and (pointed := ungrouped(names, points=True)):
             if decimal == "comma":
@@ -175,6 +175,9 @@ class Table(Columns):
         for side, role in enumerate(roles) if faults else ():
             column = codes[:, side]
             self.reject(np.isin(column, list(faults)), lambda r, c=column, s=role: f"{s}{faults[c[r]]}")  # type: ignore[misc]
+        self.note_rounded(names)
+
+    def note_rounded(self, names: Iterable[Name]) -> None:
         if rounded := next(filter(lost_digits, names), None):
             self.note(f"names such as {rounded} look rounded by a spreadsheet, and may have merged")
 

@@ -1,0 +1,151 @@
+"""The scored rows' figures, overall and by period."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sapflow.compiled import Array
+from sapflow.events.times import seconds_of, text_of_time
+from sapflow_protocols.backtesting.checks import UNKNOWN
+from sapflow_protocols.backtesting.plan import Budget
+from sapflow_protocols.backtesting.ranking import Ranking, places, reviewed
+from sapflow_protocols.backtesting.scoring import BASE_RATE, ENGINE, ENTITIES, FEATURES
+from sapflow_protocols.backtesting.spool import Part, Spool
+
+MOST_PERIODS = 24
+_PERIODS = {"minute": "m", "10 minutes": "10m", "hour": "h", "6 hours": "6h", "day": "D", "week": "W"} | {
+    "month": "M",
+    "quarter": "3M",
+    "year": "Y",
+    "decade": "10Y",
+    "century": "100Y",
+}
+_THURSDAY = 3 * 86400  # NumPy's weeks begin on one
+_BUDGET_STEPS = 2.0 ** np.arange(-3, 4)
+Rankings = dict[str, Ranking]
+
+
+class Case(NamedTuple):
+    """A positive row. `place` is its own in its window's queue, from 1."""
+
+    number: int
+    time: float
+    probability: float
+    place: int
+    is_caught: bool
+
+
+class Figures:
+    """`overall` has a ranking for each score, and `periods` the same by each period's start."""
+
+    def __init__(
+        self, scores: Spool, start: float, end: float, budget: Budget, cases: Collection[int] = ()
+    ) -> None:
+        """`cases` are the numbers of the rows to follow."""
+        self.budget, self.budgets = budget, np.unique(np.ceil(budget.rows * _BUDGET_STEPS).astype(int))
+        self.at_budget = int(np.searchsorted(self.budgets, budget.rows))
+        self.period = next(
+            (name for name, unit in _PERIODS.items() if _count(start, end, unit) <= MOST_PERIODS), "century"
+        )
+        self.cases: list[Case] = []
+        positives: dict[float, dict[str, list[Array]]] = defaultdict(lambda: defaultdict(list))
+        for part in _scored(scores, start):
+            for period, own in self._by_period(part):
+                for name in _names(part):
+                    positives[period][name].append(part[name][own & (part["truth"] == 1)])
+        self.periods = {
+            period: {name: Ranking(np.concatenate(parts), self.budgets) for name, parts in by_name.items()}
+            for period, by_name in positives.items()
+        }
+        self.overall = {
+            name: Ranking(
+                np.concatenate([p for by_name in positives.values() for p in by_name[name]]), self.budgets
+            )
+            for name in next(iter(positives.values()))
+        }
+        for part, windows in _whole_windows(_scored(scores, start), seconds_of(budget.window)):
+            self._add(part, windows, cases)
+
+    def _by_period(self, part: Part) -> list[tuple[float, Array]]:
+        starts = _starts(part["time"], _PERIODS[self.period])
+        return [(start, starts == start) for start in np.unique(starts).tolist()]
+
+    def _add(self, part: Part, windows: Array, cases: Collection[int]) -> None:
+        periods = self._by_period(part)
+        for name, ranking in self.overall.items():
+            columns = (part[name], part["truth"], *places(part[name], windows))
+            ranking.add(*columns)
+            for period, own in periods:
+                self.periods[period][name].add(*(cells[own] for cells in columns))
+            if name == ENGINE:
+                scores, _, above, tied = columns
+                caught = reviewed(above, tied, self.budget.rows) > 0.5
+                self.cases += [
+                    Case(
+                        int(part["number"][row]),
+                        float(part["time"][row]),
+                        float(scores[row]),
+                        int(above[row]) + 1,
+                        bool(caught[row]),
+                    )
+                    for row in np.flatnonzero(np.isin(part["number"], list(cases)))
+                ]
+
+    def result(self) -> dict[str, Any]:
+        periods = [{"start": text_of_time(start), **self._of(each)} for start, each in self.periods.items()]
+        return self._of(self.overall) | {"period": self.period, "periods": periods}
+
+    def _of(self, rankings: Rankings) -> dict[str, Any]:
+        figures = {name: ranking.figures(self.at_budget) for name, ranking in rankings.items()}
+        figures[BASE_RATE]["calibration_error"] = None  # one score for all, and which is not said
+        ours = rankings[ENGINE]
+        counts = {
+            "scored": ours.rows,
+            "positives": ours.positives,
+            "reviewed": round(ours.reviewed[self.at_budget]),
+        }
+        return counts | figures.pop(ENGINE) | {"baselines": figures}
+
+
+def _names(part: Part) -> list[str]:
+    return [name for name in (ENGINE, FEATURES, ENTITIES, BASE_RATE) if name in part]
+
+
+def _scored(scores: Spool, start: float) -> Iterator[Part]:
+    for part in scores:
+        if (counts := (part["time"] >= start) & (part["truth"] != UNKNOWN)).any():
+            yield {key: cells[counts] for key, cells in part.items()} | {BASE_RATE: np.zeros(counts.sum())}
+
+
+def _whole_windows(parts: Iterator[Part], length: float) -> Iterator[tuple[Part, Array]]:
+    """The same rows, cut only between the budget's windows; and each row's window."""
+    held: list[Part] = []
+
+    def joined() -> tuple[Part, Array]:
+        whole = {key: np.concatenate([part[key] for part in held]) for key in held[0]}
+        return whole, whole["time"] // length
+
+    for part in parts:
+        windows = part["time"] // length
+        if held and held[0]["time"][0] // length < windows[-1]:
+            cut = np.searchsorted(windows, windows[-1])
+            held.append({key: cells[:cut] for key, cells in part.items()})
+            yield joined()
+            held, part = [], {key: cells[cut:] for key, cells in part.items()}
+        held.append(part)
+    yield joined()
+
+
+def _floored(times: Array, unit: str) -> Array:
+    return np.floor(times + _THURSDAY * (unit == "W")).astype("datetime64[s]").astype(f"datetime64[{unit}]")
+
+
+def _starts(times: Array, unit: str) -> Array:
+    """The start of each time's period of the calendar, in UTC. A week begins on Monday."""
+    return _floored(times, unit).astype("datetime64[s]").astype(float) - _THURSDAY * (unit == "W")
+
+
+def _count(start: float, end: float, unit: str) -> int:
+    return int(np.ptp(_floored(np.array([start, end]), unit).astype(np.int64))) + 1

@@ -1,0 +1,81 @@
+"""The run itself: every row's score from the engine, and from the baselines beside it."""
+
+import contextlib
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from msgspec.structs import asdict
+
+from sapflow import Engine, Prediction
+from sapflow.compiled import Array
+from sapflow.events import Event, Link, Predict
+from sapflow.events.values import Label
+from sapflow.interface import Driver
+from sapflow_protocols.backtesting.baselines import PastShare
+from sapflow_protocols.backtesting.checks import Truth, start_of
+from sapflow_protocols.backtesting.events import events_of
+from sapflow_protocols.backtesting.plan import Plan
+from sapflow_protocols.backtesting.rows import Rows
+from sapflow_protocols.backtesting.spool import Spool
+
+ENGINE, FEATURES, ENTITIES, BASE_RATE = "sapflow", "features", "entities", "base_rate"
+MOST_EXPLAINED = 500
+Progress = Callable[[float, float | None], None]
+
+
+def score(
+    rows: Rows,
+    plan: Plan,
+    truth: Truth,
+    engine: Engine,
+    scores: Spool,
+    explain: int,
+    progress: Progress | None,
+) -> dict[int, dict[str, Any]]:
+    """Adds each row's `number`, `time`, `truth` and scores to `scores`.
+
+    `explain` is 0, or the number of positive rows after the warm-up. An even sample of those is then
+    explained, which changes no answer. Returns the explanations by the rows' numbers.
+    """
+    unlinked = Engine(**asdict(plan.options) | {"model": "blend", "trees": 1}, workers=1)
+    past, events, start = PastShare(rows, plan, truth), events_of(rows, plan), start_of(rows, plan)
+    stride, passed, explained = math.ceil(explain / MOST_EXPLAINED), 0, {}
+    with Driver(engine).explaining(truth.positive) if explain else contextlib.nullcontext():
+        for part in rows.parts:
+            truths = truth.of(part)
+            positives = np.flatnonzero((truths == 1) & (part["time"] >= start))
+            chosen = positives[-passed % stride :: stride].tolist() if stride else []
+            passed += len(positives)
+            taken = list(_through_questions(events, len(truths)))
+            answers = engine.apply(_explaining(taken, {*part["name"][chosen]}) if chosen else taken)
+            explained |= {
+                int(part["number"][row]): {"name": part["name"][row], **(answers[row].explanation or {})}
+                for row in chosen
+            }
+            found = {ENGINE: _chances(answers, truth.positive), ENTITIES: past.scores(part)}
+            if rows.columns.features:
+                without_links = (event for event in taken if type(event) is not Link)
+                found[FEATURES] = _chances(unlinked.apply(without_links), truth.positive)
+            scores.add({"number": part["number"], "time": part["time"], "truth": truths, **found})
+            if progress:
+                progress(len(scores), len(rows.parts))
+    engine.apply(events)  # the labels of the last instant
+    return explained
+
+
+def _through_questions(events: Iterator[Event], count: int) -> Iterator[Event]:
+    while count:
+        yield (event := next(events))
+        count -= type(event) is Predict
+
+
+def _explaining(events: list[Event], names: set[str]) -> Iterator[Event]:
+    for event in events:
+        is_chosen = type(event) is Predict and event.vertex in names
+        yield Predict(vertex=event.vertex, time=event.time, explain=True) if is_chosen else event
+
+
+def _chances(answers: list[Prediction], positive: Label) -> Array:
+    return np.array([answer.probabilities.get(positive, 0.0) for answer in answers])

@@ -1,0 +1,112 @@
+"""A backtest's result in words and rows of text, for the terminal and the page."""
+
+from typing import Any
+
+import numpy as np
+
+from sapflow.events.errors import brief
+from sapflow_protocols.backtesting.plan import Budget
+from sapflow_protocols.backtesting.scoring import BASE_RATE, ENGINE, ENTITIES, FEATURES
+from sapflow_protocols.formats.reading import counted
+from sapflow_protocols.noise import paired_noise
+from sapflow_protocols.pages.parts import Table
+
+TITLES = {
+    ENGINE: "sapflow",
+    FEATURES: "features alone",
+    ENTITIES: "entities' past bad share",
+    BASE_RATE: "base rate",
+}
+_FIGURES = {
+    "average_precision": ("average precision", ".3f"),
+    "auc": ("AUC", ".3f"),
+    "precision_at_budget": ("precision", ".1%"),
+    "recall_at_budget": ("recall", ".1%"),
+    "calibration_error": ("calibration error", ".4f"),
+}
+
+
+def describe(result: dict[str, Any]) -> str:
+    text = (
+        f"{counted(result['rows'], 'row')} from {moment(result['first'])} to {moment(result['last'])} UTC."
+        f" The figures are of the {result['scored']:,} from {moment(result['from'])} on, of which"
+        f" {result['positives']:,} ({result['positives'] / result['scored']:.2%}) have the label"
+        f" {brief(result['positive'])}."
+    )
+    if result["unlabelled"]:
+        text += f" Left out, with no label: {result['unlabelled']:,}; --assume gives such rows one."
+    return text
+
+
+def overall(result: dict[str, Any]) -> Table:
+    rows = [[TITLES[name], *_cells(figures)] for name, figures in by_score(result).items()]
+    remarks = [
+        f"Precision and recall are those of reviewing the highest scores, {Budget(**result['budget'])}."
+    ]
+    if result["reviewed"] == result["scored"]:
+        remarks.append("That is every row, so they say nothing: give a smaller --budget.")
+    return Table("Figures", ["score", *(title for title, _ in _FIGURES.values())], rows, remarks)
+
+
+def by_period(result: dict[str, Any]) -> Table:
+    rivals = [name for name in result["baselines"] if name != BASE_RATE]
+    header = [f"{result['period']} from", "rows", "positive", *(title for title, _ in _FIGURES.values())]
+    rows = [
+        [
+            moment(period["start"]),
+            f"{period['scored']:,}",
+            f"{period['positives']:,}",
+            *_cells(period),
+            *(_cells(period["baselines"][name])[0] for name in rivals),
+        ]
+        for period in result["periods"]
+    ]
+    remark = f"Under {' and '.join(rivals)} is that baseline's average precision."
+    return Table("By period", header + rivals, rows, [remark])
+
+
+def conclusion(result: dict[str, Any]) -> str:
+    """What a review would have caught, and then what the graph added to the best that is had without one."""
+    baselines, ours = result["baselines"], result["average_precision"]
+    rival = FEATURES if FEATURES in baselines else BASE_RATE
+    theirs, plain = (baselines[name]["average_precision"] for name in (rival, ENTITIES))
+    gains = np.array(
+        [
+            p["average_precision"] - p["baselines"][rival]["average_precision"]
+            for p in result["periods"]
+            if p["positives"]
+        ]
+    )
+    without = f"{theirs:.3f} {'with the features alone' if rival == FEATURES else 'at the base rate'}"
+    if len(gains) < 2:
+        said = f"With the graph, average precision is {ours:.3f} against {without}, in too few periods to judge by"
+    elif np.sign(ours - theirs) * gains.mean() <= paired_noise(gains):
+        said = (
+            f"The graph added nothing clear of the noise: average precision is {ours:.3f}, against {without}"
+        )
+    elif ours > theirs:
+        said = f"The graph raised average precision from {without} to {ours:.3f}"
+    else:
+        said = f"The graph added nothing: it lowered average precision from {without} to {ours:.3f}"
+    if len(gains) > 1:
+        said += f", and was ahead in {(gains > 0).sum()} of {len(gains)} periods"
+    return (
+        f"Reviewing {Budget(**result['budget'])} would have caught {result['recall_at_budget']:.0%} of the"
+        f" {counted(result['positives'], 'positive row')}, and {result['precision_at_budget']:.0%} of the reviews"
+        f" would have found one. {said}; the {TITLES[ENTITIES]} {'does better, at' if plain > ours else 'reaches'}"
+        f" {plain:.3f}."
+    )
+
+
+def by_score(figures: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    return {ENGINE: figures, **figures["baselines"]}
+
+
+def moment(text: str) -> str:
+    return text.removesuffix("Z").removesuffix("T00:00:00").replace("T", " ")
+
+
+def _cells(figures: dict[str, Any]) -> list[str]:
+    return [
+        "-" if figures[key] is None else format(figures[key], form) for key, (_, form) in _FIGURES.items()
+    ]

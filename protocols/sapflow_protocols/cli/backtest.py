@@ -1,0 +1,68 @@
+"""`sapflow backtest`."""
+
+import contextlib
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from sapflow_protocols.cli import console
+from sapflow_protocols.cli.options import with_engine_options, with_table_options
+from sapflow_protocols.cli.reading import show_report, with_table_reading_options
+
+
+def _output(metavar: str, about: str) -> Any:
+    return typer.Option(metavar=metavar, help=about, show_default=False)
+
+
+@with_engine_options
+@with_table_reading_options
+@with_table_options
+def command(
+    table: Annotated[
+        Path,
+        typer.Argument(metavar="TABLE", help="Delimited text, Parquet or a workbook; - is standard input."),
+    ],
+    *,
+    out: Annotated[
+        Path | None, _output("FILE", "Write each row's probability as CSV; - is standard output.")
+    ] = None,
+    report: Annotated[Path | None, _output("FILE", "Write an HTML page with plots and cases.")] = None,
+    state: Annotated[Path | None, _output("DIR", "Leave the engine here, for `serve` to go on from.")] = None,
+    as_json: console.AsJson = False,
+    strict: console.Strict = False,
+    workers: Annotated[int | None, _output("N", "Threads for the forests (one a core).")] = None,
+    table_options: dict[str, Any],
+    reading_options: dict[str, Any],
+    engine_options: dict[str, Any],
+) -> None:
+    """Score a table's rows as they would have been live, with late labels, beside plain baselines."""
+    from sapflow_protocols.backtesting import harness, tables
+    from sapflow_protocols.backtesting.plan import plan_of
+    from sapflow_protocols.formats.reading import Reading
+    from sapflow_protocols.plugins import engine_arguments
+
+    console.check_standard_output(out, as_json)
+    console.check_standard_output(report, as_json, "--report")
+    plan, rejections = plan_of(table_options | engine_options), console.Rejections(strict)
+    with console.progress("Backtesting") as show:
+        result = harness.run(
+            table,
+            plan,
+            Reading(**reading_options),
+            engine_arguments(engine_options) | {"workers": workers},
+            harness.Outputs(out, report, state),
+            lambda read: show_report(read, rejections),
+            show,
+        )
+    for warning in result["warnings"]:
+        console.warn(f"Warning: {warning}")
+    if as_json:
+        console.print_json(result)
+    else:
+        with contextlib.redirect_stdout(sys.stderr if "-" in (str(out), str(report)) else sys.stdout):
+            print(console.printable(tables.describe(result)))
+            console.print_tables([tables.overall(result), tables.by_period(result)])
+            print("\n" + result["conclusion"])
+    rejections.exit_if_any()
