@@ -1,8 +1,9 @@
-"""Write the sample logs again: `python replay_logs/make.py [FOLDER]`."""
+"""Write the samples again: `python replay_logs/make.py [FOLDER]`."""
 
 import random
 import sys
 from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import networkx as nx
 from sklearn.datasets import load_digits
 
 from sapflow.batch.nearest import nearest_neighbour_graph
+from sapflow_protocols.formats.csv_out import write_csv
 from sapflow_protocols.formats.events import encode_maps
 from sapflow_protocols.formats.output import open_output
 
@@ -99,6 +101,24 @@ class Marketplace:
             yield {"op": "erase", "vertex": self.rng.choice(list(self.kinds))}
 
 
+def payments(days: int = 60, a_day: int = 100) -> Iterator[tuple[str, str, int, int, float, str]]:
+    """Invented payments. Now and then a shop is skimmed for a fortnight, or a stolen card spends big."""
+    rng, skimmed, stolen = random.Random(0), dict[int, int](), dict[int, int]()
+    habits = [rng.uniform(2.3, 4.5) for _ in range(a_day * 3 // 2)]
+    for day in range(days):
+        if day % 5 == 0:
+            skimmed[rng.randrange(a_day)] = day + 14
+        if day % 3 == 0:
+            stolen[rng.randrange(len(habits))] = day + 10
+        for number, second in enumerate(sorted(rng.sample(range(86_400), a_day)), day * a_day + 1):
+            card, shop = rng.randrange(len(habits)), rng.randrange(a_day)
+            is_thief = day < stolen.get(card, 0) and rng.random() < 0.7
+            is_fraud = is_thief or (day < skimmed.get(shop, 0) and rng.random() < 0.9)
+            amount = round(rng.lognormvariate(habits[card] + 1.6 * is_thief, 0.4), 2)
+            time = str(datetime(2025, 3, 1) + timedelta(day, second))
+            yield f"synthetic-{number}", time, card, shop, amount, "fraud" if is_fraud else "ok"
+
+
 def main(folder: Path) -> None:
     logs = {
         "digits.jsonl.gz": digits(),
@@ -108,6 +128,9 @@ def main(folder: Path) -> None:
     for name, events in logs.items():
         with open_output(folder / name) as stream:
             stream.write(encode_maps(events))
+    write_csv(
+        folder / "synthetic-payments.csv", ("id", "time", "card", "shop", "amount", "outcome"), payments()
+    )
 
 
 if __name__ == "__main__":

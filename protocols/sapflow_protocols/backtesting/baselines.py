@@ -12,20 +12,26 @@ from sapflow_protocols.backtesting.plan import Plan
 from sapflow_protocols.backtesting.rows import Rows, entity_key
 from sapflow_protocols.backtesting.spool import Part
 
-_PRIOR_ROWS = 1
+_PRIOR_ROWS, _RECENT = 1, "7d"
 Key = tuple[int, str] | None
 """An entity in one role; None stands for all rows."""
+
+
+def windows_of(plan: Plan) -> list[str | None]:
+    """A share may do better over all the labels that are kept, or over the recent ones. Both are tried."""
+    kept = plan.options.keep_labels
+    return [kept, *[_RECENT] * (seconds_of(kept) > seconds_of(_RECENT))]
 
 
 class PastShare:
     """Scores a row by the highest share of positive labels that one of its entities has had in that role.
 
-    It hears of a label, assumes one and forgets one when the engine does.
+    It hears of a label, and assumes one, when the engine does. It forgets one after `keep`.
     """
 
-    def __init__(self, rows: Rows, plan: Plan, truth: Truth) -> None:
+    def __init__(self, rows: Rows, plan: Plan, truth: Truth, keep: str | None) -> None:
         self._roles, self._truth, self._last = len(rows.columns.entities), truth, rows.last
-        self._wait, self._keep = seconds_of(plan.options.assume_after), seconds_of(plan.options.keep_labels)
+        self._wait, self._keep = seconds_of(plan.options.assume_after), seconds_of(keep)
         self._counts: dict[Key, tuple[int, int]] = {}  # labels, and positive ones
         self._due: list[tuple[float, int, int, int, list[Key]]] = []
         self._changes = 0

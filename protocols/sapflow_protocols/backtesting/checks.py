@@ -1,7 +1,6 @@
-"""What would make a backtest meaningless is refused before it starts, and what may flatter it is warned of."""
+"""Which rows count as positive, and the checks without which a backtest would mean nothing."""
 
-import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,17 +9,17 @@ from sapflow.events.errors import brief
 from sapflow.events.times import text_of_time
 from sapflow.events.values import Label, text_of
 from sapflow_protocols.backtesting.plan import Plan
-from sapflow_protocols.backtesting.rows import NO_LABEL, Rows, entity_key, feature_key
+from sapflow_protocols.backtesting.rows import NO_LABEL, Rows
 from sapflow_protocols.backtesting.spool import Part
 from sapflow_protocols.formats.tables.names import to_label
 
 UNKNOWN = -1
 WARM_UP = 0.25
-_MOST_LISTED, _MOST_CODES, _ROWS_A_VALUE = 12, 50, 10
+_MOST_LISTED, _FEWEST_FOR_A_GAP = 12, 20
 
 
 class Truth(NamedTuple):
-    """`by_label` has 1 at the positive label's position and 0 at the others', and ends with what no label means."""
+    """`by_label` has 1, 0 or UNKNOWN at each label's position, and last the same for no label."""
 
     positive: Label
     by_label: Array
@@ -38,12 +37,14 @@ def truth_of(rows: Rows, plan: Plan) -> Truth:
     if wanted not in labels and len(alike) != 1:
         there = ", ".join(map(brief, list(labels)[:_MOST_LISTED])) or "no label at all"
         raise rows.report.error(
-            f"the positive label {brief(plan.positive)} never occurs in {brief(plan.label_column)}, which has {there}"
+            f"the positive label {brief(plan.positive)} never occurs in {brief(plan.label_column)},"
+            f" which has {there}"
         )
     positive = wanted if wanted in labels else alike[0]
     if len(labels) == 1:
         raise rows.report.error(
-            f"every label is {brief(positive)}; if a row with none is good, say so with --assume, as in --assume ok"
+            f"every label is {brief(positive)}; if a row with none is good, say so with --assume,"
+            " as in --assume ok"
         )
     if others := [text for text in alike if text != positive]:
         rows.report.note(
@@ -93,87 +94,13 @@ def check_scored(rows: Rows, plan: Plan, truth: Truth) -> int:
     return int(scored[1])
 
 
-def check_inputs(rows: Rows, plan: Plan, truth: Truth) -> list[str]:
-    """Refuses more categories than an engine takes. Returns warnings of columns that give the label away."""
-    most = plan.options.max_features
-    features = {title: _Values() for title in rows.columns.features}
-    linked = np.zeros((len(rows.columns.entities), 2, 2), int)  # [entity, truth, whether it is there]
-    for part in rows.parts:
-        truths = truth.of(part)
-        for title, values in features.items():
-            values.add(part[feature_key(title)], truths)
-        if sum(values.columns for values in features.values()) > most:
-            title = max(features, key=lambda title: features[title].columns)
-            raise rows.report.error(
-                f"the features have more than {most:,} different values, most of them in {brief(title)};"
-                " give that column as an --entity, or raise --max-features"
-            )
-        known = truths != UNKNOWN
-        for position, counts in enumerate(linked):
-            np.add.at(counts, (truths[known], part[entity_key(position)][known].astype(bool).astype(int)), 1)
-    leaks = [f"The feature {brief(title)}" for title, values in features.items() if values.tell_the_label()]
-    warnings = []
-    for entity, counts in zip(rows.columns.entities, linked, strict=True):
-        if not counts[:, 1].any():
-            warnings.append(f"The entity {brief(entity.role)} is empty in every labelled row.")
-        elif not counts.all(axis=0).any():
-            leaks.append(f"Whether a row has the entity {brief(entity.role)}")
-    return warnings + [
-        f"{what} predicts the label perfectly. If it was not known at the row's time, leave it out: the figures"
-        " are too good to be true."
-        for what in leaks
-    ]
-
-
 def note_gap(rows: Rows) -> None:
     """One wrong date stretches the table's time, and so the warm-up and the periods."""
     previous = rows.first
     for part in rows.parts:
         gaps, previous = np.diff(part["time"], prepend=previous), part["time"][-1]
-        if gaps[at := gaps.argmax()] > (rows.last - rows.first) / 2 and len(rows.parts) > _MOST_LISTED:
+        if gaps[at := gaps.argmax()] > (rows.last - rows.first) / 2 and len(rows.parts) >= _FEWEST_FOR_A_GAP:
             rows.report.note(
                 f"there is no row from {text_of_time(part['time'][at] - gaps[at])} to"
                 f" {text_of_time(part['time'][at])}, which is most of its time; is a date wrong?"
             )
-
-
-class _Values:
-    """What one feature has been in the good rows, the positive ones, and those with no label."""
-
-    def __init__(self) -> None:
-        self._seen: list[set[Any]] = [set(), set(), set()]
-        self._ranges = np.array([[math.inf, -math.inf]] * 2)
-        self._rows, self.columns = 0, 1
-
-    def add(self, cells: Array, truths: Array) -> None:
-        self._rows += int((truths != UNKNOWN).sum())
-        for kind in (0, 1, UNKNOWN):
-            own, seen = cells[truths == kind], self._seen[kind]
-            if cells.dtype == object:
-                seen.update(own.tolist())
-            elif kind != UNKNOWN:
-                numbers, (low, high) = own[~np.isnan(own)], self._ranges[kind]
-                self._ranges[kind] = numbers.min(initial=low), numbers.max(initial=high)
-                seen.update([None] * (len(numbers) < len(own)))
-                seen.update(np.unique(numbers)[: max(0, 2 * _MOST_CODES - len(seen))].tolist())
-        if cells.dtype == object:
-            self.columns = len(set.union(*self._seen) - {None})
-
-    def tell_the_label(self) -> bool:
-        """By a threshold, by being missing, or by values that recur and never go with both."""
-        good, positive = self._seen[:2]
-        if good & positive:
-            return False
-        (good_low, good_high), (low, high) = self._ranges
-        if np.isfinite(self._ranges).any():
-            return bool(good_high < low or high < good_low) or self._are_few(
-                min(_MOST_CODES, self._rows // _ROWS_A_VALUE)
-            )
-        return (
-            {None} in (good, positive)
-            or min(len(good), len(positive)) == 1 < self._rows
-            or self._are_few(self._rows // _ROWS_A_VALUE)
-        )
-
-    def _are_few(self, most: int) -> bool:
-        return len(self._seen[0]) + len(self._seen[1]) <= max(2, most)

@@ -43,13 +43,13 @@ def surveyed(blocks: Iterator[Table], plan: Plan) -> Columns:
     """Goes through the whole table, so that every block is then read as the whole would be."""
     first = next(blocks)
     columns, samples, hashes = _found(first, plan), defaultdict[int, list[str]](list), []
-    spelled = {columns.time, columns.label_time, *columns.features.values()}
+    spelled = {c for c in (columns.time, columns.label_time, *columns.features.values()) if c is not None}
     for table in itertools.chain([first], blocks):
         for column in columns.features.values():
             if len(samples[column]) < SAMPLE_ROWS:
                 samples[column] += table.filled_sample(column)
         for column in spelled:
-            if column is not None and table.columns[column].dtype == object:
+            if table.columns[column].dtype == object:
                 texts = table.distinct(column)[0] + columns.elsewhere.get(column, [])
                 columns.elsewhere[column] = telling_numbers(texts) + telling_dates(texts)
         if columns.id is not None:

@@ -8,10 +8,11 @@ import numpy as np
 
 from sapflow.compiled import Array
 from sapflow.events.times import seconds_of, text_of_time
+from sapflow_protocols.backtesting.baselines import windows_of
 from sapflow_protocols.backtesting.checks import UNKNOWN
-from sapflow_protocols.backtesting.plan import Budget
+from sapflow_protocols.backtesting.plan import Plan
 from sapflow_protocols.backtesting.ranking import Ranking, places, reviewed
-from sapflow_protocols.backtesting.scoring import BASE_RATE, ENGINE, ENTITIES, FEATURES
+from sapflow_protocols.backtesting.scoring import BASE_RATE, ENGINE, ENTITIES, FEATURES, share_key
 from sapflow_protocols.backtesting.spool import Part, Spool
 
 MOST_PERIODS = 24
@@ -38,13 +39,17 @@ class Case(NamedTuple):
 
 
 class Figures:
-    """`overall` has a ranking for each score, and `periods` the same by each period's start."""
+    """`overall` has a ranking for each score, and `periods` the same by each period's start.
+
+    Of the entities' shares, only that of the best window stays.
+    """
 
     def __init__(
-        self, scores: Spool, start: float, end: float, budget: Budget, cases: Collection[int] = ()
+        self, scores: Spool, start: float, end: float, plan: Plan, cases: Collection[int] = ()
     ) -> None:
         """`cases` are the numbers of the rows to follow."""
-        self.budget, self.budgets = budget, np.unique(np.ceil(budget.rows * _BUDGET_STEPS).astype(int))
+        self.budget = budget = plan.budget
+        self.budgets = np.unique(np.ceil(budget.rows * _BUDGET_STEPS).astype(int))
         self.at_budget = int(np.searchsorted(self.budgets, budget.rows))
         self.period = next(
             (name for name, unit in _PERIODS.items() if _count(start, end, unit) <= MOST_PERIODS), "century"
@@ -53,7 +58,7 @@ class Figures:
         positives: dict[float, dict[str, list[Array]]] = defaultdict(lambda: defaultdict(list))
         for part in _scored(scores, start):
             for period, own in self._by_period(part):
-                for name in _names(part):
+                for name in part.keys() - {"number", "time", "truth"}:
                     positives[period][name].append(part[name][own & (part["truth"] == 1)])
         self.periods = {
             period: {name: Ranking(np.concatenate(parts), self.budgets) for name, parts in by_name.items()}
@@ -67,6 +72,18 @@ class Figures:
         }
         for part, windows in _whole_windows(_scored(scores, start), seconds_of(budget.window)):
             self._add(part, windows, cases)
+        self.entities_window = max(
+            windows_of(plan), key=lambda window: self.overall[share_key(window)].average_precision or 0
+        )
+        names = {
+            ENGINE: ENGINE,
+            FEATURES: FEATURES,
+            ENTITIES: share_key(self.entities_window),
+            BASE_RATE: BASE_RATE,
+        }
+        self.overall = {name: self.overall[key] for name, key in names.items() if key in self.overall}
+        for period, rankings in self.periods.items():
+            self.periods[period] = {name: rankings[names[name]] for name in self.overall}
 
     def _by_period(self, part: Part) -> list[tuple[float, Array]]:
         starts = _starts(part["time"], _PERIODS[self.period])
@@ -107,10 +124,6 @@ class Figures:
             "reviewed": round(ours.reviewed[self.at_budget]),
         }
         return counts | figures.pop(ENGINE) | {"baselines": figures}
-
-
-def _names(part: Part) -> list[str]:
-    return [name for name in (ENGINE, FEATURES, ENTITIES, BASE_RATE) if name in part]
 
 
 def _scored(scores: Spool, start: float) -> Iterator[Part]:

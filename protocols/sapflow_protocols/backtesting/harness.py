@@ -17,7 +17,7 @@ from sapflow.events.options import Arguments, Options
 from sapflow.events.times import text_of_time
 from sapflow.events.values import Label
 from sapflow.tables.frames import DataFrame, is_frame
-from sapflow_protocols.backtesting import checks, tables
+from sapflow_protocols.backtesting import checks, leaks, tables
 from sapflow_protocols.backtesting.figures import Figures
 from sapflow_protocols.backtesting.plan import USUAL_BUDGET, Plan, plan_of
 from sapflow_protocols.backtesting.rows import Rows, rows_of
@@ -138,7 +138,7 @@ def run(
             checks.note_gap(rows)
             positives, cautions = (
                 checks.check_scored(rows, plan, truth),
-                checks.check_inputs(rows, plan, truth),
+                leaks.check_inputs(rows, plan, truth),
             )
         finally:
             on_read(rows.report)  # refused rows may be why nothing is left
@@ -151,7 +151,7 @@ def run(
         store = stack.enter_context(Store(Path(outputs.state))) if outputs.state else None
         explained = score(rows, plan, truth, engine, scores, positives if outputs.report else 0, progress)
         start = checks.start_of(rows, plan)
-        figures = Figures(scores, max(start, rows.first), rows.last, plan.budget, explained)
+        figures = Figures(scores, max(start, rows.first), rows.last, plan, explained)
         result = {
             "rows": len(scores),
             "rejected": len(rows.report.rejected),
@@ -164,6 +164,7 @@ def run(
             "positive": truth.positive,
             "budget": plan.budget._asdict(),
             **figures.result(),
+            "entities_window": figures.entities_window,
             "warnings": cautions + engine.summary()["warnings"],
         }
         result["conclusion"] = tables.conclusion(result)
@@ -190,7 +191,7 @@ def _check_outputs(outputs: Outputs, inputs: list[PathLike]) -> None:
 
 
 def _in_the_files_order(scores: Spool, rows: Rows) -> Iterator[tuple[int, str, float]]:
-    unit = "us" if any((part["time"] % 1).any() for part in scores) else "s"
+    unit: Any = "us" if any((part["time"] % 1).any() for part in scores) else "s"
     if not rows.was_in_order:
         scores.sort("number")
     for part in scores:

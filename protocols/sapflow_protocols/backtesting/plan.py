@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from sapflow.events.errors import brief
 from sapflow.events.options import Options
 from sapflow.events.times import as_duration, seconds_of
-from sapflow.events.values import as_time, plain
+from sapflow.events.values import as_time
 from sapflow.tables.cells import text_in
 from sapflow_protocols.errors import InputError
 
@@ -76,9 +76,8 @@ def plan_of(given: Mapping[str, Any]) -> Plan:
         delay = "0s" if is_none else as_duration(delay, "delay")
     if "assume" in flags and delay not in (None, "0s"):
         flags.setdefault("assume_after", delay)
-    options = Options(
-        **{name: flags[name] for name in flags.keys() & Options.__struct_fields__} | {"typed": True}
-    )
+    flags["typed"] = True
+    options = Options(**{name: flags[name] for name in flags.keys() & Options.__struct_fields__})
     if delay and seconds_of(delay) > seconds_of(options.keep_links):
         raise InputError(f"--delay {delay} {longer_than_links(options)}")
     label_time_column, id_column = (flags.get(name) for name in ("label_time_column", "id_column"))
@@ -116,7 +115,7 @@ def _entities(given: Any) -> tuple[str, ...]:
 
 
 def _start(given: Any) -> float:
-    if type(given := plain(given) if isinstance(given, str) else given) is str:
+    if isinstance(given, str):
         given = given.strip()
         given = float(given) if _SECONDS.fullmatch(given) and not _COMPACT_DAY.fullmatch(given) else given
     try:

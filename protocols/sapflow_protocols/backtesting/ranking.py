@@ -1,5 +1,7 @@
 """How well one score ranks some rows. The figures are exact, in memory for the positive rows alone."""
 
+from typing import Any
+
 import numpy as np
 
 from sapflow.compiled import Array
@@ -38,12 +40,16 @@ class Ranking:
         right, wrong = self._positives[::-1].cumsum(), self._others[::-1].cumsum()[1::2]
         return right / max(1, self.positives), right / (right + wrong)
 
+    @property
+    def average_precision(self) -> float | None:
+        return _share(self._positives[::-1] @ self.curve()[1], self.positives)
+
     def figures(self, budget: int) -> dict[str, float | None]:
         """`budget` is a position among the budgets."""
         pairs = self.positives * (self.rows - self.positives)
         beaten = self._others.cumsum()[1::2] - self._others[1::2] / 2
         return {
-            "average_precision": _share(self._positives[::-1] @ self.curve()[1], self.positives),
+            "average_precision": self.average_precision,
             "auc": _share(self._positives @ beaten, pairs),
             "precision_at_budget": _share(self.caught[budget], self.reviewed[budget]),
             "recall_at_budget": _share(self.caught[budget], self.positives),
@@ -67,5 +73,5 @@ def reviewed(above: Array, tied: Array, budget: int) -> Array:
     return np.clip((budget - above) / tied, 0, 1)
 
 
-def _share(part: float, whole: float) -> float | None:
+def _share(part: Any, whole: float) -> float | None:
     return float(part / whole) if whole else None

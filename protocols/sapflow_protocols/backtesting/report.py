@@ -53,7 +53,7 @@ _TERMS = (
     " Guessing gets the base rate, and 1 is perfect.",
     "AUC is the chance that a positive row scores above another. Calibration error is how far the"
     " probabilities are from the shares that came true.",
-    "The features alone are the same engine with no links. The past bad share is that of the row's worst entity.",
+    "The features alone are the same engine with no links.",
 )
 
 
@@ -63,14 +63,16 @@ def _method(rows: Rows, plan: Plan) -> str:
     when = f"at its {brief(plan.label_time_column)}"
     if plan.delay is not None:
         when = f"{as_duration(f'{plan.delay:f}s', 'delay')} later" if plan.delay else "straight after"
-    assumed = plan.options.assume
-    return (
-        f"Entities: {entities}. Features: {features}. Each row was scored at its own time, and its label came {when}."
-    ) + (
-        ""
-        if assumed is None
-        else f" A row with none after {plan.options.assume_after} was taken as {brief(assumed)}."
-    )
+    options = plan.options
+    sentences = [
+        f"Entities: {entities}. Features: {features}.",
+        f"Each row was scored at its own time, and its label came {when}.",
+        options.assume_after
+        and f"A row with none after {options.assume_after} was taken as {brief(options.assume)}.",
+        options.keep_links and f"Links were kept for {options.keep_links}.",
+        options.keep_labels and f"Labels were kept for {options.keep_labels}.",
+    ]
+    return " ".join(filter(None, sentences))
 
 
 def _curve(figures: Figures) -> Chart:
@@ -97,7 +99,7 @@ def _periods(figures: Figures) -> Chart:
         Series(
             TITLES[name],
             list(periods),
-            [each[name].figures(0)["average_precision"] or 0 for each in periods.values()],
+            [each[name].average_precision or 0 for each in periods.values()],
         )
         for name in figures.overall
     ]
@@ -154,7 +156,9 @@ def _drivers(explained: Explained) -> Table:
         for title, part in parts.most_common(_DRIVERS)
         if part > parts.total() / 100
     ]
-    remark = f"Shares of all that raised the scores of {counted(len(explained), 'positive row')}, taken evenly over the time."
+    remark = (
+        f"Shares of what raised the scores of {counted(len(explained), 'positive row')}, from all periods."
+    )
     return Table("What drove the scores", ["evidence", "share"], rows, [remark])
 
 

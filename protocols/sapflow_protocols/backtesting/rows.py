@@ -30,7 +30,7 @@ NO_LABEL = -1
 
 @dataclass
 class Rows:
-    """A part has each row's `number` in the file, `name`, `time`, `label` and `known`, which is its label's time.
+    """A part has each row's `number`, `name`, `time`, `label` and its label's time, `known`.
 
     A label is a position in `labels`. The entities' names are under `entity_key`, and features under
     `feature_key`. What is missing is None, NaN or NO_LABEL.

@@ -13,7 +13,7 @@ from sapflow.compiled import Array
 from sapflow.events import Event, Link, Predict
 from sapflow.events.values import Label
 from sapflow.interface import Driver
-from sapflow_protocols.backtesting.baselines import PastShare
+from sapflow_protocols.backtesting.baselines import PastShare, windows_of
 from sapflow_protocols.backtesting.checks import Truth, start_of
 from sapflow_protocols.backtesting.events import events_of
 from sapflow_protocols.backtesting.plan import Plan
@@ -23,6 +23,10 @@ from sapflow_protocols.backtesting.spool import Spool
 ENGINE, FEATURES, ENTITIES, BASE_RATE = "sapflow", "features", "entities", "base_rate"
 MOST_EXPLAINED = 500
 Progress = Callable[[float, float | None], None]
+
+
+def share_key(window: str | None) -> str:
+    return f"{ENTITIES} {window or ''}"
 
 
 def score(
@@ -39,9 +43,10 @@ def score(
     `explain` is 0, or the number of positive rows after the warm-up. An even sample of those is then
     explained, which changes no answer. Returns the explanations by the rows' numbers.
     """
-    unlinked = Engine(**asdict(plan.options) | {"model": "blend", "trees": 1}, workers=1)
-    past, events, start = PastShare(rows, plan, truth), events_of(rows, plan), start_of(rows, plan)
-    stride, passed, explained = math.ceil(explain / MOST_EXPLAINED), 0, {}
+    options: dict[str, Any] = asdict(plan.options) | {"model": "blend", "trees": 1}
+    unlinked, events, start = Engine(**options, workers=1), events_of(rows, plan), start_of(rows, plan)
+    shares = {share_key(window): PastShare(rows, plan, truth, window) for window in windows_of(plan)}
+    stride, passed, explained = math.ceil(explain / MOST_EXPLAINED), 0, dict[int, dict[str, Any]]()
     with Driver(engine).explaining(truth.positive) if explain else contextlib.nullcontext():
         for part in rows.parts:
             truths = truth.of(part)
@@ -54,7 +59,8 @@ def score(
                 int(part["number"][row]): {"name": part["name"][row], **(answers[row].explanation or {})}
                 for row in chosen
             }
-            found = {ENGINE: _chances(answers, truth.positive), ENTITIES: past.scores(part)}
+            found = {ENGINE: _chances(answers, truth.positive)}
+            found |= {key: share.scores(part) for key, share in shares.items()}
             if rows.columns.features:
                 without_links = (event for event in taken if type(event) is not Link)
                 found[FEATURES] = _chances(unlinked.apply(without_links), truth.positive)
@@ -73,8 +79,9 @@ def _through_questions(events: Iterator[Event], count: int) -> Iterator[Event]:
 
 def _explaining(events: list[Event], names: set[str]) -> Iterator[Event]:
     for event in events:
-        is_chosen = type(event) is Predict and event.vertex in names
-        yield Predict(vertex=event.vertex, time=event.time, explain=True) if is_chosen else event
+        if type(event) is Predict and event.vertex in names:
+            event = Predict(vertex=event.vertex, time=event.time, explain=True)
+        yield event
 
 
 def _chances(answers: list[Prediction], positive: Label) -> Array:

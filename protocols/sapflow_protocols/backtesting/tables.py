@@ -45,6 +45,8 @@ def overall(result: dict[str, Any]) -> Table:
     ]
     if result["reviewed"] == result["scored"]:
         remarks.append("That is every row, so they say nothing: give a smaller --budget.")
+    over = f"the last {window}" if (window := result["entities_window"]) else "all time"
+    remarks.append(f"The past bad share is that of the row's worst entity, over {over}.")
     return Table("Figures", ["score", *(title for title, _ in _FIGURES.values())], rows, remarks)
 
 
@@ -79,7 +81,7 @@ def conclusion(result: dict[str, Any]) -> str:
     )
     without = f"{theirs:.3f} {'with the features alone' if rival == FEATURES else 'at the base rate'}"
     if len(gains) < 2:
-        said = f"With the graph, average precision is {ours:.3f} against {without}, in too few periods to judge by"
+        said = f"With the graph, average precision is {ours:.3f} against {without}, in a single period"
     elif np.sign(ours - theirs) * gains.mean() <= paired_noise(gains):
         said = (
             f"The graph added nothing clear of the noise: average precision is {ours:.3f}, against {without}"
@@ -92,9 +94,9 @@ def conclusion(result: dict[str, Any]) -> str:
         said += f", and was ahead in {(gains > 0).sum()} of {len(gains)} periods"
     return (
         f"Reviewing {Budget(**result['budget'])} would have caught {result['recall_at_budget']:.0%} of the"
-        f" {counted(result['positives'], 'positive row')}, and {result['precision_at_budget']:.0%} of the reviews"
-        f" would have found one. {said}; the {TITLES[ENTITIES]} {'does better, at' if plain > ours else 'reaches'}"
-        f" {plain:.3f}."
+        f" {counted(result['positives'], 'positive row')}, and {result['precision_at_budget']:.0%} of the"
+        f" reviews would have found one. {said}; the {TITLES[ENTITIES]}"
+        f" {'does better, at' if plain > ours else 'reaches'} {plain:.3f}."
     )
 
 

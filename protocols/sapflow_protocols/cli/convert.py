@@ -121,7 +121,7 @@ def _convert_files(
 def _convert_table(
     out: Path, table: Path, flags: dict[str, Any], reading_options: dict[str, Any], rejections: Rejections
 ) -> dict[str, Any]:
-    from sapflow_protocols.backtesting import checks
+    from sapflow_protocols.backtesting import checks, leaks
     from sapflow_protocols.backtesting.events import events_of
     from sapflow_protocols.backtesting.plan import plan_of
     from sapflow_protocols.backtesting.rows import rows_of
@@ -130,7 +130,7 @@ def _convert_table(
     plan = plan_of(flags)
     with rows_of(table, plan, reading_from(reading_options)) as rows, progress("Writing"):
         try:
-            cautions = checks.check_inputs(rows, plan, checks.truth_of(rows, plan))
+            cautions = leaks.check_inputs(rows, plan, checks.truth_of(rows, plan))
         finally:
             show_report(rows.report, rejections)
         for caution in cautions:

@@ -58,7 +58,7 @@ def tables(result: dict[str, Any]) -> list[Table]:
         ]
         found.append(Table("Cut", ["cut of", "size", "weight", "ξ"], cuts, [_CUT]))
     if bounds := result.get("bounds"):
-        header = ["bound", "mistakes by the bound", "mistakes made", "held", "status"]
+        header = ["bound", "value", "mistakes made", "held", "status"]
         remarks = [f"The {b['kind']} bound for {b['model']} {b['note']}." for b in bounds]
         found.append(Table("Bounds", header, [_bound_row(bound, result) for bound in bounds], remarks))
     return found

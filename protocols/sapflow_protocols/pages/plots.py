@@ -21,7 +21,7 @@ _MOST_MARKERS, _LONGEST_NAME = 12, 40
 WIDTH = 4.8
 """In inches: narrow enough for the letters to be read on a phone."""
 LEGEND: dict[str, Any] = {"loc": "outside lower center", "frameon": False, "columnspacing": 1.2}
-_LETTERS_A_LINE = 56
+_LETTERS_A_LINE = 60
 
 
 def pictures(charts: Sequence[Chart]) -> list[Picture]:
@@ -54,9 +54,7 @@ def draw(chart: Chart, style_of: dict[str, int]) -> Figure:
     if chart.log_x:
         axes.set_xscale("log")
         axes.xaxis.set_minor_formatter(NullFormatter())
-    if chart.top and not chart.log_x:
-        axes.locator_params("x", nbins=6)
-    elif all(1 < len(series.x) <= _MOST_MARKERS for series in chart.series):
+    if (chart.log_x or not chart.top) and all(1 < len(series.x) <= _MOST_MARKERS for series in chart.series):
         axes.set_xticks(sorted({x for series in chart.series for x in series.x}))
         axes.minorticks_off()
     for axis in (axes.xaxis, axes.yaxis):

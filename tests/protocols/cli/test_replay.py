@@ -120,4 +120,5 @@ def test_the_script_makes_the_sample_logs(tmp_path):
             [e for batch in read_log(folder / name) for e in batch.items] for folder in (tmp_path, LOGS)
         )
         assert made == kept
+    assert (tmp_path / "synthetic-payments.csv").read_text() == (LOGS / "synthetic-payments.csv").read_text()
     assert sum(file.stat().st_size for file in LOGS.glob("*.jsonl*")) < 2_000_000
