@@ -49,7 +49,8 @@ class PastShare:
             scores.append(max((bad + _PRIOR_ROWS * rate) / (seen + _PRIOR_ROWS) for seen, bad in histories))
             keys.append(None)
             known = math.inf if math.isnan(known) else known
-            if (waited := time + self._wait) < known:
+            if time + self._wait < known:
+                waited = math.nextafter(time + self._wait, -math.inf)  # before the rows of that instant
                 self._count(keys, assumed, waited, min(known, waited + self._keep))
             self._count(keys, truth, known, known + self._keep)
         return np.array(scores)

@@ -1,5 +1,6 @@
 """The scored rows' figures, overall and by period."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from sapflow_protocols.backtesting.scoring import BASE_RATE, ENGINE, ENTITIES, F
 from sapflow_protocols.backtesting.spool import Part, Spool
 
 MOST_PERIODS = 24
+_DEVIATIONS = 1.96  # for 95%
 _PERIODS = {"minute": "m", "10 minutes": "10m", "hour": "h", "6 hours": "6h", "day": "D", "week": "W"} | {
     "month": "M",
     "quarter": "3M",
@@ -112,7 +114,17 @@ class Figures:
 
     def result(self) -> dict[str, Any]:
         periods = [{"start": text_of_time(start), **self._of(each)} for start, each in self.periods.items()]
-        return self._of(self.overall) | {"period": self.period, "periods": periods}
+        ours, theirs = (
+            self.overall[ENGINE],
+            self.overall[rival := FEATURES if FEATURES in self.overall else BASE_RATE],
+        )
+        noise = round(_DEVIATIONS * math.hypot(ours.standard_error(), theirs.standard_error()), 6)
+        gain = {
+            "over": rival,
+            "average_precision": (ours.average_precision or 0) - (theirs.average_precision or 0),
+            "noise": noise,
+        }
+        return self._of(self.overall) | {"gain": gain, "period": self.period, "periods": periods}
 
     def _of(self, rankings: Rankings) -> dict[str, Any]:
         figures = {name: ranking.figures(self.at_budget) for name, ranking in rankings.items()}

@@ -6,7 +6,7 @@ import numpy as np
 
 from sapflow.compiled import Array
 
-CALIBRATION_BINS = 10
+CALIBRATION_BINS, _RESAMPLES = 10, 200
 
 
 class Ranking:
@@ -37,12 +37,21 @@ class Ranking:
 
     def curve(self) -> tuple[Array, Array]:
         """Recall and precision with the threshold at each positive row's score, from the highest down."""
-        right, wrong = self._positives[::-1].cumsum(), self._others[::-1].cumsum()[1::2]
-        return right / max(1, self.positives), right / (right + wrong)
+        right, precision = _descent(self._positives, self._others)
+        return right / max(1, self.positives), precision
 
     @property
     def average_precision(self) -> float | None:
         return _share(self._positives[::-1] @ self.curve()[1], self.positives)
+
+    def standard_error(self) -> float:
+        """Of the average precision, by a Poisson bootstrap of the rows."""
+        rng, found = np.random.default_rng(0), []
+        for _ in range(_RESAMPLES):
+            positives = rng.poisson(self._positives)
+            precision = _descent(positives, rng.poisson(self._others))[1]
+            found.append(positives[::-1] @ precision / max(1, positives.sum()))
+        return float(np.std(found))
 
     def figures(self, budget: int) -> dict[str, float | None]:
         """`budget` is a position among the budgets."""
@@ -55,6 +64,12 @@ class Ranking:
             "recall_at_budget": _share(self.caught[budget], self.positives),
             "calibration_error": _share(np.abs(self.bins[1] - self.bins[2]).sum(), self.rows),
         }
+
+
+def _descent(positives: Array, others: Array) -> tuple[Array, Array]:
+    """The positive rows at or above each level, from the highest down, and their share of all rows there."""
+    right, wrong = positives[::-1].cumsum(), others[::-1].cumsum()[1::2]
+    return right, right / np.maximum(1, right + wrong)
 
 
 def places(scores: Array, windows: Array) -> tuple[Array, Array]:
@@ -74,4 +89,5 @@ def reviewed(above: Array, tied: Array, budget: int) -> Array:
 
 
 def _share(part: Any, whole: float) -> float | None:
-    return float(part / whole) if whole else None
+    """Rounded, since the last digits of a sum depend on how its rows were cut into parts."""
+    return round(float(part / whole), 12) if whole else None

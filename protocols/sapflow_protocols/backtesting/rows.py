@@ -95,6 +95,7 @@ class _Reader:
         self.labels: list[Label] = []
         self._codes: dict[str, int] = {}
         self._lines_of_ids: dict[str, int] = {}
+        self._unsplit: list[int] = []
         self._counted = self._refused = 0
 
     def read(self, table: Table) -> Part:
@@ -106,7 +107,8 @@ class _Reader:
         for title, column in columns.features.items():
             part[feature_key(title)] = self._feature(table, column)
         labels = self._texts(table, columns.label)
-        part["known"] = self._known(table, part["time"], np.not_equal(labels, np.array(None)))
+        known = self._known(table, part["time"], np.not_equal(labels, np.array(None)))
+        part["known"] = _in_time(known, part["time"] + seconds_of(self._plan.options.assume_after))
         if columns.id is not None:
             part["name"] = self._ids(table, columns.id)
         else:
@@ -118,9 +120,10 @@ class _Reader:
 
     def _numbers(self, table: Table) -> Array:
         """A row that could not be split into cells keeps its place in the count."""
-        unsplit = sorted(rejection.line for rejection in self._report.rejected[self._refused :])
-        numbers = self._counted + 1 + np.arange(len(table)) + np.searchsorted(unsplit, table.lines)
-        self._counted += len(table) + len(unsplit)
+        self._unsplit += [rejection.line for rejection in self._report.rejected[self._refused :]]
+        self._unsplit.sort()
+        numbers = self._counted + 1 + np.arange(len(table)) + np.searchsorted(self._unsplit, table.lines)
+        self._counted += len(table)
         return numbers
 
     def _times(self, table: Table, column: int) -> Array:
@@ -194,3 +197,9 @@ class _Reader:
                     " --label-column names another column, and --max-classes raises the limit"
                 )
         return np.array([self._codes.get(text, NO_LABEL) for text in texts.tolist()], np.int32)
+
+
+def _in_time(known: Array, assumed: Array) -> Array:
+    """A label that comes just as one would be assumed goes first, by the least time that a clock can tell."""
+    instant = 4 * np.abs(np.spacing(known))
+    return np.where(np.abs(known - assumed) < instant, assumed - instant, known)

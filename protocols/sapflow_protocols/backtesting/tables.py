@@ -2,13 +2,10 @@
 
 from typing import Any
 
-import numpy as np
-
 from sapflow.events.errors import brief
 from sapflow_protocols.backtesting.plan import Budget
 from sapflow_protocols.backtesting.scoring import BASE_RATE, ENGINE, ENTITIES, FEATURES
 from sapflow_protocols.formats.reading import counted
-from sapflow_protocols.noise import paired_noise
 from sapflow_protocols.pages.parts import Table
 
 TITLES = {
@@ -69,33 +66,23 @@ def by_period(result: dict[str, Any]) -> Table:
 
 def conclusion(result: dict[str, Any]) -> str:
     """What a review would have caught, and then what the graph added to the best that is had without one."""
-    baselines, ours = result["baselines"], result["average_precision"]
-    rival = FEATURES if FEATURES in baselines else BASE_RATE
-    theirs, plain = (baselines[name]["average_precision"] for name in (rival, ENTITIES))
-    gains = np.array(
-        [
-            p["average_precision"] - p["baselines"][rival]["average_precision"]
-            for p in result["periods"]
-            if p["positives"]
-        ]
-    )
+    ours, gain, rival = result["average_precision"], result["gain"], result["gain"]["over"]
+    theirs, plain = (result["baselines"][name]["average_precision"] for name in (rival, ENTITIES))
     without = f"{theirs:.3f} {'with the features alone' if rival == FEATURES else 'at the base rate'}"
-    if len(gains) < 2:
-        said = f"With the graph, average precision is {ours:.3f} against {without}, in a single period"
-    elif np.sign(ours - theirs) * gains.mean() <= paired_noise(gains):
-        said = (
-            f"The graph added nothing clear of the noise: average precision is {ours:.3f}, against {without}"
-        )
+    if abs(gain["average_precision"]) <= gain["noise"]:
+        said = f"added nothing beyond the noise of ±{gain['noise']:.3f}: average precision is {ours:.3f},"
+        said += f" against {without}"
     elif ours > theirs:
-        said = f"The graph raised average precision from {without} to {ours:.3f}"
+        periods = [period for period in result["periods"] if period["positives"]]
+        leads = sum(p["average_precision"] > p["baselines"][rival]["average_precision"] for p in periods)
+        said = f"raised average precision from {without} to {ours:.3f}"
+        said += f", and was ahead in {leads} of {len(periods)} periods" * (len(periods) > 1)
     else:
-        said = f"The graph added nothing: it lowered average precision from {without} to {ours:.3f}"
-    if len(gains) > 1:
-        said += f", and was ahead in {(gains > 0).sum()} of {len(gains)} periods"
+        said = f"added nothing: it lowered average precision from {without} to {ours:.3f}"
     return (
         f"Reviewing {Budget(**result['budget'])} would have caught {result['recall_at_budget']:.0%} of the"
         f" {counted(result['positives'], 'positive row')}, and {result['precision_at_budget']:.0%} of the"
-        f" reviews would have found one. {said}; the {TITLES[ENTITIES]}"
+        f" reviews would have found one. The graph {said}; the {TITLES[ENTITIES]}"
         f" {'does better, at' if plain > ours else 'reaches'} {plain:.3f}."
     )
 

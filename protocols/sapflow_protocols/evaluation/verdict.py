@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from sapflow_protocols.noise import QUANTILE, paired_noise
+_QUANTILE = 0.975
 
 
 def sentence(result: dict[str, Any]) -> str:
@@ -39,6 +39,7 @@ def _noise(first: dict[str, Any], second: dict[str, Any]) -> tuple[float, str]:
     errors = [np.divide(model["mistakes_by_run"], model["trials"]) for model in (first, second)]
     gaps = errors[1] - errors[0]
     if not np.allclose(gaps, gaps[0], rtol=0, atol=1e-12):
-        return paired_noise(gaps), f"over {len(gaps)} paired runs"
+        spread = gaps.std(ddof=1) / math.sqrt(len(gaps))
+        return float(special.stdtrit(len(gaps) - 1, _QUANTILE) * spread), f"over {len(gaps)} paired runs"
     variance = sum(model["error"] * (1 - model["error"]) / model["trials"] for model in (first, second))
-    return float(special.ndtri(QUANTILE) * math.sqrt(variance)), "for this many trials"
+    return float(special.ndtri(_QUANTILE) * math.sqrt(variance)), "for this many trials"

@@ -1,0 +1,171 @@
+"""The figures against scikit-learn's and pandas', on the scores that were written."""
+
+import tempfile
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import metrics
+
+from sapflow import Engine
+from sapflow_protocols import load
+from sapflow_protocols.backtesting import spool
+from sapflow_protocols.backtesting.figures import Figures
+from sapflow_protocols.backtesting.plan import plan_of
+from sapflow_protocols.backtesting.ranking import Ranking, places
+from sapflow_protocols.backtesting.scoring import ENGINE, share_key
+from tests.protocols.backtest.tables import DAY, NAMES, START, payments, run
+
+
+def plain_figures(rows, budget):
+    """A tie at the budget's edge shares out the places that are left."""
+    by_day = rows.groupby(rows["time"] // DAY)["score"]
+    best, worst = (by_day.rank(method, ascending=False) for method in ("min", "max"))
+    reviewed = ((budget - best + 1) / (worst - best + 1)).clip(0, 1)
+    gaps = (rows["truth"] - rows["score"]).groupby((10 * rows["score"]).astype(int).clip(upper=9)).sum()
+    return {
+        "average_precision": metrics.average_precision_score(rows["truth"], rows["score"]),
+        "auc": metrics.roc_auc_score(rows["truth"], rows["score"]),
+        "precision_at_budget": reviewed @ rows["truth"] / reviewed.sum(),
+        "recall_at_budget": reviewed @ rows["truth"] / rows["truth"].sum(),
+        "calibration_error": gaps.abs().sum() / len(rows),
+    }
+
+
+def assert_figures(found, rows, budget):
+    expected = plain_figures(rows, budget)
+    assert {key: found[key] for key in expected} == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("seed", "part_rows", "digits"), [(0, 7, 1), (1, 50, 2), (2, 4096, 9), (3, 1, 0)])
+def test_figures_from_parts_of_any_size_are_those_of_the_whole(seed, part_rows, digits, monkeypatch):
+    monkeypatch.setattr(spool, "_PART_ROWS", part_rows)
+    rng, count = np.random.default_rng(seed), 600
+    rows = pd.DataFrame(
+        {"time": START + np.sort(rng.uniform(0, 30 * DAY, count)), "score": rng.random(count).round(digits)}
+    )
+    rows["truth"] = np.where(rng.random(count) < 0.1, -1, rng.random(count) < 0.2 + rows["score"] / 2).astype(
+        np.int8
+    )
+    columns = {"number": np.arange(count), "time": rows["time"].to_numpy(), "truth": rows["truth"].to_numpy()}
+    plan, start = plan_of(NAMES | {"entity": "card", "budget": "4/1d"}), START + 2 * DAY
+    with tempfile.TemporaryFile() as file:
+        scores = spool.Spool(file)
+        scores.add(
+            columns | dict.fromkeys((ENGINE, share_key(None), share_key("7d")), rows["score"].to_numpy())
+        )
+        result = Figures(scores, start, rows["time"].max(), plan).result()
+    rows = rows[(rows["time"] >= start) & (rows["truth"] >= 0)]
+    assert_figures(result, rows, 4)
+    weeks = rows.groupby(pd.to_datetime(rows["time"], unit="s").dt.to_period("W").dt.start_time)
+    for period, (monday, own) in zip(result["periods"], weeks, strict=True):
+        assert (period["start"], period["scored"]) == (monday.isoformat() + "Z", len(own))
+        assert_figures(period, own, 4)
+        assert period["baselines"]["base_rate"]["average_precision"] == pytest.approx(own["truth"].mean())
+
+
+def past_share(table, window):
+    """Each row against all the labels before it."""
+    known, bad, scores = table["time"] + 2 * DAY, table["label"] == "fraud", []
+    for row in table.itertuples():
+        seen = (known < row.time) & (known + window >= row.time)
+        rate = bad[seen].sum() / max(1, seen.sum())
+        own = [bad[seen & (table[role] == getattr(row, role))] for role in ("card", "shop")]
+        scores.append(max((labels.sum() + rate) / (len(labels) + 1) for labels in own))
+    return scores
+
+
+def features_alone(table):
+    engine, scores, told = Engine(typed=True), [], 0
+    for row in table.itertuples():
+        while table["time"][told] + 2 * DAY < row.time:
+            engine.update(f"row:{told}", table["label"][told], time=table["time"][told] + 2 * DAY)
+            told += 1
+        engine.apply(
+            [
+                {
+                    "op": "describe",
+                    "vertex": f"row:{row.Index}",
+                    "features": {"amount": row.amount, "country": row.country},
+                    "time": row.time,
+                }
+            ]
+        )
+        scores.append(engine.predict(f"row:{row.Index}").probabilities.get("fraud", 0))
+    return scores
+
+
+def test_the_result_is_that_of_the_scores_and_of_plain_baselines():
+    table = payments()
+    result, scores = run(table, budget="3/1d")
+    counts = table["time"] >= np.percentile(table["time"].agg(["min", "max"]), 25)
+    assert (result["rows"], result["scored"]) == (len(table), counts.sum())
+
+    def rows(scores):
+        return table.assign(score=list(scores), truth=table["label"] == "fraud")[counts]
+
+    assert_figures(result, rows(scores), 3)
+    assert_figures(result["baselines"]["features"], rows(features_alone(table)), 3)
+    shares = [rows(past_share(table, window)) for window in (np.inf, 7 * DAY)]
+    assert_figures(
+        result["baselines"]["entities"],
+        max(shares, key=lambda each: plain_figures(each, 3)["average_precision"]),
+        3,
+    )
+
+
+def test_the_standard_error_is_the_spread_over_fresh_samples():
+    rng, rankings = np.random.default_rng(0), []
+    for _ in range(100):
+        truths = (rng.random(2000) < 0.05).astype(int)
+        scores = 1 / (1 + np.exp(rng.normal(2 - 2 * truths)))
+        rankings.append(Ranking(scores[truths == 1], np.ones(1)))
+        rankings[-1].add(scores, truths, *places(scores, truths * 0))
+    spread = np.std([ranking.average_precision for ranking in rankings])
+    assert np.mean([ranking.standard_error() for ranking in rankings[:10]]) == pytest.approx(spread, rel=0.2)
+
+
+def test_the_conclusion_says_when_the_graph_helps():
+    result = run(payments(2000), from_="2025-03-05")[0]
+    assert result["from"] == "2025-03-05T00:00:00Z"
+    assert (
+        f"raised average precision from {result['baselines']['features']['average_precision']:.3f}"
+        in result["conclusion"]
+    )
+    gain, plain = result["gain"], result["baselines"]["entities"]["average_precision"]
+    assert gain["over"] == "features" and gain["average_precision"] > 2 * gain["noise"] > 0
+    assert ("does better" in result["conclusion"]) == (plain > result["average_precision"])
+
+
+def test_rows_with_no_label_are_left_out_or_assumed():
+    table = payments()
+    whole = run(table)[0]
+    some = run(table.assign(label=table["label"].mask(table.index % 4 == 0)))[0]
+    assert some["scored"] + some["unlabelled"] == whole["scored"] > some["scored"]
+    quiet = run(table.assign(label=table["label"].mask(table["label"] == "ok")), assume="ok")[0]
+    assert (quiet["scored"], quiet["positives"]) == (whole["scored"], whole["positives"])
+    assert quiet["baselines"]["entities"] == pytest.approx(whole["baselines"]["entities"], abs=1e-3)
+    assert quiet["average_precision"] == pytest.approx(whole["average_precision"], abs=0.05)
+
+
+def test_a_label_that_comes_as_the_wait_ends_is_not_assumed_first(tmp_path):
+    table = payments(step=DAY)
+    run(
+        table.assign(label=table["label"].mask(table["label"] == "ok")),
+        assume="ok",
+        assume_after="2d",
+        state=tmp_path,
+    )
+    assumed = load(tmp_path).summary()["assumed"]
+    assert assumed["total"] > 400 and assumed["overturned"] == 0
+
+
+def test_on_the_first_weeks_of_card_payments_it_leads_every_baseline(data):
+    table = pd.read_csv(data / "cards" / "transactions.csv.gz", nrows=90_000)
+    names = {"entities": ["card", "terminal"], "features": "amount", "label_column": "fraud", "positive": 1}
+    result = run(table, **names, delay="7d", from_="2018-04-29", trees=8)[0]
+    assert (
+        result["average_precision"]
+        > 0.6
+        > 1.4 * max(b["average_precision"] for b in result["baselines"].values())
+    )
