@@ -35,10 +35,9 @@ def truth_of(rows: Rows, plan: Plan) -> Truth:
     wanted = text_of(spelled) if (spelled := to_label(plan.positive, keep_missing=True)) is not None else ""
     alike = [text for text in labels if text.casefold() == wanted.casefold()]
     if wanted not in labels and len(alike) != 1:
-        there = ", ".join(map(brief, list(labels)[:_MOST_LISTED])) or "no label at all"
         raise rows.report.error(
             f"the positive label {brief(plan.positive)} never occurs in {brief(plan.label_column)},"
-            f" which has {there}"
+            f" which has {_listed(list(labels)) or 'no label at all'}"
         )
     positive = wanted if wanted in labels else alike[0]
     if len(labels) == 1:
@@ -46,12 +45,16 @@ def truth_of(rows: Rows, plan: Plan) -> Truth:
             f"every label is {brief(positive)}; if a row with none is good, say so with --assume,"
             " as in --assume ok"
         )
-    if others := [text for text in alike if text != positive]:
-        rows.report.note(
-            f"took {brief(others[0])} for another label than the positive one, {brief(positive)}"
-        )
+    if len(labels) > 2 or len(alike) > 1:  # a stray spelling would otherwise pass unseen
+        others = _listed([text for text in labels if text != positive])
+        rows.report.note(f"only {brief(positive)} is positive, and not {others}; each is a class of its own")
     meanings = [text_of(label) == positive for label in (*rows.labels, *assumed)]
     return Truth(labels[positive], np.array(meanings + [UNKNOWN] * (not assumed), np.int8))
+
+
+def _listed(labels: list[str]) -> str:
+    more = len(labels) - _MOST_LISTED
+    return ", ".join(map(brief, labels[:_MOST_LISTED])) + f" and {more} more" * (more > 0)
 
 
 def start_of(rows: Rows, plan: Plan) -> float:

@@ -171,6 +171,12 @@ def test_python_warns_and_raises():
         backtest(TABLE, **NAMES, dely="1d")
 
 
+@pytest.mark.parametrize("stray", ["Fraud", "fraud.", "OK"])
+def test_a_stray_spelling_of_a_label_is_pointed_out(stray):
+    with pytest.warns(UserWarning, match=f"only 'fraud' is positive, and not 'ok', '{stray}'"):
+        run(TABLE.assign(label=TABLE["label"].mask(TABLE.index == 99, stray)))
+
+
 def test_a_stray_date_is_pointed_out():
     with pytest.warns(UserWarning, match="no row from 1970-01-01T00:00:00Z to 2025-03-01"):
         run(TABLE.assign(time=TABLE["time"].mask(TABLE.index == 9, 0)))
