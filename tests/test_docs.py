@@ -5,7 +5,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-RUN_BY_THEIR_OWN_TESTS = {"tutorial.md", "guarantees.md"}
+RUN_BY_THEIR_OWN_TESTS = {"tutorial.md", "backtest.md", "guarantees.md"}
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 WITH_EXAMPLES = [p for p in PAGES if p.name not in RUN_BY_THEIR_OWN_TESTS and EXAMPLE.search(p.read_text())]
 
