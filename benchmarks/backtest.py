@@ -21,7 +21,7 @@ COLUMNS = "--time-column time --label-column fraud --positive 1"
 CARDS = f"--entity card --entity terminal --feature amount {COLUMNS} --delay 7d"
 RATINGS = f"--entity source=trader --entity target=trader {COLUMNS} --delay 3d"
 WINDOWS, ROWS_A_DAY = "--keep-links 30d --keep-labels 30d", 1000
-LENGTHS = (MILLION // 10, MILLION)
+LENGTHS = (MILLION // 10, MILLION // 2, MILLION)
 
 
 class Done(NamedTuple):
@@ -66,10 +66,13 @@ def growth(path: Path) -> list[tuple[str, ...]]:
     for rows in LENGTHS:
         write_payments(path, rows)
         runs.append(command(path, f"{CARDS} {WINDOWS}"))
-    short, long = runs
     return [
-        *((f"{done.result['rows']:,}", f"{done.seconds:.0f}", f"{done.megabytes:,.0f}") for done in runs),
-        ("ratio", f"{long.seconds / short.seconds:.1f}", f"{long.megabytes / short.megabytes:.2f}"),
+        (
+            f"{done.result['rows']:,}",
+            f"{done.seconds:.0f} ({done.seconds / runs[0].seconds:.1f})",
+            f"{done.megabytes:,.0f} ({done.megabytes / runs[0].megabytes:.2f})",
+        )
+        for done in runs
     ]
 
 
@@ -102,8 +105,12 @@ def main() -> None:
     )
     titles = ("sapflow", "LightGBM", "features alone", "entities' share", "base rate", "CPU, s (× LightGBM)")
     print_table(("table", *titles), public)
-    print(f"The command on a synthetic CSV file of {ROWS_A_DAY:,} payments a day, with `{WINDOWS}`:\n")
-    print_table(("rows", "seconds", "peak memory, MB"), lengths)
+    print(
+        f"The command on a synthetic CSV file of {ROWS_A_DAY:,} payments a day, with `{WINDOWS}`. Nothing "
+        "expires in the first 30 days, and the stores of waiting answers and of examples take longer than "
+        "that to fill.\n"
+    )
+    print_table(("rows", "seconds (× the first)", "peak memory, MB (× the first)"), lengths)
 
 
 if __name__ == "__main__":
