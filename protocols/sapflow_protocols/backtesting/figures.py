@@ -114,10 +114,8 @@ class Figures:
 
     def result(self) -> dict[str, Any]:
         periods = [{"start": text_of_time(start), **self._of(each)} for start, each in self.periods.items()]
-        ours, theirs = (
-            self.overall[ENGINE],
-            self.overall[rival := FEATURES if FEATURES in self.overall else BASE_RATE],
-        )
+        rival = FEATURES if FEATURES in self.overall else BASE_RATE
+        ours, theirs = self.overall[ENGINE], self.overall[rival]
         noise = round(_DEVIATIONS * math.hypot(ours.standard_error(), theirs.standard_error()), 6)
         gain = {
             "over": rival,

@@ -34,12 +34,13 @@ def render(result: dict[str, Any], rows: Rows, plan: Plan, figures: Figures, exp
     opening += [f"Warning: {warning}" for warning in result["warnings"]] + rows.report.notes
     if rows.report.rejected:
         opening.append(rows.report.refusals())
+    overall = tables.overall(result)
     return page.render(
         "sapflow backtest",
         result["conclusion"],
         opening,
         [
-            tables.overall(result)._replace(remarks=[*tables.overall(result).remarks, *_TERMS]),
+            overall._replace(remarks=[*overall.remarks, *_TERMS]),
             plots.pictures(charts),
             *(table for table in stories if table.rows),
             _budgets(figures),

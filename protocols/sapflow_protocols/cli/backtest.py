@@ -9,7 +9,7 @@ import typer
 
 from sapflow_protocols.cli import console
 from sapflow_protocols.cli.options import with_engine_options, with_table_options
-from sapflow_protocols.cli.reading import show_report, with_table_reading_options
+from sapflow_protocols.cli.reading import reading_from, show_report, with_table_reading_options
 
 
 def _output(metavar: str, about: str) -> Any:
@@ -40,7 +40,6 @@ def command(
     """Score a table's rows as they would have been live, with late labels, beside plain baselines."""
     from sapflow_protocols.backtesting import harness, tables
     from sapflow_protocols.backtesting.plan import plan_of
-    from sapflow_protocols.formats.reading import Reading
     from sapflow_protocols.plugins import engine_arguments
 
     console.check_standard_output(out, as_json)
@@ -50,7 +49,7 @@ def command(
         result = harness.run(
             table,
             plan,
-            Reading(**reading_options),
+            reading_from(reading_options),
             engine_arguments(engine_options) | {"workers": workers},
             harness.Outputs(out, report, state),
             lambda read: show_report(read, rejections),

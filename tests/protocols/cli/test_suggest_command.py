@@ -1,6 +1,5 @@
 import csv
 import json
-import sys
 from pathlib import Path
 
 import networkx as nx
@@ -8,7 +7,6 @@ import pytest
 
 from sapflow import k_centers
 from sapflow_protocols.asking import predict_unasked
-from sapflow_protocols.cli.main import main
 from sapflow_protocols.formats.files import read_inputs
 
 GRAPH = nx.gnm_random_graph(40, 300, 0)
@@ -28,19 +26,11 @@ def read(name):
 
 
 @pytest.fixture
-def sapflow(tmp_path, monkeypatch, capsys):
+def sapflow(cli):
     """Run a command line in this process, in a folder that has a graph and some labels."""
-    monkeypatch.chdir(tmp_path)
     write("graph.csv", "source,target", GRAPH.edges)
     write("labels.csv", "vertex,label", [(0, "a"), (1, "b"), (2, "")])
-
-    def run(line):
-        monkeypatch.setattr(sys, "argv", ["sapflow", *line.split()])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, *capsys.readouterr()
-
-    return run
+    return cli
 
 
 def test_centres_take_labelled_vertices_as_chosen(sapflow):
