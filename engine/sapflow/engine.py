@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 import msgspec
 from numpy.typing import ArrayLike, NDArray
 
-from sapflow.events import kinds, values
+from sapflow.events import checks, kinds, values
 from sapflow.events.answers import Prediction
 from sapflow.events.errors import EventError, brief
 from sapflow.events.options import STATE_VERSION, Arguments, Choices, Options, Tuning, reopened
+from sapflow.events.readings import MAX_PAGE, Alerts, Top, VertexPage, Watches
 from sapflow.events.summaries import Partition, Summary
 from sapflow.events.training import Hook
 from sapflow.events.values import Given, GivenFeatures, GivenTime, Label, Name, as_label, as_name
@@ -26,6 +27,12 @@ if TYPE_CHECKING:
     from sapflow.machine import Machine
 
 _KINDS = frozenset(kinds.KINDS.values())
+
+
+def _names(vertices: Iterable[Given]) -> list[Name]:
+    if isinstance(vertices, str):
+        raise ValueError(f"vertices must be a list of names, not the text {brief(vertices)}")
+    return [as_name(vertex) for vertex in vertices]
 
 
 class Engine:
@@ -432,6 +439,25 @@ class Engine:
         """
         self._take(kinds.Tick, time=time)
 
+    def watch(
+        self, label: Given, above: float | None, type: str | None = None, *, time: GivenTime | None = None
+    ) -> None:
+        """Have an unlabelled vertex raise an alert when it is found likely to have a label.
+
+        Args:
+            label: The class.
+            above: The probability that it must pass, or None to remove the watch.
+            type: With `typed`, only vertices of this type.
+            time: When it happened, for the clock.
+
+        Example:
+            >>> engine = Engine.from_edges([("a", "b"), ("c", "d")], {"a": "spam", "c": "ham"})
+            >>> engine.watch("spam", 0.5)
+            >>> [alert["vertex"] for alert in engine.alerts()["alerts"]]
+            ['b']
+        """
+        self._take(kinds.Watch, label=label, above=above, type=type, time=time)
+
     def apply(
         self,
         events: Iterable[Mapping[str, object] | kinds.Event],
@@ -603,6 +629,87 @@ class Engine:
         """
         return self._read(self._machine.summary)
 
+    def top(self, label: Given, k: int = 100, type: str | None = None) -> Top:
+        """The unlabelled vertices that are likeliest to have a label, with the scores that `predict` gives.
+
+        Args:
+            label: A class that some vertex has.
+            k: How many, up to 10,000.
+            type: With `typed`, only vertices of this type.
+
+        Example:
+            >>> engine = Engine.from_edges([("a", "b"), ("c", "d")], {"a": "spam", "c": "ham"})
+            >>> [each["vertex"] for each in engine.top("spam")["vertices"]]
+            ['b', 'd']
+        """
+        from sapflow.reads.scans import Ranking
+
+        return self._read(lambda: Ranking(*self._scanning, label, k, type).whole())
+
+    def predict_frame(self, vertices: Iterable[Given] | None = None) -> DataFrame:
+        """Answers as a pandas frame: `vertex`, `label`, `probability`, `basis`, and `p_CLASS` for each class.
+
+        Args:
+            vertices: By default all that have no label, or only an assumed one. Asking leaves no trace.
+
+        Example:
+            >>> Engine.from_edges([("a", "b")], {"a": "spam"}).predict_frame().values.tolist()
+            [['b', 'spam', 1.0, 'evidence', 1.0]]
+        """
+        import pandas
+
+        from sapflow.reads.scans import answer_columns
+
+        names = None if vertices is None else _names(vertices)
+        return pandas.DataFrame(self._read(lambda: answer_columns(*self._scanning, names)))
+
+    def vertex(self, name: Given, offset: int = 0, limit: int = 100) -> VertexPage:
+        """A vertex's type, label, features, neighbours and explained answer. It leaves no trace.
+
+        Args:
+            name: One that no vertex has is a KeyError.
+            offset: The neighbours to skip: the last page's `next`.
+            limit: The most neighbours to give, up to 1,000.
+
+        Example:
+            >>> Engine.from_edges([("a", "b")], {"a": "spam"}).vertex("b")["neighbours"]
+            [{'vertex': 'a', 'label': 'spam', 'weight': 1.0}]
+        """
+        from sapflow.reads.vertex_page import vertex_named, vertex_page
+
+        offset, limit = checks.count("offset", offset, 0), checks.count("limit", limit, 0, MAX_PAGE)
+
+        def read() -> VertexPage:
+            vertex = vertex_named(graph := self._machine.graph, as_name(name))
+            answer = self.predict(graph.names[vertex], explain=True, record=False)
+            return vertex_page(graph, vertex, offset, limit, answer.to_dict())
+
+        return self._read(read)
+
+    def alerts(self, after: int = 0, limit: int = MAX_PAGE) -> Alerts:
+        """A page of the watches' alerts, the oldest first. Ask after its last number until one is empty.
+
+        Args:
+            after: Only those with a greater number. They count from 1.
+            limit: The most to give, up to 1,000.
+
+        Example:
+            >>> Engine().alerts()
+            {'alerts': []}
+        """
+        after, limit = checks.count("after", after, 0), checks.count("limit", limit, 1, MAX_PAGE)
+        return {"alerts": self._read(lambda: self._machine.alerts.after(after, limit))}
+
+    def watches(self) -> Watches:
+        """Each watch, with the number of vertices that it has flagged, and the 100 highest as last scored.
+
+        Example:
+            >>> Engine().watches()
+            {'watches': []}
+        """
+        machine = self._machine
+        return {"watches": self._read(lambda: machine.watcher.shown() if machine.watcher else [])}
+
     def inputs(self, vertices: Iterable[Given]) -> DataFrame:
         """The columns that a vertex hook gets, for these `vertices` as they stand, as a pandas frame.
 
@@ -616,9 +723,7 @@ class Engine:
 
         if self.options.model != "blend":
             raise ValueError(f"only the model blend has inputs, and this one is {self.options.model}")
-        if isinstance(vertices, str):
-            raise ValueError(f"vertices must be a list of names, not the text {brief(vertices)}")
-        names, task = [as_name(vertex) for vertex in vertices], self._machine.vertices
+        names, task = _names(vertices), self._machine.vertices
         with self._guard.lock:
             rows = [self._guard.run(task.inputs, name) for name in names]
             titles = self._read(task.retraining.titles)
@@ -683,7 +788,7 @@ class Engine:
         return self._read(lambda: self._machine.retraining)
 
     def facts(self) -> Iterator[kinds.Event]:
-        """Events that rebuild the links, features, labels and signs. Change nothing while reading them.
+        """Events that rebuild the links, features, labels, signs and watches. Change nothing meanwhile.
 
         With a clock they come in time order, with their times and roles.
 
@@ -739,6 +844,10 @@ class Engine:
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         rebuild, arguments = self.__reduce__()  # the state is a copy already, and the hook is shared
         return rebuild(*arguments)
+
+    @property
+    def _scanning(self) -> tuple[Any, Any, Any]:
+        return self._machine.vertices, self._machine.committee, self._guard.run
 
     def _take(self, kind: type[kinds.Event], **fields: Any) -> None:
         self._guard.run(self._machine.take, kind(**fields))

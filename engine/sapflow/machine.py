@@ -3,6 +3,7 @@
 Its methods take values that have been checked. One that refuses an event does so before any change.
 """
 
+import itertools
 import logging
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -11,7 +12,7 @@ import msgspec
 import numpy as np
 
 from sapflow.compiled import Array
-from sapflow.events import Delete, Describe, Erase, Event, Link, Predict, Unlink, Update
+from sapflow.events import Delete, Describe, Erase, Event, Link, Predict, Unlink, Update, Watch
 from sapflow.events.answers import Prediction
 from sapflow.events.duplicates import Duplicates, digest_of
 from sapflow.events.errors import brief
@@ -40,6 +41,8 @@ from sapflow.tasks.vertices.assuming import AssumingTask
 from sapflow.tasks.vertices.inputs.columns import MOST_ROLES
 from sapflow.tasks.vertices.retraining import VertexRetraining
 from sapflow.tasks.vertices.task import VertexTask
+from sapflow.watching.alerts import AlertLog
+from sapflow.watching.watcher import Watcher, check_watch
 
 _LOG = logging.getLogger("sapflow.duplicates")
 _FEW_PARTNERS = 256
@@ -73,6 +76,8 @@ class Machine:
         self.keeper = timeline and Keeper(
             Expiry(options, timeline, self.vertices, self.signs, self._describe)
         )
+        self.alerts = AlertLog()
+        self.watcher: Watcher | None = None
         self._has_roles = options.typed and self.vertices.learns
         self._linking = ADD if options.sum_links else 0
 
@@ -87,6 +92,8 @@ class Machine:
             event.producer is not None and seen.is_used(event.producer, event.seq, event.offset)
         ):
             return self._repeat(event)
+        if kind is Watch:
+            check_watch(event, self.watcher, self.options.typed)
         if keeper := self.keeper:
             keeper.before(event)
         if kind is Link:
@@ -105,6 +112,8 @@ class Machine:
             self._erase(event.vertex)
         elif kind is Delete:
             (self.signs if event.edge else self.vertices).delete(event.edge or event.vertex)
+        elif kind is Watch:
+            self.tape.call(Call.WATCH, self._watch, event)
         if keeper:
             keeper.after(event)
         if answer is None or event.record:
@@ -117,12 +126,14 @@ class Machine:
             seen.use(event.producer, event.seq, event.offset)
         if self.signs.is_due or self.vertices.is_due:
             self._retrain()
+        if self.watcher and (answer is None or event.record):
+            self.watcher.after(event)
         return answer
 
     # The commonest events, for a caller who has none made, and no time to give.
 
     def link(self, a: Name, b: Name, weight: float) -> None:
-        if self.keeper:
+        if self.keeper or self.watcher:
             self.take(Link(edge=(a, b), weight=weight))
         else:
             self._link(a, b, weight)
@@ -140,12 +151,21 @@ class Machine:
             self.keeper.labelled(target, time)
         if self.signs.is_due or self.vertices.is_due:
             self._retrain()
+        if watcher := self.watcher:
+            if not isinstance(target, tuple):
+                watcher.labelled(target, counted)
+            if counted:
+                watcher.count(False)
 
     def answer(self, answer: Prediction, explain: bool, record: bool, fresh: bool) -> Prediction:
         if explain is not False or record is not True or fresh is not False:
             explain, record, fresh = map(as_flag, (explain, record, fresh), ("explain", "record", "fresh"))
+        if watcher := record and self.watcher:
+            watcher.asking(answer, None)
         (self.signs if answer.edge else self.vertices).predict(answer, explain, record, fresh)
         self.ledger.events += record
+        if watcher:
+            watcher.count(True)
         self.tape.settle()
         return answer
 
@@ -239,8 +259,20 @@ class Machine:
 
     def _ask(self, event: Predict, record: bool) -> Prediction:
         answer = Prediction(None, {}, "", event.vertex, event.edge, event.id, event.meta)
+        if self.watcher and record:
+            self.watcher.asking(answer, event.time)
         (self.signs if event.edge else self.vertices).predict(answer, event.explain, record, event.fresh)
         return answer
+
+    def _watch(self, watch: Watch) -> None:
+        watcher = self.watcher or Watcher(self.vertices, self.committee, self.alerts)
+        watcher.watch(watch)
+        self._set_watcher(watcher if watcher.watches else None)
+
+    def _set_watcher(self, watcher: Watcher | None) -> None:
+        self.watcher, self.vertices.listener = watcher, watcher.hear if watcher else None
+        if self.keeper:
+            self.keeper.expiry.watcher = watcher
 
     def _link(self, a: Name, b: Name, weight: float, role: str | None = None) -> None:
         names, a_text, b_text = self.graph.names, str(a), str(b)
@@ -284,12 +316,16 @@ class Machine:
 
     def _erase(self, name: Name) -> None:
         self.ledger.erase(str(name))
+        if self.watcher or self.alerts.last:
+            self.tape.call(Call.ERASE, self.alerts.erase, str(name))
         if self.graph.timeline:
             self.graph.timeline.asked.pop(str(name), None)
         if vertex := self.graph.names.find(name):
             self.tape.call(Call.ERASE, self._strip, vertex, name)
             for schedule in (self.retraining, self.vertex_retraining):
                 self.tape.call(Call.ERASE, schedule.erase, vertex, self.graph.names[vertex])
+            if self.watcher:
+                self.watcher.removing(vertex)
             self.graph.names.remove(vertex)
         elif self.keeper:  # the examples of a vertex outlast its expiry
             self.tape.call(Call.ERASE, self.vertex_retraining.erase, vertex, name)
@@ -330,6 +366,7 @@ class Machine:
                 "--max-leap does nothing without --typed, --keep-links, --keep-labels or --assume."
             )
         warnings += self.vertices.board.warnings("vertices") + self.signs.board.warnings("edges")
+        warnings += self.watcher.warnings() if self.watcher else []
         summary: Summary = {
             **self.ledger.counts(),
             "waiting_predictions": len(self.ledger.waiting),
@@ -343,10 +380,14 @@ class Machine:
         }
         if self.keeper:
             summary.update(self.keeper.summary())
+        if self.watcher or self.alerts.last:
+            summary["alerts"] = self.alerts.last
         return summary
 
     def facts(self) -> Iterator[Event]:
-        return facts(self.graph, self.options)
+        watches = self.watcher.watches.values() if self.watcher else ()
+        standing = [Watch(label=each.label, above=each.above, type=each.type) for each in watches]
+        return itertools.chain(facts(self.graph, self.options), standing)
 
     def state(self) -> dict[str, Any]:
         options = msgspec.json.decode(msgspec.json.encode(self.options))
@@ -354,6 +395,8 @@ class Machine:
         state["vertices"]["model"] = self.vertices.state()
         state["edges"] |= self.signs.state()
         state["vertices"] |= self.keeper.state() if self.keeper else {}
+        state |= {"alerts": self.alerts.state()} if self.alerts.last else {}
+        state |= {"watcher": self.watcher.state()} if self.watcher else {}
         return state | {"ledger": self.ledger.state(), "duplicates": self.duplicates.state()}
 
     def restore(self, state: Mapping[str, Any]) -> None:
@@ -369,3 +412,8 @@ class Machine:
         self.duplicates.restore(state["duplicates"])
         if self.keeper:
             self.keeper.restore(vertices)
+        if "alerts" in state:
+            self.alerts.restore(state["alerts"])
+        if "watcher" in state:
+            self._set_watcher(watcher := Watcher(self.vertices, self.committee, self.alerts))
+            watcher.restore(state["watcher"])

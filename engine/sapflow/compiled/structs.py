@@ -8,7 +8,7 @@ A kernel receives a struct as one pointer, however many arrays it has, so a call
 nanoseconds. Kernels may assign numbers and array elements; only Python replaces a whole array.
 """
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numba
 import numpy as np
@@ -115,6 +115,22 @@ class Struct:
             if isinstance(field, _Reference) and field.dtype is not None:
                 setattr(self, name, np.zeros((0,) * field.kind.ndim, field.dtype))
         return self
+
+    def twin(self, *shared: "Struct") -> Self:
+        """A copy of the fields, for a kernel on another thread. It must only read the `shared` structs."""
+        return self._twin({struct.address: struct for struct in shared})
+
+    def _twin(self, made: dict[Any, Any]) -> Self:
+        if self.address not in made:
+            made[self.address] = twin = Struct.__new__(type(self))
+            twin._words[:] = self._words
+            for name in self._fields.keys() & vars(self).keys():
+                if isinstance(value := getattr(self, name), Struct):
+                    setattr(twin, name, value._twin(made))
+                elif value.size:  # two fields may be views of one memory
+                    memory = made.setdefault((value.ctypes.data, value.nbytes), value.copy())
+                    setattr(twin, name, np.ndarray(value.shape, value.dtype, memory))
+        return made[self.address]
 
     def __reduce__(self) -> Any:
         raise TypeError(f"{type(self).__name__} holds addresses, and cannot be copied or pickled")

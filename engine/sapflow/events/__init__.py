@@ -1,5 +1,29 @@
 """What goes into the engine and comes out of it. Nothing here needs Numba."""
 
-from sapflow.events.kinds import Delete, Describe, Erase, Event, Link, Predict, Tick, Unlink, Update, parse
+from sapflow.events.kinds import (
+    Delete,
+    Describe,
+    Erase,
+    Event,
+    Link,
+    Predict,
+    Tick,
+    Unlink,
+    Update,
+    Watch,
+    parse,
+)
 
-__all__ = ["Delete", "Describe", "Erase", "Event", "Link", "Predict", "Tick", "Unlink", "Update", "parse"]
+__all__ = [
+    "Delete",
+    "Describe",
+    "Erase",
+    "Event",
+    "Link",
+    "Predict",
+    "Tick",
+    "Unlink",
+    "Update",
+    "Watch",
+    "parse",
+]

@@ -5,7 +5,7 @@ from typing import Any
 
 from sapflow.events.errors import brief
 
-_LARGEST = 1e300
+_LARGEST, _MOST = 1e300, 2**63 - 1
 
 
 def number(
@@ -20,7 +20,8 @@ def number(
     return float(value)
 
 
-def count(name: str, value: Any, low: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) < 2**63:
-        raise ValueError(f"{name} must be an integer from {low} up, not {brief(value)}")
+def count(name: str, value: Any, low: int = 1, high: int = _MOST) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
+        most = "up" if high == _MOST else f"to {high:,}"
+        raise ValueError(f"{name} must be an integer from {low} {most}, not {brief(value)}")
     return int(value)

@@ -1,8 +1,10 @@
 """The error that a bad event raises."""
 
 import reprlib
+from collections.abc import Collection
 from typing import Any
 
+_MOST_LISTED = 30
 _BRIEF = reprlib.Repr()
 _BRIEF.maxstring = _BRIEF.maxother = 60
 
@@ -25,6 +27,18 @@ class Unreadable(EventError):
     def __init__(self, cause: str, number: tuple[Any, Any, Any]) -> None:
         super().__init__(cause)
         self.number = number
+
+
+class UnknownVertex(KeyError):
+    def __str__(self) -> str:
+        return self.args[0]  # a KeyError would quote it
+
+
+def listed(noun: str, known: Collection[object]) -> str:
+    """The choices, for a message about one that is not among them."""
+    shown = ", ".join(map(brief, sorted(known, key=str)[:_MOST_LISTED]))
+    more = f" and {len(known) - _MOST_LISTED} more" if len(known) > _MOST_LISTED else ""
+    return f"the {noun} are {shown}{more}" if known else f"there are no {noun} yet"
 
 
 def brief(value: object) -> str:

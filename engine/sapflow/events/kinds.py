@@ -1,4 +1,4 @@
-"""The eight events. Each is frozen, and checks itself when it is made."""
+"""The nine events. Each is frozen, and checks itself when it is made."""
 
 import contextlib
 from collections.abc import Mapping
@@ -63,7 +63,7 @@ class Event(
             force_setattr(self, "seq", values.as_seq(self.seq))
 
     def _check(self) -> None:
-        raise EventError("an event is one of the eight kinds, not their base class")
+        raise EventError("an event is one of the nine kinds, not their base class")
 
     def to_dict(self) -> dict[str, Any]:
         """The plain map that `parse` turns into an equal event."""
@@ -111,6 +111,28 @@ class Tick(Event, frozen=True):
     def _check(self) -> None:
         if self.time is None:
             raise EventError('tick needs the field "time"')
+
+
+class Watch(Event, frozen=True, kw_only=True):
+    """An `above` of None removes the watch."""
+
+    label: Label
+    above: float | None
+    type: str | None = None
+
+    def _check(self) -> None:
+        force_setattr(self, "label", values.as_label(self.label))
+        if (above := values.plain(self.above)) is not None:
+            if type(above) not in (int, float) or not 0 <= above < 1:
+                raise EventError(
+                    "above must be a probability from 0 to below 1, such as 0.8, "
+                    f"or null to remove the watch, not {brief(above)}"
+                )
+            force_setattr(self, "above", float(above))
+        if self.type is not None:
+            if type(of_type := values.as_name(self.type, "type")) is not str or ":" in of_type:
+                raise EventError(f'type must be text with no colon, such as "account", not {brief(of_type)}')
+            force_setattr(self, "type", of_type)
 
 
 class Targeted(Event, frozen=True, kw_only=True):
@@ -166,11 +188,14 @@ class Describe(Targeted, frozen=True, kw_only=True):
 
 
 KINDS: dict[str, type[Event]] = {
-    kind.__name__.lower(): kind for kind in (Link, Unlink, Update, Delete, Predict, Describe, Erase, Tick)
+    kind.__name__.lower(): kind
+    for kind in (Link, Unlink, Update, Delete, Predict, Describe, Erase, Tick, Watch)
 }
 # A key that a released log may have had as its own stays out of these, and so out of the rule on slips.
 _KEYS = {op: frozenset(kind.__struct_fields__) - {"ignored", "offset", "role"} for op, kind in KINDS.items()}
-_REQUIRED = {"link": "edge", "unlink": "edge", "erase": "vertex", "update": "label", "describe": "features"}
+_REQUIRED = {
+    op: [field.name for field in msgspec.structs.fields(kind) if field.required] for op, kind in KINDS.items()
+}
 
 
 def parse(given: object) -> Event:
@@ -199,8 +224,9 @@ def parse(given: object) -> Event:
         if not fields.keys() <= _KEYS[op]:
             fields = _set_aside_unknown(fields, _KEYS[op])
         fields |= later
-    if op in _REQUIRED and _REQUIRED[op] not in fields:
-        raise EventError(f'{op} needs the field "{_REQUIRED[op]}"')
+    for name in _REQUIRED[op]:
+        if name not in fields:
+            raise EventError(f'{op} needs the field "{name}"')
     return KINDS[op](**fields)
 
 

@@ -127,6 +127,7 @@ class Summary(Counts, Timed):
     edge: Scores
     retraining: Runs
     vertex_retraining: Runs
+    alerts: NotRequired[int]
     warnings: list[str]
 
 

@@ -2,9 +2,10 @@
 
 import os
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -88,6 +89,25 @@ class Committee(Struct):
         self.forests: list[Forest] = []
         self.first, self._unbuilt = Forest(self.graph, 0, 0.0), bool(self.trees)
 
+    def awake(self) -> list[Forest]:
+        """The forests, built now if they rest. The tape must not be ahead of the graph's links and labels."""
+        if self._unbuilt:
+            self.forests = self._grow(self.trees)
+            self.first, self._unbuilt = self.forests[0], False
+            self.addresses = np.array([forest.address for forest in self.forests])
+            self.reached = np.zeros(len(self.forests), np.int64)
+            self._run = entry_point(_run, self, 0, 0, True)
+        return self.forests
+
+    @property
+    def rests(self) -> bool:
+        return self._unbuilt
+
+    def pool(self) -> tuple[int, Callable[..., Iterator[Any]]]:
+        """For work that needs scratch memory: a number of threads, and a `map` that runs on them."""
+        threads = min(self.workers, _BUILDERS)
+        return threads, _threads(threads, os.getpid()).map if threads > 1 else map
+
     def links_of(self, tree: int) -> Array:
         """The numbers of a forest's links."""
         forest = self.forests[tree] if self.forests else self._grow([tree])[0]
@@ -103,11 +123,7 @@ class Committee(Struct):
         if self._unbuilt:
             if page.kinds[start] != VERTEX or not page.steps["actions"][start] & CONSULT:
                 return page.segment(start, stop_at_question=True)
-            self.forests = self._grow(self.trees)
-            self.first, self._unbuilt = self.forests[0], False
-            self.addresses = np.array([forest.address for forest in self.forests])
-            self.reached = np.zeros(len(self.forests), np.int64)
-            self._run = entry_point(_run, self, 0, 0, True)
+            self.awake()
         stop = page.segment(start)
         if self._link_room < len(page.links.records):
             self.reserve()
@@ -152,8 +168,7 @@ class Committee(Struct):
             build(forest, self.graph.size, numbers, hashes)
             return forest
 
-        threads = min(self.workers, _BUILDERS if len(numbers) >= _LINKS_WORTH_THREADS else 1)
-        return list((_threads(threads, os.getpid()).map if threads > 1 else map)(grow, trees))
+        return list((self.pool()[1] if len(numbers) >= _LINKS_WORTH_THREADS else map)(grow, trees))
 
 
 def _cores() -> int:

@@ -81,6 +81,9 @@ class Ages(Struct):
             )
         return entries
 
+    def entries_of(self, firsts: Array, seconds: Array) -> Array:
+        return self.keys.between(2 * firsts, 2 * seconds + 1)
+
     def drop(self, a: int, b: int) -> int:
         """Returns the entry that the fact had, or 0."""
         return self._drop(self, a, b)

@@ -64,10 +64,14 @@ class Links(Struct):
         entries = self.neighbours[start : start + degree]
         return entries["vertex"], self.records["weight"][entries["link"]]
 
-    def weights_between(self, firsts: Array, seconds: Array) -> Array:
+    def between(self, firsts: Array, seconds: Array) -> Array:
+        """Each pair's link, or NO_LINK."""
         numbers = np.zeros(len(firsts), np.int64)
         _find_many(self, firsts.astype(np.int64), seconds.astype(np.int64), numbers)
-        return self.records["weight"][numbers]
+        return numbers
+
+    def weights_between(self, firsts: Array, seconds: Array) -> Array:
+        return self.records["weight"][self.between(firsts, seconds)]
 
     def reorder(self, places: Array) -> None:
         """Put the lists in a stored order, so that sums over them round as they did before."""

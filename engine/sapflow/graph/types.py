@@ -45,9 +45,12 @@ class Vocabulary:
         self.texts, self.numbers, self.counts = [""], {"": 0}, [0]
         self.on_reuse: Callable[[int], None] = lambda number: None
 
+    def in_use(self) -> list[str]:
+        return sorted(text for text, count in zip(self.texts, self.counts, strict=True) if text and count)
+
     def check_room(self, texts: Iterable[str]) -> None:
         """Refuse these texts, before any is used, if they are too many."""
-        in_use = {text for text, count in zip(self.texts, self.counts, strict=True) if count or not text}
+        in_use = {"", *self.in_use()}
         for text in texts:
             in_use.add(text)
             if len(in_use) > self.limit + 1:

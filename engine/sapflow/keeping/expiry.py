@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 from sapflow.events.kinds import Pair
 from sapflow.events.options import Options
@@ -29,6 +30,7 @@ class Expiry:
         self._for_links, self._for_labels = seconds_of(options.keep_links), seconds_of(options.keep_labels)
         self._delay = seconds_of(options.assume_after)
         self.due = UNSET  # nothing falls due before this
+        self.watcher: Any = None  # is told of the labels and the vertices that go
 
     @property
     def waits_for_a_time(self) -> bool:
@@ -82,6 +84,8 @@ class Expiry:
             for vertex, _, _ in due(timeline.labels, self._for_labels):
                 self.vertices.delete(names[vertex], LABEL | EXPIRY)
                 expired["labels"] += 1
+                if self.watcher:
+                    self.watcher.unlabelled(vertex)
             for a, b, _ in due(timeline.signs, self._for_labels):
                 self.signs.delete((names[a], names[b]))
                 expired["signs"] += 1
@@ -103,6 +107,8 @@ class Expiry:
         timeline.bare.drop(vertex, vertex)
         timeline.asked.pop(names.texts[vertex], None)
         self.ledger.dropped_predictions += self.ledger.erase(names.texts[vertex])
+        if self.watcher:
+            self.watcher.removing(vertex)
         names.remove(vertex, reusable=False)
         timeline.expired["vertices"] += 1
         if len(names.retired) >= _MOST_RETIRED:

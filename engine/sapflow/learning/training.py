@@ -169,4 +169,7 @@ def score_each(
             return np.full(len(features), np.nan)
     half = len(features) // 2
     parts = (features[:half], failures, at), (features[half:], failures, at + half)
-    return np.concatenate([score_each(scorer, *part) for part in parts])
+    halves = [score_each(scorer, *part) for part in parts]
+    if columns := max(each.shape[1:] for each in halves):  # a half that failed whole has none
+        halves = [np.broadcast_to(each.reshape(len(each), -1), (len(each), *columns)) for each in halves]
+    return np.concatenate(halves)

@@ -5,7 +5,7 @@ order of their writing, so when they run changes no answer. That happens at thre
 
 1. The tape is full. The forests start on it, and the next steps are written meanwhile.
 2. A call is written that cannot wait, by the table in `Call`.
-3. The engine is about to return an answer or to be read: `settle`.
+3. The engine is about to return an answer or to be read, or a watch to read the links: `settle`.
 """
 
 import enum
@@ -19,6 +19,7 @@ from sapflow.compiled import Array
 from sapflow.tape.steps import NO_SLOT, PYTHON, SIGN, STEP, Page, pack_step
 
 _BYTES = STEP.itemsize
+_BLANK: dict[str, Any] = {"actions": 0, "label": 0, "stamped": 0, "slot": NO_SLOT}
 
 
 class Call(enum.Enum):
@@ -29,6 +30,7 @@ class Call(enum.Enum):
     EXPLAIN = "it reads the facts as accepted"
     RECLASSIFY = "the forests, and the answers that are due, go by the classes and types as they were"
     ERASE = "it reads the compiled graph, and the next vertex may take the erased one's number"
+    WATCH = "the scores that are due go to the watches as they were"
     RETRAIN = "the new model answers from the next event on"
 
 
@@ -89,6 +91,11 @@ class Tape:
         for part in (self.forests, *self._tasks):
             part.reserve()
 
+    @property
+    def links_wait(self) -> bool:
+        """If not, the neighbour lists and the forests' links are as accepted."""
+        return self._changes_links or (self.page.changes_links and self.page.length > 0)
+
     def set_clock(self, now: float) -> None:
         if now != self.now:
             self.now, self.asked = now, -1
@@ -120,8 +127,8 @@ class Tape:
         self.graph.links.reserve(count if "weight" in fields else 0)
         for start in range(0, count, self._limit):
             self._length, self._changes_links = min(self._limit, count - start), "weight" in fields
-            for name, values in {"actions": 0, "label": 0, "stamped": 0, "slot": NO_SLOT, **fields}.items():
-                part = values if isinstance(values, int) else values[start : start + self._length]
+            for name, values in (_BLANK | {"weight": self.now} | fields).items():
+                part = values if isinstance(values, int | float) else values[start : start + self._length]
                 self.page.steps[name][: self._length] = part
             self.settle()
 

@@ -25,7 +25,7 @@ from sapflow.tape.tape import Call, Tape
 from sapflow.tasks.ledger import Key, Ledger
 from sapflow.tasks.scoreboard import Scoreboard
 
-_QUESTION, PRELOAD, TRIAL = CONSULT | ANSWER, CONSULT | LEARN | LABEL, CONSULT | SCORE | LEARN | LABEL
+QUESTION, PRELOAD, TRIAL = CONSULT | ANSWER, CONSULT | LEARN | LABEL, CONSULT | SCORE | LEARN | LABEL
 
 
 class Task(ABC):
@@ -39,7 +39,9 @@ class Task(ABC):
     def __init__(self, tape: Tape, ledger: Ledger, classes: Classes | Signs, board: Scoreboard) -> None:
         self.tape, self.graph, self.ledger = tape, tape.graph, ledger
         self.classes, self.board = classes, board
-        self.questions: deque[Prediction] = deque()  # blank until their steps have run
+        self.questions: deque[Prediction | None] = deque()  # blank until their steps have run
+        # Is told of each, with where its shares are. Those that are None are for it alone.
+        self.listener: Callable[[Prediction | None, Any, int], None] | None = None
         self.answers = True  # or else they stay blank
 
     @abstractmethod
@@ -69,7 +71,7 @@ class Task(ABC):
             if known != UNLABELLED:
                 self.hide(subject, UNLABELLED)
             self.questions.append(answer)
-            self.write(_QUESTION, subject, UNLABELLED, self.ledger.wait(key) if record else NO_SLOT)
+            self.write(QUESTION, subject, UNLABELLED, self.ledger.wait(key) if record else NO_SLOT)
         if explain and self.answers:
             self.tape.call(Call.EXPLAIN, self.explain, self, answer, subject)
         if known != UNLABELLED and fresh:
@@ -95,8 +97,11 @@ class Task(ABC):
         numbers, names, at = self.board.numbers, self.classes.names, 1
         while at < numbers[0]:
             answer = self.questions.popleft()
-            answer.basis = BASES[int(numbers[at + 1])]
-            if numbers[at] != UNLABELLED and self.answers:
+            if self.listener:
+                self.listener(answer, numbers, at + 2)
+            if answer is not None:
+                answer.basis = BASES[int(numbers[at + 1])]
+            if answer is not None and numbers[at] != UNLABELLED and self.answers:
                 answer.label, shares = names[int(numbers[at])], answer.probabilities
                 for key, number in self.classes.keys.items():
                     shares[key] = numbers[at + 2 + number]

@@ -1,7 +1,7 @@
 """How the release that wrote format 1 read a payload. Its segments must mean what they meant then.
 
-There, an offset was no number, a tick was no event, an event that could not be read never used up its own
-number, and a payload whose end was missing was applied as far as it went.
+There, an offset was no number, a tick or a watch was no event, an event that could not be read never used up
+its own number, and a payload whose end was missing was applied as far as it went.
 """
 
 import codecs
@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from sapflow.events import Event, Tick
+from sapflow.events import Event, Tick, Watch
 from sapflow.events.errors import EventError, Unreadable
 from sapflow.events.kinds import UNNUMBERED, numbering
 from sapflow_protocols.formats import events
@@ -35,8 +35,10 @@ def decode_payload(payload: bytes) -> Decoded:
 def _unnumbered(item: Any) -> Any:
     if isinstance(item, EventError):
         return EventError(str(item))
-    if isinstance(item, Tick):
-        return Unreadable("unknown op 'tick'", UNNUMBERED if item.seq is None else numbering(item))
+    if isinstance(item, Tick | Watch):
+        return Unreadable(
+            f"unknown op '{type(item).__name__.lower()}'", UNNUMBERED if item.seq is None else numbering(item)
+        )
     if numbering(item)[2] is None:
         return item
     return (item.to_dict() if isinstance(item, Event) else item) | {"offset": None}

@@ -38,7 +38,7 @@ def run_steps(model: VertexModel, start: int, stop: int) -> int:
     for position in range(start, stop):
         step = model.page.steps[position]
         if step.kind == steps.VERTEX:
-            if lacks_room(model, step.actions):
+            if lacks_room(model, step.actions, step.slot):
                 return position
             if step.actions & steps.CONSULT and model.opinion != GIVEN:
                 model.page.idle_changes = 0

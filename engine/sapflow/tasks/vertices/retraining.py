@@ -226,17 +226,24 @@ class VertexRetraining(Schedule):
 
     def ask_model(self, labelled: bool) -> None:
         """Write a user's model's opinion of the row."""
-        features = rearranged(self.boosted.row[None], self._sources).astype(np.float64)
         failures: dict[int, str] = {}
-        shares: Array = np.full(1, np.nan)
-        if self.scorer:
-            shares = np.ravel(self.scorer(features))
-        elif self._model is not None:
-            scorer = partial(self._lend, training.score, self._model, whole=False)
-            shares = np.ravel(training.score_each(scorer, features, failures))
+        self.give_opinion(self.opinions_of(self.boosted.row[None], failures)[0])
         if failures and labelled and not self._faulty:  # a question alone must leave no trace
             self._faulty = True
             self._fail(f"a later vertex: {failures[0]}")
+
+    def opinions_of(self, rows: Array, failures: dict[int, str]) -> Array:
+        """A user's model's shares for each row, or NaN."""
+        features = rearranged(rows, self._sources).astype(np.float64)
+        shares: Array = np.full(len(rows), np.nan)
+        if self.scorer:
+            shares = self.scorer(features)
+        elif self._model is not None:
+            scorer = partial(self._lend, training.score, self._model, whole=False)
+            shares = training.score_each(scorer, features, failures)
+        return shares.reshape(len(rows), -1)
+
+    def give_opinion(self, shares: Array) -> None:
         self.boosted.opinion[:] = -1.0
         if not np.isnan(shares).any():
             self.boosted.opinion[: min(len(shares), MOST_CLASSES)] = shares[:MOST_CLASSES]

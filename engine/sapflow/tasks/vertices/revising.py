@@ -23,12 +23,13 @@ class Reviser(Learner):
 
 
 @helper
-def lacks_room(model: Reviser, actions: int) -> bool:
+def lacks_room(model: Reviser, actions: int, slot: int) -> bool:
     """If so, call `VertexRetraining.make_room`."""
     examples, served = model.boosted.examples, model.served
     if actions & steps.LEARN:
         return 0 < len(examples.rows) == examples.count
-    return (actions & steps.ANSWER) > 0 and served.last + 2 >= len(served.records) < served.limit
+    is_kept = (actions & steps.ANSWER) > 0 and slot >= 0
+    return is_kept and served.last + 2 >= len(served.records) < served.limit
 
 
 @helper

@@ -1,6 +1,6 @@
 """Events about vertices' labels, as steps."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any
 
@@ -11,7 +11,7 @@ from sapflow.graph.names import NOBODY
 from sapflow.tape.steps import CONSULT, LABEL, LEARN, NO_SLOT, QUIET, SCORE, VERTEX
 from sapflow.tape.tape import Call, Tape
 from sapflow.tasks.ledger import Ledger
-from sapflow.tasks.trials import Task
+from sapflow.tasks.trials import QUESTION, Task
 from sapflow.tasks.vertices.blend import count_features
 from sapflow.tasks.vertices.boosted import read_row
 from sapflow.tasks.vertices.model import VertexModel, run_steps
@@ -26,6 +26,7 @@ class VertexTask(Task):
 
     def __init__(self, tape: Tape, ledger: Ledger, model: str, retraining: VertexRetraining) -> None:
         self.retraining, self.is_due = retraining, False
+        self.ask_model: Callable[[bool], None] = retraining.ask_model
         self.model = VertexModel(model, tape.page, retraining.boosted, retraining.served, retraining.ripening)
         super().__init__(tape, ledger, tape.graph.classes, self.model.board)
         self.blend, self.learns, ledger.vertex = self.model.blend, model == "blend", self.board
@@ -39,7 +40,7 @@ class VertexTask(Task):
         while reached < stop and self.tape.page.kinds[reached] == VERTEX:
             is_label = bool(self.tape.page.steps["actions"][reached] & LEARN)
             if self.model.opinion == WANTED:
-                self.retraining.ask_model(is_label)
+                self.ask_model(is_label)
                 self.model.opinion = GIVEN
             else:
                 self.retraining.make_room(is_label)
@@ -98,6 +99,15 @@ class VertexTask(Task):
 
     def hide(self, subject: int, number: int) -> None:
         self.write(LABEL | QUIET, subject, number)
+
+    def rescore(self, vertex: int) -> None:
+        """A question for the listener alone. A label that the vertex has is set aside."""
+        if (known := self.graph.classes.of.get(vertex)) is not None:
+            self.tape.write(VERTEX, LABEL | QUIET, UNLABELLED, vertex, 0, NO_SLOT, 0, 0)
+        self.questions.append(None)
+        self.tape.write(VERTEX, QUESTION, UNLABELLED, vertex, 0, NO_SLOT, 0, 0)
+        if known is not None:
+            self.tape.write(VERTEX, LABEL | QUIET, known, vertex, 0, NO_SLOT, 0, 0)
 
     def inputs(self, name: Name) -> Array:
         """The row of a vertex, with its own label set aside. It leaves no trace."""

@@ -1,0 +1,61 @@
+"""The shapes of what the reads give, and their limits. docs/queue.md says what each key means."""
+
+from typing import Any, NotRequired, TypedDict
+
+from sapflow.events.values import Feature, Label, Name
+
+MAX_TOP = 10_000
+MAX_PAGE = 1000  # of neighbours, and of alerts
+
+
+class Ranked(TypedDict):
+    vertex: Name
+    probability: float
+
+
+class Top(TypedDict):
+    vertices: list[Ranked]
+
+
+class Neighbour(TypedDict):
+    vertex: Name
+    weight: float
+    label: Label | None
+    assumed: NotRequired[bool]
+    roles: NotRequired[list[str]]
+
+
+class VertexPage(TypedDict):
+    vertex: Name
+    type: str | None
+    label: Label | None
+    assumed: NotRequired[Label]
+    features: dict[str, Feature]
+    degree: int
+    neighbours: list[Neighbour]
+    next: int | None
+    answer: dict[str, Any]
+
+
+class Alert(TypedDict):
+    number: int
+    vertex: Name
+    label: Label
+    probability: float
+    time: float | None
+
+
+class Alerts(TypedDict):
+    alerts: list[Alert]
+
+
+class Watching(TypedDict):
+    label: Label
+    type: str | None
+    above: float
+    flagged: int
+    vertices: list[Ranked]
+
+
+class Watches(TypedDict):
+    watches: list[Watching]

@@ -1,0 +1,215 @@
+"""Scoring many vertices: the likeliest of a class, and a table of answers. A scan leaves no trace."""
+
+import queue
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from sapflow.compiled import Array
+from sapflow.events import checks
+from sapflow.events.answers import BASES, KNOWN
+from sapflow.events.errors import EventError, brief, listed
+from sapflow.events.readings import MAX_TOP, Top
+from sapflow.events.values import Label, Name, as_label, text_of
+from sapflow.forests import census
+from sapflow.forests.committee import Committee
+from sapflow.graph.graph import Graph
+from sapflow.graph.labels import UNLABELLED
+from sapflow.graph.types import TypedNames
+from sapflow.tasks.vertices import bulk
+from sapflow.tasks.vertices.bulk import BASIS, PICK, SHARES
+from sapflow.tasks.vertices.task import VertexTask
+
+Run = Callable[..., Any]
+"""`run(work, *arguments)` does work that must not stop half way."""
+WORTH_A_CENSUS = 4000  # vertices to score, if they are also a sixteenth of all
+
+
+def class_named(graph: Graph, label: Any) -> Label:
+    """The class as answers name it."""
+    text = text_of(as_label(label))
+    for key in graph.classes.keys:
+        if text_of(key) == text:
+            return key
+    raise EventError(f"no vertex has the label {brief(label)}: {listed('classes', graph.classes.keys)}")
+
+
+def check_type(graph: Graph, of_type: Any) -> None:
+    if of_type is None:
+        return
+    if not isinstance(graph.names, TypedNames):
+        raise EventError(f"no vertex has the type {brief(of_type)}: there are no types without --typed")
+    if of_type not in (known := graph.names.types.in_use()):
+        raise EventError(f"no vertex has the type {brief(of_type)}: {listed('types', known)}")
+
+
+def unlabelled(graph: Graph, vertices: Array, of_type: str | None = None) -> Array:
+    """Those of these numbers that are vertices of the type, with no label or an assumed one."""
+    names: Any = graph.names
+    is_open = graph.labels.of[vertices] == UNLABELLED
+    if assumed := graph.assumed:
+        is_open[~is_open] = [vertex in assumed for vertex in vertices[~is_open].tolist()]
+    vertices = vertices[is_open]
+    if of_type is not None:
+        kinds = np.frombuffer(names.type_numbers, np.uint16)[vertices]
+        vertices = vertices[kinds == names.types.numbers.get(of_type, -1)]
+    return vertices[np.fromiter(map(bool, map(names.texts.__getitem__, vertices.tolist())), bool)]
+
+
+class Scorer:
+    """Gives rows as in `tasks/vertices/bulk.py`. Make it, and call it, with the tape settled.
+
+    Where it is to score many, it has a `census`, which must be taken before anything is scored.
+    """
+
+    def __init__(self, task: VertexTask, committee: Committee, run: Run, count: int) -> None:
+        self.task, self.graph, self._committee, self._run = task, task.graph, committee, run
+        graph, classes, self.census = task.graph, task.graph.labels.classes, None
+        fits = classes <= census.MOST_CLASSES and graph.size * classes <= census.MOST_CELLS
+        if fits and count >= max(WORTH_A_CENSUS, graph.size // 16) and task.tape.forests is committee:
+            self.census = census.Census(graph, run(committee.awake))
+
+    def some(self, vertices: Array) -> Array:
+        """On this thread. The engine may have moved on since the census."""
+        rows, size = np.zeros((len(vertices), SHARES + self.graph.labels.classes)), bulk.page_size(self.task)
+        is_counted = self._is_counted(vertices)
+        for places in _parts(np.flatnonzero(is_counted), size):
+            opinions = self.census.opinions[vertices[places]]  # type: ignore[union-attr]
+            rows[places] = self._run(bulk.ask_model, self.task, vertices[places], opinions)
+        for places in _parts(np.flatnonzero(~is_counted), size):
+            rows[places] = self._run(bulk.ask_tape, self.task, vertices[places])
+        return rows
+
+    def all(self, vertices: Array) -> Iterator[tuple[Array, Array]]:
+        """Parts of the vertices in no fixed order, each with its rows. It uses every worker."""
+        threads, each, size = *self._committee.pool(), bulk.page_size(self.task)
+        if (taken := self.census) is not None:
+            taken.take(threads, each)
+            twins: queue.SimpleQueue[Any] = queue.SimpleQueue()
+            while twins.qsize() < threads and (twin := bulk.twin_of(self.task)):
+                twins.put(twin)
+
+            def score(part: Array) -> tuple[Array, Array]:
+                rows = bulk.ask_model(self.task, part, taken.opinions[part], twin := twins.get())
+                twins.put(twin)
+                return part, rows
+
+            is_counted = self._is_counted(vertices) & (not twins.empty())
+            for group in _parts(vertices[is_counted], 16 * threads * size):
+                yield from each(score, _parts(group, size))
+            vertices = vertices[~is_counted]
+        for part in _parts(vertices, size):
+            yield part, self.some(part)
+
+    def _is_counted(self, vertices: Array) -> Array:
+        if self.census is None or self.census.opinions.shape[2] != self.graph.labels.classes:
+            return np.zeros(len(vertices), bool)
+        return (vertices < len(self.census.opinions)) & (self.graph.labels.of[vertices] == UNLABELLED)
+
+
+def _parts(values: Array, size: int) -> Iterator[Array]:
+    return (values[start : start + size] for start in range(0, len(values), size))
+
+
+class Ranking:
+    """The search for a class's likeliest vertices: `whole`, or by `advance` with events in between.
+
+    A first pass scores every vertex, and keeps some more than are wanted. A second asks about those again
+    as `predict` would, so that what a long scan saw early on is not passed off as current.
+    """
+
+    def __init__(
+        self, task: VertexTask, committee: Committee, run: Run, label: Any, k: Any, of_type: Any
+    ) -> None:
+        self.graph = graph = task.graph
+        k = checks.count("k", k, 1, MAX_TOP)
+        self._label, self._k, self._type = class_named(graph, label), k, of_type
+        check_type(graph, of_type)
+        names: Any = graph.names
+        count = names.types.counts[names.types.numbers[of_type]] if of_type else graph.size
+        self.scorer = Scorer(task, committee, run, min(count, graph.size - graph.labels.labelled))
+        self._left: range | Array = range(1, graph.size)
+        self._is_first, self._wanted = True, k + k // 4 + 32
+        self._forget()
+
+    def whole(self) -> Top:
+        for vertices, rows in self.scorer.all(unlabelled(self.graph, np.arange(self.graph.size), self._type)):
+            self._keep(vertices, rows)
+        self._left = range(0)
+        while (top := self.advance(self._wanted)) is None:
+            pass
+        return top
+
+    def advance(self, count: int) -> Top | None:
+        """Look at so many more vertices. The result, if that was the last of them."""
+        numbers, self._left = self._left[:count], self._left[count:]
+        vertices = unlabelled(self.graph, np.array(numbers, np.int64), self._type)
+        self._keep(vertices, self.scorer.some(vertices))
+        if len(self._left):
+            return None
+        vertices, shares = self._best()
+        if self._is_first:
+            self._left, self._is_first, self.scorer.census = vertices, False, None
+            self._forget()
+            return None
+        still = np.isin(vertices, unlabelled(self.graph, vertices, self._type))
+        pairs = zip(vertices[still][: self._k].tolist(), shares[still].tolist(), strict=False)
+        return {"vertices": [{"vertex": self.graph.names[v], "probability": share} for v, share in pairs]}
+
+    def _forget(self) -> None:
+        self._vertices, self._shares = [np.zeros(0, np.int64)], [np.zeros(0)]
+        self._floor, self._count = -1.0, 0
+
+    def _keep(self, vertices: Array, rows: Array) -> None:
+        shares = rows[:, SHARES + self.graph.classes.keys[class_named(self.graph, self._label)]]
+        if (is_kept := shares >= self._floor).any():
+            self._vertices.append(vertices[is_kept])
+            self._shares.append(shares[is_kept])
+            self._count += len(self._shares[-1])
+        if self._count > 2 * self._wanted:
+            vertices, shares = self._best()
+            self._vertices, self._shares, self._floor, self._count = (
+                [vertices],
+                [shares],
+                shares[-1],
+                len(shares),
+            )
+
+    def _best(self) -> tuple[Array, Array]:
+        """Equals stand in the order of `Engine.vertices`."""
+        vertices, shares = np.concatenate(self._vertices), np.concatenate(self._shares)
+        order = np.lexsort((vertices, -shares))[: self._wanted]
+        return vertices[order], shares[order]
+
+
+def answer_columns(
+    task: VertexTask, committee: Committee, run: Run, names: Sequence[Name] | None
+) -> dict[str, Any]:
+    """The columns of `Engine.predict_frame`."""
+    graph, classes = task.graph, task.graph.classes
+    if names is None:
+        vertices = asked = distinct = unlabelled(graph, np.arange(graph.size))
+        names = list(map(graph.names.__getitem__, vertices.tolist()))
+    else:
+        vertices = np.fromiter(map(graph.names.find, names), np.int64, len(names))
+        distinct = np.unique(vertices)
+        asked = np.concatenate([distinct[distinct == 0], unlabelled(graph, distinct)])
+    rows = np.zeros((len(distinct), SHARES + len(classes.names)))
+    rows[:, PICK], rows[:, BASIS] = graph.labels.of[distinct], KNOWN
+    rows[:, SHARES:] = rows[:, [PICK]] == np.arange(len(classes.names))
+    for part, answers in Scorer(task, committee, run, len(asked)).all(asked):
+        rows[np.searchsorted(distinct, part)] = answers
+    rows = rows[np.searchsorted(distinct, vertices)]
+    picks = rows[:, PICK].astype(np.int64)
+    return {
+        "vertex": names,
+        "label": _chosen([*classes.names, None], picks),
+        "probability": np.where(picks == UNLABELLED, np.nan, rows[np.arange(len(rows)), SHARES + picks]),
+        "basis": _chosen(BASES, rows[:, BASIS].astype(np.int64)),
+        **{f"p_{text_of(key)}": rows[:, SHARES + number] for key, number in classes.keys.items()},
+    }
+
+
+def _chosen(values: Iterable[Any], places: Array) -> list[Any]:
+    return np.array(list(values), object)[places].tolist()

@@ -1,0 +1,107 @@
+"""All that is known of one vertex, and the part of the graph around it."""
+
+from collections import deque
+from typing import Any
+
+import numpy as np
+
+from sapflow.events.errors import UnknownVertex, brief
+from sapflow.events.readings import Neighbour, VertexPage
+from sapflow.events.values import Name
+from sapflow.graph.graph import Graph
+from sapflow.graph.labels import UNLABELLED
+from sapflow.graph.types import TypedNames, type_of
+
+_SEARCHED, _BRANCHES = 2000, 200  # vertices in all, and the latest neighbours of each
+_DRAWN_NEIGHBOURS, _DRAWN, _DRAWN_HOPS = 12, 28, 4
+
+
+def vertex_named(graph: Graph, name: Name) -> int:
+    if vertex := graph.names.find(name):
+        return vertex
+    near = graph.names.find(str(name).strip())
+    hint = f": did you mean {brief(graph.names[near])}?" if near else ""
+    raise UnknownVertex(f"no vertex has the name {brief(name)}{hint}")
+
+
+def vertex_page(graph: Graph, vertex: int, offset: int, limit: int, answer: dict[str, Any]) -> VertexPage:
+    """The latest links come first, as far as removals have kept their order."""
+    name, (start, degree, _) = graph.names[vertex], graph.links.lists[vertex].item()
+    entries = graph.links.neighbours[start : start + degree][::-1][offset:][:limit]
+    links = zip(
+        entries["vertex"].tolist(), graph.links.records["weight"][entries["link"]].tolist(), strict=True
+    )
+    page: VertexPage = {
+        "vertex": name,
+        "type": (type_of(name) or None) if isinstance(graph.names, TypedNames) else None,
+        "label": None,
+        "features": graph.columns.decode(graph.features.get(vertex)),
+        "degree": degree,
+        "neighbours": [_neighbour(graph, vertex, other, weight) for other, weight in links],
+        "next": offset + limit if offset + limit < degree else None,
+        "answer": answer,
+    }
+    if vertex in graph.classes.of:
+        page["assumed" if vertex in graph.assumed else "label"] = graph.classes.names[
+            graph.classes.of[vertex]
+        ]
+    return page
+
+
+def _labelled(graph: Graph, vertex: int) -> Any:
+    number = graph.classes.of.get(vertex)
+    label = None if number is None else graph.classes.names[number]
+    return {"vertex": graph.names[vertex], "label": label} | (
+        {"assumed": True} if vertex in graph.assumed else {}
+    )
+
+
+def _neighbour(graph: Graph, vertex: int, other: int, weight: float) -> Neighbour:
+    neighbour = _labelled(graph, other) | {"weight": weight}
+    if graph.timeline and isinstance(graph.names, TypedNames):
+        entry = graph.timeline.links.entries_of(*np.sort([[vertex], [other]], axis=0)).item()
+        roles = graph.timeline.roles.of(entry)
+        neighbour["roles"] = sorted(role for role, is_reversed in roles if is_reversed == (vertex > other))
+    return neighbour
+
+
+def surroundings(graph: Graph, vertex: int, number: int) -> dict[str, Any]:
+    """A few vertices to draw, each after its `parent`, and all `links` among them, by position.
+
+    The nearest labels of class `number` come first, then neighbours, then other labels, each with its path.
+    """
+    parents, hops, queue = {vertex: vertex}, {vertex: 0}, deque([vertex])
+    while queue and len(parents) < _SEARCHED and hops[here := queue.popleft()] < _DRAWN_HOPS:
+        start, degree, _ = graph.links.lists[here].item()
+        others = graph.links.neighbours["vertex"][start : start + degree][::-1][: 100 * _BRANCHES]
+        labels = graph.labels.of[others]
+        for other in others[np.lexsort((labels == UNLABELLED, labels != number))[:_BRANCHES]].tolist():
+            if other not in parents:
+                parents[other], hops[other] = here, hops[here] + 1
+                queue.append(other)
+    drawn, label_of = {vertex: 0}, graph.classes.of
+
+    def draw(other: int) -> None:
+        if other not in drawn:
+            draw(parents[other])
+            drawn[other] = len(drawn)
+
+    found = list(parents)[1:]
+    nearest = min((hops[v] for v in found if v in label_of), default=0)
+    labelled = [v for v in found if v in label_of and hops[v] <= max(2, nearest)]
+    ours = [v for v in labelled if label_of[v] == number] or [v for v in found if label_of.get(v) == number][
+        :2
+    ]
+    near = [v for v in found if hops[v] == 1]
+    near.sort(key=lambda v: (label_of.get(v) == number, v not in label_of))
+    rest = [v for v in labelled if label_of[v] != number]
+    for other in (*ours[: _DRAWN // 3], *near[:_DRAWN_NEIGHBOURS], *rest, *ours):
+        if len(drawn) < _DRAWN:
+            draw(other)
+    numbers = np.array(list(drawn))
+    firsts, seconds = np.triu_indices(len(numbers), 1)
+    is_link = graph.links.between(numbers[firsts], numbers[seconds]) > 0
+    return {
+        "vertices": [_labelled(graph, v) | {"parent": drawn[parents[v]], "hops": hops[v]} for v in drawn],
+        "links": np.column_stack([firsts, seconds])[is_link].tolist(),
+    }

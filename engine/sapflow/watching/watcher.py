@@ -1,0 +1,240 @@
+"""Rescores vertices for the watches, after each event that counts.
+
+A rescoring is a question on the tape, so it sees the graph just as its event left it, however much later it
+runs. Which vertices get one depends only on the events so far: never on a score, which may not be in yet.
+
+Events earn credit, and rescoring the surroundings of a change spends it. Changes that are likely to raise a
+watched class may spend it all, and others only what is above a reserve. A sweep through all vertices, which
+costs no credit, finds the rest.
+"""
+
+from collections import deque
+from typing import Any
+
+from sapflow.events import Delete, Describe, Link, Predict, Unlink, Update, Watch
+from sapflow.events.answers import Prediction
+from sapflow.events.errors import EventError, brief, listed
+from sapflow.events.readings import Watching
+from sapflow.events.values import Name, text_of
+from sapflow.forests.committee import Committee
+from sapflow.graph.clock import UNSET
+from sapflow.graph.types import TypedNames
+from sapflow.tasks.vertices.task import VertexTask
+from sapflow.watching.alerts import AlertLog, Flags
+from sapflow.watching.reach import Reach
+
+MAX_WATCHES = 32
+SWEEP_EVERY, FIRST_SWEEP = 8, 4096  # events for each vertex; and the vertices at once, for a new watch
+MOST_CREDIT, RESERVE, EARNED = 2048, 1024, 2  # in rescorings; the last for each turn of the sweep
+MOST_AT_ONCE, MOST_IN_PASSING = 256, 32
+_LEAST_IN_PASSING = 8
+_LINKS_FOR_ONE = 16  # that a search may read for each rescoring. Four times as many cost as much.
+_TRIES = 64  # unlabelled vertices of other types that a turn of the sweep may pass
+_GONE = object()
+
+
+def check_watch(watch: Watch, watcher: "Watcher | None", typed: bool) -> None:
+    if watch.type is not None and not typed:
+        raise EventError(
+            f"no vertex can have the type {brief(watch.type)}: there are no types without --typed"
+        )
+    if watcher and watch.above is not None and len(watcher.watches.keys() | {_key(watch)}) > MAX_WATCHES:
+        raise EventError(
+            f'past the limit of {MAX_WATCHES} watches: remove one, by sending it with "above":null'
+        )
+
+
+def _key(watch: Watch | Flags) -> tuple[str, str | None]:
+    return text_of(watch.label), watch.type
+
+
+class Watcher:
+    """It exists while there is a watch. Call `asking` before a question, and the others after an event."""
+
+    def __init__(self, task: VertexTask, committee: Committee, alerts: AlertLog) -> None:
+        self.task, self.tape, self.graph, self.committee = task, task.tape, task.graph, committee
+        self.watches: dict[tuple[str, str | None], Flags] = {}
+        self.alerts, self.reach = alerts, Reach(committee)
+        self.credit, self.cursor, self.unswept = MOST_CREDIT, 0, 0
+        # What is yet to be heard, in order: a question's answer, None for a rescoring, or _GONE.
+        self._expected: deque[tuple[Any, Name, float | None]] = deque()
+        self._labels: set[str] = set()
+        self._prefixes: tuple[str, ...] = ()
+        self._time: float | None = None
+        self.reach.reserve(len(self.graph.names.texts))
+        self.reach.is_known[list(self.graph.classes.of.keys() - self.graph.assumed)] = True
+
+    def watch(self, watch: Watch) -> None:
+        """With the tape settled."""
+        key = _key(watch)
+        if watch.above is None:
+            self.watches.pop(key, None)
+        elif key in self.watches:
+            self.watches[key].set_threshold(watch.above)
+        else:
+            self.watches[key] = Flags(watch.label, watch.type, watch.above)
+        self._note_watches()
+
+    def _note_watches(self) -> None:
+        self._labels = {flags.text for flags in self.watches.values()}
+        self._prefixes = tuple({flags.prefix for flags in self.watches.values()})
+
+    def after(self, event: Any) -> None:
+        kind, find, self._time = type(event), self.graph.names.find, event.time
+        if kind is Link or kind is Unlink:
+            self.linked(*event.edge)
+        elif kind is Update and event.edge is None:
+            self.labelled(event.vertex)
+        elif kind is Describe and event.edge is None:
+            self._rescore(vertex := find(event.vertex))
+            self._look_around(vertex, 1, False)
+        elif kind is Delete and event.edge is None and self._is_known(vertex := find(event.vertex)):
+            self.unlabelled(vertex)
+            self._rescore(vertex)
+            self._look_around(vertex, 0, True)
+        elif kind is Watch and event.above is not None:
+            unknown = len(self.graph.names) - len(self.graph.classes.of) + len(self.graph.assumed)
+            for _ in range(min(FIRST_SWEEP, unknown)):
+                self._sweep()
+        self.count(kind is Predict)
+
+    def count(self, is_question: bool) -> None:
+        """A turn of the sweep waits for a question's label, which can then use that question's work."""
+        self.unswept += 1
+        if self.unswept >= SWEEP_EVERY - 1 + is_question:
+            self.unswept -= SWEEP_EVERY
+            self.credit = min(MOST_CREDIT, self.credit + EARNED)
+            self._sweep()
+        self._time = None
+
+    def linked(self, a: Name, b: Name) -> None:
+        ends = self.graph.names.find(a), self.graph.names.find(b)
+        for end, other in (ends, ends[::-1]) if all(ends) and ends[0] != ends[1] else ():
+            if not self._is_known(end):
+                self._rescore(end)
+                self._look_around(end, 1, self._is_watched(other))
+
+    def labelled(self, name: Name, counted: bool = True) -> None:
+        vertex = self.graph.names.index[str(name)]
+        is_correction, self.reach.known[vertex] = self._is_known(vertex), True
+        self._forget(name)
+        if counted:
+            self._look_around(vertex, 0, is_correction or self._is_watched(vertex))
+
+    def unlabelled(self, vertex: int) -> None:
+        if self._is_known(vertex):
+            self.reach.known[vertex] = False
+
+    def removing(self, vertex: int) -> None:
+        self.unlabelled(vertex)
+        self._forget(self.graph.names[vertex])
+
+    def asking(self, answer: Prediction, time: float | None) -> None:
+        """A recorded question is a rescoring that is paid for."""
+        names = self.graph.names
+        if answer.edge is None and not self._is_known(vertex := names.find(answer.vertex)) and vertex:  # type: ignore[arg-type]
+            self._time = time
+            self._expected.append((answer, names[vertex], self._now()))
+
+    def _now(self) -> float | None:
+        timeline = self.graph.timeline
+        return self._time if timeline is None else None if timeline.clock.now == UNSET else timeline.clock.now
+
+    def _is_known(self, vertex: int) -> bool:
+        if len(self.reach.known) < len(self.graph.names.texts):
+            self.reach.reserve(len(self.graph.names.texts))
+        return self.reach.known[vertex] > 0
+
+    def _is_watched(self, vertex: int) -> bool:
+        classes = self.graph.classes
+        return vertex in classes.of and text_of(classes.names[classes.of[vertex]]) in self._labels
+
+    def _look_around(self, vertex: int, hops: int, is_likely: bool) -> None:
+        if is_likely:
+            allowed = min(MOST_AT_ONCE, (self.credit + 3) // 4)
+        elif (allowed := min(MOST_IN_PASSING, self.credit - RESERVE)) < _LEAST_IN_PASSING:
+            return
+        if allowed <= 0:
+            return
+        tape, committee, reach = self.tape, self.committee, self.reach
+        are_here = tape.forests is committee
+        if tape.links_wait or (are_here and committee.rests):
+            tape.settle()
+        trees = len(committee.awake()) if are_here else 0
+        self._is_known(vertex)
+        spent = 0
+        for other in reach.around(vertex, hops, trees, _LINKS_FOR_ONE * (allowed + 1)):
+            spent += self._rescore(other)
+            if spent == allowed:
+                break
+        self.credit -= spent + reach.links_read // (4 * _LINKS_FOR_ONE)
+
+    def _sweep(self) -> None:
+        size = len(self.graph.names.texts)
+        self._is_known(0)
+        for _ in range(_TRIES):
+            if (vertex := self.reach.known.find(0, self.cursor + 1, size)) < 0:
+                vertex = self.reach.known.find(0, 1, size)
+            self.cursor = max(vertex, 0)
+            if vertex < 0 or self._rescore(vertex):
+                return
+
+    def _rescore(self, vertex: int) -> bool:
+        """False if no watch is about it."""
+        names = self.graph.names
+        if not (text := names.texts[vertex]) or self._is_known(vertex) or not text.startswith(self._prefixes):
+            return False
+        self._expected.append((None, names[vertex], self._now()))
+        self.task.rescore(vertex)
+        return True
+
+    def _forget(self, name: Name) -> None:
+        if self._expected:
+            self._expected.append((_GONE, name, None))
+        else:
+            for flags in self.watches.values():
+                flags.forget(str(name))
+
+    def hear(self, answer: Prediction | None, numbers: Any, start: int) -> None:
+        """An answer is in. Its classes' shares are in `numbers`, from `start` on."""
+        expected = self._expected
+        if not expected or expected[0][0] is not answer:
+            return
+        _, name, time = expected.popleft()
+        text, classes = str(name), self.graph.classes
+        for flags in self.watches.values():
+            number = classes.numbers.get(flags.text)
+            score = 0.0 if number is None else numbers[start + number]
+            if text.startswith(flags.prefix) and flags.found(text, score):
+                self.alerts.add(name, classes.names[number], score, time)  # type: ignore[index]
+        while expected and expected[0][0] is _GONE:
+            text = str(expected.popleft()[1])
+            for flags in self.watches.values():
+                flags.forget(text)
+
+    def shown(self) -> list[Watching]:
+        return [flags.shown(self.graph.names) for flags in self.watches.values()]
+
+    def warnings(self) -> list[str]:
+        found, names, classes = [], self.graph.names, self.graph.classes
+        for flags in self.watches.values():
+            if flags.text not in map(text_of, classes.keys):
+                found.append(
+                    f"The watch on {brief(flags.label)} raises nothing until a vertex has that label: "
+                    f"{listed('classes', classes.keys)}."
+                )
+            if isinstance(names, TypedNames) and flags.type and flags.type not in names.types.in_use():
+                found.append(
+                    f"The watch on the type {brief(flags.type)} raises nothing until a vertex has it: "
+                    f"{listed('types', names.types.in_use())}."
+                )
+        return found
+
+    def state(self) -> dict[str, Any]:
+        watches = [flags.state() for flags in self.watches.values()]
+        return {"watches": watches, "credit": self.credit, "cursor": self.cursor, "unswept": self.unswept}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.watches = {_key(flags): flags for flags in map(Flags.from_state, state["watches"])}
+        self.credit, self.cursor, self.unswept = state["credit"], state["cursor"], state["unswept"]
+        self._note_watches()
