@@ -73,9 +73,9 @@ class Machine:
         self.signs = SignTask(self.tape, self.ledger, self.retraining)
         self.vertices.explain, self.signs.explain = explain_vertex, explain_sign
         self.tape.connect(self.vertices, self.signs)
-        self.keeper = timeline and Keeper(
-            Expiry(options, timeline, self.vertices, self.signs, self._describe)
-        )
+        self.keeper: Keeper | None = None
+        if timeline:
+            self.keeper = Keeper(Expiry(options, timeline, self.vertices, self.signs, self._describe))
         self.alerts = AlertLog()
         self.watcher: Watcher | None = None
         self._has_roles = options.typed and self.vertices.learns

@@ -1,11 +1,24 @@
 """The shapes of what the reads give, and their limits. docs/queue.md says what each key means."""
 
-from typing import Any, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from sapflow.events.values import Feature, Label, Name
 
 MAX_TOP = 10_000
 MAX_PAGE = 1000  # of neighbours, and of alerts
+
+
+class Answer(TypedDict):
+    """What `Prediction.to_dict` gives."""
+
+    id: NotRequired[Name]
+    vertex: NotRequired[Name]
+    edge: NotRequired[list[Name]]
+    label: Label | None
+    probabilities: dict[str, float]
+    basis: Literal["none", "prior", "evidence", "known"]
+    explanation: NotRequired[dict[str, Any]]
+    meta: NotRequired[Any]
 
 
 class Ranked(TypedDict):
@@ -34,7 +47,7 @@ class VertexPage(TypedDict):
     degree: int
     neighbours: list[Neighbour]
     next: int | None
-    answer: dict[str, Any]
+    answer: Answer
 
 
 class Alert(TypedDict):

@@ -92,6 +92,9 @@ class Graph:
         """The vertices whose label is only assumed."""
         return self.timeline.assumed if self.timeline else ()
 
+    def is_known(self, vertex: int) -> bool:
+        return vertex in self.classes.of and vertex not in self.assumed
+
     def sizes(self) -> Sizes:
         return {
             "vertices": len(self.names),

@@ -57,6 +57,16 @@ def unlabelled(graph: Graph, vertices: Array, of_type: str | None = None) -> Arr
     return vertices[np.fromiter(map(bool, map(names.texts.__getitem__, vertices.tolist())), bool)]
 
 
+def unlabelled_after(
+    graph: Graph, place: int, count: int, of_type: str | None
+) -> tuple[list[Name], int | None]:
+    check_type(graph, of_type)
+    vertices = unlabelled(graph, np.arange(place + 1, min(place + 1 + count, graph.size)), of_type)
+    return [
+        graph.names[v] for v in vertices.tolist()
+    ], place + count if place + count + 1 < graph.size else None
+
+
 class Scorer:
     """Gives rows as in `tasks/vertices/bulk.py`. Make it, and call it, with the tape settled.
 

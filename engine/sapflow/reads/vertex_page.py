@@ -24,7 +24,7 @@ def vertex_named(graph: Graph, name: Name) -> int:
     raise UnknownVertex(f"no vertex has the name {brief(name)}{hint}")
 
 
-def vertex_page(graph: Graph, vertex: int, offset: int, limit: int, answer: dict[str, Any]) -> VertexPage:
+def vertex_page(graph: Graph, vertex: int, offset: int, limit: int, answer: Any) -> VertexPage:
     """The latest links come first, as far as removals have kept their order."""
     name, (start, degree, _) = graph.names[vertex], graph.links.lists[vertex].item()
     entries = graph.links.neighbours[start : start + degree][::-1][offset:][:limit]
@@ -65,7 +65,7 @@ def _neighbour(graph: Graph, vertex: int, other: int, weight: float) -> Neighbou
     return neighbour
 
 
-def surroundings(graph: Graph, vertex: int, number: int) -> dict[str, Any]:
+def surroundings(graph: Graph, vertex: int, number: int | None) -> dict[str, Any]:
     """A few vertices to draw, each after its `parent`, and all `links` among them, by position.
 
     The nearest labels of class `number` come first, then neighbours, then other labels, each with its path.
@@ -89,9 +89,9 @@ def surroundings(graph: Graph, vertex: int, number: int) -> dict[str, Any]:
     found = list(parents)[1:]
     nearest = min((hops[v] for v in found if v in label_of), default=0)
     labelled = [v for v in found if v in label_of and hops[v] <= max(2, nearest)]
-    ours = [v for v in labelled if label_of[v] == number] or [v for v in found if label_of.get(v) == number][
-        :2
-    ]
+    ours = [v for v in labelled if label_of[v] == number] or [
+        v for v in found if label_of.get(v, UNLABELLED) == number
+    ][:2]
     near = [v for v in found if hops[v] == 1]
     near.sort(key=lambda v: (label_of.get(v) == number, v not in label_of))
     rest = [v for v in labelled if label_of[v] != number]

@@ -24,8 +24,8 @@ from sapflow.watching.alerts import AlertLog, Flags
 from sapflow.watching.reach import Reach
 
 MAX_WATCHES = 32
-SWEEP_EVERY, FIRST_SWEEP = 8, 4096  # events for each vertex; and the vertices at once, for a new watch
-MOST_CREDIT, RESERVE, EARNED = 2048, 1024, 2  # in rescorings; the last for each turn of the sweep
+SWEEP_EVERY, FIRST_SWEEP = 8, 1024  # events for each vertex; and the vertices at once, for a new watch
+MOST_CREDIT, RESERVE, EARNED = 1024, 512, 2  # in rescorings; the last for each turn of the sweep
 MOST_AT_ONCE, MOST_IN_PASSING = 256, 32
 _LEAST_IN_PASSING = 8
 _LINKS_FOR_ONE = 16  # that a search may read for each rescoring. Four times as many cost as much.

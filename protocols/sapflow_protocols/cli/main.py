@@ -20,6 +20,7 @@ COMMANDS = (
     "replay",
     "predict",
     "serve",
+    "top",
     "evaluate",
     "suggest",
     "weights",

@@ -16,6 +16,7 @@ from sapflow_protocols.cli.console import (
     print_json,
     progress,
     showing_notices,
+    warn,
 )
 from sapflow_protocols.cli.options import with_engine_options
 from sapflow_protocols.cli.reading import (
@@ -48,6 +49,9 @@ def command(
         Path | None,
         typer.Option(metavar="FILE", help="Write the answers here as JSON Lines; - is standard output."),
     ] = None,
+    alerts: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the watches' alerts here, in the same way.")
+    ] = None,
     state: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="Start from this state if it exists, and save the engine to it."),
@@ -63,16 +67,18 @@ def command(
     reading_options: dict[str, Any],
 ) -> None:
     """Run event logs through an engine, and report its mistakes."""
-    from sapflow import Prediction
-    from sapflow_protocols.formats.events import encode_answers
-    from sapflow_protocols.formats.output import open_output
+    from sapflow import Engine, Prediction
+    from sapflow.interface import Driver
+    from sapflow_protocols.formats.events import encode_answers, encode_maps
+    from sapflow_protocols.formats.output import open_output, rehearse_outputs
     from sapflow_protocols.journal.offline import replay_journal, stored_or_new
     from sapflow_protocols.journal.store import Store
     from sapflow_protocols.plugins import engine_arguments
     from sapflow_protocols.replay import check_logs, replay
 
-    piped = str(out) == "-"
+    piped = "-" in (str(out), str(alerts))
     check_standard_output(out, as_json)
+    check_standard_output(alerts, as_json, "--alerts")
     logs, has_files = logs or [], bool(graph or labels or signs)
     if not (logs or has_files or (state and state.exists())):
         raise InputError("nothing to replay: name a LOG, or - for standard input")
@@ -80,7 +86,11 @@ def command(
     if journal and strict:
         raise InputError(f"{journal}: a journal is replayed to its end, so --strict does not apply")
     check_logs(logs)
-    _check_states(journal, state, out)
+    inputs = [*logs, graph, labels, signs]
+    for path in (out, alerts):
+        _check_states(journal, state, path)
+    if alerts:
+        rehearse_outputs({"--out": out, "--alerts": alerts}, inputs)
     if state and not (journal or state.exists()):
         options_from(engine_options)  # so that a bad one leaves no directory behind
     arguments = engine_arguments(engine_options) | {"workers": workers}
@@ -88,7 +98,10 @@ def command(
     with contextlib.ExitStack() as stack:
         stack.enter_context(showing_notices("sapflow.journal"))
         store = stack.enter_context(Store(state)) if state else None
-        stream = stack.enter_context(open_output(out, [*logs, graph, labels, signs])) if out else None
+        stream, alert_stream = (
+            stack.enter_context(open_output(p, inputs)) if p else None for p in (out, alerts)
+        )
+        alerted = 0
 
         def write(answers: list[Prediction]) -> None:
             if stream:
@@ -96,23 +109,37 @@ def command(
                 if piped:
                     stream.flush()
 
-        engine = (
-            replay_journal(journal, arguments, write, rejections)
-            if journal
-            else stored_or_new(store, arguments)
-        )
+        def write_alerts(engine: Engine) -> None:
+            nonlocal alerted
+            if alert_stream and (new := Driver(engine).alerts_after(alerted)):
+                alert_stream.write(encode_maps(new))
+                alerted = new[-1]["number"]
+                if piped:
+                    alert_stream.flush()
+
+        def write_both(answers: list[Prediction]) -> None:
+            write(answers)
+            write_alerts(engine)
+
+        if journal:
+            engine = replay_journal(journal, arguments, write, rejections, write_alerts)
+            write_alerts(engine)
+        else:
+            alerted = Driver(engine := stored_or_new(store, arguments)).last_alert
         stack.enter_context(forests_on(ray, engine, workers))
         if has_files:
             read_for(engine.options, (graph, labels, signs), reading_options, rejections).load_into(engine)
         rejections.strict = False  # from here on, a stop keeps the answers so far and reports them
         with showing_notices("sapflow.duplicates"), progress("Replaying") as show:
-            replay(engine, logs, write, rejections, strict, show)
+            replay(engine, logs, write_both, rejections, strict, show)
         if store:
             store.begin(engine)
     if as_json:
         print_json(engine.summary())
     else:
         print(summary_text(engine.summary()), file=sys.stderr if piped else sys.stdout)
+    if alerts and "alerts" not in engine.summary():
+        warn('No watch was set, so there are no alerts: send {"op":"watch","label":...,"above":0.8} first.')
     rejections.exit_if_any()
 
 

@@ -112,6 +112,8 @@ def _remarks(summary: Mapping[str, Any]) -> Iterator[str]:
     yield from _retraining("Vertex retraining", summary.get("vertex_retraining"))
     if not summary["vertex"]["trials"] and not summary["edge"]["trials"]:
         yield "No trials: a trial is an update of a target that has no label yet."
+    if "alerts" in summary:
+        yield f"Alerts: {summary['alerts']:,}"
     for key, remark in _REMARKS.items():
         if summary[key]:
             yield f"{remark}: {summary[key]:,}"

@@ -23,11 +23,13 @@ def replay_journal(
     arguments: dict[str, Any],
     on_answers: Callable[[list[Prediction]], None],
     on_rejection: Callable[[Rejection], None],
+    after_each: Callable[[Engine], None] = lambda engine: None,
 ) -> Engine:
     """Give the live answers again. A rejection's line is its message's number in the journal."""
     directory, numbers = StateDirectory(path), count(1)
 
-    def report(result: Result) -> None:
+    def report(result: Result, engine: Engine) -> None:
+        after_each(engine)
         number = next(numbers)
         for rejection in result.rejected:
             if "expected" not in rejection:  # an event past a gap was neither applied nor rejected

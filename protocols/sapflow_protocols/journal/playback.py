@@ -22,7 +22,7 @@ class Audience(NamedTuple):
     """Who wants to hear the answers again. With no audience, none are built."""
 
     on_answers: OnAnswers
-    on_result: Callable[[Result], None]
+    on_result: Callable[[Result, Engine], None]
 
 
 def records_of(segment: SegmentReader) -> Iterator[Record]:
@@ -46,7 +46,7 @@ def play(
         for message, place in waiting:
             batch = decode_message(screen(message, place), segment.version)
             if audience:
-                audience.on_result(apply_batch(engine, batch, audience.on_answers))
+                audience.on_result(apply_batch(engine, batch, audience.on_answers), engine)
             else:
                 apply_batch(engine, batch)
         waiting.clear()

@@ -43,7 +43,7 @@ def admit(message: Message, engine: Engine, events_ahead: int) -> Admitted | Non
         if events_ahead:
             return None
         labels = (item.label for item in batch.items if type(item) is Update and item.edge is None)
-        weight = _weight([*classes, *labels], engine.options.max_classes)  # type: ignore[list-item]
+        weight = shares_of([*classes, *labels], engine.options.max_classes)  # type: ignore[list-item]
         shares = sum(2 if question.edge else weight for question in questions)
         if shares > limits.MAX_PAYLOAD_SHARES:
             return _refused(
@@ -62,7 +62,7 @@ def _refused(refusal: Refused) -> Admitted:
     return Admitted(refusal, decode_message(refusal))
 
 
-def _weight(labels: Iterable[Label], most: int) -> int:
+def shares_of(labels: Iterable[Label], most: int) -> int:
     """The shares in one answer, at worst, once these are the classes."""
     lengths = sorted(map(len, set(map(text_of, labels))), reverse=True)[:most]
     return sum(1 + (length - 1) // limits.CHARACTERS_A_SHARE for length in lengths)

@@ -7,6 +7,8 @@ from typing import NamedTuple
 import msgspec
 
 from sapflow import Engine
+from sapflow.events.readings import Alert
+from sapflow.interface import Driver
 from sapflow_protocols.journal.applying import apply_batch, standing
 from sapflow_protocols.journal.in_hand import NOT_JOURNALLED, fingerprint_of
 from sapflow_protocols.journal.records import Messages, Place, Refused, Scores
@@ -21,9 +23,10 @@ _to_json, _to_msgpack = msgspec.json.Encoder().encode, msgspec.msgpack.Encoder()
 
 
 class Committed(NamedTuple):
-    """`outcomes` are for the first so many submissions. They may go out once `scores` are journalled too."""
+    """`outcomes` are for the first so many submissions. They and `alerts` wait until `scores` are on disk."""
 
     outcomes: list[Reply | Returned]
+    alerts: list[Alert]
     scores: Scores | None
     write_seconds: float | None
     replay_events: int
@@ -50,6 +53,7 @@ def commit(waiting: Iterable[Submission], engine: Engine, store: Store, retraine
         raise store.in_hand.failure(error) from error
     written = time.perf_counter() - writing if messages else None
     outcomes, scores, events, position = list[Reply | Returned](), Scores(b""), 0, 0
+    alerted = (driver := Driver(engine)).last_alert
     try:
         for taken in group:
             if place is None or taken.admitted.message is None:
@@ -64,9 +68,8 @@ def commit(waiting: Iterable[Submission], engine: Engine, store: Store, retraine
             store.in_hand.take(taken.fingerprint, taken.submission.size)
         raise store.in_hand.failure(error) from error
     seconds = time.perf_counter() - start - written if written is not None else 0.0
-    return Committed(
-        outcomes, scores if scores.scores or scores.vertex_scores else None, written, events, seconds
-    )
+    said = scores if scores.scores or scores.vertex_scores else None
+    return Committed(outcomes, driver.alerts_after(alerted), said, written, events, seconds)
 
 
 def _admit_some(waiting: Iterable[Submission], engine: Engine, store: Store) -> list[_Taken]:

@@ -4,7 +4,6 @@ The queue belongs to the loop. What arrives while the engine's thread is at work
 """
 
 import asyncio
-import contextlib
 import functools
 import logging
 import time
@@ -13,14 +12,17 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from sapflow import Engine
-from sapflow.events.summaries import Summary
+from sapflow.events.readings import Alert
+from sapflow.interface import Driver
 from sapflow_protocols.journal.records import Record, Retrained, Training
 from sapflow_protocols.journal.store import Store
 from sapflow_protocols.live import limits
 from sapflow_protocols.live.commit import commit
 from sapflow_protocols.live.engine_thread import EngineThread
+from sapflow_protocols.live.latest import Latest
 from sapflow_protocols.live.monitor import Monitor
 from sapflow_protocols.live.retrainer import Retrainers
+from sapflow_protocols.live.slices import Slicer
 from sapflow_protocols.live.snapshots import Snapshots
 from sapflow_protocols.live.ways import Returned, Submission
 
@@ -29,7 +31,6 @@ Value = TypeVar("Value")
 
 RETRY_SECONDS = 1.0
 _GROUP_BYTES = 256 << 10  # bounds how long a reply waits for the others of its fsync
-_SUMMARY_SECONDS = 0.25
 
 
 class Intake:
@@ -48,14 +49,16 @@ class Intake:
         self.retrainers, self.snapshots = retrainers, snapshots
         self.stall: str | None = None
         self.on_room: Callable[[], None] = lambda: None
+        self.on_alerts: Callable[[list[Alert]], None] = lambda alerts: None
+        self.summary, self.review = Latest(thread, engine.summary), Latest(thread, Driver(engine).review)
+        self.last_alert = Driver(engine).last_alert  # that the journal is sure to raise again
+        self.slicer = Slicer(thread)
         self.queued_bytes = 0
         self._engine = engine
         self._monitor = monitor
         self._queue: deque[Submission] = deque()
         self._wake = asyncio.Event()
         self._stopping = False
-        self._summary = engine.summary()
-        self._summing: asyncio.Future[None] | None = None
         for retrainer in retrainers:
             retrainer.on_change = self._wake.set
 
@@ -75,23 +78,6 @@ class Intake:
     async def read(self, read: Callable[[Engine], Value]) -> Value:
         """Look at the engine between two messages, ahead of the queue. It must leave no trace."""
         return await self.thread.run(lambda: read(self._engine))
-
-    async def summary(self) -> Summary:
-        """It covers every message that has been answered."""
-        if self._summing is None or self._summing.done():
-            self._summing = self.thread.run(self._sum_up)
-        await asyncio.shield(self._summing)
-        return self._summary
-
-    async def recent_summary(self) -> Summary:
-        """The summary; or the last one made, if the engine is on a slow message."""
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_SUMMARY_SECONDS - self.thread.busy_seconds):
-                await self.summary()
-        return self._summary
-
-    def _sum_up(self) -> None:
-        self._summary = self._engine.summary()
 
     def stop(self) -> None:
         """Have `run` return when the queue is empty, or at once if the disk is full."""
@@ -120,7 +106,7 @@ class Intake:
     async def _commit(self) -> None:
         work = functools.partial(commit, self._next_group(), self._engine, self.store, self.retrainers)
         try:
-            outcomes, scores, write_seconds, events, seconds = await self.thread.run(work)
+            outcomes, alerts, scores, write_seconds, events, seconds = await self.thread.run(work)
         except OSError as error:
             await self._wait_for_room(error)
             return
@@ -129,6 +115,9 @@ class Intake:
         while scores and not await self._append(scores):
             if self.stall:
                 return
+        if alerts:
+            self.last_alert = alerts[-1]["number"]
+            self.on_alerts(alerts)
         for submission, outcome in zip(group, outcomes, strict=True):
             if isinstance(outcome, Returned):
                 assert submission.give_back is not None

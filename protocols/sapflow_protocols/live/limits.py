@@ -9,6 +9,7 @@ CHARACTERS_A_SHARE = 100  # a class with a longer name counts as several
 MAX_QUEUED_MESSAGES = 1024
 MAX_QUEUED_BYTES = 64 << 20
 MAX_UNSENT_BYTES = 256 << 20  # of replies, for each way in
+MAX_SCANS = 4  # at once
 CLIENT_SECONDS = 30
 
 TOO_LARGE = Refused(f"the payload is over the limit of {MAX_PAYLOAD_BYTES} bytes: send smaller batches")

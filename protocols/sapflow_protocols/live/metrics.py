@@ -14,7 +14,7 @@ _KINDS = ("vertex", "edge")
 
 
 async def render(status: Status) -> bytes:
-    of_engine = _engine_metrics(await status.intake.recent_summary()) if status.intake else ()
+    of_engine = _engine_metrics(await status.intake.summary.recent()) if status.intake else ()
     registry = CollectorRegistry()
     registry.register(_Given([*_service_metrics(status), *of_engine]))
     ProcessCollector(registry=registry)
@@ -86,6 +86,7 @@ def _engine_metrics(summary: Mapping[str, Any]) -> Iterator[Metric]:
     tasks = [summary.get(key, {}) for key in ("retraining", "vertex_retraining")]
     for name in ("runs", "failures", "skipped"):
         yield counter(f"retraining_{name}", f"Retraining {name}.", sum(task.get(name, 0) for task in tasks))
+    yield counter("alerts", "Alerts raised.", summary.get("alerts", 0))
     if "clock" in summary:
         yield from _clock_metrics(summary)
 

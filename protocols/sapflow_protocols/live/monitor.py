@@ -1,11 +1,13 @@
 """What the service remembers of its own recent past, for logs, metrics and the dashboard. All bounded."""
 
 import logging
+import re
 import time
 from collections import Counter, deque
 from collections.abc import Mapping
 from typing import Any
 
+import msgspec
 import numpy as np
 from prometheus_client import CollectorRegistry, Histogram
 
@@ -13,8 +15,10 @@ from sapflow_protocols.journal.applying import Result
 
 log = logging.getLogger("sapflow.live")
 
-HISTORY_SECONDS = 300
-_RECENT_REJECTIONS = 20
+HISTORY_SECONDS, LATELY_SECONDS = 300, 60
+_KINDS_OF_REJECTION, _SORTED_AT_ONCE = 20, 1000
+_PARTICULARS = re.compile(r"'(?:[^'\\]|\\.)*'|-?\d[\d.e+-]*")  # what differs between rejections of one kind
+_LATENCIES = np.geomspace(1e-5, 1e3, 801)  # steps of 2.3%
 _LOGGED_A_SECOND = 10
 _CHARTED = ("majority", "vote", "troll-trust", "shazoo")
 _BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
@@ -25,11 +29,14 @@ class Monitor:
         self.registry = CollectorRegistry()
         self.messages: Counter[str] = Counter()
         self.past_gap = 0
-        self.rejections: deque[dict[str, Any]] = deque(maxlen=_RECENT_REJECTIONS)
+        self.rejections: dict[str, dict[str, Any]] = {}  # the last of each kind, the oldest first
         self.history: deque[dict[str, Any]] = deque(maxlen=HISTORY_SECONDS)
         self._latency = self._histogram("latency", "From a message's arrival to its reply.")
         self._writes = self._histogram("journal_write", "One write to the journal, with its fsync.")
         self._latencies: list[float] = []
+        self._lately: deque[tuple[float, int, Any]] = deque(
+            maxlen=LATELY_SECONDS
+        )  # seconds, events, latencies
         self._rejected_since_sample = 0
         self._last: tuple[float, Mapping[str, Any]] | None = None
 
@@ -53,8 +60,30 @@ class Monitor:
                 "rejected event %d of an %s message: %s", rejection["line"], source, rejection["cause"]
             )
         self._rejected_since_sample += len(rejected)
-        for rejection in rejected[-_RECENT_REJECTIONS:]:
-            self.rejections.append({"time": time.time(), "source": source, "cause": rejection["cause"]})
+        for rejection in rejected[-_SORTED_AT_ONCE:]:
+            kind = source + _PARTICULARS.sub("", rejection["cause"])
+            count = self.rejections.pop(kind, {"count": 0})["count"] + 1
+            event = rejection.get("event", "")
+            self.rejections[kind] = {
+                "time": time.time(),
+                "source": source,
+                "cause": rejection["cause"],
+                "event": event if isinstance(event, str) else msgspec.json.encode(event).decode(),
+                "count": count,
+            }
+        for kind in list(self.rejections)[:-_KINDS_OF_REJECTION]:
+            del self.rejections[kind]
+
+    def lately(self) -> dict[str, float]:
+        """The rate and the latency over the last minute."""
+        if not self._lately:
+            return {}
+        seconds, events, counts = map(sum, zip(*self._lately, strict=True))
+        figures = {"seconds": seconds, "rate": events / seconds}
+        if total := np.sum(counts):
+            places = np.searchsorted(np.cumsum(counts), (0.5 * total, 0.99 * total))
+            figures["median"], figures["p99"] = _LATENCIES[places + 1].tolist()
+        return figures
 
     def sample(self, summary: Mapping[str, Any]) -> None:
         """Add a point to the history. Called about once a second."""
@@ -62,6 +91,8 @@ class Monitor:
         if self._last is not None:
             then, before = self._last
             point = {"time": time.time(), "rate": (summary["events"] - before["events"]) / (now - then)}
+            counts = np.histogram(np.clip(self._latencies, *_LATENCIES[[0, -1]]), _LATENCIES)[0]
+            self._lately.append((now - then, summary["events"] - before["events"], counts))
             if self._latencies:
                 point["median"], point["p99"] = np.quantile(self._latencies, (0.5, 0.99)).tolist()
             self.history.append(point | {kind: _errors(summary[kind]) for kind in ("vertex", "edge")})

@@ -109,7 +109,7 @@ async def _recover(settings: Settings, thread: EngineThread, store: Store, stop:
 
 async def _sample(status: Status, intake: Intake) -> None:
     while True:
-        status.monitor.sample(await intake.recent_summary())
+        status.monitor.sample(await intake.summary.recent())
         await asyncio.sleep(1)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from sapflow import Engine
+from sapflow.interface import Driver
 from sapflow_protocols.drivers import retrain_elsewhere
 from sapflow_protocols.journal.store import Store
 
@@ -49,8 +50,11 @@ def _warm_up(engine: Engine) -> None:
         {"op": "link", "edge": ["b", "c"]},
         {"op": "update", "edge": ["a", "b"], "label": 1},
         {"op": "predict", "edge": ["b", "c"]},
+        {"op": "watch", "label": "y", "above": 0.5},
         {"op": "update", "vertex": "c", "label": "y"},
         {"op": "predict", "vertex": "b", "explain": True},
     ]
     scratch.apply(events)
+    Driver(scratch).case("b", "x")
+    Driver(scratch).load_census()
     scratch.state()

@@ -7,6 +7,10 @@ from sapflow_protocols.live.monitor import Monitor
 from sapflow_protocols.live.ways import Way
 
 
+class NotStarted(Exception):
+    pass
+
+
 class Status:
     """There is no `intake` until the state is recovered."""
 
@@ -16,6 +20,12 @@ class Status:
         self.intake: Intake | None = None
         self.stopping = asyncio.Event()
         self.start_has_ended = asyncio.Event()
+
+    async def recovered(self) -> Intake:
+        await self.start_has_ended.wait()
+        if self.intake is None:
+            raise NotStarted("the service did not start")
+        return self.intake
 
     def text(self) -> str:
         if self.stopping.is_set():

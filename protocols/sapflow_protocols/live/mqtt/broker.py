@@ -83,6 +83,7 @@ class Topics:
         self.answers = f"{prefix}/answers"
         self.confirmed = f"{prefix}/confirmed"
         self.rejected = f"{prefix}/rejected"
+        self.alerts = f"{prefix}/alerts"
 
     def refusal_of(self, response_topic: str) -> str | None:
         """Why answers may not go to this topic, if they may not."""

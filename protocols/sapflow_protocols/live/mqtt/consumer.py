@@ -1,4 +1,4 @@
-"""The way in over MQTT: events in, and answers, rejections and confirmations out."""
+"""The way in over MQTT: events in, and answers, rejections, confirmations and alerts out."""
 
 import asyncio
 import contextlib
@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import msgspec
 from prometheus_client.core import Metric
 
+from sapflow.events.readings import Alert
 from sapflow_protocols.journal.records import Message, Refused
 from sapflow_protocols.live import limits
 from sapflow_protocols.live.intake import Intake
@@ -64,7 +65,7 @@ class Consumer:
         if self._status.intake is None:
             return
         self._intake = self._status.intake
-        self._intake.on_room = self._resume
+        self._intake.on_room, self._intake.on_alerts = self._resume, self._publish_alerts
         waits, last_cause = delays(), None
         while True:
             start = time.monotonic()
@@ -179,6 +180,12 @@ class Consumer:
             post(self._topics.confirmed, [_to_json(confirmation)])
         if request.qos:
             self._outbox.then(functools.partial(self._acknowledge, request.packet_id, taken))
+        if self._connection:
+            self._connection.flush()
+
+    def _publish_alerts(self, alerts: list[Alert]) -> None:
+        for alert in alerts:
+            self._outbox.post(Letter(self._topics.alerts, [_to_json(alert)]))
         if self._connection:
             self._connection.flush()
 

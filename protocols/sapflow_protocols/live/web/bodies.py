@@ -10,13 +10,7 @@ from aiohttp import web
 from sapflow_protocols.journal.records import Message
 from sapflow_protocols.live import limits
 from sapflow_protocols.live.intake import Intake
-
-
-class TurnedAway(Exception):
-    def __init__(self, status: int, cause: str, headers: dict[str, str] | None = None) -> None:
-        super().__init__(cause)
-        self.status = status
-        self.headers = headers or {}
+from sapflow_protocols.live.web.replies import TurnedAway
 
 
 def come_back(status: int, cause: str) -> TurnedAway:

@@ -1,19 +1,107 @@
-"""The dashboard: one self-contained page, and the two calls that it makes."""
+"""The dashboard: one self-contained page, and the calls that only it makes."""
 
 import base64
 import hashlib
 from importlib import resources
 from typing import Any
 
+import msgspec
+from aiohttp import web
+
 from sapflow import Engine
-from sapflow_protocols.live.intake import Intake
+from sapflow.events.values import as_name
+from sapflow.interface import Driver
 from sapflow_protocols.live.status import Status
+from sapflow_protocols.live.web.guards import Listener
+from sapflow_protocols.live.web.reads import OF_SCANS, Reads, TopQuery, durable
+from sapflow_protocols.live.web.replies import Route, as_json
+
+_SCRIPTS = ("parts", "words", "service", "health", "drawing", "case", "queue", "alerts", "start")
+_EXACT_IN_A_BROWSER = 2**53
 
 
-def page() -> tuple[str, str]:
+class _CaseQuery(msgspec.Struct, forbid_unknown_fields=True):
+    vertex: str
+    label: str = ""
+
+
+class _AskQuery(msgspec.Struct):
+    vertex: str
+    to: str = ""
+
+
+class Dashboard:
+    def __init__(self, status: Status, listener: Listener, reads: Reads) -> None:
+        self._status, self._listener, self._reads = status, listener, reads
+        self._html, self._policy = _page()
+
+    def table(self) -> list[Route]:
+        own, shape = "For the dashboard alone, and free to change: ", dict[str, Any]
+        unknown = {404: "No vertex has this name."}
+        return [
+            Route("GET", "/", self._page, "The dashboard.", "text/html"),
+            Route("GET", "/dashboard/status", self._figures, own + "its figures.", shape),
+            Route("GET", "/dashboard/queue", self._queue, own + "its queue.", shape, TopQuery, OF_SCANS),
+            Route("GET", "/dashboard/case", self._case, own + "a case.", shape, _CaseQuery, unknown),
+            Route("GET", "/dashboard/ask", self._ask, own + "an explained answer.", shape, _AskQuery),
+        ]
+
+    async def _page(self, request: web.Request) -> web.Response:
+        """Without the token the page still comes, to ask for it."""
+        response = web.Response(text=self._html, content_type="text/html")
+        response.headers["Content-Security-Policy"] = self._policy
+        if not self._listener.accepts_token(request.headers):
+            response.set_status(401)
+            response.headers["WWW-Authenticate"] = "Bearer"
+        return response
+
+    async def _figures(self, request: web.Request) -> web.Response:
+        intake, monitor = await self._status.recovered(), self._status.monitor
+        summary, review, options = await intake.summary.recent(), await intake.review.recent(), intake.options
+        figures = {
+            "summary": summary,
+            "age": intake.summary.age,
+            "status": self._status.text(),
+            "stall": intake.stall,
+            "model": options.model,
+            "assume": options.assume,
+            "queue": intake.depth,
+            "history": list(monitor.history),
+            "lately": monitor.lately(),
+            "rejections": list(monitor.rejections.values()),
+            "retraining": {"every": options.retrain_every, "activity": intake.retrainers.signs.activity()},
+            "vertex_retraining": {
+                "every": options.retrain_every if options.model == "blend" else 0,
+                "activity": intake.retrainers.vertices.activity(),
+            },
+        }
+        return as_json(figures | _exact(review | {"alerts": durable(intake, review["alerts"])}))
+
+    async def _queue(self, request: web.Request, query: TopQuery) -> web.Response:
+        return as_json(_exact(await self._reads.top(request, query)))
+
+    async def _case(self, request: web.Request, query: _CaseQuery) -> web.Response:
+        intake = await self._status.recovered()
+        case = await intake.read(lambda engine: Driver(engine).case(query.vertex, query.label or None))
+        return as_json(_exact(case))
+
+    async def _ask(self, request: web.Request, query: _AskQuery) -> web.Response:
+        """It leaves no trace, and so needs no place in the journal."""
+
+        def ask(engine: Engine) -> dict[str, Any]:
+            ends = [as_name(end) for end in (query.vertex, query.to) if end]
+            predict: Any = engine.predict_edge if query.to else engine.predict
+            unknown = [end for end in ends if not Driver(engine).has_vertex(end)]
+            return predict(*ends, explain=True, record=False).to_dict() | {"unknown": unknown}
+
+        return as_json(_exact(await (await self._status.recovered()).read(ask)))
+
+
+def _page() -> tuple[str, str]:
     """The HTML, and a content security policy that lets only its own script and style run."""
     folder = resources.files(__package__) / "page"
-    html, style, script = ((folder / f"dashboard.{end}").read_text("utf-8") for end in ("html", "css", "js"))
+    html, style = ((folder / f"dashboard.{end}").read_text("utf-8") for end in ("html", "css"))
+    script = "\n".join(['"use strict";', *((folder / f"{name}.js").read_text("utf-8") for name in _SCRIPTS)])
     policy = (
         f"default-src 'none'; script-src {_digest(script)}; style-src {_digest(style)}; connect-src 'self'; "
         "img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
@@ -26,24 +114,10 @@ def _digest(text: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
 
 
-async def figures(status: Status, intake: Intake) -> dict[str, Any]:
-    return {
-        "summary": await intake.recent_summary(),
-        "status": status.text(),
-        "model": intake.options.model,
-        "queue": intake.depth,
-        "history": list(status.monitor.history),
-        "rejections": list(status.monitor.rejections),
-        "retraining": {"every": intake.options.retrain_every, "activity": intake.retrainers.signs.activity()},
-        "vertex_retraining": {
-            "every": intake.options.retrain_every if intake.options.model == "blend" else 0,
-            "activity": intake.retrainers.vertices.activity(),
-        },
-    }
-
-
-def ask(engine: Engine, vertex: str, to: str) -> dict[str, Any]:
-    """An explained answer that leaves no trace, and so needs no place in the journal."""
-    if to:
-        return engine.predict_edge(vertex, to, explain=True, record=False).to_dict()
-    return engine.predict(vertex, explain=True, record=False).to_dict()
+def _exact(value: Any) -> Any:
+    """A browser would round a long integer name, and then label another vertex. Its text is the same name."""
+    if isinstance(value, dict):
+        return {key: _exact(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_exact(item) for item in value]
+    return str(value) if type(value) is int and abs(value) >= _EXACT_IN_A_BROWSER else value

@@ -1,34 +1,41 @@
-"""The service's routes."""
+"""The table of the service's routes, who may use them, and those for events and for operators."""
 
 import asyncio
 import time
 from collections import Counter
+from functools import partial
 from typing import Any
 
 import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from sapflow.events.errors import EventError
+from sapflow.events.errors import EventError, UnknownVertex
+from sapflow.events.summaries import Summary
 from sapflow.events.values import as_name
 from sapflow_protocols.journal.applying import standing
 from sapflow_protocols.journal.records import Message
 from sapflow_protocols.live import metrics
 from sapflow_protocols.live.intake import Intake
-from sapflow_protocols.live.status import Status
+from sapflow_protocols.live.status import NotStarted, Status
 from sapflow_protocols.live.ways import Reply, Returned, Submission
-from sapflow_protocols.live.web import dashboard, guards
-from sapflow_protocols.live.web.bodies import TurnedAway, Uploads, broken, come_back
+from sapflow_protocols.live.web import guards
+from sapflow_protocols.live.web.bodies import Uploads, broken, come_back
+from sapflow_protocols.live.web.dashboard import Dashboard
+from sapflow_protocols.live.web.openapi import MSGPACK, Applied, Health, Standing, describe
+from sapflow_protocols.live.web.reads import Reads
+from sapflow_protocols.live.web.replies import Route, TurnedAway, as_json, query_of
 
 SOURCE = "http"
 _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
-_MSGPACK = "application/msgpack"
-_to_json_lines = msgspec.json.Encoder().encode_lines
-
-
-def _json(body: Any, status: int = 200, headers: dict[str, str] | None = None) -> web.Response:
-    text = _to_json_lines([body])
-    return web.Response(body=text, status=status, content_type="application/json", headers=headers)
+_OF_EVENTS = {
+    400: "The body is broken or cut short.",
+    408: "The body was too slow to arrive.",
+    413: "The payload is over a limit.",
+    429: "The queue is full.",
+    503: "The service is stopping.",
+    507: "The journal cannot be written.",
+}
 
 
 class Routes:
@@ -37,18 +44,26 @@ class Routes:
         self._status = status
         self._listener = listener
         self._uploads = Uploads()
-        self._page, self._page_policy = dashboard.page()
+        reads, unready = Reads(status), {503: "It is not, as the status says."}
+        self._table = [
+            Route(
+                "POST", "/events", self._events, "Journal events, and apply them.", Applied, None, _OF_EVENTS
+            ),
+            *reads.table(),
+            Route("GET", "/producers/{name}", self._producer, "How far a producer has got.", Standing),
+            Route("GET", "/summary", self._summary, "The engine's counts and scores.", Summary),
+            Route("GET", "/metrics", self._metrics, "Prometheus metrics.", "text/plain"),
+            Route("GET", "/healthz", self._health, "Whether the service is ready.", Health, None, unready),
+            Route("GET", "/openapi.json", self._description, "This description.", dict[str, Any]),
+            *Dashboard(status, listener, reads).table(),
+        ]
 
     def table(self) -> list[web.RouteDef]:
         return [
-            web.post("/events", self._events),
-            web.get(r"/producers/{name:[\s\S]+}", self._producer),
-            web.get("/summary", self._summary),
-            web.get("/metrics", self._metrics),
-            web.get("/healthz", self._health),
-            web.get("/", self._dashboard),
-            web.get("/dashboard/status", self._figures),
-            web.get("/dashboard/ask", self._ask),
+            getattr(web, route.method.lower())(
+                route.path.replace("{name}", r"{name:[\s\S]+}"), partial(_handle, route)
+            )
+            for route in self._table
         ]
 
     @web.middleware
@@ -58,9 +73,10 @@ class Routes:
             response = await handler(request)
         except TurnedAway as refusal:
             self.turned_away[refusal.status] += 1
-            response = _json({"error": str(refusal)}, refusal.status, refusal.headers)
-        except EventError as error:
-            response = _json({"error": str(error)}, 400)
+            response = as_json({"error": str(refusal)}, refusal.status, refusal.headers)
+        except (EventError, UnknownVertex, NotStarted) as error:
+            status = 400 if isinstance(error, EventError) else 404 if isinstance(error, KeyError) else 503
+            response = as_json({"error": str(error)}, status)
         response.headers.update(_HEADERS)
         return response
 
@@ -75,22 +91,16 @@ class Routes:
             cause = "send the service's token in the header 'Authorization: Bearer TOKEN'"
             raise TurnedAway(401, cause, {"WWW-Authenticate": "Bearer"})
 
-    async def _recovered(self) -> Intake:
-        await self._status.start_has_ended.wait()
-        if self._status.intake is None:
-            raise web.HTTPServiceUnavailable(text="the service did not start")
-        return self._status.intake
-
     async def _events(self, request: web.Request) -> web.Response:
-        intake, as_msgpack = await self._recovered(), _MSGPACK in request.headers.get("Accept", "")
+        intake, as_msgpack = await self._status.recovered(), MSGPACK in request.headers.get("Accept", "")
         reply = await self._submit(await self._uploads.read(request, intake), intake, as_msgpack)
         body = {"answers": list(map(msgspec.Raw, reply.answers)), "rejected": reply.result.rejected}
         if reply.result.confirmed:
             body["confirmed"] = reply.result.confirmed
         status = 413 if reply.is_refused else 200
         if as_msgpack:
-            return web.Response(body=msgspec.msgpack.encode(body), status=status, content_type=_MSGPACK)
-        return _json(body, status)
+            return web.Response(body=msgspec.msgpack.encode(body), status=status, content_type=MSGPACK)
+        return as_json(body, status)
 
     async def _submit(self, message: Message, intake: Intake, as_msgpack: bool) -> Reply:
         if self._status.stopping.is_set():
@@ -110,10 +120,10 @@ class Routes:
 
     async def _producer(self, request: web.Request) -> web.Response:
         name = as_name(request.match_info["name"], "producer")
-        return _json(await (await self._recovered()).read(lambda engine: standing(engine, name)))
+        return as_json(await (await self._status.recovered()).read(lambda engine: standing(engine, name)))
 
     async def _summary(self, request: web.Request) -> web.Response:
-        return _json(await (await self._recovered()).summary())
+        return as_json(await (await self._status.recovered()).summary.current())
 
     async def _metrics(self, request: web.Request) -> web.Response:
         return web.Response(
@@ -122,20 +132,11 @@ class Routes:
 
     async def _health(self, request: web.Request) -> web.Response:
         status = self._status.text()
-        return _json({"status": status}, 200 if status == "ready" else 503)
+        return as_json({"status": status}, 200 if status == "ready" else 503)
 
-    async def _dashboard(self, request: web.Request) -> web.Response:
-        """Without the token the page still comes, to ask for it."""
-        response = web.Response(text=self._page, content_type="text/html")
-        response.headers["Content-Security-Policy"] = self._page_policy
-        if not self._listener.accepts_token(request.headers):
-            response.set_status(401)
-            response.headers["WWW-Authenticate"] = "Bearer"
-        return response
+    async def _description(self, request: web.Request) -> web.Response:
+        return as_json(describe(self._table, bool(self._listener.token)))
 
-    async def _figures(self, request: web.Request) -> web.Response:
-        return _json(await dashboard.figures(self._status, await self._recovered()))
 
-    async def _ask(self, request: web.Request) -> web.Response:
-        vertex, to = request.query.get("vertex", ""), request.query.get("to", "")
-        return _json(await (await self._recovered()).read(lambda engine: dashboard.ask(engine, vertex, to)))
+async def _handle(route: Route, request: web.Request) -> web.Response:
+    return await route.handler(request, *([query_of(request, route.query)] if route.query else []))

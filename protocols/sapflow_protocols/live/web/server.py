@@ -31,6 +31,7 @@ class Server:
             access_log=None,
             shutdown_timeout=2,
             logger=_http_log(),
+            max_line_size=1 << 15,  # room for the longest name and label, percent-encoded
             auto_decompress=False,  # aiohttp takes a cut gzip for a whole one
         )
         self._runner.app.add_routes(self._routes.table())

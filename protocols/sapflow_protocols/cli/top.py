@@ -1,0 +1,61 @@
+"""`sapflow top`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sapflow.events.errors import listed
+from sapflow_protocols.cli.console import AsJson, check_standard_output, print_json, table, warn
+from sapflow_protocols.cli.state import State
+from sapflow_protocols.errors import InputError
+
+
+def command(
+    state: State,
+    named: Annotated[str | None, typer.Argument(metavar="[LABEL]", help="The same as --label.")] = None,
+    label: Annotated[
+        str | None, typer.Option("--label", metavar="LABEL", help="The class (the one with fewest labels).")
+    ] = None,
+    k: Annotated[int, typer.Option("--k", "-k", metavar="N", help="How many, up to 10,000.")] = 100,
+    of_type: Annotated[
+        str | None, typer.Option("--type", metavar="TYPE", help="Only vertices of this type.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write them here as CSV; - is standard output.")
+    ] = None,
+    vertex_hook: Annotated[
+        str | None, typer.Option(metavar="MODULE:FUNCTION", help="The hook that the state was trained with.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List a state's unlabelled vertices that are likeliest to have a label. The service may be running."""
+    from sapflow.events.values import text_of
+    from sapflow.interface import Driver
+    from sapflow_protocols.formats.csv_out import write_csv
+    from sapflow_protocols.journal.directory import StateDirectory
+    from sapflow_protocols.journal.snapshot import load
+    from sapflow_protocols.plugins import hook_of
+
+    check_standard_output(out, as_json)
+    if None not in (named, label) and named != label:
+        raise InputError("name one label: --label and the argument differ")
+    if out and not state.is_file():
+        StateDirectory(state).require_apart(out)
+    engine = load(state, vertex_hook=hook_of({"vertex_hook": vertex_hook} if vertex_hook else {}))
+    if Driver(engine, "vertex").stored and not vertex_hook:
+        warn("The state used a hook's model, which abstains here: give --vertex-hook to bring it back.")
+    if (label := label or named) is None:
+        if len(classes := Driver(engine).review()["classes"]) < 2:
+            raise InputError(f"give --label: {listed('classes', classes)}")
+        label = text_of(classes[0])
+    top = engine.top(label, k, of_type)
+    rows = [(each["vertex"], each["probability"]) for each in top["vertices"]]
+    if out:
+        write_csv(out, ("vertex", "probability"), rows, [state])
+    if as_json:
+        print_json(top)
+    elif not rows:
+        warn("Every such vertex has a label.")
+    elif not out:
+        print(table(("vertex", f"probability of {label}"), [(name, f"{share:.4f}") for name, share in rows]))

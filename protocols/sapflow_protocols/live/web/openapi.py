@@ -1,0 +1,121 @@
+"""The description of the routes, made from the table that serves them."""
+
+import re
+from importlib.metadata import version
+from typing import Any, NotRequired, TypedDict
+
+import msgspec
+
+from sapflow.events.kinds import KINDS
+from sapflow.events.readings import Answer
+from sapflow.events.values import MAX_NAME_LENGTH, Name
+from sapflow_protocols.live.web.replies import Route
+
+JSON, MSGPACK = "application/json", "application/msgpack"
+_PLACE = "#/components/schemas/{name}"
+_GUARDED = {401: "The token is missing or wrong.", 403: "The request is from another origin, or host name."}
+_NAME = {"type": "string", "minLength": 1, "maxLength": MAX_NAME_LENGTH}
+_TIME = {"type": ["number", "string", "null"], "description": "Unix seconds, or ISO 8601."}
+
+
+class Error(TypedDict):
+    error: str
+
+
+class Health(TypedDict):
+    status: str
+
+
+class Standing(TypedDict):
+    producer: Name
+    seq: NotRequired[int]
+    offset: NotRequired[int | None]
+
+
+class Rejection(TypedDict):
+    line: int
+    cause: str
+    event: NotRequired[Any]
+    producer: NotRequired[Name]
+    seq: NotRequired[int]
+    offset: NotRequired[int]
+    expected: NotRequired[int]
+    events: NotRequired[int]
+
+
+class Applied(TypedDict):
+    answers: list[Answer]
+    rejected: list[Rejection]
+    confirmed: NotRequired[list[Standing]]
+
+
+def describe(routes: list[Route], has_token: bool) -> dict[str, Any]:
+    given = [route.gives for route in routes if not isinstance(route.gives, str)]
+    types = list(dict.fromkeys([Error, *KINDS.values(), *given]))
+    references, components = msgspec.json.schema_components(types, ref_template=_PLACE)
+    schemas = dict(zip(types, references, strict=True))
+    for kind in KINDS.values():  # as `parse` takes them, which is more than their classes hold
+        event = components[kind.__name__]
+        del event["properties"]["ignored"], event["additionalProperties"]
+        event["properties"]["time"] = _TIME
+    components["Describe"]["properties"]["features"] = {"type": "object"}
+    components["Event"] = {"oneOf": [schemas[kind] for kind in KINDS.values()]}
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "sapflow", "version": version("sapflow")},
+        "paths": {route.path: {route.method.lower(): _operation(route, schemas)} for route in routes},
+        "components": {
+            "schemas": components,
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+        },
+        "security": [{"token": []}] if has_token else [],
+    }
+
+
+def _operation(route: Route, schemas: dict[Any, Any]) -> dict[str, Any]:
+    is_text = isinstance(route.gives, str)
+    good = (
+        {route.gives: {"schema": {"type": "string"}}} if is_text else {JSON: {"schema": schemas[route.gives]}}
+    )
+    parameters = _parameters(route)
+    refusals = ({400: "A parameter is bad, as the error says."} if parameters else {}) | _GUARDED
+    responses = {"200": {"description": route.about, "content": good}} | {
+        str(status): {"description": cause, "content": {JSON: {"schema": schemas[Error]}}}
+        for status, cause in sorted((refusals | dict(route.refusals)).items())
+    }
+    operation = {
+        "operationId": "_".join([route.method.lower(), *re.findall(r"\w+", route.path)]),
+        "summary": route.about,
+        "parameters": parameters,
+        "responses": responses,
+    }
+    if alike := {"/events": "413", "/healthz": "503", "/": "401"}.get(route.path):
+        responses[alike]["content"] = good
+    if route.path == "/healthz":
+        del responses["401"]
+        operation["security"] = []
+    if route.method == "POST":
+        good[MSGPACK] = good[JSON]
+        operation["requestBody"] = _events()
+    return operation
+
+
+def _parameters(route: Route) -> list[dict[str, Any]]:
+    found = [{"name": "name", "in": "path", "required": True, "schema": _NAME}] * ("{name}" in route.path)
+    if route.query:
+        (query,) = msgspec.json.schema_components([route.query])[1].values()
+        for name, schema in query["properties"].items():
+            found.append(
+                {"name": name, "in": "query", "required": name in query["required"], "schema": schema}
+            )
+    return found
+
+
+def _events() -> dict[str, Any]:
+    event = {"$ref": _PLACE.format(name="Event")}
+    return {
+        "description": "One event or an array, or the same as JSON Lines or MessagePack. "
+        "A bad event is listed under `rejected`, and the others are applied.",
+        "required": True,
+        "content": {JSON: {"schema": {"anyOf": [event, {"type": "array", "items": event}]}}},
+    }

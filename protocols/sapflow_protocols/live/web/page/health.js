@@ -1,0 +1,141 @@
+// How the service and its model are doing.
+
+function roundStep(least) {
+  const power = 10 ** Math.floor(Math.log10(least));
+  return power * [1, 2, 2.5, 5, 10].find((factor) => factor * power >= least);
+}
+
+// `valuesOf` gives each point's values by series name.
+function chart(id, history, valuesOf, format, nothing) {
+  const points = history.map((point) => ({ time: point.time, values: valuesOf(point) }));
+  const latest = points.findLast((point) => Object.keys(point.values).length);
+  if (!latest) return fill(id, empty(nothing));
+  const [width, height, left, top, bottom] = [byId(id).clientWidth, 160, 56, 12, 140];
+  const step = roundStep((Math.max(...points.flatMap((point) => Object.values(point.values))) || 1) / 4);
+  const end = points.at(-1).time;
+  const length = Math.max(end - points[0].time, 10);
+  const x = (time) => width - 4 - ((end - time) / length) * (width - 4 - left);
+  const y = (value) => bottom - (value / (4 * step)) * (bottom - top);
+  const plot = shape("svg", { width, height, role: "img", "aria-label": byId(id).previousSibling.textContent });
+  for (let i = 0; i <= 4; i++) {
+    plot.append(shape("line", { x1: left, x2: width, y1: y(i * step), y2: y(i * step) }));
+    plot.append(shape("text", { x: left - 8, y: y(i * step) + 4, "text-anchor": "end" }, format(i * step)));
+  }
+  ["start", "middle", "end"].forEach((anchor, i) => {
+    const time = end - length + (i * length) / 2;
+    plot.append(shape("text", { x: x(time), y: height - 3, "text-anchor": anchor }, clock(time)));
+  });
+  const legend = Object.entries(latest.values).map(([name, value], i) => {
+    const steps = points.map((point, j) => {
+      if (!(name in point.values)) return "";
+      const joined = j > 0 && name in points[j - 1].values;
+      return `${joined ? "L" : "M"}${x(point.time).toFixed(1)} ${y(point.values[name]).toFixed(1)}h0`;
+    });
+    plot.append(shape("path", { d: steps.join(""), class: `series-${i % 4}` }));
+    return element("span", "", element("i", `series-${i % 4}`), `${BASELINES[name] ?? name} `, element("b", "", format(value)));
+  });
+  fill(id, element("div", "legend", ...legend), plot);
+}
+
+function tile(id, value, note) {
+  fill(id, value);
+  fill(`${id}-note`, note);
+}
+
+function showTiles({ summary, lately, queue }) {
+  tile("events", count(summary.events), `${count(summary.rejected)} rejected, ${counted(summary.duplicates, "duplicate")}`);
+  for (const kind of ["vertex", "edge"]) {
+    const { trials, error, recent_error: recent } = summary[kind];
+    if (trials) tile(`${kind}-error`, percent(error), `${counted(trials, "trial")}, lately ${percent(recent)}`);
+    else tile(`${kind}-error`, "–", "no trials yet");
+  }
+  const period = `the last ${span(lately.seconds ?? 0)}`;
+  tile("rate", rate(lately.rate ?? 0), `over ${period}; ${counted(queue, "message")} queued`);
+  if ("median" in lately) tile("latency", duration(lately.median), `over ${period}; 99% within ${duration(lately.p99)}`);
+  else tile("latency", "–", `no message in ${period}`);
+}
+
+const rate = (x) => (x < 10 ? decimal(x) : count(x));
+
+function showCharts({ history }) {
+  chart("vertex-chart", history, (point) => point.vertex, percent, "No vertex label has been scored yet.");
+  chart("edge-chart", history, (point) => point.edge, percent, "No edge label has been scored yet.");
+  chart("rate-chart", history, (point) => ({ "events in the last second": point.rate }), rate, "Measuring…");
+  const latencies = (point) => ("median" in point ? { median: point.median, "99th percentile": point.p99 } : {});
+  chart("latency-chart", history, latencies, duration, "No recent messages.");
+}
+
+// Answers that were served before their label came are the honest measure, where there are any.
+function showClasses({ summary }) {
+  const parts = ["vertex", "edge"].flatMap((kind) => {
+    const isServed = summary[kind].served_scores.trials > 0;
+    const { classes, trials: all } = isServed ? summary[kind].served_scores : summary[kind];
+    if (!all) return [];
+    const rows = Object.entries(classes)
+      .sort((a, b) => b[1].trials - a[1].trials)
+      .map(([label, { trials, precision, recall }]) => [
+        kind === "vertex" ? chip(label) : element("span", "chip class-other", label),
+        count(trials),
+        percent(precision),
+        percent(recall),
+      ]);
+    const note = isServed ? "Answers served before the label came." : "Answers made as the label arrived, which can flatter.";
+    return [table([`${kind} label`, "trials", "precision", "recall"], rows, (i) => i > 0), element("p", "quiet", note)];
+  });
+  fill("classes", ...(parts.length ? parts : [empty("No label has been scored yet.")]));
+}
+
+function showRuns(id, { runs, failures, skipped, model, last, last_failure: failure }, { every, activity }, schedule) {
+  const rows = [
+    ["schedule", every ? schedule(count(every)) : "never"],
+    ["now", activity],
+    ["model", model ?? "none yet"],
+    ["runs", `${count(runs)} done, ${count(failures)} failed, ${count(skipped)} skipped`],
+  ];
+  if (last) {
+    const taken = last.seconds === null ? "" : ` in ${duration(last.seconds)}`;
+    rows.push(["last run", `${count(last.examples)} examples${taken}`]);
+    if (last.objective !== null) rows.push(["objective", decimal(last.objective)], ["gap", percent(last.gap)]);
+  }
+  if (failure) rows.push(["last failure", element("span", "bad", failure)]);
+  fill(id, table(null, rows.map(([name, value]) => [element("span", "key", name), value])));
+}
+
+function showRetraining({ summary, retraining, vertex_retraining: vertices }) {
+  showRuns("vertex-retraining", summary.vertex_retraining, vertices, (n) => `at growing gaps, of up to ${n} vertex labels`);
+  showRuns("retraining", summary.retraining, retraining, (n) => `every ${n} edge labels`);
+}
+
+function showRejections({ rejections }) {
+  const blocks = rejections.toReversed().map(({ time, source, cause, event, count: times }) =>
+    element(
+      "div",
+      "rejection",
+      element("p", "", element("span", "quiet", `${clock(time)} ${source}`), cause, times > 1 && element("b", "", ` ${count(times)} like this`)),
+      event !== "" && element("code", "", event),
+    ),
+  );
+  fill("rejections", ...(blocks.length ? blocks : [empty("None since the service started.")]));
+}
+
+function showWelcome({ summary }) {
+  byId("welcome").hidden = summary.graph.vertices > 0;
+  const events = [
+    { op: "link", edge: ["a", "b"] },
+    { op: "link", edge: ["c", "d"] },
+    { op: "update", vertex: "a", label: "fraud" },
+    { op: "update", vertex: "c", label: "honest" },
+  ];
+  const token = sessionStorage.getItem("token") ? ' -H "Authorization: Bearer $SAPFLOW_TOKEN"' : "";
+  const lines = events.map((event) => JSON.stringify(event)).join("\n");
+  fill("example", `curl${token} ${new URL("events", location)} --data-binary '\n${lines}'`);
+}
+
+function showHealth(state) {
+  const { vertices, links, labelled_vertices: labels, labelled_edges: signs } = state.summary.graph;
+  const sizes = [counted(vertices, "vertex", "vertices"), counted(links, "link"), counted(labels, "label"), counted(signs, "sign")];
+  const time = moment(state.summary.clock);
+  fill("graph", [state.model, ...sizes, ...(time ? [`clock ${time} UTC`] : [])].join(" · "));
+  fill("warnings", ...state.summary.warnings.map((warning) => element("p", "card warning", warning)));
+  for (const show of [showWelcome, showTiles, showCharts, showClasses, showRetraining, showRejections]) show(state);
+}

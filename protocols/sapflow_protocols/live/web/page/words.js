@@ -1,0 +1,56 @@
+// The engine's terms, as a person would say them.
+
+const EXPERTS = {
+  vertex: {
+    majority: "how common each class is",
+    degree: "vertices with as many links",
+    recent: "the latest labels",
+    shazoo: "the nearest labels in each forest",
+    dprop: "labels spread through the forests",
+    vote: "its neighbours' labels",
+    class_links: "which classes link to which",
+    two_hops: "labels two links away",
+    feature_counts: "its features, one by one",
+    feature_regression: "its features together",
+    nearby_features: "its neighbours' features",
+    retrained: "the retrained model",
+  },
+  edge: {
+    majority: "how common each sign is",
+    ends: "what each end gave and got",
+    source: "what the giver gave and got",
+    target: "what the receiver gave and got",
+    "troll-trust": "a harsh giver or a distrusted receiver",
+    reverse: "the sign given back",
+    triads: "partners in common",
+    path: "the signs along a path between them",
+    camps: "whether they are in one camp",
+    links: "their links",
+    features: "their features",
+    retrained: "the retrained model",
+  },
+};
+
+const BASELINES = {
+  sapflow: "sapflow",
+  majority: "always the commonest",
+  vote: "neighbours' vote",
+  shazoo: "nearest labels (Shazoo)",
+  "troll-trust": "giver and receiver (troll-trust)",
+};
+
+const BASES = {
+  known: "its label is known",
+  evidence: "from the evidence",
+  prior: "no label reaches it, so overall frequencies decide",
+  none: "no labels exist yet",
+};
+
+const TROUBLES = {
+  "waiting for the broker":
+    "The MQTT broker cannot be reached. Events sent there have not arrived, so these figures may be behind, " +
+    "and alerts wait to be published. This page still works.",
+  "cannot write the journal":
+    "The journal cannot be written, most likely because the disk is full. No event or label is taken until there is room.",
+  stopping: "The service is stopping.",
+};

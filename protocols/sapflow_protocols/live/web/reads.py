@@ -1,0 +1,134 @@
+"""The routes of the review queue. None leaves a trace in the engine or the journal."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Annotated, Any, TypedDict
+
+import msgspec
+from aiohttp import web
+from msgspec import Meta
+
+from sapflow.events.readings import MAX_PAGE, MAX_TOP, Alerts, Answer, Top, VertexPage, Watches
+from sapflow.interface import Driver
+from sapflow_protocols.live import limits
+from sapflow_protocols.live.admission import shares_of
+from sapflow_protocols.live.intake import Intake
+from sapflow_protocols.live.status import Status
+from sapflow_protocols.live.web.replies import Route, TurnedAway, as_json
+
+_Number = Annotated[int, Meta(ge=0, le=2**53)]
+_Type = Annotated[str, Meta(description="Under --typed, only vertices of this type.")]
+OF_SCANS = {429: f"{limits.MAX_SCANS} scans are under way.", 503: "The service is stopping."}
+
+
+class TopQuery(msgspec.Struct, forbid_unknown_fields=True):
+    label: Annotated[str, Meta(description="A class that some vertex has.")]
+    k: Annotated[int, Meta(ge=1, le=MAX_TOP)] = 100
+    type: _Type = ""
+
+
+class _PredictionsQuery(msgspec.Struct, forbid_unknown_fields=True):
+    after: Annotated[_Number, Meta(description="The last page's `next`.")] = 0
+    limit: Annotated[int, Meta(ge=1, le=MAX_TOP)] = 1000
+    type: _Type = ""
+
+
+class _VertexQuery(msgspec.Struct, forbid_unknown_fields=True):
+    offset: Annotated[_Number, Meta(description="The neighbours to skip: the last page's `next`.")] = 0
+    limit: Annotated[int, Meta(ge=0, le=MAX_PAGE)] = 100
+
+
+class _AlertsQuery(msgspec.Struct, forbid_unknown_fields=True):
+    after: Annotated[_Number, Meta(description="The last number that you have seen.")] = 0
+    limit: Annotated[int, Meta(ge=1, le=MAX_PAGE)] = MAX_PAGE
+
+
+class Predictions(TypedDict):
+    answers: list[Answer]
+    next: int | None
+
+
+class Reads:
+    def __init__(self, status: Status) -> None:
+        self._status, self._scans = status, 0
+
+    def table(self) -> list[Route]:
+        top = "The unlabelled vertices that are likeliest to have a label."
+        every, page = "A page of answers for the unlabelled vertices.", "All that is known of a vertex."
+        unknown = {404: "No vertex has this name."}
+        return [
+            Route("GET", "/top", self._top, top, Top, TopQuery, OF_SCANS),
+            Route("GET", "/predictions", self._predictions, every, Predictions, _PredictionsQuery, OF_SCANS),
+            Route("GET", "/vertices/{name}", self._vertex, page, VertexPage, _VertexQuery, unknown),
+            Route(
+                "GET", "/alerts", self._alerts, "A page of alerts, the oldest first.", Alerts, _AlertsQuery
+            ),
+            Route("GET", "/watches", self._watches, "The watches, and what each has flagged.", Watches),
+        ]
+
+    async def top(self, request: web.Request, query: TopQuery) -> Top:
+        intake = await self._status.recovered()
+        with self._scanning(request) as check:
+            prepare, advance = await intake.read(
+                lambda engine: Driver(engine).ranking(query.label, query.k, query.type or None)
+            )
+            await asyncio.to_thread(prepare)
+            return await intake.slicer.run(advance, check)
+
+    async def _top(self, request: web.Request, query: TopQuery) -> web.Response:
+        return as_json(await self.top(request, query))
+
+    async def _predictions(self, request: web.Request, query: _PredictionsQuery) -> web.Response:
+        intake = await self._status.recovered()
+        with self._scanning(request) as check:
+            advance = await intake.read(lambda engine: _pager(Driver(engine), query))
+            return as_json(await intake.slicer.run(advance, check))
+
+    @contextlib.contextmanager
+    def _scanning(self, request: web.Request) -> Iterator[Callable[[], None]]:
+        def check() -> None:
+            if self._status.stopping.is_set() or request.transport is None or request.transport.is_closing():
+                raise TurnedAway(503, "the service is stopping")
+
+        if self._scans >= limits.MAX_SCANS:
+            cause = (
+                f"{limits.MAX_SCANS} scans are under way, which is the limit: try again when one has ended"
+            )
+            raise TurnedAway(429, cause, {"Retry-After": "1"})
+        self._scans += 1
+        try:
+            yield check
+        finally:
+            self._scans -= 1
+
+    async def _vertex(self, request: web.Request, query: _VertexQuery) -> web.Response:
+        name, intake = request.match_info["name"], await self._status.recovered()
+        return as_json(await intake.read(lambda engine: engine.vertex(name, query.offset, query.limit)))
+
+    async def _alerts(self, request: web.Request, query: _AlertsQuery) -> web.Response:
+        intake = await self._status.recovered()
+        page = await intake.read(lambda engine: engine.alerts(query.after, query.limit))
+        return as_json({"alerts": durable(intake, page["alerts"])})
+
+    async def _watches(self, request: web.Request) -> web.Response:
+        return as_json(await (await self._status.recovered()).read(lambda engine: engine.watches()))
+
+
+def durable(intake: Intake, alerts: list[Any]) -> list[Any]:
+    """Until a hook's scores are journalled too, a crash could give an alert's number to another."""
+    return [alert for alert in alerts if alert["number"] <= intake.last_alert]
+
+
+def _pager(driver: Driver, query: _PredictionsQuery) -> Callable[[int], Predictions | None]:
+    shares = shares_of(driver.classes, len(driver.classes))
+    limit = min(query.limit, max(1, limits.MAX_PAYLOAD_SHARES // max(1, shares)))
+    page: Predictions = {"answers": [], "next": query.after}
+
+    def advance(count: int) -> Predictions | None:
+        room = limit - len(page["answers"])
+        answers, page["next"] = driver.answers_after(page["next"] or 0, min(count, room), query.type or None)
+        page["answers"] += [answer.to_dict() for answer in answers]  # type: ignore[misc]
+        return page if page["next"] is None or len(answers) == room else None
+
+    return advance
