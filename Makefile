@@ -10,7 +10,7 @@ test: .venv/has-test
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile $(PYTEST_ARGS)
 
 # The engine's property tests again, with every index in compiled code checked.
-BOUNDED := compiled graph forests keeping signs released vertices/test_counts.py learning/test_boosting.py
+BOUNDED := compiled graph forests keeping reads watching signs released vertices/test_counts.py learning/test_boosting.py
 test-bounds: .venv/has-test
 	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=.venv/bounds-checked $(BIN)/python -m pytest \
 		$(addprefix tests/engine/,$(BOUNDED)) -k "not (cache.py or million) or exactly_when_asked" $(PYTEST_ARGS)

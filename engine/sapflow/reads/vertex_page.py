@@ -1,6 +1,8 @@
 """All that is known of one vertex, and the part of the graph around it."""
 
-from collections import deque
+import itertools
+from collections import defaultdict, deque
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,7 @@ from sapflow.graph.labels import UNLABELLED
 from sapflow.graph.types import TypedNames, type_of
 
 _SEARCHED, _BRANCHES = 2000, 200  # vertices in all, and the latest neighbours of each
-_DRAWN_NEIGHBOURS, _DRAWN, _DRAWN_HOPS = 12, 28, 4
+_DRAWN_NEIGHBOURS, _DRAWN, _DRAWN_HOPS = 10, 22, 4
 
 
 def vertex_named(graph: Graph, name: Name) -> int:
@@ -86,6 +88,11 @@ def surroundings(graph: Graph, vertex: int, number: int | None) -> dict[str, Any
             draw(parents[other])
             drawn[other] = len(drawn)
 
+    def by_turns(vertices: list[int]) -> list[int]:
+        """So that one neighbour's do not crowd out the others'."""
+        turns: defaultdict[int, Iterator[int]] = defaultdict(itertools.count)
+        return sorted(vertices, key=lambda other: (hops[other], next(turns[parents[other]])))
+
     found = list(parents)[1:]
     nearest = min((hops[v] for v in found if v in label_of), default=0)
     labelled = [v for v in found if v in label_of and hops[v] <= max(2, nearest)]
@@ -94,7 +101,8 @@ def surroundings(graph: Graph, vertex: int, number: int | None) -> dict[str, Any
     ][:2]
     near = [v for v in found if hops[v] == 1]
     near.sort(key=lambda v: (label_of.get(v) == number, v not in label_of))
-    rest = [v for v in labelled if label_of[v] != number]
+    rest = by_turns([v for v in labelled if label_of[v] != number])
+    ours = by_turns(ours)
     for other in (*ours[: _DRAWN // 3], *near[:_DRAWN_NEIGHBOURS], *rest, *ours):
         if len(drawn) < _DRAWN:
             draw(other)

@@ -57,3 +57,13 @@ def serve(tmp_path, cleanup):
         return service.start(ready)
 
     return start
+
+
+@pytest.fixture
+def page(browser, playwright):
+    playwright.expect.set_options(timeout=60_000)
+    page, errors = browser.new_page(), []
+    page.on("pageerror", lambda error: errors.append(error))
+    yield page
+    page.close()
+    assert not errors

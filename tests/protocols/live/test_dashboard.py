@@ -1,23 +1,19 @@
 """The dashboard in a real browser."""
 
 import http.server
+import resource
+import signal
+import subprocess
 import threading
 
 import pytest
 
+from sapflow.tasks.signs.model import LAYOUT as SIGNS
+from sapflow.tasks.vertices.experts import EXPERTS
 from tests.protocols.journal.streams import mixed_events
+from tests.protocols.live.test_slowness import SLOW_WHILE_A_FILE_EXISTS
 
 MARKUP = "<img src=x onerror=\"document.title='run'\">"
-
-
-@pytest.fixture
-def page(browser, playwright):
-    playwright.expect.set_options(timeout=60_000)
-    page, errors = browser.new_page(), []
-    page.on("pageerror", lambda error: errors.append(error))
-    yield page
-    page.close()
-    assert not errors
 
 
 @pytest.fixture
@@ -48,7 +44,7 @@ def test_the_page_follows_the_stream_and_explains_without_a_trace(serve, page, p
     expect(page.locator("#status")).to_have_text("ready")
     expect(page.locator("#vertex-chart")).to_contain_text("No vertex label")
     ask(page, "nobody")
-    expect(page.locator("#answer")).to_contain_text("no labels exist yet")
+    expect(page.locator("#answer")).to_contain_text("No vertex has this name")
 
     service.post(mixed_events(1000))
     marked = [{"op": "link", "edge": [MARKUP, "new"]}, {"op": "update", "vertex": MARKUP, "label": MARKUP}]
@@ -69,9 +65,7 @@ def test_the_page_follows_the_stream_and_explains_without_a_trace(serve, page, p
     expect(page.locator("#answer .verdict")).to_contain_text("new: ")
     expect(page.locator("#answer")).to_contain_text(MARKUP)
     assert page.locator("#answer h3").count() > 1
-    reasons = [each["text"] for each in service.get("/dashboard/ask?vertex=new")["explanation"]["reasons"]]
-    assert any("<img" in text for text in reasons)
-    expect(page.locator("#answer .verdict + .why li")).to_have_text(reasons)
+    expect(page.locator("#answer .why").first).to_contain_text("<img")
     ask(page, MARKUP, "v1")
     expect(page.locator("#answer .verdict")).to_contain_text(f"{MARKUP} → v1: ")
     ask(page, "x" * 2000)
@@ -94,14 +88,105 @@ def test_with_a_token_everything_but_readiness_needs_it(serve, page, playwright)
     expect, service = playwright.expect, serve(environment={"SAPFLOW_TOKEN": "open sesame"})
     wrong = {"Authorization": "Bearer wrong"}
     assert service.request("POST", "/events", b"[]", wrong)[0] == 401
-    for path in ("/", "/summary", "/metrics", "/dashboard/status", "/dashboard/ask?vertex=a"):
+    for path in service.get("/openapi.json")["paths"].keys() - {"/healthz"}:
         assert service.request("GET", path, None, wrong)[0] == 401
     assert service.request("GET", "/healthz", None, wrong)[0] == 200
     page.goto(service.url)
     expect(page.locator("#status")).to_have_text("needs a token")
+    page.fill("#token", "open barley")
+    page.click("#login button")
+    expect(page.locator("#login-note")).to_have_text("That token is wrong.")
     page.fill("#token", "open sesame")
     page.click("#login button")
     expect(page.locator("#status")).to_have_text("ready")
+    service.post([{"op": "link", "edge": ["a", "b"]}, {"op": "update", "vertex": "a", "label": "x"}])
+    page.click("#queue .row")
+    page.click("text=Confirm as x")
+    expect(page.locator("#notice")).to_contain_text("Saved")
     service.stop()
     expect(page.locator("#status")).to_have_text("no connection")
     assert "sesame" not in service.log
+
+
+def test_the_empty_page_says_what_to_send_and_that_fills_the_queue(serve, page, playwright):
+    expect = playwright.expect
+    page.goto(serve().url)
+    expect(page.locator("#example")).to_contain_text("curl")
+    subprocess.run(page.inner_text("#example"), shell=True, check=True, capture_output=True)
+    expect(page.locator("#queue .name")).to_have_text(["b", "d"])
+    expect(page.locator("#welcome")).to_be_hidden()
+    expect(page.locator("#rate")).not_to_have_text("0")
+    expect(page.locator("#rate-chart .legend b")).to_have_text("0")
+    assert float(page.inner_text("#rate")) > 0
+    expect(page.locator("#latency-note")).to_contain_text("over the last")
+    explained = page.evaluate("[Object.keys(EXPERTS.vertex), Object.keys(EXPERTS.edge)]")
+    assert set(explained[0]) >= {*EXPERTS, "retrained"}
+    assert set(explained[1]) >= {one.expert for one in SIGNS.inputs}
+
+
+def test_rejections_show_their_events_stay_selected_and_are_not_crowded_out(serve, page, playwright):
+    expect, service = playwright.expect, serve()
+    service.post([{"op": "erase"}] + [{"op": "link", "edge": ["a", n], "weight": -n} for n in range(30)])
+    page.goto(service.url)
+    expect(page.locator(".rejection code")).to_have_text(
+        ['{"op":"link","edge":["a",29],"weight":-29}', '{"op":"erase"}']
+    )
+    expect(page.locator(".rejection").first).to_contain_text("30 like this")
+    page.locator(".rejection code").last.click()
+    service.post([{"op": "erase", "id": 2}])
+    expect(page.locator("#events-note")).to_contain_text("32 rejected")
+    assert page.evaluate("getSelection().toString()").strip() == '{"op":"erase"}'
+    page.evaluate("getSelection().removeAllRanges()")
+    expect(page.locator(".rejection").first).to_contain_text("2 like this")
+
+
+def test_a_service_that_hangs_is_not_ready_and_no_old_answer_stays(serve, page, playwright, tmp_path):
+    expect, service = playwright.expect, serve("--model", "vote", prelude=SLOW_WHILE_A_FILE_EXISTS)
+    service.post(mixed_events(200))
+    page.goto(service.url)
+    ask(page, "v1")
+    expect(page.locator("#answer .verdict")).to_contain_text("v1: ")
+    service.process.send_signal(signal.SIGSTOP)
+    ask(page, "v2")
+    expect(page.locator("#answer")).to_have_text("Asking about v2…")
+    expect(page.locator("#status")).to_have_text("not answering")
+    expect(page.locator("#age")).to_contain_text(" s ago")
+    expect(page.locator("#board")).to_have_class("stale")
+    service.process.send_signal(signal.SIGCONT)
+    expect(page.locator("#status")).to_have_text("ready")
+    expect(page.locator("#answer .verdict")).to_contain_text("v2: ")
+
+    (tmp_path / "hold").touch()
+    (slow := threading.Thread(target=service.post, args=[mixed_events(1)])).start()
+    expect(page.locator("#status")).to_have_text("busy")
+    (tmp_path / "hold").unlink()
+    slow.join()
+    expect(page.locator("#status")).to_have_text("ready")
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux's prlimit to fill the disk")
+def test_with_the_broker_down_labels_are_saved_and_with_the_disk_full_not(serve, broker, page, playwright):
+    expect, service = playwright.expect, serve("--mqtt", broker.url)
+    service.post(mixed_events(300) + [{"op": "link", "edge": ["v1", f"new{n}"]} for n in range(3)])
+    page.goto(service.url)
+    broker.kill()
+    expect(page.locator("#status")).to_have_text("waiting for the broker")
+    expect(page.locator("#trouble")).to_contain_text("broker cannot be reached")
+    page.click("#queue [title=new0]")
+    page.click("text=Confirm as")
+    expect(page.locator("#notice")).to_contain_text("Saved: new0")
+
+    full = (service.state / "journal-00000001").stat().st_size + 10
+    resource.prlimit(service.process.pid, resource.RLIMIT_FSIZE, (full, resource.RLIM_INFINITY))
+    page.click("#queue [title=new1]")
+    page.click("text=Confirm as")
+    expect(page.locator("#notice")).to_contain_text("Not saved: cannot write the journal")
+    expect(page.locator("#trouble")).to_contain_text("the disk is full")
+    expect(page.locator("#queue [title=new1]")).to_be_visible()
+    assert service.get("/vertices/new1")["label"] is None
+
+    resource.prlimit(service.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    broker.start()
+    expect(page.locator("#status")).to_have_text("ready")
+    page.click("text=Confirm as")
+    expect(page.locator("#notice")).to_contain_text("Saved: new1")

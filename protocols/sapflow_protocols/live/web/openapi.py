@@ -113,9 +113,10 @@ def _parameters(route: Route) -> list[dict[str, Any]]:
 
 def _events() -> dict[str, Any]:
     event = {"$ref": _PLACE.format(name="Event")}
+    other = {
+        "description": "Anything else is listed under `rejected`, and any good events beside it are applied."
+    }
     return {
-        "description": "One event or an array, or the same as JSON Lines or MessagePack. "
-        "A bad event is listed under `rejected`, and the others are applied.",
-        "required": True,
-        "content": {JSON: {"schema": {"anyOf": [event, {"type": "array", "items": event}]}}},
+        "description": "One event or an array, or the same as JSON Lines or MessagePack.",
+        "content": {JSON: {"schema": {"anyOf": [event, {"type": "array", "items": event}, other]}}},
     }

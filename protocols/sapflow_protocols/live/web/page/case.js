@@ -88,7 +88,7 @@ function vertexCase(page, width) {
       ),
     decisions(page),
     element("div", "blocks", ...reasons(page)),
-    page.degree > 0 && section("Around it", ...drawing(page.around, width)),
+    page.degree > 0 && section(`Around it: some of the nearest${view ? `, with ${view.label} first` : ""}`, ...drawing(page.around, width)),
     element(
       "div",
       "blocks",

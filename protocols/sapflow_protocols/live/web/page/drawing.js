@@ -31,7 +31,7 @@ function drawing({ vertices, links }, width) {
     return shape("path", { d, class: nodes[b.parent] === a ? "branch" : "across" });
   });
   const marks = nodes.map(({ vertex, label, assumed, x, y, children }, i) => {
-    const room = children.length ? column - 8 : width - x - 12;
+    const room = children.length ? (column - 8) * (i ? 1 : 0.85) : width - x - 12;
     const about = `${vertex}: ${label === null ? "no label" : `${label}${assumed ? ", assumed" : ""}`}`;
     return shape(
       "a",

@@ -6,7 +6,7 @@ const count = (n) => Math.round(n).toLocaleString("en-US");
 const counted = (n, one, many = `${one}s`) => `${count(n)} ${n === 1 ? one : many}`;
 const decimal = (x) => (Number.isInteger(x) || Math.abs(x) >= 1000 ? count(x) : String(Number(x.toPrecision(3))));
 const percent = (x) => (x === null ? "–" : `${(Math.round(1000 * x) / 10 + 0).toFixed(1)}%`);
-const duration = (s) => (s < 1 ? `${decimal(1000 * s)} ms` : `${decimal(s)} s`);
+const duration = (s) => (s < 1 ? `${decimal(1000 * s)}\u00a0ms` : `${decimal(s)}\u00a0s`);
 const clock = (time) => new Date(1000 * time).toLocaleTimeString("en-GB");
 const moment = (time) => new Date(1000 * (time ?? NaN)).toJSON()?.slice(0, 16).replace("T", " ");
 const now = () => Date.now() / 1000;
@@ -68,7 +68,7 @@ const colourOf = (label) => (label === null ? "unlabelled" : `class-${colours.ge
 const chip = (label, note = "") => element("span", `chip ${colourOf(label)}`, `${label}${note}`);
 
 function bar(share, colour = "class-other") {
-  const filled = element("div");
+  const filled = element("div", "");
   filled.style.width = percent(share);
   return element("div", `bar ${colour}`, filled);
 }

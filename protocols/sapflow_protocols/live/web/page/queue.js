@@ -5,6 +5,7 @@ const QUEUE_SECONDS = 3;
 const REST = 4; // times as long as the last scan took, so that an open page takes little of the service
 const queue = { key: null, vertices: null, error: null, time: null, took: 0, events: null, scan: null };
 const defaults = {};
+const visited = new Set();
 
 // By default the rarest class, and the type that gets the most labels. Neither then changes by itself.
 function chosen() {
@@ -72,8 +73,9 @@ function dropFromQueue(vertex) {
   showQueue();
 }
 
-// The one below it; or the first, if it has left the queue.
+// The highest that this page has not opened yet; or else the one below.
 function nextInQueue(vertex) {
   const names = (queue.vertices ?? []).map((each) => String(each.vertex));
-  return names[names.indexOf(String(vertex)) + 1];
+  visited.add(String(vertex));
+  return names.find((name) => !visited.has(name)) ?? names[names.indexOf(String(vertex)) + 1];
 }

@@ -51,9 +51,10 @@ onSubmit("login", () => {
 
 for (const id of ["label", "type"]) byId(id).addEventListener("change", () => (location.hash = address({ [id]: byId(id).value })));
 
-document.addEventListener("click", ({ target }) => {
+// The second click of two could land on the button that has taken the first one's place.
+document.addEventListener("click", ({ target, detail: clicks }) => {
   const { action, values } = target.closest("[data-action]")?.dataset ?? {};
-  if (action) actions[action](...JSON.parse(values));
+  if (action && clicks < 2) actions[action](...JSON.parse(values));
 });
 
 addEventListener("hashchange", ({ oldURL }) => {
