@@ -1,6 +1,7 @@
 """The review queue: a scan against asking each vertex, questions during a scan, and what a watch costs."""
 
 import copy
+import gc
 import http.client
 import json
 import tempfile
@@ -48,7 +49,6 @@ def during_a_scan(engine: Engine) -> None:
             connection.request("POST", "/events", question.encode())
             connection.getresponse().read()
             found.append(time.perf_counter() - start)
-            time.sleep(rng.uniform(0, 0.004))
         return found
 
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as threads:
@@ -69,7 +69,7 @@ def during_a_scan(engine: Engine) -> None:
                 )
         finally:
             service.kill()
-    print(f"`GET /top` takes {alone:.0f} s by itself. One client asks every 2 ms or so, over HTTP:\n")
+    print(f"`GET /top` takes {alone:.0f} s by itself. One client asks without a pause, over HTTP:\n")
     header = ("lone question", "usual 99th percentile", "during the scan", "ratio", "target", "the scan")
     print_table(header, rows)
 
@@ -84,6 +84,8 @@ def watch_costs(loaded: Loaded, label: int) -> list[str]:
     for feed in (Loaded.rounds, lambda twin, count: twin.engine.apply(list(twin.events(count)))):
         times = np.zeros((3, 2))
         for run, watches in np.ndindex(times.shape):
+            twin = None
+            gc.collect()
             twin = copy.deepcopy(loaded)
             twin.engine.predict(twin.unlabelled(1)[0][0], record=False)  # builds the forests
             start = time.perf_counter()

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from sapflow.engine import Engine
-from sapflow.events import Predict, Update
+from sapflow.events import Predict, Update, Watch
 from sapflow.events.answers import Prediction
 from sapflow.events.errors import EventError, brief
 from sapflow.events.values import Given, Label, is_missing
@@ -81,7 +81,7 @@ class RiverClassifier(Classifier):
         if self._given is not None:
             given = Engine.from_state(self._given)
             engine.load_links(given.vertices(), [], [])
-            engine.apply(fact for fact in given.facts() if not isinstance(fact, Update | Predict))
+            engine.apply(fact for fact in given.facts() if not isinstance(fact, Update | Predict | Watch))
         return type(self)(engine)
 
     def _ask(self, x: dict[str, Any]) -> Prediction:

@@ -105,9 +105,12 @@ class Scorer:
                 twins.put(twin)
                 return part, rows
 
+            def score_all(group: Array) -> list[tuple[Array, Array]]:
+                return list(each(score, _parts(group, size)))
+
             is_counted = self._is_counted(vertices) & (not twins.empty())
-            for group in _parts(vertices[is_counted], 16 * threads * size):
-                yield from each(score, _parts(group, size))
+            for group in _parts(vertices[is_counted], 8 * threads * size):
+                yield from self._run(score_all, group)  # so that Ctrl-C leaves no thread reading the graph
             vertices = vertices[~is_counted]
         for part in _parts(vertices, size):
             yield part, self.some(part)

@@ -14,7 +14,7 @@ _FEWEST = 8
 
 
 class Slicer:
-    """A slice takes half as long as the other work since the last, so a busy service still ends its scans."""
+    """A slice takes a quarter as long as the other work since the last, so a busy service ends its scans too."""
 
     def __init__(self, thread: EngineThread) -> None:
         self._thread, self._turn, self._last = thread, asyncio.Lock(), 0.0
@@ -26,7 +26,7 @@ class Slicer:
         def one_slice() -> Value | None:
             nonlocal count, took
             start = time.perf_counter()
-            allowed = min(_LONGEST, max(_SHORTEST, (start - self._last) / 2))
+            allowed = min(_LONGEST, max(_SHORTEST, (start - self._last) / 4))
             count = max(_FEWEST, int(count * min(2.0, allowed / took)))
             result = advance(count)
             self._last = time.perf_counter()

@@ -55,6 +55,8 @@ def test_each_alert_was_true_and_came_once_and_none_was_late(model, timed):
     for event in events:
         engine.apply([event], ignore)
         now, scores = engine.summary()["events"], chances(engine, watch)
+        if timed and "time" in event:  # a vertex that the event names may have expired just before
+            alerted -= set(event.get("edge", [event.get("vertex")]))
         for alert in raised(engine, last):
             last, vertex = last + 1, alert["vertex"]
             assert (alert["number"], alert["label"]) == (last, watch["label"])
@@ -63,8 +65,6 @@ def test_each_alert_was_true_and_came_once_and_none_was_late(model, timed):
             assert alert["time"] == engine.summary().get("clock")
             assert vertex not in alerted
             alerted.add(vertex)
-        if event["op"] == "erase" or (timed and "time" in event):  # it may have gone, and come again
-            alerted &= {each["vertex"] for each in engine.watches()["watches"][0]["vertices"]}
         alerted = {v for v in alerted if scores.get(v, 0) >= ABOVE / (2 - ABOVE)}
         above_since = {v: above_since.get(v, now) for v, p in scores.items() if p > ABOVE + 1e-6}
         flagged = {each["vertex"] for each in engine.watches()["watches"][0]["vertices"]}

@@ -35,7 +35,7 @@ async function loadQueue(isForced = false) {
   const key = JSON.stringify([label, type]);
   if (key !== queue.key) Object.assign(queue, { key, vertices: null, error: null, time: null });
   else if (isForced && queue.scan && queue.took > QUEUE_SECONDS) return; // or a busy analyst would never see it end
-  else if (!isForced && (queue.scan || (events === queue.events && !queue.error))) return;
+  else if (!isForced && (document.hidden || queue.scan || (events === queue.events && !queue.error))) return;
   else if (!isForced && now() - queue.ended < Math.max(QUEUE_SECONDS, REST * queue.took)) return;
   queue.scan?.abort();
   const [scan, start] = [(queue.scan = label === null ? null : new AbortController()), now()];
