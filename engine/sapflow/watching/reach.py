@@ -15,7 +15,6 @@ from sapflow.compiled import (
     Struct,
     array,
     entry_point,
-    grown,
     helper,
     integer,
     kernel,
@@ -51,8 +50,12 @@ class Reach(Struct):
 
     def reserve(self, vertices: int) -> None:
         """`known` is the memory of `is_known`, which Python reads and searches faster."""
-        self.known = self.known + bytes(2 * vertices - len(self.known))
-        self.is_known, self.places = np.frombuffer(self.known, np.uint8), grown(self.places, len(self.known))
+        if vertices > len(self.known):
+            self.known = self.known + bytes(2 * vertices - len(self.known))
+            self.is_known, self.places = (
+                np.frombuffer(self.known, np.uint8),
+                np.zeros(len(self.known), np.int32),
+            )
 
     def around(self, vertex: int, hops: int, trees: int, most_links: int) -> memoryview:
         """`hops` is the vertex's distance from the change. With no `trees`, every link is a forest's."""

@@ -82,7 +82,7 @@ class Watcher:
     def after(self, event: Any) -> None:
         kind, find, self._time = type(event), self.graph.names.find, event.time
         if kind is Link or kind is Unlink:
-            self.linked(*event.edge)
+            self._linked(*event.edge)
         elif kind is Update and event.edge is None:
             self.labelled(event.vertex)
         elif kind is Describe and event.edge is None:
@@ -107,7 +107,7 @@ class Watcher:
             self._sweep()
         self._time = None
 
-    def linked(self, a: Name, b: Name) -> None:
+    def _linked(self, a: Name, b: Name) -> None:
         ends = self.graph.names.find(a), self.graph.names.find(b)
         for end, other in (ends, ends[::-1]) if all(ends) and ends[0] != ends[1] else ():
             if not self._is_known(end):
@@ -116,6 +116,7 @@ class Watcher:
 
     def labelled(self, name: Name, counted: bool = True) -> None:
         vertex = self.graph.names.index[str(name)]
+        self.reach.reserve(vertex + 1)
         is_correction, self.reach.known[vertex] = self._is_known(vertex), True
         self._forget(name)
         if counted:
@@ -132,7 +133,7 @@ class Watcher:
     def asking(self, answer: Prediction, time: float | None) -> None:
         """A recorded question is a rescoring that is paid for."""
         names = self.graph.names
-        if answer.edge is None and not self._is_known(vertex := names.find(answer.vertex)) and vertex:  # type: ignore[arg-type]
+        if answer.vertex is not None and (vertex := names.find(answer.vertex)) and not self._is_known(vertex):
             self._time = time
             self._expected.append((answer, names[vertex], self._now()))
 
@@ -141,9 +142,7 @@ class Watcher:
         return self._time if timeline is None else None if timeline.clock.now == UNSET else timeline.clock.now
 
     def _is_known(self, vertex: int) -> bool:
-        if len(self.reach.known) < len(self.graph.names.texts):
-            self.reach.reserve(len(self.graph.names.texts))
-        return self.reach.known[vertex] > 0
+        return vertex < len(self.reach.known) and self.reach.known[vertex] > 0
 
     def _is_watched(self, vertex: int) -> bool:
         classes = self.graph.classes
@@ -161,7 +160,7 @@ class Watcher:
         if tape.links_wait or (are_here and committee.rests):
             tape.settle()
         trees = len(committee.awake()) if are_here else 0
-        self._is_known(vertex)
+        reach.reserve(len(self.graph.names.texts))
         spent = 0
         for other in reach.around(vertex, hops, trees, _LINKS_FOR_ONE * (allowed + 1)):
             spent += self._rescore(other)
@@ -170,8 +169,7 @@ class Watcher:
         self.credit -= spent + reach.links_read // (4 * _LINKS_FOR_ONE)
 
     def _sweep(self) -> None:
-        size = len(self.graph.names.texts)
-        self._is_known(0)
+        self.reach.reserve(size := len(self.graph.names.texts))
         for _ in range(_TRIES):
             if (vertex := self.reach.known.find(0, self.cursor + 1, size)) < 0:
                 vertex = self.reach.known.find(0, 1, size)

@@ -14,7 +14,7 @@ _FEWEST = 8
 
 
 class Slicer:
-    """A slice takes a quarter as long as the other work since the last, so a busy service ends its scans too."""
+    """A slice is a quarter as long as the other work since the last, so a busy service ends its scans."""
 
     def __init__(self, thread: EngineThread) -> None:
         self._thread, self._turn, self._last = thread, asyncio.Lock(), 0.0

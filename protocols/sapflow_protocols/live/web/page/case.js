@@ -1,7 +1,7 @@
 // One vertex or one edge: its answer and reasons, and for a vertex the buttons that label it.
 
-// `key` says what is open, `shown` is the service's last reply about it, and `events` the count that it saw.
-const opened = { key: null, shown: null, time: null, events: null, asked: 0, isWaiting: false, isSaving: false };
+// `key` says what is open, `shown` is the service's last reply about it, and `seen` the version that it saw.
+const opened = { key: null, shown: null, time: null, seen: null, asked: 0, isWaiting: false, isSaving: false };
 const undoable = []; // the labels given from this page, the last at the end
 const CASE_SECONDS = 3;
 
@@ -11,13 +11,13 @@ const labelOf = ({ label, assumed }) => (label === null ? element("span", "quiet
 
 async function loadCase(isForced = false) {
   const [vertex, to] = [place().get("case"), place().get("to")];
-  const [key, events] = [JSON.stringify([vertex, to]), service.state.summary.events];
+  const [key, seen] = [JSON.stringify([vertex, to]), version()];
   if (key !== opened.key) {
     Object.assign(opened, { key, shown: null, time: null });
     [byId("vertex").value, byId("to").value] = [vertex ?? "", to ?? ""];
     showCase();
   } else if (!isForced) {
-    const isBehind = events !== opened.events || (opened.shown?.error && !opened.shown.code);
+    const isBehind = seen !== opened.seen || (opened.shown?.error && !opened.shown.code);
     if (opened.isWaiting || !isBehind || now() - opened.time < CASE_SECONDS) return;
   }
   if (!vertex) return;
@@ -28,7 +28,7 @@ async function loadCase(isForced = false) {
   if (asked !== opened.asked) return;
   opened.isWaiting = false;
   if (key !== opened.key || (reply.error && !reply.code && opened.shown && !opened.shown.error)) return;
-  Object.assign(opened, { shown: reply, time: now(), events });
+  Object.assign(opened, { shown: reply, time: now(), seen });
   showCase();
 }
 

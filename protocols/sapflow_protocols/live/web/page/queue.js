@@ -3,7 +3,7 @@
 const QUEUE_LENGTH = 100;
 const QUEUE_SECONDS = 3;
 const REST = 4; // times as long as the last scan took, so that an open page takes little of the service
-const queue = { key: null, vertices: null, error: null, time: null, took: 0, events: null, scan: null };
+const queue = { key: null, vertices: null, error: null, time: null, took: 0, seen: null, scan: null };
 const defaults = {};
 const visited = new Set();
 
@@ -31,11 +31,11 @@ function showChoices() {
 }
 
 async function loadQueue(isForced = false) {
-  const [{ label, type }, { events }] = [chosen(), service.state.summary];
+  const [{ label, type }, seen] = [chosen(), version()];
   const key = JSON.stringify([label, type]);
   if (key !== queue.key) Object.assign(queue, { key, vertices: null, error: null, time: null });
   else if (isForced && queue.scan && queue.took > QUEUE_SECONDS) return; // or a busy analyst would never see it end
-  else if (!isForced && (document.hidden || queue.scan || (events === queue.events && !queue.error))) return;
+  else if (!isForced && (document.hidden || queue.scan || (seen === queue.seen && !queue.error))) return;
   else if (!isForced && now() - queue.ended < Math.max(QUEUE_SECONDS, REST * queue.took)) return;
   queue.scan?.abort();
   const [scan, start] = [(queue.scan = label === null ? null : new AbortController()), now()];
@@ -43,7 +43,7 @@ async function loadQueue(isForced = false) {
   if (!scan) return;
   const reply = await call(`dashboard/queue?${new URLSearchParams({ label, type, k: QUEUE_LENGTH })}`, { signal: scan.signal });
   if (scan !== queue.scan) return;
-  Object.assign(queue, { scan: null, error: reply.error, ended: now(), took: reply.error ? 0 : now() - start, events });
+  Object.assign(queue, { scan: null, error: reply.error, ended: now(), took: reply.error ? 0 : now() - start, seen });
   if (!reply.error) Object.assign(queue, { vertices: reply.vertices, time: now() });
   else if (reply.code === 400) Object.assign(queue, { vertices: null, time: null });
   showQueue();

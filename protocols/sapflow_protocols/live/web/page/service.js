@@ -17,6 +17,12 @@ async function call(path, options = {}) {
   }
 }
 
+// It changes whenever an answer may have.
+function version() {
+  const { events, retraining, vertex_retraining: vertices } = service.state.summary;
+  return events + retraining.runs + vertices.runs;
+}
+
 const within = (seconds) => ({ signal: AbortSignal.timeout(1000 * seconds) });
 
 // Null once the event is journalled and applied, or else what went wrong.

@@ -22,7 +22,7 @@ function showReview(isForced = false) {
 
 // What has seen the latest event is as fresh as the last status.
 function showAges() {
-  const asOf = ({ time, events }) => ago(events === service.state.summary.events ? Math.max(time, service.taken) : time);
+  const asOf = ({ time, seen }) => ago(seen === version() ? Math.max(time, service.taken) : time);
   fill("queue-age", queue.time ? `as of ${asOf(queue)}${queue.scan && queue.took > 1 ? "; scoring again…" : ""}` : "");
   fill("case-age", opened.time && !opened.shown.error ? `as of ${asOf(opened)}` : "");
 }
