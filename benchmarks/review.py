@@ -79,10 +79,10 @@ def rarest(graph: LabelledGraph) -> int:
 
 
 def watch_costs(loaded: Loaded, label: int) -> list[str]:
-    """The least of three runs from one state, with and without the watch, in turns."""
+    """The least of five runs from one state, with and without the watch, in turns."""
     count, figures = min(loaded.size // 2, 30_000), []
     for feed in (Loaded.rounds, lambda twin, count: twin.engine.apply(list(twin.events(count)))):
-        times = np.zeros((3, 2))
+        times = np.zeros((5, 2))
         for run, watches in np.ndindex(times.shape):
             twin = None
             gc.collect()
@@ -134,16 +134,16 @@ def main() -> None:
     during_a_scan(large.engine)
     graphs = {name: public_graph(name) for name in WATCHED[: 1 if QUICK else None]}
     print(
-        f"One watch on the rarest class, above {ABOVE}, in a stream of rounds, with its first sweep counted. "
-        "The target is at most 2 times.\n"
+        f"One watch on the rarest class, above {ABOVE}, in a stream of rounds, with its first sweep counted: "
+        "the least of five runs each. The target is at most 2 times.\n"
     )
     rows = [(name, *watch_costs(Loaded(graph), rarest(graph))) for name, graph in graphs.items()]
     rows.append((f"{MILLION:,} vertices", *watch_costs(large, 0)))
     print_table(("graph", "round", "times, with a watch", "round in `apply`", "times, with a watch"), rows)
     print(
         f"Crossings that the label's own event reports, over {TRIED} labels, with every vertex scored before "
-        "and after each. A jump starts clearly below. Most other crossings start a hair below, anywhere in "
-        "the graph, and come of the step that the learned weights take. The sweep finds the rest. "
+        "and after each. A jump starts clearly below. Other crossings can be anywhere in the graph, since "
+        "each label also moves the learned weights. The sweep finds the rest. "
         "Confirmations are labels of the watched class, 200 events apart; in rounds, every second event is "
         "a label. Labels that set off a retraining are left out.\n"
     )

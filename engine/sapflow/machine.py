@@ -155,7 +155,7 @@ class Machine:
             if not isinstance(target, tuple):
                 watcher.labelled(target, counted)
             if counted:
-                watcher.count(False)
+                watcher.count(Update)
 
     def answer(self, answer: Prediction, explain: bool, record: bool, fresh: bool) -> Prediction:
         if explain is not False or record is not True or fresh is not False:
@@ -165,7 +165,7 @@ class Machine:
         (self.signs if answer.edge else self.vertices).predict(answer, explain, record, fresh)
         self.ledger.events += record
         if watcher:
-            watcher.count(True)
+            watcher.count(Predict)
         self.tape.settle()
         return answer
 

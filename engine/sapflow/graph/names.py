@@ -21,7 +21,7 @@ class Names:
         self.texts: list[str] = [""]
         self.unhashed: dict[int, str] = {}  # new since the graph last made room
         self.retired: list[int] = []
-        self._integer = bytearray(1)
+        self.is_integer = bytearray(1)
         self._free: list[int] = []
 
     def __len__(self) -> int:
@@ -32,7 +32,7 @@ class Names:
 
     def __getitem__(self, vertex: int) -> Name:
         """The name in the form that it first came in."""
-        return int(self.texts[vertex]) if self._integer[vertex] else self.texts[vertex]
+        return int(self.texts[vertex]) if self.is_integer[vertex] else self.texts[vertex]
 
     def find(self, name: Name) -> int:
         return self.index.get(str(name), NOBODY)
@@ -45,11 +45,11 @@ class Names:
             return vertex
         if self._free:
             vertex = self._free.pop()
-            self.texts[vertex], self._integer[vertex] = text, text is not name
+            self.texts[vertex], self.is_integer[vertex] = text, text is not name
         else:
             vertex = len(self.texts)
             self.texts.append(text)
-            self._integer.append(text is not name)
+            self.is_integer.append(text is not name)
         self.index[text] = vertex
         self.unhashed[vertex] = text
         return vertex
@@ -78,7 +78,7 @@ class Names:
 
     def restore(self, state: dict[str, list]) -> None:
         self.texts = [str(name) for name in state["names"]]
-        self._integer = bytearray(type(name) is int for name in state["names"])
+        self.is_integer = bytearray(type(name) is int for name in state["names"])
         self.index = {text: vertex for vertex, text in enumerate(self.texts) if text}
         self.unhashed = dict(zip(self.index.values(), self.index, strict=True))
         self._free, self.retired = list(state["free"]), list(state.get("retired", ()))

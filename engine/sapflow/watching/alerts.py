@@ -37,7 +37,7 @@ class Flags:
     def found(self, text: str, score: float) -> bool:
         """True if that is an alert."""
         if (old := self.scores.get(text)) is None:
-            if score <= self.above + TIE:
+            if score <= self.above + TIE or not text.startswith(self.prefix):
                 return False
         elif old == score:
             return False
@@ -49,8 +49,7 @@ class Flags:
         return old is None
 
     def forget(self, text: str) -> None:
-        if text in self.scores:
-            self._ranked.remove((-self.scores.pop(text), text))
+        self._ranked.remove((-self.scores.pop(text), text))
 
     def shown(self, names: Names) -> Watching:
         best = self._ranked.islice(0, _SHOWN)

@@ -3,9 +3,9 @@
 A rescoring is a question on the tape, so it sees the graph just as its event left it, however much later it
 runs. Which vertices get one depends only on the events so far: never on a score, which may not be in yet.
 
-Events earn credit, and rescoring the surroundings of a change spends it. Changes that are likely to raise a
-watched class may spend it all, and others only what is above a reserve. A sweep through all vertices, which
-costs no credit, finds the rest.
+Events other than labels earn credit, and rescoring the surroundings of a change spends it. Changes that are
+likely to raise a watched class may spend it all, and others only what is above a reserve. A sweep through all
+vertices, which costs no credit, finds the rest.
 """
 
 from collections import deque
@@ -18,6 +18,7 @@ from sapflow.events.readings import Watching
 from sapflow.events.values import Name, text_of
 from sapflow.forests.committee import Committee
 from sapflow.graph.clock import UNSET
+from sapflow.graph.labels import UNLABELLED
 from sapflow.graph.types import TypedNames
 from sapflow.tasks.vertices.task import VertexTask
 from sapflow.watching.alerts import AlertLog, Flags
@@ -25,9 +26,9 @@ from sapflow.watching.reach import Reach
 
 MAX_WATCHES = 32
 SWEEP_EVERY, FIRST_SWEEP = 8, 1024  # events for each vertex; and the vertices at once, for a new watch
-MOST_CREDIT, RESERVE, EARNED = 1024, 512, 2  # in rescorings; the last for each turn of the sweep
+MOST_CREDIT, RESERVE, EARNED = 1024, 512, 0.25  # in rescorings; the last by each event that is no label
 MOST_AT_ONCE, MOST_IN_PASSING = 256, 32
-_LEAST_IN_PASSING = 8
+_LEAST_AT_ONCE = 4  # or else a search is not worth its own cost
 _LINKS_FOR_ONE = 16  # that a search may read for each rescoring. Four times as many cost as much.
 _TRIES = 64  # unlabelled vertices of other types that a turn of the sweep may pass
 _GONE = object()
@@ -55,9 +56,10 @@ class Watcher:
         self.task, self.tape, self.graph, self.committee = task, task.tape, task.graph, committee
         self.watches: dict[tuple[str, str | None], Flags] = {}
         self.alerts, self.reach = alerts, Reach(committee)
-        self.credit, self.cursor, self.unswept = MOST_CREDIT, 0, 0
-        # What is yet to be heard, in order: a question's answer, None for a rescoring, or _GONE.
-        self._expected: deque[tuple[Any, Name, float | None]] = deque()
+        self.credit, self.cursor, self.unswept = float(MOST_CREDIT), 0, 0
+        # What is yet to be heard, in order: a question's answer, None for a rescoring, or _GONE. Each has its
+        # vertex's name as text and whether it is an integer, since the vertex may go meanwhile; and a time.
+        self._expected: deque[tuple[Any, str, int, float | None]] = deque()
         self._labels: set[str] = set()
         self._prefixes: tuple[str, ...] = ()
         self._time: float | None = None
@@ -80,32 +82,39 @@ class Watcher:
         self._prefixes = tuple({flags.prefix for flags in self.watches.values()})
 
     def after(self, event: Any) -> None:
-        kind, find, self._time = type(event), self.graph.names.find, event.time
+        kind, self._time = type(event), event.time
+        if kind is Update and event.edge is None:
+            self.labelled(event.vertex)
+        elif kind is not Predict:
+            self._changed(event)
+        self.count(kind)
+
+    def count(self, kind: type) -> None:
+        """A turn of the sweep waits for a question's label, which can then use that question's work."""
+        if kind is not Update and self.credit < MOST_CREDIT:
+            self.credit += EARNED
+        self.unswept += 1
+        if self.unswept >= SWEEP_EVERY - (kind is not Predict):
+            self.unswept -= SWEEP_EVERY
+            self._sweep()
+        self._time = None
+
+    def _changed(self, event: Any) -> None:
+        kind, graph = type(event), self.graph
         if kind is Link or kind is Unlink:
             self._linked(*event.edge)
-        elif kind is Update and event.edge is None:
-            self.labelled(event.vertex)
         elif kind is Describe and event.edge is None:
-            self._rescore(vertex := find(event.vertex))
+            self._rescore(vertex := graph.names.find(event.vertex))
             self._look_around(vertex, 1, False)
-        elif kind is Delete and event.edge is None and self._is_known(vertex := find(event.vertex)):
+        elif (
+            kind is Delete and event.edge is None and self._is_known(vertex := graph.names.find(event.vertex))
+        ):
             self.unlabelled(vertex)
             self._rescore(vertex)
             self._look_around(vertex, 0, True)
         elif kind is Watch and event.above is not None:
-            unknown = len(self.graph.names) - len(self.graph.classes.of) + len(self.graph.assumed)
-            for _ in range(min(FIRST_SWEEP, unknown)):
+            for _ in range(min(FIRST_SWEEP, len(graph.names) - len(graph.classes.of) + len(graph.assumed))):
                 self._sweep()
-        self.count(kind is Predict)
-
-    def count(self, is_question: bool) -> None:
-        """A turn of the sweep waits for a question's label, which can then use that question's work."""
-        self.unswept += 1
-        if self.unswept >= SWEEP_EVERY - 1 + is_question:
-            self.unswept -= SWEEP_EVERY
-            self.credit = min(MOST_CREDIT, self.credit + EARNED)
-            self._sweep()
-        self._time = None
 
     def _linked(self, a: Name, b: Name) -> None:
         ends = self.graph.names.find(a), self.graph.names.find(b)
@@ -115,11 +124,12 @@ class Watcher:
                 self._look_around(end, 1, self._is_watched(other))
 
     def labelled(self, name: Name, counted: bool = True) -> None:
-        vertex = self.graph.names.index[str(name)]
-        self.reach.reserve(vertex + 1)
-        is_correction, self.reach.known[vertex] = self._is_known(vertex), True
-        self._forget(name)
-        if counted:
+        vertex = self.graph.names.index[text := str(name)]
+        if vertex >= len(self.reach.known):
+            self.reach.reserve(vertex + 1)
+        is_correction, self.reach.known[vertex] = self.reach.known[vertex] > 0, True
+        self._forget(text)
+        if counted and self.credit >= _LEAST_AT_ONCE:
             self._look_around(vertex, 0, is_correction or self._is_watched(vertex))
 
     def unlabelled(self, vertex: int) -> None:
@@ -128,18 +138,19 @@ class Watcher:
 
     def removing(self, vertex: int) -> None:
         self.unlabelled(vertex)
-        self._forget(self.graph.names[vertex])
+        self._forget(self.graph.names.texts[vertex])
 
     def asking(self, answer: Prediction, time: float | None) -> None:
         """A recorded question is a rescoring that is paid for."""
-        names = self.graph.names
-        if answer.vertex is not None and (vertex := names.find(answer.vertex)) and not self._is_known(vertex):
-            self._time = time
-            self._expected.append((answer, names[vertex], self._now()))
+        if answer.edge is None:
+            vertex = self.graph.names.index.get(text := str(answer.vertex))
+            if vertex and not self._is_known(vertex):
+                self._expect(answer, vertex, text, time)
 
-    def _now(self) -> float | None:
-        timeline = self.graph.timeline
-        return self._time if timeline is None else None if timeline.clock.now == UNSET else timeline.clock.now
+    def _expect(self, answer: Prediction | None, vertex: int, text: str, time: float | None) -> None:
+        if timeline := self.graph.timeline:
+            time = None if timeline.clock.now == UNSET else timeline.clock.now
+        self._expected.append((answer, text, self.graph.names.is_integer[vertex], time))
 
     def _is_known(self, vertex: int) -> bool:
         return vertex < len(self.reach.known) and self.reach.known[vertex] > 0
@@ -149,11 +160,12 @@ class Watcher:
         return vertex in classes.of and text_of(classes.names[classes.of[vertex]]) in self._labels
 
     def _look_around(self, vertex: int, hops: int, is_likely: bool) -> None:
+        credit = int(self.credit)
         if is_likely:
-            allowed = min(MOST_AT_ONCE, (self.credit + 3) // 4)
-        elif (allowed := min(MOST_IN_PASSING, self.credit - RESERVE)) < _LEAST_IN_PASSING:
-            return
-        if allowed <= 0:
+            allowed = min(MOST_AT_ONCE, credit, max(_LEAST_AT_ONCE, credit // 4))
+        else:
+            allowed = min(MOST_IN_PASSING, credit - RESERVE)
+        if allowed < _LEAST_AT_ONCE:
             return
         tape, committee, reach = self.tape, self.committee, self.reach
         are_here = tape.forests is committee
@@ -179,36 +191,37 @@ class Watcher:
 
     def _rescore(self, vertex: int) -> bool:
         """False if no watch is about it."""
-        names = self.graph.names
-        if not (text := names.texts[vertex]) or self._is_known(vertex) or not text.startswith(self._prefixes):
+        text = self.graph.names.texts[vertex]
+        if not text or self._is_known(vertex) or not text.startswith(self._prefixes):
             return False
-        self._expected.append((None, names[vertex], self._now()))
+        self._expect(None, vertex, text, self._time)
         self.task.rescore(vertex)
         return True
 
-    def _forget(self, name: Name) -> None:
+    def _forget(self, text: str) -> None:
         if self._expected:
-            self._expected.append((_GONE, name, None))
+            self._expected.append((_GONE, text, 0, None))
         else:
-            for flags in self.watches.values():
-                flags.forget(str(name))
+            self._unflag(text)
+
+    def _unflag(self, text: str) -> None:
+        for flags in self.watches.values():
+            if text in flags.scores:
+                flags.forget(text)
 
     def hear(self, answer: Prediction | None, numbers: Any, start: int) -> None:
         """An answer is in. Its classes' shares are in `numbers`, from `start` on."""
         expected = self._expected
         if not expected or expected[0][0] is not answer:
             return
-        _, name, time = expected.popleft()
-        text, classes = str(name), self.graph.classes
+        (_, text, is_integer, time), classes = expected.popleft(), self.graph.classes
         for flags in self.watches.values():
-            number = classes.numbers.get(flags.text)
-            score = 0.0 if number is None else numbers[start + number]
-            if text.startswith(flags.prefix) and flags.found(text, score):
-                self.alerts.add(name, classes.names[number], score, time)  # type: ignore[index]
+            number = classes.numbers.get(flags.text, UNLABELLED)
+            score = 0.0 if number == UNLABELLED else numbers[start + number]
+            if (score > flags.above or text in flags.scores) and flags.found(text, score):
+                self.alerts.add(int(text) if is_integer else text, classes.names[number], score, time)
         while expected and expected[0][0] is _GONE:
-            text = str(expected.popleft()[1])
-            for flags in self.watches.values():
-                flags.forget(text)
+            self._unflag(expected.popleft()[1])
 
     def shown(self) -> list[Watching]:
         return [flags.shown(self.graph.names) for flags in self.watches.values()]

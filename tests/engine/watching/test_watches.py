@@ -177,7 +177,7 @@ def test_rescoring_stays_within_its_budget(monkeypatch):
     engine.update(2, "bad")
     assert 100 < len(spent) <= watcher.MOST_AT_ONCE + 1
     engine.apply({"op": "update", "vertex": n, "label": "bad"} for n in range(3, 4002))
-    assert len(spent) <= watcher.MOST_CREDIT + 4000 * (1 + watcher.EARNED) / 8
+    assert len(spent) <= watcher.MOST_CREDIT + 4000 / 8
 
 
 def test_a_second_alert_needs_a_clear_fall_or_a_label_in_between():
