@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from sapflow.learning.training import built_in, failed, score, score_each, train
     from sapflow.loading import frames, graphs
     from sapflow.loading.features import describe_all, described, feature_rows
+    from sapflow.reader import Reader
     from sapflow.reads.partition import partition
     from sapflow.replica import Replica, Shipment
     from sapflow.selection import edges, suggestions

@@ -3,9 +3,9 @@
 A rescoring is a question on the tape, so it sees the graph just as its event left it, however much later it
 runs. Which vertices get one depends only on the events so far: never on a score, which may not be in yet.
 
-Events other than labels earn credit, and rescoring the surroundings of a change spends it. Changes that are
-likely to raise a watched class may spend it all, and others only what is above a reserve. A sweep through all
-vertices, which costs no credit, finds the rest.
+Events other than labels earn credit, a watch event restores it, and rescoring the surroundings of a change
+spends it. Changes that are likely to raise a watched class may spend it all, and others only what is above a
+reserve. A sweep through all vertices, which costs no credit, finds the rest.
 """
 
 from collections import deque
@@ -75,7 +75,12 @@ class Watcher:
             self.watches[key].set_threshold(watch.above)
         else:
             self.watches[key] = Flags(watch.label, watch.type, watch.above)
+        self.credit = MOST_CREDIT
         self._note_watches()
+
+    @property
+    def is_low_on_credit(self) -> bool:
+        return self.credit < RESERVE
 
     def _note_watches(self) -> None:
         self._labels = {flags.text for flags in self.watches.values()}
@@ -100,15 +105,13 @@ class Watcher:
         self._time = None
 
     def _changed(self, event: Any) -> None:
-        kind, graph = type(event), self.graph
+        kind, graph, find = type(event), self.graph, self.graph.names.find
         if kind is Link or kind is Unlink:
             self._linked(*event.edge)
         elif kind is Describe and event.edge is None:
-            self._rescore(vertex := graph.names.find(event.vertex))
+            self._rescore(vertex := find(event.vertex))
             self._look_around(vertex, 1, False)
-        elif (
-            kind is Delete and event.edge is None and self._is_known(vertex := graph.names.find(event.vertex))
-        ):
+        elif kind is Delete and event.edge is None and self._is_known(vertex := find(event.vertex)):
             self.unlabelled(vertex)
             self._rescore(vertex)
             self._look_around(vertex, 0, True)

@@ -12,7 +12,7 @@ from sapflow import Engine, Prediction
 from sapflow.compiled import Array
 from sapflow.events import Event, Link, Predict
 from sapflow.events.values import Label
-from sapflow.interface import Driver
+from sapflow.interface import Reader
 from sapflow_protocols.backtesting.baselines import PastShare, windows_of
 from sapflow_protocols.backtesting.checks import Truth, start_of
 from sapflow_protocols.backtesting.events import events_of
@@ -47,7 +47,7 @@ def score(
     unlinked, events, start = Engine(**options, workers=1), events_of(rows, plan), start_of(rows, plan)
     shares = {share_key(window): PastShare(rows, plan, truth, window) for window in windows_of(plan)}
     stride, passed, explained = math.ceil(explain / MOST_EXPLAINED), 0, dict[int, dict[str, Any]]()
-    with Driver(engine).explaining(truth.positive) if explain else contextlib.nullcontext():
+    with Reader(engine).explaining(truth.positive) if explain else contextlib.nullcontext():
         for part in rows.parts:
             truths = truth.of(part)
             positives = np.flatnonzero((truths == 1) & (part["time"] >= start))

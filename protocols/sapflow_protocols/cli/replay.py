@@ -68,7 +68,7 @@ def command(
 ) -> None:
     """Run event logs through an engine, and report its mistakes."""
     from sapflow import Engine, Prediction
-    from sapflow.interface import Driver
+    from sapflow.interface import Reader
     from sapflow_protocols.formats.events import encode_answers, encode_maps
     from sapflow_protocols.formats.output import open_output, rehearse_outputs
     from sapflow_protocols.journal.offline import replay_journal, stored_or_new
@@ -111,7 +111,7 @@ def command(
 
         def write_alerts(engine: Engine) -> None:
             nonlocal alerted
-            if alert_stream and (new := Driver(engine).alerts_after(alerted)):
+            if alert_stream and (new := Reader(engine).alerts_after(alerted)):
                 alert_stream.write(encode_maps(new))
                 alerted = new[-1]["number"]
                 if piped:
@@ -125,7 +125,7 @@ def command(
             engine = replay_journal(journal, arguments, write, rejections, write_alerts)
             write_alerts(engine)
         else:
-            alerted = Driver(engine := stored_or_new(store, arguments)).last_alert
+            alerted = Reader(engine := stored_or_new(store, arguments)).last_alert
         stack.enter_context(forests_on(ray, engine, workers))
         if has_files:
             read_for(engine.options, (graph, labels, signs), reading_options, rejections).load_into(engine)

@@ -31,7 +31,7 @@ def command(
 ) -> None:
     """List a state's unlabelled vertices that are likeliest to have a label. The service may be running."""
     from sapflow.events.values import text_of
-    from sapflow.interface import Driver
+    from sapflow.interface import Driver, Reader
     from sapflow_protocols.formats.csv_out import write_csv
     from sapflow_protocols.journal.directory import StateDirectory
     from sapflow_protocols.journal.snapshot import load
@@ -46,7 +46,7 @@ def command(
     if Driver(engine, "vertex").stored and not vertex_hook:
         warn("The state used a hook's model, which abstains here: give --vertex-hook to bring it back.")
     if (label := label or named) is None:
-        if len(classes := Driver(engine).review()["classes"]) < 2:
+        if len(classes := Reader(engine).review()["classes"]) < 2:
             raise InputError(f"give --label: {listed('classes', classes)}")
         label = text_of(classes[0])
     top = engine.top(label, k, of_type)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sapflow import Engine
 from sapflow.events import Predict, Update
 from sapflow.events.values import MAX_NAME_LENGTH, Label, text_of
-from sapflow.interface import Driver
+from sapflow.interface import Reader
 from sapflow_protocols.formats.events import Decoded
 from sapflow_protocols.formats.payloads import split_payload
 from sapflow_protocols.journal.applying import decode_message
@@ -36,7 +36,7 @@ def admit(message: Message, engine: Engine, events_ahead: int) -> Admitted | Non
         return _refused(Refused(f"the payload is cut short: {parts.cut}"))._replace(is_cut=True)
     batch = parts.decoded()
     questions = [item for item in batch.items if type(item) is Predict]
-    classes = Driver(engine).classes
+    classes = Reader(engine).classes
     most_classes = min(engine.options.max_classes, len(classes) + events_ahead + len(batch.items))
     shares = len(questions) * max(2, most_classes)
     if shares * _HEAVIEST > limits.MAX_PAYLOAD_SHARES:

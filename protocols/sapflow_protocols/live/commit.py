@@ -8,7 +8,7 @@ import msgspec
 
 from sapflow import Engine
 from sapflow.events.readings import Alert
-from sapflow.interface import Driver
+from sapflow.interface import Reader
 from sapflow_protocols.journal.applying import apply_batch, standing
 from sapflow_protocols.journal.in_hand import NOT_JOURNALLED, fingerprint_of
 from sapflow_protocols.journal.records import Messages, Place, Refused, Scores
@@ -53,7 +53,7 @@ def commit(waiting: Iterable[Submission], engine: Engine, store: Store, retraine
         raise store.in_hand.failure(error) from error
     written = time.perf_counter() - writing if messages else None
     outcomes, scores, events, position = list[Reply | Returned](), Scores(b""), 0, 0
-    alerted = (driver := Driver(engine)).last_alert
+    alerted = (reader := Reader(engine)).last_alert
     try:
         for taken in group:
             if place is None or taken.admitted.message is None:
@@ -69,7 +69,7 @@ def commit(waiting: Iterable[Submission], engine: Engine, store: Store, retraine
         raise store.in_hand.failure(error) from error
     seconds = time.perf_counter() - start - written if written is not None else 0.0
     said = scores if scores.scores or scores.vertex_scores else None
-    return Committed(outcomes, driver.alerts_after(alerted), said, written, events, seconds)
+    return Committed(outcomes, reader.alerts_after(alerted), said, written, events, seconds)
 
 
 def _admit_some(waiting: Iterable[Submission], engine: Engine, store: Store) -> list[_Taken]:

@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from sapflow import Engine
 from sapflow.events.readings import Alert
-from sapflow.interface import Driver
+from sapflow.interface import Reader
 from sapflow_protocols.journal.records import Record, Retrained, Training
 from sapflow_protocols.journal.store import Store
 from sapflow_protocols.live import limits
@@ -50,8 +50,8 @@ class Intake:
         self.stall: str | None = None
         self.on_room: Callable[[], None] = lambda: None
         self.on_alerts: Callable[[list[Alert]], None] = lambda alerts: None
-        self.summary, self.review = Latest(thread, engine.summary), Latest(thread, Driver(engine).review)
-        self.last_alert = Driver(engine).last_alert  # that the journal is sure to raise again
+        self.summary, self.review = Latest(thread, engine.summary), Latest(thread, Reader(engine).review)
+        self.last_alert = Reader(engine).last_alert  # that the journal is sure to raise again
         self.slicer = Slicer(thread)
         self.queued_bytes = 0
         self._engine = engine

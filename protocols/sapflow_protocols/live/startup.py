@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from sapflow import Engine
-from sapflow.interface import Driver
+from sapflow.interface import Reader
 from sapflow_protocols.drivers import retrain_elsewhere
 from sapflow_protocols.journal.store import Store
 
@@ -55,6 +55,6 @@ def _warm_up(engine: Engine) -> None:
         {"op": "predict", "vertex": "b", "explain": True},
     ]
     scratch.apply(events)
-    Driver(scratch).case("b", "x")
-    Driver(scratch).load_census()
+    Reader(scratch).case("b", "x")
+    Reader(scratch).load_census()
     scratch.state()

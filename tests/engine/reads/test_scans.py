@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 
 from sapflow import Engine
 from sapflow.forests.census import Census
-from sapflow.interface import Driver
+from sapflow.interface import Reader
 from sapflow.reads import scans
 from tests.engine.keeping.twins import timed_events
 from tests.engine.streams import WEIGHTS, all_events, assert_close, random_events
@@ -40,7 +40,7 @@ def assert_as_asked(engine, k=7, of_type=None):
     assert frame["vertex"].tolist() == list(asked)
     assert frame["label"].tolist() == [answer.label for answer in asked.values()]
     assert frame["basis"].tolist() == [answer.basis for answer in asked.values()]
-    for label in Driver(engine).classes:
+    for label in Reader(engine).classes:
         chances = {vertex: answer.probabilities[label] for vertex, answer in asked.items()}
         assert frame[f"p_{label}"].tolist() == pytest.approx(list(chances.values()), abs=1e-9)
         chances = {v: p for v, p in chances.items() if of_type is None or v.startswith(f"{of_type}:")}
@@ -113,10 +113,10 @@ def test_no_read_changes_a_later_answer_or_alert(either_way, model, timed):
         answers = [e.apply(events[start : start + 200], lambda index, error: None) for e in (read, left)]
         assert_close(*([answer.probabilities for answer in each] for each in answers), 1e-12)
         read.predict_frame(), read.alerts(), read.watches()
-        for each in Driver(read).classes:
+        for each in Reader(read).classes:
             read.top(each)
         for vertex in read.vertices()[::9]:
-            read.vertex(vertex), Driver(read).case(vertex, label)
+            read.vertex(vertex), Reader(read).case(vertex, label)
     assert_close(read.alerts(), left.alerts(), 1e-12)
     assert_close(read.summary()["vertex"], left.summary()["vertex"], 1e-9)
     assert read.summary()["events"] == left.summary()["events"]
@@ -125,14 +125,14 @@ def test_no_read_changes_a_later_answer_or_alert(either_way, model, timed):
 def test_a_scan_in_slices_equals_a_whole_one_and_outlasts_any_events(either_way):
     events = list(all_events(5, 6000, 500))
     engine, rng = fed(events[:2000]), random.Random(0)
-    prepare, advance = Driver(engine).ranking("c1", 20, None)
+    prepare, advance = Reader(engine).ranking("c1", 20, None)
     prepare()
     while (top := advance(rng.randrange(1, 40))) is None:
         pass
     assert top == engine.top("c1", 20)
 
     untouched, later = copy.deepcopy(engine), iter(events[2000:])
-    prepare, advance = Driver(engine).ranking("c1", 20, None)
+    prepare, advance = Reader(engine).ranking("c1", 20, None)
     sent = [next(later) for _ in range(1500)] + [{"op": "link", "edge": [n, 7]} for n in range(500, 3000)]
     engine.apply(sent, lambda index, error: None)
     prepare()

@@ -1,7 +1,7 @@
 import pytest
 
 from sapflow import Engine
-from sapflow.interface import Driver
+from sapflow.interface import Reader
 from tests.engine.streams import random_events
 
 
@@ -60,7 +60,7 @@ def test_a_drawing_is_a_true_part_of_the_graph(seed):
     engine.apply(random_events(seed, 1500, 200, link=8 + 20 * seed, update=1.5))
     links = {frozenset(fact.edge) for fact in engine.facts() if type(fact).__name__ == "Link"}
     for vertex in engine.vertices()[::5]:
-        around = Driver(engine).case(vertex, "c0")["around"]
+        around = Reader(engine).case(vertex, "c0")["around"]
         names = [each["vertex"] for each in around["vertices"]]
         assert (names[0], len(set(names))) == (vertex, len(names))
         drawn = {frozenset((names[i], names[j])) for i, j in around["links"]}

@@ -7,7 +7,7 @@ import networkx
 import pytest
 
 from sapflow import Engine, EventError
-from sapflow.interface import Driver
+from sapflow.interface import Reader
 from sapflow.watching import alerts, watcher
 from sapflow.watching.reach import MOST_LINKS
 from sapflow_protocols.journal import codec
@@ -39,7 +39,7 @@ def chances(engine, watch):
 
 def raised(engine, after=0):
     engine.apply(())
-    return Driver(engine).alerts_after(after)
+    return Reader(engine).alerts_after(after)
 
 
 def names(engine, after=0):
@@ -178,6 +178,11 @@ def test_rescoring_stays_within_its_budget(monkeypatch):
     assert 100 < len(spent) <= watcher.MOST_AT_ONCE + 1
     engine.apply({"op": "update", "vertex": n, "label": "bad"} for n in range(3, 4002))
     assert len(spent) <= watcher.MOST_CREDIT + 4000 / 8
+    assert Reader(engine).review()["is_low_on_credit"]
+    engine.watch("bad", 0.9)
+    spent.clear()
+    engine.update(5000, "bad")
+    assert len(spent) > 30
 
 
 def test_a_second_alert_needs_a_clear_fall_or_a_label_in_between():

@@ -127,3 +127,17 @@ def test_on_a_phone_nothing_scrolls_sideways_and_no_name_breaks(service, page, p
         == []
     )
     assert max(page.eval_on_selector_all(".name, td .chip", "all => all.map(e => e.offsetHeight)")) < 25
+
+
+def test_a_confirmation_is_followed_up_though_labels_have_used_up_the_credit(serve, page, playwright):
+    service = serve("--model", "vote")
+    hubs = [link(f"hub{n}", f"leaf{n}-{m}") for n in range(30) for m in range(100)]
+    service.post([*hubs, link("case", "partner"), *(label(f"good{n}", "honest") for n in range(40))])
+    service.post(
+        [{"op": "watch", "label": "fraud", "above": 0.9}, *(label(f"hub{n}", "fraud") for n in range(30))]
+    )
+    page.goto(f"{service.url}/#case=case")
+    last = service.summary()["alerts"]
+    page.click("text=Confirm as fraud")
+    playwright.expect(page.locator("#alerts .name").first).to_have_text("partner")
+    assert service.summary()["alerts"] > last

@@ -10,7 +10,7 @@ from aiohttp import web
 
 from sapflow import Engine
 from sapflow.events.values import as_name
-from sapflow.interface import Driver
+from sapflow.interface import Reader
 from sapflow_protocols.live.status import Status
 from sapflow_protocols.live.web.guards import Listener
 from sapflow_protocols.live.web.reads import OF_SCANS, Reads, TopQuery, durable
@@ -82,7 +82,7 @@ class Dashboard:
 
     async def _case(self, request: web.Request, query: _CaseQuery) -> web.Response:
         intake = await self._status.recovered()
-        case = await intake.read(lambda engine: Driver(engine).case(query.vertex, query.label or None))
+        case = await intake.read(lambda engine: Reader(engine).case(query.vertex, query.label or None))
         return as_json(_exact(case))
 
     async def _ask(self, request: web.Request, query: _AskQuery) -> web.Response:
@@ -91,7 +91,7 @@ class Dashboard:
         def ask(engine: Engine) -> dict[str, Any]:
             ends = [as_name(end) for end in (query.vertex, query.to) if end]
             predict: Any = engine.predict_edge if query.to else engine.predict
-            unknown = [end for end in ends if not Driver(engine).has_vertex(end)]
+            unknown = [end for end in ends if not Reader(engine).has_vertex(end)]
             return predict(*ends, explain=True, record=False).to_dict() | {"unknown": unknown}
 
         return as_json(_exact(await (await self._status.recovered()).read(ask)))

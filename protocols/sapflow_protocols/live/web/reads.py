@@ -10,7 +10,7 @@ from aiohttp import web
 from msgspec import Meta
 
 from sapflow.events.readings import MAX_PAGE, MAX_TOP, Alerts, Answer, Top, VertexPage, Watches
-from sapflow.interface import Driver
+from sapflow.interface import Reader
 from sapflow_protocols.live import limits
 from sapflow_protocols.live.admission import shares_of
 from sapflow_protocols.live.intake import Intake
@@ -71,7 +71,7 @@ class Reads:
         intake = await self._status.recovered()
         with self._scanning(request) as check:
             prepare, advance = await intake.read(
-                lambda engine: Driver(engine).ranking(query.label, query.k, query.type or None)
+                lambda engine: Reader(engine).ranking(query.label, query.k, query.type or None)
             )
             await asyncio.to_thread(prepare)
             return await intake.slicer.run(advance, check)
@@ -82,7 +82,7 @@ class Reads:
     async def _predictions(self, request: web.Request, query: _PredictionsQuery) -> web.Response:
         intake = await self._status.recovered()
         with self._scanning(request) as check:
-            advance = await intake.read(lambda engine: _pager(Driver(engine), query))
+            advance = await intake.read(lambda engine: _pager(Reader(engine), query))
             return as_json(await intake.slicer.run(advance, check))
 
     @contextlib.contextmanager
@@ -120,14 +120,14 @@ def durable(intake: Intake, alerts: list[Any]) -> list[Any]:
     return [alert for alert in alerts if alert["number"] <= intake.last_alert]
 
 
-def _pager(driver: Driver, query: _PredictionsQuery) -> Callable[[int], Predictions | None]:
-    shares = shares_of(driver.classes, len(driver.classes))
+def _pager(reader: Reader, query: _PredictionsQuery) -> Callable[[int], Predictions | None]:
+    shares = shares_of(reader.classes, len(reader.classes))
     limit = min(query.limit, max(1, limits.MAX_PAYLOAD_SHARES // max(1, shares)))
     page: Predictions = {"answers": [], "next": query.after}
 
     def advance(count: int) -> Predictions | None:
         room = limit - len(page["answers"])
-        answers, page["next"] = driver.answers_after(page["next"] or 0, min(count, room), query.type or None)
+        answers, page["next"] = reader.answers_after(page["next"] or 0, min(count, room), query.type or None)
         page["answers"] += [answer.to_dict() for answer in answers]  # type: ignore[misc]
         return page if page["next"] is None or len(answers) == room else None
 

@@ -31,6 +31,12 @@ function showAlerts({ watches, alerts, summary }) {
   fill("alerts-note", summary.alerts > rows.length ? `the latest ${rows.length} of ${count(summary.alerts)}` : "");
 }
 
+// Labels earn the watches no credit. Where little else comes, a watch is sent again so that a label is followed up.
+function renewal() {
+  const { watches, is_low_on_credit: isLow } = service.state;
+  return watches.slice(0, isLow ? 1 : 0).map(({ label, type, above }) => ({ op: "watch", label, type, above }));
+}
+
 actions.watch = async (label, type, above) => {
   const fault = await send({ op: "watch", label, above, ...(type && { type }) });
   if (fault) showNotice(fault, true);

@@ -147,7 +147,7 @@ function decisions({ vertex, label: current }) {
 async function relabel(vertex, label) {
   opened.isSaving = true;
   showCase();
-  const fault = await send(label === null ? { op: "delete", vertex } : { op: "update", vertex, label });
+  const fault = await send(...renewal(), label === null ? { op: "delete", vertex } : { op: "update", vertex, label });
   if (!fault) {
     if (label !== null) dropFromQueue(vertex);
     await refresh();

@@ -25,9 +25,9 @@ function version() {
 
 const within = (seconds) => ({ signal: AbortSignal.timeout(1000 * seconds) });
 
-// Null once the event is journalled and applied, or else what went wrong.
-async function send(event) {
-  const reply = await call("events", { method: "POST", body: JSON.stringify(event), ...within(15) });
+// Null once the events are journalled and applied, or else what went wrong.
+async function send(...events) {
+  const reply = await call("events", { method: "POST", body: JSON.stringify(events), ...within(15) });
   if (reply.error && !reply.code) return "The service did not answer, so this may or may not have been saved.";
   const cause = reply.error ?? reply.rejected[0]?.cause;
   return cause ? `Not saved: ${cause}` : null;
