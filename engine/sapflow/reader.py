@@ -79,8 +79,8 @@ class Reader:
         latest = self.alerts_after(self.last_alert - _LATEST_ALERTS)
 
         def known(name: Name) -> Label | None:
-            vertex = graph.names.find(name)
-            return classes.names[classes.of[vertex]] if graph.is_known(vertex) else None
+            found = graph.named_vertex(graph.names.find(name))
+            return None if "assumed" in found else found["label"]
 
         return {
             "classes": sorted(

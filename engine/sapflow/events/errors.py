@@ -1,7 +1,7 @@
 """The error that a bad event raises."""
 
 import reprlib
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 _MOST_LISTED = 30
@@ -36,9 +36,14 @@ class UnknownVertex(KeyError):
 
 def listed(noun: str, known: Collection[object]) -> str:
     """The choices, for a message about one that is not among them."""
-    shown = ", ".join(map(brief, sorted(known, key=str)[:_MOST_LISTED]))
-    more = f" and {len(known) - _MOST_LISTED} more" if len(known) > _MOST_LISTED else ""
-    return f"the {noun} are {shown}{more}" if known else f"there are no {noun} yet"
+    shown = briefs(sorted(known, key=str), _MOST_LISTED)
+    return f"the {noun} are {shown}" if known else f"there are no {noun} yet"
+
+
+def briefs(values: Sequence[object], most: int) -> str:
+    """The first so many, and a count of the rest."""
+    more = len(values) - most
+    return ", ".join(map(brief, values[:most])) + f" and {more} more" * (more > 0)
 
 
 def brief(value: object) -> str:

@@ -78,7 +78,7 @@ class Committee(Struct):
 
     def advance(self, start: int) -> int:
         stop = (page := self.page).length
-        if page.changes_links or stop >= _STEPS_WORTH_THREADS or self._begun or self._unbuilt:
+        if page.changes_links or stop >= _STEPS_WORTH_THREADS or self._begun or self.rests:
             stop, self._begun = self._begun or self._begin(start), 0
         if self.forests and (self._run(self, start, stop, not self._helpers) or self._helpers):
             self._join(stop)
@@ -87,21 +87,17 @@ class Committee(Struct):
     def rest(self) -> None:
         """Free the forests. The next question builds them again."""
         self.forests: list[Forest] = []
-        self.first, self._unbuilt = Forest(self.graph, 0, 0.0), bool(self.trees)
+        self.first, self.rests = Forest(self.graph, 0, 0.0), bool(self.trees)
 
     def awake(self) -> list[Forest]:
         """The forests, built now if they rest. The tape must not be ahead of the graph's links and labels."""
-        if self._unbuilt:
+        if self.rests:
             self.forests = self._grow(self.trees)
-            self.first, self._unbuilt = self.forests[0], False
+            self.first, self.rests = self.forests[0], False
             self.addresses = np.array([forest.address for forest in self.forests])
             self.reached = np.zeros(len(self.forests), np.int64)
             self._run = entry_point(_run, self, 0, 0, True)
         return self.forests
-
-    @property
-    def rests(self) -> bool:
-        return self._unbuilt
 
     def pool(self) -> tuple[int, Callable[..., Iterator[Any]]]:
         """For work that needs scratch memory: a number of threads, and a `map` that runs on them."""
@@ -120,7 +116,7 @@ class Committee(Struct):
             degree = self.graph.links.lists[page.steps["vertex"][start]]["degree"]
             if REMOVAL * int(degree) > self._worth_of_a_build():
                 self.rest()
-        if self._unbuilt:
+        if self.rests:
             if page.kinds[start] != VERTEX or not page.steps["actions"][start] & CONSULT:
                 return page.segment(start, stop_at_question=True)
             self.awake()

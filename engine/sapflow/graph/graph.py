@@ -92,8 +92,14 @@ class Graph:
         """The vertices whose label is only assumed."""
         return self.timeline.assumed if self.timeline else ()
 
-    def is_known(self, vertex: int) -> bool:
-        return vertex in self.classes.of and vertex not in self.assumed
+    def named_vertex(self, vertex: int) -> dict[str, Any]:
+        """As a read lists one: the `vertex`, its `label` or None, and `assumed` if that is."""
+        number = self.classes.of.get(vertex)
+        named = {
+            "vertex": self.names[vertex],
+            "label": None if number is None else self.classes.names[number],
+        }
+        return named | {"assumed": True} if vertex in self.assumed else named
 
     def sizes(self) -> Sizes:
         return {

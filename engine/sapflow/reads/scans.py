@@ -62,9 +62,8 @@ def unlabelled_after(
 ) -> tuple[list[Name], int | None]:
     check_type(graph, of_type)
     vertices = unlabelled(graph, np.arange(place + 1, min(place + 1 + count, graph.size)), of_type)
-    return [
-        graph.names[v] for v in vertices.tolist()
-    ], place + count if place + count + 1 < graph.size else None
+    reached = place + count if place + count + 1 < graph.size else None
+    return [graph.names[v] for v in vertices.tolist()], reached
 
 
 class Scorer:
@@ -86,7 +85,7 @@ class Scorer:
         is_counted = self._is_counted(vertices)
         for places in _parts(np.flatnonzero(is_counted), size):
             opinions = self.census.opinions[vertices[places]]  # type: ignore[union-attr]
-            rows[places] = self._run(bulk.ask_model, self.task, vertices[places], opinions)
+            rows[places] = self._run(bulk.ask_with_opinions, self.task, vertices[places], opinions)
         for places in _parts(np.flatnonzero(~is_counted), size):
             rows[places] = self._run(bulk.ask_tape, self.task, vertices[places])
         return rows
@@ -101,7 +100,7 @@ class Scorer:
                 twins.put(twin)
 
             def score(part: Array) -> tuple[Array, Array]:
-                rows = bulk.ask_model(self.task, part, taken.opinions[part], twin := twins.get())
+                rows = bulk.ask_with_opinions(self.task, part, taken.opinions[part], twin := twins.get())
                 twins.put(twin)
                 return part, rows
 
@@ -171,29 +170,21 @@ class Ranking:
         return {"vertices": [{"vertex": self.graph.names[v], "probability": share} for v, share in pairs]}
 
     def _forget(self) -> None:
-        self._vertices, self._shares = [np.zeros(0, np.int64)], [np.zeros(0)]
-        self._floor, self._count = -1.0, 0
+        self._vertices, self._shares, self._floor = np.zeros(0, np.int64), np.zeros(0), -1.0
 
     def _keep(self, vertices: Array, rows: Array) -> None:
         shares = rows[:, SHARES + self.graph.classes.keys[class_named(self.graph, self._label)]]
         if (is_kept := shares >= self._floor).any():
-            self._vertices.append(vertices[is_kept])
-            self._shares.append(shares[is_kept])
-            self._count += len(self._shares[-1])
-        if self._count > 2 * self._wanted:
-            vertices, shares = self._best()
-            self._vertices, self._shares, self._floor, self._count = (
-                [vertices],
-                [shares],
-                shares[-1],
-                len(shares),
-            )
+            self._vertices = np.concatenate([self._vertices, vertices[is_kept]])
+            self._shares = np.concatenate([self._shares, shares[is_kept]])
+        if len(self._shares) > 2 * self._wanted:
+            self._vertices, self._shares = self._best()
+            self._floor = self._shares[-1]
 
     def _best(self) -> tuple[Array, Array]:
         """Equals stand in the order of `Engine.vertices`."""
-        vertices, shares = np.concatenate(self._vertices), np.concatenate(self._shares)
-        order = np.lexsort((vertices, -shares))[: self._wanted]
-        return vertices[order], shares[order]
+        order = np.lexsort((self._vertices, -self._shares))[: self._wanted]
+        return self._vertices[order], self._shares[order]
 
 
 def answer_columns(

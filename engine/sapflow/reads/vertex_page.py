@@ -43,23 +43,13 @@ def vertex_page(graph: Graph, vertex: int, offset: int, limit: int, answer: Any)
         "next": offset + limit if offset + limit < degree else None,
         "answer": answer,
     }
-    if vertex in graph.classes.of:
-        page["assumed" if vertex in graph.assumed else "label"] = graph.classes.names[
-            graph.classes.of[vertex]
-        ]
+    own = graph.named_vertex(vertex)
+    page["assumed" if "assumed" in own else "label"] = own["label"]
     return page
 
 
-def _labelled(graph: Graph, vertex: int) -> Any:
-    number = graph.classes.of.get(vertex)
-    label = None if number is None else graph.classes.names[number]
-    return {"vertex": graph.names[vertex], "label": label} | (
-        {"assumed": True} if vertex in graph.assumed else {}
-    )
-
-
 def _neighbour(graph: Graph, vertex: int, other: int, weight: float) -> Neighbour:
-    neighbour = _labelled(graph, other) | {"weight": weight}
+    neighbour: Any = graph.named_vertex(other) | {"weight": weight}
     if graph.timeline and isinstance(graph.names, TypedNames):
         entry = graph.timeline.links.entries_of(*np.sort([[vertex], [other]], axis=0)).item()
         roles = graph.timeline.roles.of(entry)
@@ -110,6 +100,6 @@ def surroundings(graph: Graph, vertex: int, number: int | None) -> dict[str, Any
     firsts, seconds = np.triu_indices(len(numbers), 1)
     is_link = graph.links.between(numbers[firsts], numbers[seconds]) > 0
     return {
-        "vertices": [_labelled(graph, v) | {"parent": drawn[parents[v]], "hops": hops[v]} for v in drawn],
+        "vertices": [graph.named_vertex(v) | {"parent": drawn[parents[v]], "hops": hops[v]} for v in drawn],
         "links": np.column_stack([firsts, seconds])[is_link].tolist(),
     }

@@ -34,8 +34,7 @@ def explain_vertex(task: VertexTask, answer: Prediction, vertex: int) -> None:
         "reasons": in_words,
         "experts": {name: {"share": share, "label": classes.names[own]} for name, share, own in experts},
         "nearest": [
-            {"vertex": graph.names[v], "label": classes.names[classes.of[v]], "distance": far, "links": links}
-            | ({"assumed": True} if v in graph.assumed else {})
+            graph.named_vertex(v) | {"distance": far, "links": links}
             for far, links, v in _nearest(graph, vertex)
         ],
     }

@@ -1,7 +1,6 @@
 """The watches, the vertices that each has flagged, and the numbered alerts."""
 
 import bisect
-from collections import Counter
 from typing import Any
 
 from sortedcontainers import SortedList
@@ -79,20 +78,21 @@ class AlertLog:
     def __init__(self) -> None:
         self.last = 0
         self._rows: list[tuple[int, Name, Label, float, float | None]] = []
-        self._named: Counter[str] = Counter()
+        self._named: set[str] = set()
 
     def add(self, name: Name, label: Label, probability: float, time: float | None) -> None:
         self.last += 1
         self._rows.append((self.last, name, label, probability, time))
-        self._named[str(name)] += 1
+        self._named.add(str(name))
         if len(self._rows) > KEPT_ALERTS + KEPT_ALERTS // 8:
             self._hold(self._rows[-KEPT_ALERTS:])
 
     def _hold(self, rows: list[Any]) -> None:
-        self._rows, self._named = rows, Counter(str(row[1]) for row in rows)
+        self._rows, self._named = rows, {str(row[1]) for row in rows}
 
     def erase(self, text: str) -> None:
-        if self._named.pop(text, 0):
+        if text in self._named:
+            self._named.remove(text)
             self._rows = [row for row in self._rows if str(row[1]) != text]
 
     def after(self, number: int, limit: int) -> list[Alert]:

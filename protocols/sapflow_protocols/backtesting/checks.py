@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sapflow.compiled import Array
-from sapflow.events.errors import brief
+from sapflow.events.errors import brief, briefs
 from sapflow.events.times import text_of_time
 from sapflow.events.values import Label, text_of
 from sapflow_protocols.backtesting.plan import Plan
@@ -37,7 +37,7 @@ def truth_of(rows: Rows, plan: Plan) -> Truth:
     if wanted not in labels and len(alike) != 1:
         raise rows.report.error(
             f"the positive label {brief(plan.positive)} never occurs in {brief(plan.label_column)},"
-            f" which has {_listed(list(labels)) or 'no label at all'}"
+            f" which has {briefs(list(labels), _MOST_LISTED) or 'no label at all'}"
         )
     positive = wanted if wanted in labels else alike[0]
     if len(labels) == 1:
@@ -46,15 +46,10 @@ def truth_of(rows: Rows, plan: Plan) -> Truth:
             " as in --assume ok"
         )
     if len(labels) > 2 or len(alike) > 1:  # a stray spelling would otherwise pass unseen
-        others = _listed([text for text in labels if text != positive])
+        others = briefs([text for text in labels if text != positive], _MOST_LISTED)
         rows.report.note(f"only {brief(positive)} is positive, and not {others}; each is a class of its own")
     meanings = [text_of(label) == positive for label in (*rows.labels, *assumed)]
     return Truth(labels[positive], np.array(meanings + [UNKNOWN] * (not assumed), np.int8))
-
-
-def _listed(labels: list[str]) -> str:
-    more = len(labels) - _MOST_LISTED
-    return ", ".join(map(brief, labels[:_MOST_LISTED])) + f" and {more} more" * (more > 0)
 
 
 def start_of(rows: Rows, plan: Plan) -> float:

@@ -38,7 +38,9 @@ def ask_tape(task: VertexTask, vertices: Array) -> Array:
     return _in_one_batch(task, run)
 
 
-def ask_model(task: VertexTask, vertices: Array, opinions: Array, twin: VertexModel | None = None) -> Array:
+def ask_with_opinions(
+    task: VertexTask, vertices: Array, opinions: Array, twin: VertexModel | None = None
+) -> Array:
     """The same for unlabelled vertices, given the sums of the forests' opinions of them."""
     model, count = twin or task.model, len(vertices)
     steps = model.page.steps[:count]

@@ -13,7 +13,7 @@ from sapflow.events.values import as_name
 from sapflow.interface import Reader
 from sapflow_protocols.live.status import Status
 from sapflow_protocols.live.web.guards import Listener
-from sapflow_protocols.live.web.reads import OF_SCANS, Reads, TopQuery, durable
+from sapflow_protocols.live.web.reads import OF_NAMES, OF_SCANS, Reads, TopQuery, durable
 from sapflow_protocols.live.web.replies import Route, as_json
 
 _SCRIPTS = ("parts", "words", "service", "health", "drawing", "case", "queue", "alerts", "start")
@@ -37,12 +37,11 @@ class Dashboard:
 
     def table(self) -> list[Route]:
         own, shape = "For the dashboard alone, and free to change: ", dict[str, Any]
-        unknown = {404: "No vertex has this name."}
         return [
-            Route("GET", "/", self._page, "The dashboard.", "text/html"),
+            Route("GET", "/", self._page, "The dashboard.", "text/html", alike=401),
             Route("GET", "/dashboard/status", self._figures, own + "its figures.", shape),
             Route("GET", "/dashboard/queue", self._queue, own + "its queue.", shape, TopQuery, OF_SCANS),
-            Route("GET", "/dashboard/case", self._case, own + "a case.", shape, _CaseQuery, unknown),
+            Route("GET", "/dashboard/case", self._case, own + "a case.", shape, _CaseQuery, OF_NAMES),
             Route("GET", "/dashboard/ask", self._ask, own + "an explained answer.", shape, _AskQuery),
         ]
 

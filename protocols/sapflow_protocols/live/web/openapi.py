@@ -89,8 +89,8 @@ def _operation(route: Route, schemas: dict[Any, Any]) -> dict[str, Any]:
         "parameters": parameters,
         "responses": responses,
     }
-    if alike := {"/events": "413", "/healthz": "503", "/": "401"}.get(route.path):
-        responses[alike]["content"] = good
+    if route.alike:
+        responses[str(route.alike)]["content"] = good
     if route.path == "/healthz":
         del responses["401"]
         operation["security"] = []

@@ -19,6 +19,7 @@ from sapflow_protocols.live.web.replies import Route, TurnedAway, as_json
 
 _Number = Annotated[int, Meta(ge=0, le=2**53)]
 _Type = Annotated[str, Meta(description="Under --typed, only vertices of this type.")]
+OF_NAMES = {404: "No vertex has this name."}
 OF_SCANS = {429: f"{limits.MAX_SCANS} scans are under way.", 503: "The service is stopping."}
 
 
@@ -56,11 +57,10 @@ class Reads:
     def table(self) -> list[Route]:
         top = "The unlabelled vertices that are likeliest to have a label."
         every, page = "A page of answers for the unlabelled vertices.", "All that is known of a vertex."
-        unknown = {404: "No vertex has this name."}
         return [
             Route("GET", "/top", self._top, top, Top, TopQuery, OF_SCANS),
             Route("GET", "/predictions", self._predictions, every, Predictions, _PredictionsQuery, OF_SCANS),
-            Route("GET", "/vertices/{name}", self._vertex, page, VertexPage, _VertexQuery, unknown),
+            Route("GET", "/vertices/{name}", self._vertex, page, VertexPage, _VertexQuery, OF_NAMES),
             Route(
                 "GET", "/alerts", self._alerts, "A page of alerts, the oldest first.", Alerts, _AlertsQuery
             ),

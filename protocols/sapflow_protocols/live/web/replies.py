@@ -25,6 +25,7 @@ class Route(NamedTuple):
     gives: Any
     query: type[msgspec.Struct] | None = None
     refusals: Mapping[int, str] = {}
+    alike: int | None = None  # the refusal whose body is like a good reply's, and not an error
 
 
 class TurnedAway(Exception):

@@ -47,13 +47,27 @@ class Routes:
         reads, unready = Reads(status), {503: "It is not, as the status says."}
         self._table = [
             Route(
-                "POST", "/events", self._events, "Journal events, and apply them.", Applied, None, _OF_EVENTS
+                "POST",
+                "/events",
+                self._events,
+                "Journal events, and apply them.",
+                Applied,
+                refusals=_OF_EVENTS,
+                alike=413,
             ),
             *reads.table(),
             Route("GET", "/producers/{name}", self._producer, "How far a producer has got.", Standing),
             Route("GET", "/summary", self._summary, "The engine's counts and scores.", Summary),
             Route("GET", "/metrics", self._metrics, "Prometheus metrics.", "text/plain"),
-            Route("GET", "/healthz", self._health, "Whether the service is ready.", Health, None, unready),
+            Route(
+                "GET",
+                "/healthz",
+                self._health,
+                "Whether the service is ready.",
+                Health,
+                refusals=unready,
+                alike=503,
+            ),
             Route("GET", "/openapi.json", self._description, "This description.", dict[str, Any]),
             *Dashboard(status, listener, reads).table(),
         ]
