@@ -9,6 +9,7 @@ import pytest
 
 from sapflow import Engine
 from sapflow_protocols.journal import disk
+from sapflow_protocols.journal.directory import StateDirectory
 from sapflow_protocols.journal.offline import replay_journal
 from sapflow_protocols.journal.records import Messages
 from sapflow_protocols.journal.store import Store
@@ -66,12 +67,14 @@ class Disk:
         self.wreck.mkdir()
         self.acknowledged_at_failure = self.acknowledged
         for file in self.path.iterdir():
+            # Its own draws, so that the run depends on neither the files' order nor a snapshot's size.
+            rng = random.Random(self.wreck.name + file.name)
             data = file.read_bytes()
             safe = (
                 0 if file.name.endswith(".part") else min(len(data), self._synced.get(file.stat().st_ino, 0))
             )
-            cut = self._rng.choice((len(data), self._rng.randint(safe, len(data))))
-            tail = self._rng.choice((b"", bytes(len(data) - cut), self._rng.randbytes(len(data) - cut)))
+            cut = rng.choice((len(data), rng.randint(safe, len(data))))
+            tail = rng.choice((b"", bytes(len(data) - cut), rng.randbytes(len(data) - cut)))
             (self.wreck / file.name).write_bytes(data[:cut] + tail)
 
 
@@ -117,6 +120,9 @@ def test_after_any_crash_the_state_is_that_of_a_run_that_never_stopped(tmp_path,
         answers = []
         replay_journal(path, {}, answers.extend, pytest.fail)
         assert_same(as_dicts(answers), expected)
-    else:
-        assert len(list(path.iterdir())) <= 8
+    else:  # only what recovery reads is left: a segment more for each snapshot that a crash cut short
+        needed = StateDirectory(path).generations()
+        files = {needed[0].snapshot, *(generation.journal for generation in needed)}
+        assert set(path.iterdir()) == files | {path / "settings.json", path / "in-hand"}
+        assert needed[0].number > 1
     assert_same_engines(engine, never_stopped)
