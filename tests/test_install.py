@@ -1,4 +1,7 @@
-"""The project as a user installs it, outside the checkout. The dependencies are borrowed, to save time."""
+"""The project as a user installs it, outside the checkout.
+
+The dependencies, and whatever the checkout has compiled from the same sources, are borrowed to save time.
+"""
 
 import json
 import os
@@ -40,6 +43,10 @@ def test_a_wheel_built_from_a_git_url_is_whole_and_runs(tmp_path):
     assert shipped(site / "sapflow") == shipped(ROOT / "engine" / "sapflow")
     assert shipped(site / "sapflow_protocols") == shipped(ROOT / "protocols" / "sapflow_protocols")
 
+    for code in (ROOT / "engine").rglob("*.nb[ic]"):
+        place = site / code.parent.relative_to(ROOT / "engine")
+        place.mkdir(parents=True, exist_ok=True)
+        shutil.copy(code, place)
     outside = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}}
     assert run(sys.executable, "-c", "import sapflow; print(sapflow.__file__)", **outside).startswith(
         str(site)

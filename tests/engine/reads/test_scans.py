@@ -17,11 +17,12 @@ from tests.engine.vertices.synthetic import payments
 
 MODELS = ("blend", "shazoo", "dprop", "vote")
 WINDOWS = {"typed": True, "keep_links": "12d", "keep_labels": "9d", "assume": "ok", "assume_after": "2d"}
+WAYS = {"by the tape": 10**9, "by a census": 1}
 
 
-@pytest.fixture(params=["by the tape", "by a census"])
+@pytest.fixture(params=WAYS)
 def either_way(request, monkeypatch):
-    monkeypatch.setattr(scans, "WORTH_A_CENSUS", 1 if request.param == "by a census" else 10**9)
+    monkeypatch.setattr(scans, "WORTH_A_CENSUS", WAYS[request.param])
 
 
 def fed(events, **options):
@@ -36,7 +37,11 @@ def ask_each(engine):
 
 
 def assert_as_asked(engine, k=7, of_type=None):
-    asked, frame = ask_each(engine), engine.predict_frame()
+    assert_as(ask_each(engine), engine, k, of_type)
+
+
+def assert_as(asked, engine, k=7, of_type=None):
+    frame = engine.predict_frame()
     assert frame["vertex"].tolist() == list(asked)
     assert frame["label"].tolist() == [answer.label for answer in asked.values()]
     assert frame["basis"].tolist() == [answer.basis for answer in asked.values()]
@@ -52,13 +57,16 @@ def assert_as_asked(engine, k=7, of_type=None):
 @pytest.mark.parametrize("weights", WEIGHTS)
 @pytest.mark.parametrize("classes", [1, 2, 5])
 @pytest.mark.parametrize("model", MODELS)
-def test_top_and_the_frame_equal_asking_every_vertex(either_way, model, classes, weights):
+def test_top_and_the_frame_equal_asking_every_vertex(monkeypatch, model, classes, weights):
     for seed in range(4):
         events = list(random_events(seed, 900, 150, classes, weights, update=1 + seed, link=6 + 2 * seed))
         engine = Engine(model, 3, seed)
         for start in range(0, 900, 300):
             engine.apply(events[start : start + 300])
-            assert_as_asked(engine)
+            asked = ask_each(engine)
+            for least in WAYS.values():
+                monkeypatch.setattr(scans, "WORTH_A_CENSUS", least)
+                assert_as(asked, engine)
 
 
 @pytest.mark.parametrize("seed", [0, 1, 2, 4, 5])

@@ -54,7 +54,7 @@ def test_each_alert_was_true_and_came_once_and_none_was_late(model, timed):
     alerted, above_since = set(), {}  # both since the vertex was last clearly below, or not open
     for event in events:
         engine.apply([event], ignore)
-        now, scores = engine.summary()["events"], chances(engine, watch)
+        now, scores = engine._machine.ledger.events, chances(engine, watch)
         if timed and "time" in event:  # a vertex that the event names may have expired just before
             alerted -= set(event.get("edge", [event.get("vertex")]))
         for alert in raised(engine, last):
