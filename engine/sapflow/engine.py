@@ -303,6 +303,8 @@ class Engine:
         """
         if time is not None:
             return self._ask(vertex=as_name(vertex), explain=explain, record=record, fresh=fresh, time=time)
+        if explain is False and record is True and fresh is False:
+            return self._guard.run(self._machine.predict, as_name(vertex))
         blank = Prediction(None, {}, "", as_name(vertex))
         return self._guard.run(self._machine.answer, blank, explain, record, fresh)
 
@@ -565,7 +567,7 @@ class Engine:
         """
         links = checked_links(names, sources, targets, weights)
         dates = checked_times(times, len(links[1])) if self.options.has_clock else None
-        self._guard.run(self._machine.load_links, *links, dates)
+        self._guard.run(self._machine.linker.load, *links, dates)
 
     def load_labels(
         self,

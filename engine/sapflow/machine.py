@@ -20,25 +20,24 @@ from sapflow.events.kinds import Pair
 from sapflow.events.options import STATE_VERSION, Options
 from sapflow.events.summaries import Summary
 from sapflow.events.training import Hook
-from sapflow.events.values import MIN_WEIGHT, Feature, Label, Name, as_flag
+from sapflow.events.values import Feature, Label, Name, as_flag
 from sapflow.forests.committee import Committee
 from sapflow.graph.features import Rows
 from sapflow.graph.graph import Graph
-from sapflow.graph.types import type_of
 from sapflow.keeping.expiry import Expiry
 from sapflow.keeping.keeper import Keeper
 from sapflow.learning.sign_retraining import Retraining
 from sapflow.learning.training import Lend
+from sapflow.linking import Linker
 from sapflow.reads.facts import facts
 from sapflow.reads.sign_reasons import explain_sign
 from sapflow.reads.vertex_reasons import explain_vertex
-from sapflow.tape.steps import ADD, ISOLATE, LABEL, LINK, QUIET, UNLINK, VERTEX, Page
+from sapflow.tape.steps import ISOLATE, LABEL, LINK, QUIET, UNLINK, VERTEX, Page
 from sapflow.tape.tape import Call, Tape
 from sapflow.tasks.ledger import Ledger
 from sapflow.tasks.signs.model import LAYOUT
 from sapflow.tasks.signs.task import SignTask
 from sapflow.tasks.vertices.assuming import AssumingTask
-from sapflow.tasks.vertices.inputs.columns import MOST_ROLES
 from sapflow.tasks.vertices.retraining import VertexRetraining
 from sapflow.tasks.vertices.task import VertexTask
 from sapflow.watching.alerts import AlertLog
@@ -61,25 +60,24 @@ class Machine:
     ) -> None:
         self.options, self.graph = options, Graph(options)
         self.ledger, self.duplicates = Ledger(options.max_waiting), Duplicates()
-        page = Page(self.graph, options.trees)
+        page = Page(self.graph, 0 if options.model == "vote" else options.trees)
         self.committee = Committee(page, options, workers)
         self.tape = Tape(page, self.committee)
         self.retraining = Retraining(options, LAYOUT, self.graph.names, hook, lend)
         self.vertex_retraining = VertexRetraining(options, self.graph, vertex_hook, lend)
-        timeline, parts = self.graph.timeline, (self.tape, self.ledger, options.model, self.vertex_retraining)
+        timeline, parts = self.graph.timeline, (self.tape, self.ledger, options, self.vertex_retraining)
         self.vertices = (
             AssumingTask(*parts, timeline) if timeline and options.assume_after else VertexTask(*parts)
         )
         self.signs = SignTask(self.tape, self.ledger, self.retraining)
         self.vertices.explain, self.signs.explain = explain_vertex, explain_sign
-        self.tape.connect(self.vertices, self.signs)
+        self.tape.connect(self.vertices, self.signs, self.vertices.run_compiled)
         self.keeper: Keeper | None = None
         if timeline:
             self.keeper = Keeper(Expiry(options, timeline, self.vertices, self.signs, self._describe))
         self.alerts = AlertLog()
         self.watcher: Watcher | None = None
-        self._has_roles = options.typed and self.vertices.learns
-        self._linking = ADD if options.sum_links else 0
+        self.linker = Linker(self.vertices, self.keeper, options.sum_links)
 
     def take(self, event: Any) -> Prediction | None:
         """Apply one event, unless it is a duplicate."""
@@ -97,7 +95,7 @@ class Machine:
         if keeper := self.keeper:
             keeper.before(event)
         if kind is Link:
-            self._link(event.edge[0], event.edge[1], event.weight, event.role)
+            self.linker.link(event.edge[0], event.edge[1], event.weight, event.role)
         elif kind is Predict:
             answer = self._ask(event, event.record)
         elif kind is Update:
@@ -114,7 +112,7 @@ class Machine:
             (self.signs if event.edge else self.vertices).delete(event.edge or event.vertex)
         elif kind is Watch:
             self.tape.call(Call.WATCH, self._watch, event)
-        if keeper:
+        if keeper and kind is not Link and kind is not Predict:
             keeper.after(event)
         if answer is None or event.record:
             self.ledger.events += 1
@@ -136,8 +134,19 @@ class Machine:
         if self.keeper or self.watcher:
             self.take(Link(edge=(a, b), weight=weight))
         else:
-            self._link(a, b, weight)
+            self.linker.link(a, b, weight)
             self.ledger.events += 1
+
+    def link_all(self, ends: list[Name], weights: Array) -> None:
+        """Only where there is neither a clock nor a watch."""
+        self.linker.link_all(ends, weights)
+        self.ledger.events += len(weights)
+
+    def predict(self, name: Name) -> Prediction:
+        if self.keeper or self.watcher or (answer := self.vertices.answer(name)) is None:
+            return self.answer(Prediction(None, {}, "", name), False, True, False)
+        self.ledger.events += 1
+        return answer
 
     def update(
         self, target: Name | Pair, label: Label | float, counted: bool = True, time: float = np.nan
@@ -183,48 +192,6 @@ class Machine:
             self.ledger.rejected += 1
             self.duplicates.use(producer, seq, offset)
 
-    def load_links(
-        self, names: list[Name], sources: Array, targets: Array, weights: Array, times: Array | None
-    ) -> None:
-        if self.keeper:
-            self.keeper.begin_load(names, times, targets)
-        vertices = np.fromiter(map(self.graph.names.add, names), np.int32, len(names))
-        sources, targets = vertices[sources], vertices[targets]
-        if times is not None or (sources == targets).any():
-            rows = np.flatnonzero(sources != targets)
-            if times is not None:
-                times = times[rows := rows[np.argsort(times[rows], kind="stable")]]
-            sources, targets, weights = sources[rows], targets[rows], weights[rows]
-        self.ledger.raised_weights += int((weights < MIN_WEIGHT).sum())
-        weights = np.maximum(weights, MIN_WEIGHT)
-        roles = self._loaded_roles(sources, targets, times) if self._has_roles else {}
-        self.tape.write_many(
-            kind=LINK, actions=self._linking, vertex=sources, other=targets, weight=weights, **roles
-        )
-        if self.keeper:
-            self.keeper.loaded_links(sources, targets, times)
-            self.keeper.note_bare(vertices.tolist())
-            self.keeper.end_load()
-
-    def _loaded_roles(self, sources: Array, targets: Array, times: Array | None) -> dict[str, Array | int]:
-        """The fields that give loaded links their roles and times."""
-        names: Any = self.graph.names
-        kinds = np.array(names.type_numbers)[targets]
-        roles = np.zeros(len(names.types.texts), np.int16)
-        for first in np.sort(np.unique(kinds, return_index=True)[1]).tolist():
-            roles[kinds[first]] = self._role_number(names.types.texts[kinds[first]])
-        dates = np.fmin(np.full(len(kinds), np.nan) if times is None else times, self.tape.now) * 1000
-        return {"label": roles[kinds] * np.sign(targets - sources), "stamped": dates.astype(np.int64)}
-
-    def _role_number(self, role: str) -> int:
-        """0 for a role that has no columns."""
-        roles = self.keeper.timeline.roles  # type: ignore[union-attr]
-        if role not in roles.numbers and len(roles.texts) > MOST_ROLES:
-            return 0
-        if self.vertex_retraining.shape.roles < (number := roles.number(role)) <= MOST_ROLES:
-            self.tape.call(Call.RECLASSIFY, self.vertex_retraining.refit, (), number)
-        return number if number <= MOST_ROLES else 0
-
     def end_labels(self, count: int) -> None:
         """A load of so many labels has ended."""
         self.tape.call(Call.RETRAIN, self.vertex_retraining.end_load, count)
@@ -244,7 +211,7 @@ class Machine:
             self.tape.call(Call.RETRAIN, self.retraining.request)
         if self.vertices.is_due:
             self.vertices.is_due = False
-            self.tape.call(Call.RETRAIN, self.vertex_retraining.fall_due)
+            self.tape.call(Call.RETRAIN, self.vertices.fall_due)
 
     def _repeat(self, event: Event) -> Prediction | None:
         self.ledger.duplicates += 1
@@ -265,7 +232,7 @@ class Machine:
         return answer
 
     def _watch(self, watch: Watch) -> None:
-        watcher = self.watcher or Watcher(self.vertices, self.committee, self.alerts)
+        watcher = self.watcher or Watcher(self.vertices, self.alerts)
         watcher.watch(watch)
         self._set_watcher(watcher if watcher.watches else None)
 
@@ -273,19 +240,6 @@ class Machine:
         self.watcher, self.vertices.listener = watcher, watcher.hear if watcher else None
         if self.keeper:
             self.keeper.expiry.watcher = watcher
-
-    def _link(self, a: Name, b: Name, weight: float, role: str | None = None) -> None:
-        names, a_text, b_text = self.graph.names, str(a), str(b)
-        if a_text != b_text:
-            if weight < MIN_WEIGHT:
-                weight = MIN_WEIGHT
-                self.ledger.raised_weights += 1
-            first = names.index.get(a_text) or names.add(a)
-            second = names.index.get(b_text) or names.add(b)
-            number = self._role_number(role or type_of(b)) if self._has_roles else 0
-            self.tape.write_link(
-                LINK, first, second, weight, self._linking, number if first < second else -number
-            )
 
     def _describe(self, target: Name | Pair, features: Mapping[str, Feature]) -> None:
         graph, columns = self.graph, self.graph.columns
@@ -300,16 +254,17 @@ class Machine:
         self.tape.call(Call.DESCRIBE, self._put_features, rows, row, features)
 
     def _put_features(self, rows: Rows, row: int, features: Mapping[str, Feature]) -> None:
-        if self.graph.columns.spell(rows, row, features):  # it must not enter the running means again
-            self.graph.columns.promised -= len(features)
+        graph, had_some = self.graph, rows.lengths.item(row)
+        if had_some == len(features) and graph.columns.spell(rows, row, features):
+            graph.columns.promised -= len(features)  # it must not enter the running means again
             return
-        is_vertex, columns = rows is self.graph.features, len(self.graph.columns.keys)
-        if is_vertex:
+        is_vertex, columns = rows is graph.features, len(graph.columns.keys)
+        if is_vertex and had_some:
             self.vertices.count_features(row, -1)
-        lost = self.graph.put_features(rows, row, features)
-        for task in (self.vertices, self.signs) if len(self.graph.columns.keys) > columns else ():
+        lost = graph.put_features(rows, row, features)
+        for task in (self.vertices, self.signs) if len(graph.columns.keys) > columns else ():
             task.refit()
-        if is_vertex:
+        if is_vertex and features:
             self.vertices.count_features(row, 1)
         for task in (self.vertices, self.signs) if lost else ():
             task.refit(lost)
@@ -415,5 +370,5 @@ class Machine:
         if "alerts" in state:
             self.alerts.restore(state["alerts"])
         if "watcher" in state:
-            self._set_watcher(watcher := Watcher(self.vertices, self.committee, self.alerts))
+            self._set_watcher(watcher := Watcher(self.vertices, self.alerts))
             watcher.restore(state["watcher"])

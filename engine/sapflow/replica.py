@@ -76,7 +76,7 @@ class Replica:
     def __init__(self, trees: range, seed: int, coupling: float, threads: int) -> None:
         options = Options(model="dprop", trees=len(trees), seed=seed, coupling=coupling)
         self._machine, self._places = Machine(options, None, threads, operator.call), bytearray()
-        self._machine.committee.trees = trees
+        self._machine.committee.first_tree = trees.start
 
     def run(self, shipment: Shipment) -> Array:
         """These trees' opinions at each of `Page.questions`."""

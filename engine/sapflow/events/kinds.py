@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Mapping
+from math import isfinite
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -19,8 +20,10 @@ UNNUMBERED: Number = None, None, None
 if TYPE_CHECKING:
     _Offset = int | None
     _Role = Any
+    _Time = float | None
 else:  # so that a decoder leaves other values to `parse`, for which they may be a key of the user's own
     _Offset, _Role = int, str
+    _Time = float | str | None  # text is read as the event is made
 
 
 class Event(
@@ -36,7 +39,7 @@ class Event(
     """What any event may carry. `ignored` names the keys that it came with and has no use for."""
 
     id: Name | None = None
-    time: float | None = None
+    time: _Time = None
     meta: Any = None
     producer: Name | None = None
     seq: int | None = None
@@ -47,7 +50,7 @@ class Event(
         self._check()
         if self.id is not None:
             force_setattr(self, "id", values.as_name(self.id, "id"))
-        if self.time is not None:
+        if self.time is not None and not (type(self.time) is float and isfinite(self.time)):
             force_setattr(self, "time", values.as_time(self.time))
         if self.meta is not None:
             force_setattr(self, "meta", values.as_meta(self.meta))

@@ -123,9 +123,9 @@ def as_edge_label(value: Any) -> Label | float:
 
 
 def as_pair(value: Any) -> tuple[Name, Name]:
-    if not isinstance(value, _SEQUENCES) and getattr(value, "ndim", None) == 1:
-        value = list(value)
-    if not isinstance(value, _SEQUENCES) or len(value) != 2:
+    if not (is_listed := isinstance(value, _SEQUENCES)) and getattr(value, "ndim", None) == 1:
+        value, is_listed = list(value), True
+    if not is_listed or len(value) != 2:
         raise EventError(f"edge must be a list of two vertices, not {brief(value)}")
     return as_name(value[0], "edge's first vertex"), as_name(value[1], "edge's second vertex")
 
@@ -180,11 +180,12 @@ def as_time(value: Any) -> float:
 
 def as_features(value: Any) -> dict[str, Feature]:
     """A flat map of numbers, booleans and categories. None, NaN and pandas' NA mean absent."""
-    if not isinstance(value, Mapping):
+    if type(value) is not dict and not isinstance(value, Mapping):
         raise EventError(f"features must be an object of names and values, not {brief(value)}")
     features = {}
     for key, given in value.items():
-        name, item = text_of(as_name(key, "a feature's name")), plain(given)
+        name = str(as_name(key, "a feature's name"))
+        item = given if type(given) is float else plain(given)
         if type(item) is str:
             item = as_name(item, f"feature {brief(name)}") if item else item
         elif type(item) not in (int, float, bool):

@@ -61,7 +61,7 @@ class Committee(Struct):
     def __init__(self, page: Page, options: Options, workers: int | None) -> None:
         self.page, self.graph, self.options = page, page.graph, options
         self.workers = min(workers or _cores(), options.trees)
-        self.trees = range(0 if options.model == "vote" else options.trees)
+        self.first_tree = 0  # a shard holds those from another on
         self.claimed = np.zeros(1, np.int64)
         self._helpers: list[Future[None]] = []
         self._begun = self._link_room = 0  # the end of a segment that is under way
@@ -78,26 +78,36 @@ class Committee(Struct):
 
     def advance(self, start: int) -> int:
         stop = (page := self.page).length
-        if page.changes_links or stop >= _STEPS_WORTH_THREADS or self._begun or self.rests:
+        if (
+            page.changes_links
+            or stop >= _STEPS_WORTH_THREADS
+            or self._begun
+            or len(self.forests) != page.asked
+        ):
             stop, self._begun = self._begun or self._begin(start), 0
         if self.forests and (self._run(self, start, stop, not self._helpers) or self._helpers):
             self._join(stop)
         return stop
 
+    @property
+    def rests(self) -> bool:
+        return len(self.forests) < self.page.asked
+
     def rest(self) -> None:
         """Free the forests. The next question builds them again."""
-        self.forests: list[Forest] = []
-        self.first, self.rests = Forest(self.graph, 0, 0.0), bool(self.trees)
+        self._keep([])
 
     def awake(self) -> list[Forest]:
-        """The forests, built now if they rest. The tape must not be ahead of the graph's links and labels."""
+        """Those that are asked, built now if they rest. The tape must not be ahead of the graph."""
         if self.rests:
-            self.forests = self._grow(self.trees)
-            self.first, self.rests = self.forests[0], False
-            self.addresses = np.array([forest.address for forest in self.forests])
-            self.reached = np.zeros(len(self.forests), np.int64)
+            self._keep(self._grow(range(self.first_tree, self.first_tree + self.page.asked)))
             self._run = entry_point(_run, self, 0, 0, True)
-        return self.forests
+        return self.forests[: self.page.asked]
+
+    def _keep(self, forests: list[Forest]) -> None:
+        self.forests, self.first = forests, forests[0] if forests else Forest(self.graph, 0, 0.0)
+        self.addresses = np.array([forest.address for forest in forests])
+        self.reached = np.zeros(len(forests), np.int64)
 
     def pool(self) -> tuple[int, Callable[..., Iterator[Any]]]:
         """For work that needs scratch memory: a number of threads, and a `map` that runs on them."""
@@ -106,12 +116,14 @@ class Committee(Struct):
 
     def links_of(self, tree: int) -> Array:
         """The numbers of a forest's links."""
-        forest = self.forests[tree] if self.forests else self._grow([tree])[0]
+        forest = self.forests[tree] if tree < len(self.forests) else self._grow([tree])[0]
         return np.flatnonzero(np.unpackbits(forest.members, bitorder="little"))
 
     def _begin(self, start: int) -> int:
         """Resolve a segment, and set the other threads to work on it if that pays."""
         page = self.page
+        if len(self.forests) > page.asked:
+            self._keep(self.forests[: page.asked])
         if page.kinds[start] == ISOLATE and self.forests:
             degree = self.graph.links.lists[page.steps["vertex"][start]]["degree"]
             if REMOVAL * int(degree) > self._worth_of_a_build():

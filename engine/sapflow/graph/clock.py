@@ -18,18 +18,20 @@ class Clock:
         self.now, self.leaps = UNSET, 0
         self._max_leap, self.most = max_leap, seconds_of(max_leap)
         self._ahead = self._behind = 0  # events in a row that were more than a leap away
+        self.is_steady = False  # if so, hearing `now` would change nothing
         self._least, self._last_leap = math.inf, [0.0, 0.0]
 
     def hear(self, time: float, is_sure: bool = False) -> float:
         """Where an event's time would have the clock go. The caller takes it there."""
         if time - self.now > self.most and self.now != UNSET and not is_sure:
             self._least, self._ahead = min(time, self._least) if self._ahead else time, self._ahead + 1
-            self._behind = 0
+            self._behind, self.is_steady = 0, False
             self.count_leaps(1, time)
             if self._ahead < REAL_PAUSE:
                 return self.now
             time = self._least
         self._ahead, self._behind = 0, self._behind + 1 if self.now - time > self.most else 0
+        self.is_steady = not self._behind
         return time
 
     def count_leaps(self, count: int, time: float) -> None:

@@ -47,18 +47,25 @@ class Columns:
 
     def acquire(self, features: Mapping[str, Feature]) -> Row:
         """The columns and values of these features; a category has the value 1."""
-        keys = _keys_of(features)
-        for key in [key for key in keys if key not in self.numbers]:
-            if not self._free:
-                self._free.append(len(self.keys))
-                self.keys.append(None)
-                self._uses.append(0)
-            self.numbers[key] = self._free.pop()
-            self.keys[self.numbers[key]] = key
-        columns = [self.numbers[key] for key in keys]
-        for column in columns:
+        columns, values = [], []
+        for name, value in features.items():
+            is_category = type(value) is str or type(value) is bool
+            key: Any = (name, value) if is_category else name
+            if (column := self.numbers.get(key)) is None:
+                column = self._number(key)
             self._uses[column] += 1
-        return columns, _values_of(features)
+            columns.append(column)
+            values.append(1.0 if is_category else float(value))
+        return columns, values
+
+    def _number(self, key: Column) -> int:
+        if not self._free:
+            self._free.append(len(self.keys))
+            self.keys.append(None)
+            self._uses.append(0)
+        self.numbers[key] = column = self._free.pop()
+        self.keys[column] = key
+        return column
 
     def release(self, columns: list[int]) -> None:
         for column in columns:
@@ -70,9 +77,7 @@ class Columns:
                 self._free.append(column)
 
     def spell(self, rows: "Rows", row: int, features: Mapping[str, Feature]) -> bool:
-        """Whether the row holds just these features, in any order."""
-        if rows.lengths[row] != len(features):
-            return False
+        """Whether a row of as many entries holds just these features, in any order."""
         given = zip(map(self.numbers.get, _keys_of(features)), _values_of(features), strict=True)
         return dict(given) == dict(zip(*rows.get(row), strict=True))
 
@@ -115,16 +120,22 @@ class Rows(Struct):
         span = slice(self.starts[row], self.starts[row] + self.lengths[row])
         return self.columns[span].tolist(), self.values[span].tolist()
 
+    def columns_of(self, row: int) -> list[int]:
+        start, length = self.starts.item(row), self.lengths.item(row)
+        return self.columns[start : start + length].tolist() if length else []
+
     def put(self, row: int, columns: list[int], values: list[float]) -> None:
-        length = len(columns)
-        if length > self.lengths[row]:
-            self.lengths[row] = 0
-            if self.used + length > len(self.columns):
+        start, length = self.starts.item(row), len(columns)
+        if length > self.lengths.item(row):
+            if (start := self.used) + length > len(self.columns):
+                self.lengths[row] = 0
                 self._make_room(length)
-            self.starts[row] = self.used
-            self.used += length
-        start = self.starts[row]
-        self.columns[start : start + length], self.values[start : start + length] = columns, values
+                start = self.used
+            self.starts[row], self.used = start, start + length
+        if length == 1:  # a slice costs several times as much
+            self.columns[start], self.values[start] = columns[0], values[0]
+        elif length:
+            self.columns[start : start + length], self.values[start : start + length] = columns, values
         self.lengths[row] = length
 
     def _make_room(self, length: int) -> None:

@@ -8,6 +8,7 @@ ahead of time, while the neighbour lists move in step with the predictions.
 import numpy as np
 
 from sapflow.compiled import Array, Struct, array, grown, helper, integer, kernel, record_type
+from sapflow.compiled.intrinsics import prefetch
 
 # `ends[0] < ends[1]`; `places` are the link's positions in their lists. A free record has weight 0.
 LINK = record_type(ends="2i4", places="2i4", weight="f8")
@@ -108,6 +109,19 @@ def _slot(links: Links, a: int, b: int) -> int:
             break
         slot = (slot + 1) & (len(links.table) - 1)
     return slot
+
+
+@helper
+def expect_link(links: Links, a: int, b: int) -> None:
+    """Start to fetch what `find_link` would read first."""
+    prefetch(links.table[_home(links, min(a, b), max(a, b)) :])
+
+
+@helper
+def expect_end(links: Links, vertex: int, has_list: bool) -> None:
+    """Start to fetch a vertex's list, or once that is in, its last neighbour."""
+    around = links.lists[vertex]
+    prefetch(links.neighbours[around.start + around.degree - 1]) if has_list else prefetch(around)
 
 
 @helper

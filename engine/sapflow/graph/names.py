@@ -1,7 +1,13 @@
 """Vertex names and the indices that stand for them in arrays."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 from hashlib import blake2b
+from itertools import repeat
+from operator import is_not
+
+import numpy as np
+from numpy.typing import NDArray
 
 from sapflow.events.values import Name
 
@@ -53,6 +59,26 @@ class Names:
         self.index[text] = vertex
         self.unhashed[vertex] = text
         return vertex
+
+    def add_all(self, names: list[Name], texts: list[str]) -> NDArray:
+        """As `add` for each name, given their texts."""
+        vertices = np.fromiter(map(self.index.get, texts, repeat(NOBODY)), np.int32, len(texts))
+        if len(places := np.flatnonzero(vertices == NOBODY).tolist()):
+            new = [list(map(each.__getitem__, places)) for each in (names, texts)]
+            vertices[places] = np.fromiter(self._add_new(*new), np.int32, len(places))
+        return vertices
+
+    def _add_new(self, names: list[Name], texts: list[str]) -> Iterator[int]:
+        if self._free:
+            return map(self.add, names)
+        forms, first = dict[str, Name](), len(self.texts)
+        deque(map(forms.setdefault, texts, names), maxlen=0)
+        numbers = list(range(first, first + len(forms)))
+        self.texts += forms
+        self.is_integer.extend(map(is_not, forms, forms.values()))
+        self.index.update(zip(forms, numbers, strict=True))
+        self.unhashed.update(zip(numbers, forms, strict=True))
+        return iter(numbers) if len(forms) == len(texts) else map(self.index.__getitem__, texts)
 
     def remove(self, vertex: int, reusable: bool = True) -> None:
         del self.index[self.texts[vertex]]

@@ -87,13 +87,16 @@ class TypedNames(Names):
     def add(self, name: Name) -> int:
         if vertex := self.index.get(str(name)):
             return vertex
-        number, vertex = self.types.number(type_of(name)), super().add(name)
+        number, vertex = self.types.number(type_of(name)), Names.add(self, name)
         self.types.counts[number] += 1
         if vertex < len(self.type_numbers):
             self.type_numbers[vertex] = number
         else:
             self.type_numbers.append(number)
         return vertex
+
+    def _add_new(self, names: list[Name], texts: list[str]) -> Iterator[int]:
+        return map(self.add, names)
 
     def remove(self, vertex: int, reusable: bool = True) -> None:
         self.types.counts[self.type_numbers[vertex]] -= 1
@@ -122,7 +125,7 @@ class Roles(Vocabulary):
 
     def add(self, entry: int, role: str, is_reversed: int) -> None:
         if role:
-            number = self.number(role)
+            number = self.numbers.get(role) or self.number(role)
             if entry >= len(self._bits):
                 self._bits += [0] * (entry + 1)
             if not self._bits[entry] & (bit := 1 << 2 * number + is_reversed):

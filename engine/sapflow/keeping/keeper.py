@@ -10,7 +10,7 @@ from sapflow.compiled import Array
 from sapflow.events import Delete, Describe, Link, Predict, Tick, Unlink, Update
 from sapflow.events.kinds import Pair
 from sapflow.events.summaries import Timed
-from sapflow.events.times import check_time, last_believed
+from sapflow.events.times import LATEST, check_time, last_believed
 from sapflow.events.values import Name, text_of
 from sapflow.graph.ages import Ages
 from sapflow.graph.clock import UNSET
@@ -33,18 +33,22 @@ class Keeper:
 
     def before(self, event: Any) -> None:
         """Refuse the event, or else move the clock. What expires then leaves only more room for it."""
-        kind, time = type(event), event.time
-        if time is not None:
+        kind, time, clock, types = type(event), event.time, self.clock, self.types
+        if time is not None and time >= LATEST:
             check_time(time)
-        if self.types and kind in (Link, Update, Describe):
-            self.check_names(event.edge or [event.vertex])
+        if types and kind is not Predict:
+            if len(types.texts) >= MAX_TYPES and kind in (Link, Update, Describe):
+                self.check_names(event.edge or [event.vertex])
             if kind is Link:
-                self._check_role(event)
-        if time is not None and not (kind is Predict and not event.record):
-            if kind is Update or kind is Describe:
-                self._check_room(event)
-            if (time := self.clock.hear(time, kind is Tick)) > self.clock.now:
-                self.expiry.advance(time)
+                role = role_of(event.edge[1], event.role)
+                if len(self.timeline.roles.texts) > MAX_ROLES:
+                    self._check_role(role)
+        if time is None or (time == clock.now and clock.is_steady) or (kind is Predict and not event.record):
+            return
+        if kind is Update or kind is Describe:
+            self._check_room(event)
+        if (time := clock.hear(time, kind is Tick)) > clock.now:
+            self.expiry.advance(time)
 
     def check_names(self, names: Iterable[Name]) -> None:
         """Refuse an event's one or two vertices if they bring too many types."""
@@ -53,9 +57,8 @@ class Keeper:
             if not all(types.counts[types.numbers[text]] if text in types.numbers else 0 for text in texts):
                 types.check_room(texts)
 
-    def _check_role(self, link: Link) -> None:
-        role, roles = role_of(link.edge[1], link.role), self.timeline.roles
-        if len(roles.texts) > MAX_ROLES and not roles.counts[roles.numbers.get(role, 0)]:
+    def _check_role(self, role: str) -> None:
+        if not (roles := self.timeline.roles).counts[roles.numbers.get(role, 0)]:
             roles.check_room([role])
 
     def _check_room(self, event: Any) -> None:
@@ -71,23 +74,24 @@ class Keeper:
                 event.label, graph.classes.of.get(graph.names.find(event.vertex), UNLABELLED)
             )
 
+    def linked(self, a: int, b: int, role: str) -> None:
+        entry = self.timeline.links.date(a if a < b else b, b if a < b else a, self.clock.now)
+        self.timeline.roles.add(entry, role, a > b)
+
     def after(self, event: Any) -> None:
+        """A link is `linked` instead."""
         kind, timeline, find = type(event), self.timeline, self.graph.names.find
-        if kind is Link:
-            a, b = find(event.edge[0]), find(event.edge[1])
-            if a and b and a != b:
-                entry = timeline.links.date(min(a, b), max(a, b), self.clock.now)
-                if self.types:
-                    timeline.roles.add(entry, event.role or type_of(event.edge[1]), a > b)
-        elif kind is Update:
+        if kind is Update:
             self.labelled(event.edge or event.vertex)
+        elif kind is Describe and event.edge is None:
+            self.note_bare((find(event.vertex),))
         elif kind is Describe:
-            a, b = self._subject(event.edge or event.vertex)
-            if event.edge and event.features:
+            a, b = self._subject(event.edge)
+            if event.features:
                 timeline.pair_features.date(a, b, self.clock.now)
-            elif event.edge:
+            else:
                 timeline.pair_features.drop(a, b)
-            self.note_bare((a, b) if event.edge else (a,))
+            self.note_bare((a, b))
         elif kind is Unlink:
             self._drop(timeline.links, *sorted(map(find, event.edge)))
         elif kind is Delete:

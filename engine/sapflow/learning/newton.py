@@ -35,6 +35,15 @@ class Newton(Struct):
         self.covariances = np.array([np.diag(row) for row in self.variances])
         self.gradient, self.step = np.zeros((2, len(inputs)))
 
+    def do_without(self, inputs: list[int], source: int, target: int) -> None:
+        """Give a situation what another has learned, on the condition that these inputs' weights are 0."""
+        weights, covariance = self.weights[source].copy(), self.covariances[source].copy()
+        for i in inputs:
+            weights -= covariance[i] * (weights[i] / covariance[i, i])
+            covariance -= np.outer(covariance[i], covariance[i]) / covariance[i, i]
+        weights[inputs] = covariance[inputs] = covariance[:, inputs] = 0
+        self.weights[target], self.covariances[target] = weights, covariance
+
     def state(self, situation: int = 0) -> dict[str, Any]:
         return {"weights": self.weights[situation].copy(), "covariance": self.covariances[situation].copy()}
 

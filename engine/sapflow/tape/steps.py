@@ -13,7 +13,16 @@ import numpy as np
 from sapflow.compiled import Array, Struct, array, entry_point, helper, integer, kernel, nested, record_type
 from sapflow.events.values import MAX_WEIGHT
 from sapflow.graph.graph import Graph
-from sapflow.graph.links import NO_LINK, Links, can_register, entries, find_link, register, unregister
+from sapflow.graph.links import (
+    NO_LINK,
+    Links,
+    can_register,
+    entries,
+    expect_link,
+    find_link,
+    register,
+    unregister,
+)
 
 # A step's kind: what it is about. The forests ignore SIGN and PYTHON.
 BLANK, VERTEX, LINK, REWEIGH, UNLINK, ISOLATE, SIGN, PYTHON = range(8)
@@ -26,6 +35,7 @@ LABEL = 16  # give the target `label`, or none
 QUIET = 32  # with LABEL: no news, only a label that is set aside, put back or read from a snapshot
 MEND = 64  # with SCORE: the trial has been scored already, against the assumed class
 EXPIRY = 128  # with LABEL: it goes for its age, and was not wrong
+QUESTION = CONSULT | ANSWER
 ADD = 128  # a LINK step's only action: its weight adds to the one that the link has
 
 # `other` is a pair's second vertex, or a vertex's type. `slot` is a waiting prediction's number, or a link's.
@@ -38,6 +48,7 @@ LEAN_STEP = record_type(**_LEAN)  # all that forests in another process need
 _PACKED = struct.Struct("=diiBBhiqq")
 pack_step = _PACKED.pack_into
 CAPACITY = 4096
+AHEAD = 8  # how many steps early a loop fetches what it will read at random
 NO_SLOT = -1
 VOTES, MARGINALS = 0, 1
 REMOVAL = 4  # it costs the forests as much as so many new links
@@ -54,10 +65,11 @@ class Page(Struct):
     steps: Array = array(STEP)
     opinions: Array = array(np.float64, 4)
     links: Links = nested(Links)
+    asked: int = integer()  # how many of the forests are, from the first
     idle_changes: int = integer()  # the cost, in new links, of the changes since the last prediction
 
     def __init__(self, graph: Graph, trees: int) -> None:
-        self.graph, self.links, self.trees, self.length = graph, graph.links, trees, 0
+        self.graph, self.links, self.trees, self.asked, self.length = graph, graph.links, trees, trees, 0
         self.steps, self.changes_links = np.zeros(CAPACITY, STEP), False
         self.kinds, self.bytes = self.steps["kind"].data, self.steps.view(np.uint8).data  # faster for Python
         self._resolve = entry_point(resolve, self, 0, 0, False)
@@ -65,8 +77,8 @@ class Page(Struct):
     def reserve(self) -> int:
         """Make room for the classes, and return how many steps fit."""
         classes = len(self.graph.classes.names)
-        steps = max(1, min(CAPACITY, _MOST_OPINIONS // (2 * self.trees * max(1, classes))))
-        self.opinions = np.zeros((self.trees, steps, 2, classes))
+        steps = max(1, min(CAPACITY, _MOST_OPINIONS // (2 * max(1, self.trees) * max(1, classes))))
+        self.opinions = np.zeros((max(1, self.trees), steps, 2, classes))
         return steps
 
     def segment(self, start: int, stop_at_question: bool = False) -> int:
@@ -87,9 +99,11 @@ class Page(Struct):
 @kernel
 def resolve(page: Page, start: int, stop: int, stop_at_question: bool) -> int:
     """A step that changes nothing is blanked. REWEIGH keeps the link's old weight in the step."""
-    leading = stop_at_question  # with no forests to read the lists, unlinks may begin a segment together
+    leading = stop_at_question or not page.asked  # with no forests, unlinks may begin a segment together
     for position in range(start, stop):
         step = page.steps[position]
+        if position + AHEAD < stop:
+            expect_link(page.links, page.steps[position + AHEAD].vertex, page.steps[position + AHEAD].other)
         leading = leading and step.kind == UNLINK
         if step.kind == VERTEX and step.actions & CONSULT:
             if stop_at_question:

@@ -5,7 +5,7 @@ order of their writing, so when they run changes no answer. That happens at thre
 
 1. The tape is full. The forests start on it, and the next steps are written meanwhile.
 2. A call is written that cannot wait, by the table in `Call`.
-3. The engine is about to return an answer or to be read, or a watch to read the links: `settle`.
+3. The engine is about to return an answer or to be read, or a watch to read the links: `settle` or `ask`.
 """
 
 import enum
@@ -16,7 +16,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from sapflow.compiled import Array
-from sapflow.tape.steps import NO_SLOT, PYTHON, SIGN, STEP, Page, pack_step
+from sapflow.graph.labels import UNLABELLED
+from sapflow.tape.steps import NO_SLOT, PYTHON, QUESTION, SIGN, STEP, VERTEX, Page, pack_step
 
 _BYTES = STEP.itemsize
 _BLANK: dict[str, Any] = {"actions": 0, "label": 0, "stamped": 0, "slot": NO_SLOT}
@@ -78,9 +79,10 @@ class Tape:
         self.unfinished: set[Callable[[], None]] = set()  # what a task has to do once the page has run
         self._calls: deque[tuple[Callable[..., object], tuple[Any, ...]]] = deque()
 
-    def connect(self, vertices: TapeTask, signs: TapeTask) -> None:
-        """The task of vertices takes the steps about links too."""
-        self._tasks = vertices, signs
+    def connect(self, vertices: TapeTask, signs: TapeTask, compiled: Callable[[int, int], int]) -> None:
+        """The task of vertices takes the steps about links too. Its `compiled` run may stop anywhere."""
+        self._tasks, self._compiled = (vertices, signs), compiled
+        self._questions = vertices.questions, signs.questions
         self._runners = [*[vertices.run] * SIGN, signs.run, self._run_call]
         self.reserve()
 
@@ -93,7 +95,7 @@ class Tape:
 
     @property
     def links_wait(self) -> bool:
-        """If not, the neighbour lists and the forests' links are as accepted."""
+        """If not, the neighbour lists are as accepted."""
         return self._changes_links or (self.page.changes_links and self.page.length > 0)
 
     def set_clock(self, now: float) -> None:
@@ -119,6 +121,34 @@ class Tape:
         self.asked, self._changes_links = -1, True
         if self._length == self._limit:
             self.settle(wait=False)
+
+    def ask(self, vertex: int, wait: Callable[[str], int], name: str) -> bool:
+        """Write a question and run it, if only steps about vertices wait. Its answer is left on the board.
+
+        `wait` gives the name's slot.
+        """
+        page, length = self.page, self._length + 1
+        if page.length or self._changes_links or self.graph.names.unhashed or any(self._questions):
+            return False
+        pack_step(
+            self._written,
+            self._length * _BYTES,
+            self.now,
+            vertex,
+            0,
+            VERTEX,
+            QUESTION,
+            UNLABELLED,
+            wait(name),
+            0,
+            0,
+        )
+        page.length, page.changes_links, self._length, self.asked = length, False, 0, vertex
+        stop = self.forests.advance(0)
+        if (reached := self._compiled(0, stop)) < length or self.unfinished:
+            self._finish_page(reached, stop)
+        page.length = 0
+        return True
 
     def write_many(self, **fields: int | Array) -> None:
         """Run a step for each of `fields["vertex"]`. Another field is an array like it, or one number."""
@@ -157,15 +187,16 @@ class Tape:
             if task.questions:
                 task.deliver()
 
-    def _finish_page(self) -> None:
-        page, start = self.page, 0
+    def _finish_page(self, start: int = 0, stop: int = 0) -> None:
+        """The forests have got as far as `stop`."""
+        page, runners = self.page, self._runners
         while start < page.length:
-            stop = self.forests.advance(start)
-            while start < stop:
-                kind = page.kinds[start]
-                if (reached := self._runners[kind](start, stop)) == start:
-                    self._tasks[kind == SIGN].grow()
-                start = reached
+            if start == stop:
+                stop = self.forests.advance(start)
+            kind = page.kinds[start]
+            if (reached := runners[kind](start, stop)) == start:
+                self._tasks[kind == SIGN].grow()
+            start = reached
         while self.unfinished:
             self.unfinished.pop()()
         page.length = 0

@@ -20,12 +20,12 @@ from sapflow.events.values import text_of
 from sapflow.graph.labels import UNLABELLED, Classes
 from sapflow.graph.signs import Signs
 from sapflow.learning.layout import Memory
-from sapflow.tape.steps import ANSWER, CONSULT, LABEL, LEARN, NO_SLOT, SCORE
+from sapflow.tape.steps import CONSULT, LABEL, LEARN, NO_SLOT, QUESTION, SCORE
 from sapflow.tape.tape import Call, Tape
 from sapflow.tasks.ledger import Key, Ledger
 from sapflow.tasks.scoreboard import Scoreboard
 
-QUESTION, PRELOAD, TRIAL = CONSULT | ANSWER, CONSULT | LEARN | LABEL, CONSULT | SCORE | LEARN | LABEL
+PRELOAD, TRIAL = CONSULT | LEARN | LABEL, CONSULT | SCORE | LEARN | LABEL
 
 
 class Task(ABC):

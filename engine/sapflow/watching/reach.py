@@ -2,8 +2,8 @@
 
 The experts read labels up to two links away. Further off a label acts only through the forests, and there
 only along a path that has no other label on it. So the search takes every link for two hops, and then
-follows a link only if some forest holds the whole path so far. Such a vertex counts by the share of forests
-that do.
+follows a path while a forest is likely enough to hold all of it. That chance is judged from the degrees, so
+alerts do not depend on where the forests are, or on whether they rest.
 """
 
 import math
@@ -21,19 +21,16 @@ from sapflow.compiled import (
     nested,
     record_type,
 )
-from sapflow.compiled.intrinsics import struct_at
-from sapflow.forests.committee import Committee
 from sapflow.graph.links import Links, entries
 
 MOST_LINKS = 4096  # that one search reads
 _BRANCHES = 64  # the latest links of a vertex, unless the search starts there
-_MOST_TREES, _FADING = 16, 0.7
-_FOUND = record_type(vertex="i4", hops="i4", paths="i8", influence="f8")  # `paths` has a bit for each forest
+_LEAST_CHANCE, _FADING = 1 / 16, 0.7
+_FOUND = record_type(vertex="i4", hops="i4", chance="f8", influence="f8")
 
 
 class Reach(Struct):
     links: Links = nested(Links)
-    committee: Committee = nested(Committee)
     is_known: Array = array(np.uint8)  # by vertex, as accepted: whether it has a label that is not assumed
     places: Array = array(np.int32)  # by vertex, in `found`; it counts only if that entry points back
     found: Array = array(_FOUND)
@@ -41,12 +38,12 @@ class Reach(Struct):
     influences: Array = array(np.float64)
     links_read: int = integer()
 
-    def __init__(self, committee: Committee) -> None:
-        self.committee, self.links = committee, committee.graph.links
+    def __init__(self, links: Links) -> None:
+        self.links = links
         self.found = np.zeros(MOST_LINKS + 2, _FOUND)
         self.ranked, self.influences = np.zeros((2, len(self.found)))
         self.known, self._ranked = bytearray(), self.ranked.data
-        self._search = entry_point(_search, self, 0, 0, 0, 0)
+        self._search = entry_point(_search, self, 0, 0, 0)
 
     def reserve(self, vertices: int) -> None:
         """`known` is the memory of `is_known`, which Python reads and searches faster."""
@@ -57,49 +54,46 @@ class Reach(Struct):
                 np.zeros(len(self.known), np.int32),
             )
 
-    def around(self, vertex: int, hops: int, trees: int, most_links: int) -> memoryview:
-        """`hops` is the vertex's distance from the change. With no `trees`, every link is a forest's."""
-        return self._ranked[: self._search(self, vertex, hops, trees, min(most_links, MOST_LINKS))]
+    def around(self, vertex: int, hops: int, most_links: int) -> memoryview:
+        """`hops` is the vertex's distance from the change."""
+        return self._ranked[: self._search(self, vertex, hops, min(most_links, MOST_LINKS))]
 
 
 @helper
-def _holders(reach: Reach, link: int, paths: int, trees: int) -> tuple[int, float]:
-    """Those of these forests that hold the link, and their share of all."""
-    count, committee = 0, reach.committee
-    for tree in range(trees):
-        if paths >> tree & 1:
-            holds = struct_at(committee.first, committee.addresses[tree]).members[link >> 3]
-            paths ^= (1 - (holds >> (link & 7) & 1)) << tree
-            count += paths >> tree & 1
-    return paths, count / trees if trees else min(paths, 1)
+def _chance_of_link(degree: int, other_degree: int) -> float:
+    """That a random spanning tree holds a link, which is its effective resistance.
+
+    Here each end's other links are taken to lead far away, so the chance is 1 at a leaf and along a path.
+    """
+    return min(1.0, 1 / degree + 1 / other_degree)
 
 
 @kernel
-def _search(reach: Reach, start: int, hops: int, trees: int, most_links: int) -> int:
-    links, found, trees = reach.links, reach.found, min(trees, _MOST_TREES)
+def _search(reach: Reach, start: int, hops: int, most_links: int) -> int:
+    links, found = reach.links, reach.found
     found[0].vertex, found[0].hops, found[0].influence = start, hops, 0.0
-    found[0].paths, reach.places[start] = (1 << max(trees, 1)) - 1, 0
+    found[0].chance, reach.places[start] = 1.0, 0
     turn, count, reach.links_read = 0, 1, 0
     while turn < count and reach.links_read < most_links and start < len(links.lists):
         here, around = found[turn], entries(links, found[turn].vertex)
-        paths = 0 if turn and reach.is_known[here.vertex] else here.paths
+        chance = 0.0 if turn and reach.is_known[here.vertex] else here.chance
         taken = min(len(around), most_links - reach.links_read, _BRANCHES if turn else MOST_LINKS // 4)
-        taken *= paths != 0 or here.hops < 2
+        taken *= chance >= _LEAST_CHANCE or here.hops < 2
         nearness = 0.0 if here.hops > 1 else 0.5 / math.sqrt(len(around)) if here.hops else 1.0
         fading = 0.5 * _FADING**here.hops
         for entry in range(around.stop - 1, around.stop - 1 - taken, -1):
             other = links.neighbours[entry].vertex
-            held, share = _holders(reach, links.neighbours[entry].link, paths, trees)
+            held = chance * _chance_of_link(len(around), links.lists[other].degree)
             place = reach.places[other]
             if not (place < count and found[place].vertex == other):
-                if not (held or nearness):
+                if held < _LEAST_CHANCE and not nearness:
                     continue
                 place, reach.places[other], count = count, count, count + 1
                 found[place].vertex, found[place].hops = other, here.hops + 1
-                found[place].paths = found[place].influence = 0
+                found[place].chance = found[place].influence = 0.0
             if place > turn:
-                found[place].paths |= held
-                found[place].influence += fading * share + nearness / math.sqrt(links.lists[other].degree)
+                found[place].chance = min(1.0, found[place].chance + held)
+                found[place].influence += fading * held + nearness / math.sqrt(links.lists[other].degree)
         reach.links_read, turn = reach.links_read + taken, turn + 1
     return _rank(reach, count)
 

@@ -16,7 +16,6 @@ from sapflow.events.answers import Prediction
 from sapflow.events.errors import EventError, brief, listed
 from sapflow.events.readings import Watching
 from sapflow.events.values import Name, text_of
-from sapflow.forests.committee import Committee
 from sapflow.graph.clock import UNSET
 from sapflow.graph.labels import UNLABELLED
 from sapflow.graph.types import TypedNames
@@ -52,10 +51,10 @@ def _key(watch: Watch | Flags) -> tuple[str, str | None]:
 class Watcher:
     """It exists while there is a watch. Call `asking` before a question, and the others after an event."""
 
-    def __init__(self, task: VertexTask, committee: Committee, alerts: AlertLog) -> None:
-        self.task, self.tape, self.graph, self.committee = task, task.tape, task.graph, committee
+    def __init__(self, task: VertexTask, alerts: AlertLog) -> None:
+        self.task, self.tape, self.graph = task, task.tape, task.graph
         self.watches: dict[tuple[str, str | None], Flags] = {}
-        self.alerts, self.reach = alerts, Reach(committee)
+        self.alerts, self.reach = alerts, Reach(task.graph.links)
         self.credit, self.cursor, self.unswept = float(MOST_CREDIT), 0, 0
         # What is yet to be heard, in order: a question's answer, None for a rescoring, or _GONE. Each has its
         # vertex's name as text and whether it is an integer, since the vertex may go meanwhile; and a time.
@@ -170,14 +169,12 @@ class Watcher:
             allowed = min(MOST_IN_PASSING, credit - RESERVE)
         if allowed < _LEAST_AT_ONCE:
             return
-        tape, committee, reach = self.tape, self.committee, self.reach
-        are_here = tape.forests is committee
-        if tape.links_wait or (are_here and committee.rests):
-            tape.settle()
-        trees = len(committee.awake()) if are_here else 0
+        if self.tape.links_wait:
+            self.tape.settle()
+        reach = self.reach
         reach.reserve(len(self.graph.names.texts))
         spent = 0
-        for other in reach.around(vertex, hops, trees, _LINKS_FOR_ONE * (allowed + 1)):
+        for other in reach.around(vertex, hops, _LINKS_FOR_ONE * (allowed + 1)):
             spent += self._rescore(other)
             if spent == allowed:
                 break

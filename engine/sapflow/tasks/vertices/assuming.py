@@ -11,6 +11,7 @@ update    another, assumed     it is learned from, and that trial is scored anew
 from typing import Any
 
 from sapflow.events.answers import Prediction
+from sapflow.events.options import Options
 from sapflow.events.summaries import Assumed
 from sapflow.graph.labels import ASSUMED, UNLABELLED
 from sapflow.graph.timeline import Timeline
@@ -24,9 +25,9 @@ from sapflow.tasks.vertices.task import VertexTask
 
 class AssumingTask(VertexTask):
     def __init__(
-        self, tape: Tape, ledger: Ledger, model: str, retraining: VertexRetraining, timeline: Timeline
+        self, tape: Tape, ledger: Ledger, options: Options, retraining: VertexRetraining, timeline: Timeline
     ) -> None:
-        super().__init__(tape, ledger, model, retraining)
+        super().__init__(tape, ledger, options, retraining)
         self.timeline, self.board.mends, ledger.on_drop = timeline, True, self._forget_stranger
         self.total = self.overturned = 0
         ledger.widen(1)

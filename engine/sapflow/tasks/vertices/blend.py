@@ -18,9 +18,11 @@ from sapflow.tasks.vertices.experts.tallies import Tallies, count_label
 LAYOUT = Layout(experts.__name__, experts.EXPERTS)
 _read, _learn, _count = LAYOUT.reader(), LAYOUT.every("learn"), LAYOUT.every("count")
 
-# Each situation has separate weights. DESCRIBED is added where features have something to say.
-UNREACHED, FAR, NEAR, DESCRIBED = range(4)
+# Each situation has separate weights. DESCRIBED is added where features have something to say, and ALONE
+# while the forests rest.
+UNREACHED, FAR, NEAR, DESCRIBED, ALONE = 0, 1, 2, 3, 6
 _SITUATIONS = [place + more for more in ("", "_described") for place in ("unreached", "far", "near")]
+_SITUATIONS += [f"{situation}_alone" for situation in _SITUATIONS]
 _DRIFT = 3e-5
 SORTED = 16.0  # a run of one class with a chance below e to the minus this is a sorted file
 
@@ -85,24 +87,28 @@ def relabel(blend: Blend, vertex: int, label: int, is_news: bool) -> None:
 
 
 @helper
-def consult(blend: Blend, vertex: int, reached: bool, shares: Array, picks: Array) -> bool:
-    """Write the probabilities, and each expert's class. True if there is evidence. A label must exist."""
+def consult(blend: Blend, vertex: int, reached: bool, alone: bool, shares: Array, picks: Array) -> bool:
+    """Write the probabilities, and each expert's class. True if there is evidence. A label must exist.
+
+    With no forests to say whether a label is connected to the vertex, one reaches it from two links at most.
+    """
     labels, vectors = blend.labels, blend.vectors
     for number in range(labels.classes):
         for i in range(vectors.shape[1]):
             vectors[number, i] = 0.0
-    look_at(blend, vertex, reached)
+    look_at(blend, vertex, reached or (alone and blend.links.lists[vertex].degree > 0))
     _read(picks, blend, blend.inputs)
-    blend.situation = (NEAR if blend.near else FAR if reached else UNREACHED) + DESCRIBED * blend.described
-    _mix(blend, blend.situation, vectors, shares)
+    place = NEAR if blend.near else FAR if reached or (alone and blend.beyond) else UNREACHED
+    blend.situation = place + DESCRIBED * blend.described + ALONE * alone
+    write_mix(blend, blend.situation, vectors, shares)
     blend.by_frequency = vertex == NOBODY
     for number in range(labels.classes if blend.by_frequency else 0):
         shares[number] = labels.counts[number] / labels.labelled
-    return blend.situation != UNREACHED
+    return blend.situation % ALONE != UNREACHED
 
 
 @helper
-def _mix(blend: Blend, situation: int, vectors: Array, shares: Array) -> None:
+def write_mix(blend: Blend, situation: int, vectors: Array, shares: Array) -> None:
     for number in range(blend.labels.classes):
         score = weighted_sum(blend.mixer, situation, vectors[number])
         shares[number] = score if blend.labels.counts[number] else -np.inf
@@ -130,7 +136,7 @@ def follow_run(blend: Blend, truth: int) -> None:
 @helper
 def learn_weights(blend: Blend, situation: int, vectors: Array, truth: int) -> None:
     if blend.labels.counts[truth]:
-        _mix(blend, situation, vectors, blend.scratch)
+        write_mix(blend, situation, vectors, blend.scratch)
         softmax_step(blend.mixer, situation, vectors, blend.scratch, truth)
 
 

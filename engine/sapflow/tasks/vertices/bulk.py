@@ -7,8 +7,7 @@ import numpy as np
 
 from sapflow.compiled import Array
 from sapflow.graph.labels import ASSUMED, UNLABELLED
-from sapflow.tape.steps import LABEL, NO_SLOT, QUIET, VERTEX
-from sapflow.tasks.trials import QUESTION
+from sapflow.tape.steps import LABEL, NO_SLOT, QUESTION, QUIET, VERTEX
 from sapflow.tasks.vertices.boosted import EXTERNAL
 from sapflow.tasks.vertices.model import VertexModel, run_steps
 from sapflow.tasks.vertices.task import VertexTask

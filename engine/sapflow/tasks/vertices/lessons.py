@@ -5,6 +5,7 @@ import numpy as np
 from sapflow.compiled import Array, Struct, helper, integer, nested
 from sapflow.tasks.vertices.blend import SORTED, Blend, follow_run, learn_weights, teach_experts
 from sapflow.tasks.vertices.boosted import BUILT_IN, EXTERNAL, Boosted, add_example, ask_trees, learn_mix, mix
+from sapflow.tasks.vertices.forest_use import ForestUse, weigh_forests
 from sapflow.tasks.vertices.inputs.around import learn_hints
 from sapflow.tasks.vertices.ripening import Ripening, is_uneven, last_ripe, note_delay, note_waiting
 from sapflow.tasks.vertices.served import Served, copy_vectors, new_place
@@ -18,6 +19,7 @@ class Learner(Struct):
     boosted: Boosted = nested(Boosted)
     served: Served = nested(Served)
     ripening: Ripening = nested(Ripening)
+    forest_use: ForestUse = nested(ForestUse)
     place: int = integer()  # in `served`, of the answer that the step's label is for; or -1
     # Whether `boosted` has the step's row: FOR_ANSWER, or only FOR_EXAMPLE if there was no evidence.
     has_row: int = integer()
@@ -123,5 +125,6 @@ def _learn_kept(model: Learner, place: int) -> None:
 
 @helper
 def _learn(model: Learner, truth: int, situation: int, for_blend: Array, for_mix: Array) -> None:
+    weigh_forests(model.forest_use, model.blend, model.boosted, situation, for_blend, for_mix, truth)
     learn_weights(model.blend, situation, for_blend, truth)
     learn_mix(model.boosted, for_mix, truth)

@@ -2,17 +2,18 @@
 
 from sapflow.compiled import Array, helper, integer, kernel
 from sapflow.events.answers import EVIDENCE, NONE, PRIOR
-from sapflow.events.options import MODELS
+from sapflow.events.options import MODELS, Options
 from sapflow.graph.labels import UNLABELLED, pick, set_label
-from sapflow.graph.links import attach, detach, entries, move_last
+from sapflow.graph.links import attach, detach, entries, expect_end, move_last
 from sapflow.learning.vertex_examples import mend
 from sapflow.tape import steps
-from sapflow.tape.steps import ISOLATE, LINK, REWEIGH, Page
+from sapflow.tape.steps import AHEAD, ISOLATE, LINK, REWEIGH, Page
 from sapflow.tasks.scoreboard import Scoreboard, conclude
 from sapflow.tasks.vertices.blend import Blend, consult, relabel
 from sapflow.tasks.vertices.boosted import Boosted
 from sapflow.tasks.vertices.experts import EXPERTS
 from sapflow.tasks.vertices.experts.tallies import count_link, has_room
+from sapflow.tasks.vertices.forest_use import ForestUse, note_linked
 from sapflow.tasks.vertices.inputs.memories import LATEST
 from sapflow.tasks.vertices.revising import GIVEN, Reviser, lacks_room, revise
 from sapflow.tasks.vertices.ripening import Ripening
@@ -26,10 +27,13 @@ class VertexModel(Reviser):
 
     kind: int = integer()
 
-    def __init__(self, name: str, page: Page, boosted: Boosted, served: Served, ripening: Ripening) -> None:
+    def __init__(
+        self, options: Options, page: Page, boosted: Boosted, served: Served, ripening: Ripening
+    ) -> None:
         self.boosted, self.served, self.ripening = boosted, served, ripening
-        self.name, self.kind, self.page = name, MODELS.index(name), page
-        self.blend, self.board = Blend(page.graph), Scoreboard(EXPERTS if name == "blend" else ["majority"])
+        self.name, self.kind, self.page = options.model, MODELS.index(options.model), page
+        self.blend, self.forest_use = Blend(page.graph), ForestUse(page, options)
+        self.board = Scoreboard(EXPERTS if self.kind == _BLEND else ["majority"])
 
 
 @kernel
@@ -56,6 +60,11 @@ def run_steps(model: VertexModel, start: int, stop: int) -> int:
                 set_label(model.blend.labels, step.vertex, step.label)
         elif step.kind > ISOLATE or (step.kind and not _change_links(model, position)):
             return position
+        for turn in range(1, 3 if step.kind == LINK and position + 2 * AHEAD < stop else 0):
+            later = model.page.steps[position + turn * AHEAD]
+            if later.kind == LINK:
+                expect_end(model.blend.links, later.vertex, turn == 1)
+                expect_end(model.blend.links, later.other, turn == 1)
     return stop
 
 
@@ -72,6 +81,7 @@ def _change_links(model: VertexModel, position: int) -> bool:
     if kind == LINK and not (has_room(blend.tallies) and attach(links, link)):
         return False
     if kind in (LINK, REWEIGH):
+        note_linked(model.forest_use, links.records[link].ends[1])
         blend.only_weight = blend.only_weight or links.records[link].weight
         blend.weighted |= links.records[link].weight != blend.only_weight
     for _ in range(links.lists[vertex].degree if kind == ISOLATE else int(kind != REWEIGH)):
@@ -95,11 +105,11 @@ def _consult(model: VertexModel, vertex: int, position: int) -> None:
     if model.kind == _VOTE:
         reached = informed = _neighbour_shares(blend, vertex, votes)
     else:
-        reached = _committee_shares(model.page.opinions, position, steps.MARGINALS, marginals)
-        voted = _committee_shares(model.page.opinions, position, steps.VOTES, votes)
+        reached = _committee_shares(model.page, position, steps.MARGINALS, marginals)
+        voted = _committee_shares(model.page, position, steps.VOTES, votes)
         informed = voted if model.kind == _SHAZOO else reached
     if model.kind == _BLEND and labels.labelled:
-        reached = consult(blend, vertex, reached, shares, board.picks[1:])
+        reached = consult(blend, vertex, reached, not model.page.asked, shares, board.picks[1:])
     else:
         for number in range(labels.classes):
             shares[number] = labels.counts[number] / max(labels.labelled, 1)
@@ -125,12 +135,12 @@ def _neighbour_shares(blend: Blend, vertex: int, shares: Array) -> bool:
 
 
 @helper
-def _committee_shares(opinions: Array, position: int, kind: int, shares: Array) -> bool:
+def _committee_shares(page: Page, position: int, kind: int, shares: Array) -> bool:
     """The mean of the trees' votes or marginals, over the trees that have any."""
     for number in range(len(shares)):
         total = 0.0
-        for tree in range(len(opinions)):
-            total += opinions[tree, position, kind, number]
+        for tree in range(page.asked):
+            total += page.opinions[tree, position, kind, number]
         shares[number] = total
     return _normalise(shares)
 

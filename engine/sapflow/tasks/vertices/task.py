@@ -1,17 +1,19 @@
 """Events about vertices' labels, as steps."""
 
 from collections.abc import Callable, Collection
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from sapflow.compiled import Array, entry_point
+from sapflow.events.answers import BASES, Prediction
+from sapflow.events.options import Options
 from sapflow.events.values import Label, Name, text_of
 from sapflow.graph.labels import UNLABELLED
 from sapflow.graph.names import NOBODY
-from sapflow.tape.steps import CONSULT, LABEL, LEARN, NO_SLOT, QUIET, SCORE, VERTEX
+from sapflow.tape.steps import CONSULT, LABEL, LEARN, NO_SLOT, QUESTION, QUIET, SCORE, VERTEX
 from sapflow.tape.tape import Call, Tape
 from sapflow.tasks.ledger import Ledger
-from sapflow.tasks.trials import QUESTION, Task
+from sapflow.tasks.trials import Task
 from sapflow.tasks.vertices.blend import count_features
 from sapflow.tasks.vertices.boosted import read_row
 from sapflow.tasks.vertices.model import VertexModel, run_steps
@@ -24,19 +26,21 @@ _GONE = -2  # the class of a vertex whose label has had to go, to free its numbe
 class VertexTask(Task):
     """`is_due` says that the last label has made a retraining run due."""
 
-    def __init__(self, tape: Tape, ledger: Ledger, model: str, retraining: VertexRetraining) -> None:
+    def __init__(self, tape: Tape, ledger: Ledger, options: Options, retraining: VertexRetraining) -> None:
         self.retraining, self.is_due = retraining, False
         self.ask_model: Callable[[bool], None] = retraining.ask_model
-        self.model = VertexModel(model, tape.page, retraining.boosted, retraining.served, retraining.ripening)
+        self.model = VertexModel(
+            options, tape.page, retraining.boosted, retraining.served, retraining.ripening
+        )
         super().__init__(tape, ledger, tape.graph.classes, self.model.board)
-        self.blend, self.learns, ledger.vertex = self.model.blend, model == "blend", self.board
+        self.blend, self.learns, ledger.vertex = self.model.blend, options.model == "blend", self.board
         self.memories = self.blend.each if self.learns else []
         self.board.marks = self.learns
         self._types = getattr(self.graph.names, "type_numbers", None)
-        self._run_steps = partial(entry_point(run_steps, self.model, 0, 0), self.model)
+        self.run_compiled = partial(entry_point(run_steps, self.model, 0, 0), self.model)
 
     def run(self, start: int, stop: int) -> int:
-        reached = self._run_steps(start, stop)
+        reached = self.run_compiled(start, stop)
         while reached < stop and self.tape.page.kinds[reached] == VERTEX:
             is_label = bool(self.tape.page.steps["actions"][reached] & LEARN)
             if self.model.opinion == WANTED:
@@ -44,8 +48,19 @@ class VertexTask(Task):
                 self.model.opinion = GIVEN
             else:
                 self.retraining.make_room(is_label)
-            reached = self._run_steps(reached, stop)
+            reached = self.run_compiled(reached, stop)
         return reached
+
+    def answer(self, name: Name) -> Prediction | None:
+        """As a recorded `predict` and a `settle`, in fewer calls. None if the question is not so plain."""
+        text, classes, numbers = str(name), self.graph.classes, self.board.numbers
+        vertex = self.graph.names.index.get(text, NOBODY)
+        if vertex in classes.of or not classes.of or not self.tape.ask(vertex, self.ledger.wait, text):
+            return None
+        numbers[0], shares = 0.0, {}
+        for key, number in classes.keys.items():
+            shares[key] = numbers[3 + number]
+        return Prediction(classes.names[int(numbers[1])], shares, BASES[int(numbers[2])], name)
 
     def find(self, target: Name) -> tuple[str, int, int]:
         text = str(target)
@@ -125,17 +140,26 @@ class VertexTask(Task):
         if not self.model.has_row:
             read_row(self.retraining.boosted, vertex, self.board.shares, self.tape.now)
 
+    def fall_due(self) -> None:
+        self.model.forest_use.review(self.blend, self.retraining.labels)
+        self.retraining.fall_due()
+
     def refit(self, lost: Collection[int] = ()) -> None:
         super().refit(lost)
         self.retraining.refit(lost)
 
     def count_features(self, vertex: int, step: int) -> None:
-        if self.learns and self.graph.features.lengths[vertex]:
-            count_features(self.blend, vertex, step)
+        if self.learns:
+            self._count_features(self.blend, vertex, step)
+
+    @cached_property
+    def _count_features(self) -> Callable[..., None]:
+        return entry_point(count_features, self.blend, 0, 0)
 
     def reserve(self) -> None:
         self.board.reserve(len(self.classes.names), 2 * self.tape.page.opinions.shape[1])
         self.blend.reserve(self.graph, self.learns)
+        self.model.forest_use.reserve(len(self.classes.names))
         self.refit()
 
     def grow(self) -> None:
@@ -148,7 +172,8 @@ class VertexTask(Task):
         if not self.learns:
             return {}
         retraining = self.retraining.whole_state(self.board.kept_marks[self.ledger.vertex_slots()])
-        return self.blend.state() | self.remembered() | {"retraining": retraining}
+        later = {"retraining": retraining, "forest_use": self.model.forest_use.state()}
+        return self.blend.state() | self.remembered() | later
 
     def restore(self, state: dict[str, Any]) -> None:
         """Called last, once those are back."""
@@ -157,3 +182,5 @@ class VertexTask(Task):
             self.recall(state)
             if "retraining" in state:  # format 1 has none
                 self.retraining.restore(state["retraining"])
+            if "forest_use" in state:
+                self.model.forest_use.restore(state["forest_use"])

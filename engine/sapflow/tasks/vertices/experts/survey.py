@@ -40,6 +40,7 @@ class Survey(Struct):
     # What experts find:
     around: Array = array(np.float64)  # by class, the strength of the links to labelled neighbours
     near: int = integer()  # whether there is any
+    beyond: int = integer()  # whether a label was found two links away
     described: int = integer()  # whether features have something to say
     only_weight: float = real()  # while every link so far has had one weight, none need be read
     weighted: int = integer()
@@ -49,7 +50,8 @@ class Survey(Struct):
 @helper
 def look_at(survey: Survey, vertex: int, reached: bool) -> None:
     labels = survey.labels
-    survey.vertex, survey.reached, survey.near, survey.described = vertex, reached, 0, 0
+    survey.vertex, survey.reached = vertex, reached
+    survey.near = survey.beyond = survey.described = 0
     for number in range(labels.classes):
         survey.prior[number] = max(labels.counts[number], 1) / labels.labelled
     _warm(survey)

@@ -41,6 +41,7 @@ def read(survey: Survey, inputs: Inputs) -> int:
         if degree <= SAMPLE or strength > _STRONG or np.int64(links.name_hashes[other]) % degree < SAMPLE:
             kinds, count = _count_around(survey, beyond, other)
             into = inputs.two_hops if survey.labels.of[other] == UNLABELLED else inputs.past_labelled
+            survey.beyond |= kinds > 0
             for kind in range(kinds):
                 number = beyond.present[kind]
                 part, beyond.counts[number] = beyond.counts[number], 0.0

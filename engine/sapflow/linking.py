@@ -1,0 +1,98 @@
+"""New links as steps: one at a time, or many as columns."""
+
+import itertools
+import operator
+from typing import Any
+
+import numpy as np
+
+from sapflow.compiled import Array
+from sapflow.events.values import MIN_WEIGHT, Name
+from sapflow.graph.types import type_of
+from sapflow.keeping.keeper import Keeper
+from sapflow.tape.steps import ADD, LINK
+from sapflow.tape.tape import Call
+from sapflow.tasks.vertices.inputs.columns import MOST_ROLES
+from sapflow.tasks.vertices.task import VertexTask
+
+
+class Linker:
+    def __init__(self, task: VertexTask, keeper: Keeper | None, sums: bool) -> None:
+        self.tape, self.names, self.ledger, self.keeper = task.tape, task.graph.names, task.ledger, keeper
+        self._retraining, self._actions = task.retraining, ADD if sums else 0
+        self._is_typed = bool(keeper and keeper.types)
+        self._has_roles = self._is_typed and task.learns
+
+    def link(self, a: Name, b: Name, weight: float, role: str | None = None) -> None:
+        names, a_text, b_text = self.names, str(a), str(b)
+        if a_text == b_text:
+            return
+        if weight < MIN_WEIGHT:
+            weight = MIN_WEIGHT
+            self.ledger.raised_weights += 1
+        first = names.index.get(a_text) or names.add(a)
+        second = names.index.get(b_text) or names.add(b)
+        role = (role or type_of(b)) if self._is_typed else ""
+        number = self._role_number(role) if self._has_roles else 0
+        self.tape.write_link(
+            LINK, first, second, weight, self._actions, number if first < second else -number
+        )
+        if self.keeper:
+            self.keeper.linked(first, second, role)
+
+    def link_all(self, ends: list[Name], weights: Array) -> None:
+        """As `link` for each two of `ends`, where there is no clock."""
+        texts = list(map(str, ends))
+        if any(map(operator.eq, texts[::2], texts[1::2])):
+            are_apart = np.fromiter(map(operator.ne, texts[::2], texts[1::2]), bool)
+            kept, weights = are_apart.repeat(2).tolist(), weights[are_apart]
+            ends, texts = list(itertools.compress(ends, kept)), list(itertools.compress(texts, kept))
+        vertices = self.names.add_all(ends, texts)
+        self._write(vertices[::2], vertices[1::2], weights)
+
+    def load(
+        self, names: list[Name], sources: Array, targets: Array, weights: Array, times: Array | None
+    ) -> None:
+        if self.keeper:
+            self.keeper.begin_load(names, times, targets)
+        vertices = self.names.add_all(names, list(map(str, names)))
+        sources, targets = vertices[sources], vertices[targets]
+        if times is not None or (sources == targets).any():
+            rows = np.flatnonzero(sources != targets)
+            if times is not None:
+                times = times[rows := rows[np.argsort(times[rows], kind="stable")]]
+            sources, targets, weights = sources[rows], targets[rows], weights[rows]
+        self._write(sources, targets, weights, **self._roles(sources, targets, times))
+        if self.keeper:
+            self.keeper.loaded_links(sources, targets, times)
+            self.keeper.note_bare(vertices.tolist())
+            self.keeper.end_load()
+
+    def _write(self, sources: Array, targets: Array, weights: Array, **roles: Array) -> None:
+        if too_light := int(np.count_nonzero(weights < MIN_WEIGHT)):
+            self.ledger.raised_weights += too_light
+            weights = np.maximum(weights, MIN_WEIGHT)
+        self.tape.write_many(
+            kind=LINK, actions=self._actions, vertex=sources, other=targets, weight=weights, **roles
+        )
+
+    def _roles(self, sources: Array, targets: Array, times: Array | None) -> dict[str, Array]:
+        """The fields that give loaded links their roles and times."""
+        if not self._has_roles:
+            return {}
+        names: Any = self.names
+        kinds = np.array(names.type_numbers)[targets]
+        roles = np.zeros(len(names.types.texts), np.int16)
+        for first in np.sort(np.unique(kinds, return_index=True)[1]).tolist():
+            roles[kinds[first]] = self._role_number(names.types.texts[kinds[first]])
+        dates = np.fmin(np.full(len(kinds), np.nan) if times is None else times, self.tape.now) * 1000
+        return {"label": roles[kinds] * np.sign(targets - sources), "stamped": dates.astype(np.int64)}
+
+    def _role_number(self, role: str) -> int:
+        """0 for a role that has no columns."""
+        roles = self.keeper.timeline.roles  # type: ignore[union-attr]
+        if (number := roles.numbers.get(role)) is None:
+            number = roles.number(role) if len(roles.texts) <= MOST_ROLES else 0
+        if self._retraining.shape.roles < number <= MOST_ROLES:
+            self.tape.call(Call.RECLASSIFY, self._retraining.refit, (), number)
+        return number if number <= MOST_ROLES else 0
