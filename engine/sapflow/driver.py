@@ -10,6 +10,7 @@ if TYPE_CHECKING:  # so that Numba is loaded only once there is an engine
     from sapflow.compiled import Array
     from sapflow.engine import Engine
     from sapflow.events.training import Hook
+    from sapflow.events.values import Name
     from sapflow.graph.graph import Graph
     from sapflow.learning.requests import Request
     from sapflow.learning.training import Outcome
@@ -55,6 +56,15 @@ class Driver:
     def accept(self, outcome: Outcome) -> None:
         """Its model, if it has one, answers from the next event on."""
         self._settled(self._retraining.accept, outcome)
+
+    @property
+    def takes_columns(self) -> bool:
+        """Whether `link_all` may be called now: a clock or a watch must see each link by itself."""
+        return not (self._machine.keeper or self._machine.watcher)
+
+    def link_all(self, ends: list[Name], weights: Array) -> None:
+        """As a link event for each two of `ends`. They and the weights must have been checked."""
+        self._guard.call(lambda: self._guard.run(self._machine.link_all, ends, weights))
 
     @contextlib.contextmanager
     def replaying(self, answers: bool, version: int) -> Iterator[None]:

@@ -258,10 +258,10 @@ class Engine:
             >>> engine.labels()
             {'a': 'spam'}
         """
-        if time is None:
-            self._guard.run(self._machine.update, as_name(vertex), as_label(label))
-        else:
+        if time is not None:
             self._take(kinds.Update, vertex=as_name(vertex), label=as_label(label), time=time)
+        elif not ((plain := self._machine.plain) and self._guard.run(plain.update, vertex, label)):
+            self._guard.run(self._machine.update, as_name(vertex), as_label(label))
 
     def delete(self, vertex: Given, *, time: GivenTime | None = None) -> None:
         """Forget a vertex's label.
@@ -303,9 +303,11 @@ class Engine:
         """
         if time is not None:
             return self._ask(vertex=as_name(vertex), explain=explain, record=record, fresh=fresh, time=time)
-        if explain is False and record is True and fresh is False:
-            return self._guard.run(self._machine.predict, as_name(vertex))
-        blank = Prediction(None, {}, "", as_name(vertex))
+        name, plain = as_name(vertex), self._machine.plain
+        is_plain = plain and explain is False and record is True and fresh is False
+        if is_plain and (answer := self._guard.run(plain.predict, name)) is not None:  # type: ignore[union-attr]
+            return answer
+        blank = Prediction(None, {}, "", name)
         return self._guard.run(self._machine.answer, blank, explain, record, fresh)
 
     def update_edge(self, a: Given, b: Given, label: Given, *, time: GivenTime | None = None) -> None:

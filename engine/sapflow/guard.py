@@ -54,14 +54,15 @@ def _at_work() -> list["Guard"]:
 
 
 def _stand_in() -> bool:
+    """Only the main thread gets signals."""
     replaced = False
-    for number in _SIGNALS:
+    for number in _SIGNALS if threading.get_ident() == threading.main_thread().ident else ():
         if (
             callable(handler := getsignal(number))
             and handler is not abandon
             and type(handler) is not _StandIn
         ):
-            with contextlib.suppress(ValueError):  # not the main thread, which alone gets signals
+            with contextlib.suppress(ValueError):  # not the main interpreter
                 replaced = bool(set_handler(number, _StandIn(handler)))
     return replaced
 
@@ -81,6 +82,7 @@ class Guard:
         self.failure: str | None = None
         self.working, self.lent, self._lent_whole, self._streak = False, False, False, 0
         self._held: dict[int, Callable[[], object]] = {}
+        self._is_covered = False  # in a `call` that has stood in where it can, and that is not for Ctrl-C
         self._interrupted = False  # whether Ctrl-C has stopped a user's code, and is yet to be raised
         _GUARDS.add(weakref.ref(self, _GUARDS.discard))
 
@@ -89,7 +91,7 @@ class Guard:
         with self.lock:
             if self.working or self.failure:
                 self._refuse()
-            replaced = type(getsignal(SIGINT)) is not _StandIn and _stand_in()
+            replaced = not self._is_covered and type(getsignal(SIGINT)) is not _StandIn and _stand_in()
             self.working = True
             try:
                 return work(*arguments)
@@ -112,9 +114,11 @@ class Guard:
             replaced = False
             try:
                 replaced, self._streak = _stand_in(), 0
+                self._is_covered = type(getsignal(SIGINT)) is not _StandIn
                 self.run(tuple)  # so that a broken engine does not use up the caller's events
                 return function()
             finally:
+                self._is_covered = False
                 if replaced or (type(getsignal(SIGINT)) is _StandIn and not _at_work()):
                     _step_down()
 

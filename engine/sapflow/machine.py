@@ -38,6 +38,7 @@ from sapflow.tasks.ledger import Ledger
 from sapflow.tasks.signs.model import LAYOUT
 from sapflow.tasks.signs.task import SignTask
 from sapflow.tasks.vertices.assuming import AssumingTask
+from sapflow.tasks.vertices.plain import Plain
 from sapflow.tasks.vertices.retraining import VertexRetraining
 from sapflow.tasks.vertices.task import VertexTask
 from sapflow.watching.alerts import AlertLog
@@ -78,6 +79,7 @@ class Machine:
         self.alerts = AlertLog()
         self.watcher: Watcher | None = None
         self.linker = Linker(self.vertices, self.keeper, options.sum_links)
+        self.plain = None if timeline else Plain(self.vertices)
 
     def take(self, event: Any) -> Prediction | None:
         """Apply one event, unless it is a duplicate."""
@@ -141,12 +143,6 @@ class Machine:
         """Only where there is neither a clock nor a watch."""
         self.linker.link_all(ends, weights)
         self.ledger.events += len(weights)
-
-    def predict(self, name: Name) -> Prediction:
-        if self.keeper or self.watcher or (answer := self.vertices.answer(name)) is None:
-            return self.answer(Prediction(None, {}, "", name), False, True, False)
-        self.ledger.events += 1
-        return answer
 
     def update(
         self, target: Name | Pair, label: Label | float, counted: bool = True, time: float = np.nan

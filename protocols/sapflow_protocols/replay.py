@@ -2,15 +2,18 @@
 
 import time
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 from sapflow import Engine
 from sapflow.events.answers import Prediction
 from sapflow.events.errors import EventError
+from sapflow.interface import Driver
 from sapflow_protocols.drivers import retrain_here
 from sapflow_protocols.errors import InputError, Rejection
 from sapflow_protocols.formats.events import Decoded
-from sapflow_protocols.formats.logs import read_log, source_name
+from sapflow_protocols.formats.link_runs import LinkRun
+from sapflow_protocols.formats.logs import read_runs, source_name
 from sapflow_protocols.formats.output import PathLike
 
 
@@ -49,30 +52,32 @@ def replay(
         on_progress(done, total)
 
     for path in paths:
-        if not apply_batches(
-            engine, source_name(path), read_log(path, advance), on_answers, on_rejection, strict
-        ):
+        batches = read_runs(path, advance, lambda: Driver(engine).takes_columns)
+        if not apply_batches(engine, source_name(path), batches, on_answers, on_rejection, strict):
             return
 
 
 def apply_batches(
     engine: Engine,
     source: str,
-    batches: Iterable[Decoded],
+    batches: Iterable[Decoded | LinkRun],
     on_answers: Callable[[list[Prediction]], None],
     on_rejection: Callable[[Rejection], None],
     strict: bool = False,
 ) -> bool:
     """Returns whether it reached the end."""
 
-    def refuse(index: int, error: EventError) -> None:
-        on_rejection(Rejection(source, batch.lines[index], str(error)))
+    def refuse(lines: Sequence[int], index: int, error: EventError) -> None:
+        on_rejection(Rejection(source, lines[index], str(error)))
         if strict:
             raise _StopError(error.predictions)
 
     for batch in batches:
+        if isinstance(batch, LinkRun):
+            Driver(engine).link_all(*batch)
+            continue
         try:
-            on_answers(engine.apply(batch.items, refuse))
+            on_answers(engine.apply(batch.items, partial(refuse, batch.lines)))
         except _StopError as stop:
             on_answers(stop.answers)
             return False

@@ -6,12 +6,14 @@ their own work. So they neither allocate nor return arrays: Python grows the arr
 
 import contextlib
 from collections.abc import Callable
+from types import MethodType
 from typing import Any, TypeVar
 
 import numba
 
 from sapflow.compiled.cache import Cache
 from sapflow.compiled.helpers import Helper
+from sapflow.compiled.structs import Struct
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"error_model": "numpy", "nogil": True, "no_cfunc_wrapper": True}
@@ -32,10 +34,12 @@ def allocating_kernel(function: Function) -> Function:
     return _cached(numba.njit(_nrt=True, **_OPTIONS)(function))
 
 
-def entry_point(function: Function, *examples: object) -> Function:
-    """The kernel compiled for arguments like these, without the microseconds of type dispatch."""
-    dispatcher: Any = function
-    return dispatcher.compile(tuple(numba.typeof(example) for example in examples))
+def entry_point(function: Any, struct: Struct, *examples: object) -> Callable[..., Any]:
+    """The kernel as a method of this struct, which must outlive it, for further arguments like these.
+
+    A call is spared the microseconds of type dispatch.
+    """
+    return MethodType(function.compile(tuple(map(numba.typeof, (struct, *examples)))), struct.address)
 
 
 def _cached(dispatcher: Any) -> Any:

@@ -171,10 +171,17 @@ register_model(_StructType)(models.OpaqueModel)
 
 @unbox(_StructType)
 def _unbox(kind: Any, struct: Any, c: Any) -> Any:
-    address = c.pyapi.object_getattr_string(struct, "address")
-    pointer = c.pyapi.long_as_voidptr(address)
-    c.pyapi.decref(address)
-    return NativeValue(pointer)
+    """From a struct, or sooner from its address."""
+    api, pointer = c.pyapi, cgutils.alloca_once(c.builder, cgutils.voidptr_t)
+    is_address = c.builder.icmp_unsigned("==", api.get_type(struct), api.get_c_object("PyLong_Type"))
+    with c.builder.if_else(is_address) as (given, held):
+        with given:
+            c.builder.store(api.long_as_voidptr(struct), pointer)
+        with held:
+            address = api.object_getattr_string(struct, "address")
+            c.builder.store(api.long_as_voidptr(address), pointer)
+            api.decref(address)
+    return NativeValue(c.builder.load(pointer))
 
 
 @infer_getattr

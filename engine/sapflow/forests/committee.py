@@ -82,10 +82,10 @@ class Committee(Struct):
             page.changes_links
             or stop >= _STEPS_WORTH_THREADS
             or self._begun
-            or len(self.forests) != page.asked
+            or (page.trees and not self.forests)
         ):
             stop, self._begun = self._begun or self._begin(start), 0
-        if self.forests and (self._run(self, start, stop, not self._helpers) or self._helpers):
+        if self.forests and (self._run(start, stop, not self._helpers) or self._helpers):
             self._join(stop)
         return stop
 
@@ -140,7 +140,7 @@ class Committee(Struct):
 
             def work() -> None:
                 begun.release()
-                self._run(self, start, stop, False)
+                self._run(start, stop, False)
 
             self.claimed[0] = 0
             self._helpers = [threads.submit(work) for _ in range(self.workers - 1)]
@@ -156,7 +156,7 @@ class Committee(Struct):
         while starved := [forest for forest in self.forests if forest.starved]:
             for forest in starved:
                 forest.grow_pool()
-            self._run(self, _WHERE_IT_STOPPED, stop, True)
+            self._run(_WHERE_IT_STOPPED, stop, True)
         # A run of changes with no question that has cost as much as a build is likely to go on.
         if stop == self.page.length and self.page.idle_changes > self._worth_of_a_build():
             self.rest()

@@ -40,7 +40,7 @@ class TreeMRF:
         self._field = Field(Pieces(pairs), weights)
         self._observe = entry_point(observe, self._field, 0, 0)
         self._marginals = entry_point(marginals, self._field, 0, np.empty(1))
-        if not self._observe(self._field, NOTHING, UNKNOWN):
+        if not self._observe(NOTHING, UNKNOWN):
             raise ValueError("the zeros in the potentials rule out every assignment of states")
 
     @property
@@ -52,8 +52,8 @@ class TreeMRF:
         """Reveal or correct the state of v. Evidence of probability zero is refused."""
         v, state = _as_index(v, self._size, "vertex"), _as_index(state, self._states, "state")
         before = self._field.evidence.item(v)
-        if not self._observe(self._field, v, state):
-            self._observe(self._field, v, before)
+        if not self._observe(v, state):
+            self._observe(v, before)
             raise ValueError(
                 f"state {state} at vertex {v} is impossible: the potentials give it probability zero"
                 " with the other revealed states"
@@ -61,12 +61,12 @@ class TreeMRF:
 
     def delete(self, v: int) -> None:
         """Forget the state of v, if it was revealed."""
-        self._observe(self._field, _as_index(v, self._size, "vertex"), UNKNOWN)
+        self._observe(_as_index(v, self._size, "vertex"), UNKNOWN)
 
     def predict(self, v: int) -> Array:
         """The probability of each state of v, given all revealed states."""
         out = np.empty(self._states)
-        self._marginals(self._field, _as_index(v, self._size, "vertex"), out)
+        self._marginals(_as_index(v, self._size, "vertex"), out)
         return out
 
 

@@ -68,7 +68,7 @@ class Ages(Struct):
 
     def date(self, a: int, b: int, time: float) -> int:
         """Add a fact, or make it younger. Returns its entry."""
-        while not (entry := self._date(self, a, b, time)):
+        while not (entry := self._date(a, b, time)):
             self._reserve(1, max(a, b))
         return entry
 
@@ -86,14 +86,14 @@ class Ages(Struct):
 
     def drop(self, a: int, b: int) -> int:
         """Returns the entry that the fact had, or 0."""
-        return self._drop(self, a, b)
+        return self._drop(a, b)
 
     def take_due(self, span: float, until: float) -> Iterator[list[int]]:
         """Drop the facts that are `span` old by this time, and give the pair and the entry of each."""
         while self.oldest + span <= until:
             if self.unsorted:
                 self._sort()
-            yield from self.taken[: self._take(self, span, until)].tolist()
+            yield from self.taken[: self._take(span, until)].tolist()
 
     def start(self, time: float) -> None:
         """Give every fact this time."""

@@ -83,7 +83,7 @@ class Page(Struct):
 
     def segment(self, start: int, stop_at_question: bool = False) -> int:
         """Number the links of the segment that begins here, and return where it ends."""
-        while (stop := self._resolve(self, start, self.length, stop_at_question)) == start:
+        while (stop := self._resolve(start, self.length, stop_at_question)) == start:
             self.links.reserve(self.length)
         return stop
 

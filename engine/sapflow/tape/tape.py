@@ -128,7 +128,13 @@ class Tape:
         `wait` gives the name's slot.
         """
         page, length = self.page, self._length + 1
-        if page.length or self._changes_links or self.graph.names.unhashed or any(self._questions):
+        if (
+            page.length
+            or self._changes_links
+            or self.graph.names.unhashed
+            or self._questions[0]
+            or self._questions[1]
+        ):
             return False
         pack_step(
             self._written,

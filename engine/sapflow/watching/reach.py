@@ -56,7 +56,7 @@ class Reach(Struct):
 
     def around(self, vertex: int, hops: int, most_links: int) -> memoryview:
         """`hops` is the vertex's distance from the change."""
-        return self._ranked[: self._search(self, vertex, hops, min(most_links, MOST_LINKS))]
+        return self._ranked[: self._search(vertex, hops, min(most_links, MOST_LINKS))]
 
 
 @helper

@@ -30,7 +30,7 @@ TOO_DEEP = f"the event is nested more than {MAX_NESTING} deep"
 CUT_RECORD = "the MessagePack record is cut short"
 _SHORT = 200  # so few bytes cannot nest deep enough to trouble a decoder
 _MAYBE_NAN = re.compile(rb"\xcb[\x7f\xff][\xf0-\xff]|\xca[\x7f\xff][\x80-\xff]")  # in MessagePack
-_NOT_DECODED = ValueError, TypeError, OverflowError, msgspec.DecodeError
+NOT_DECODED = ValueError, TypeError, OverflowError, msgspec.DecodeError
 
 _AnyEvent = Link | Unlink | Update | Delete | Predict | Describe | Erase | Tick | Watch
 _from_json = msgspec.json.Decoder(_AnyEvent).decode
@@ -82,7 +82,7 @@ def decode_json(line: bytes) -> Any:
         event = _from_json(text)
         if not event.ignored:
             return event
-    except _NOT_DECODED:
+    except NOT_DECODED:
         pass
     if isinstance(value := json_value(text), EventError):
         return _unreadable_json(line, str(value) if text == line else TOO_DEEP)
@@ -145,18 +145,18 @@ def decode_record(record: bytes) -> Any:
         event = _from_msgpack(record)
         if not event.ignored and not (type(event) is Describe and _MAYBE_NAN.search(record)):
             return event
-    except _NOT_DECODED:
+    except NOT_DECODED:
         pass
     try:
         return _parsed(msgspec.msgpack.decode(record))
-    except _NOT_DECODED as error:
+    except NOT_DECODED as error:
         return _unreadable_record(record, f"not a MessagePack event: {error}")
 
 
 def _unreadable_record(record: bytes, cause: str) -> EventError:
     outline = None
     if len(record) <= MAX_NUMBERED_BYTES and record[0] in MAPS and b"producer" in record:
-        with contextlib.suppress(*_NOT_DECODED):
+        with contextlib.suppress(*NOT_DECODED):
             outline = msgspec.msgpack.decode(pruned_record(record, 1), type=_Numbers)
     return Unreadable(cause, numbering(outline))
 

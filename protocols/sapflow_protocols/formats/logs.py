@@ -5,6 +5,7 @@ import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import cast
 
 from sapflow.events import Event
 from sapflow.events.errors import EventError
@@ -21,9 +22,11 @@ from sapflow_protocols.formats.events import (
     is_msgpack,
     split_records,
 )
+from sapflow_protocols.formats.link_runs import LinkRun, split_runs
 from sapflow_protocols.formats.opening import UNICODE, DamageError, encoding_of, read_chunks
 from sapflow_protocols.formats.output import PathLike, open_output
 
+_Texts = tuple[list[bytes], int, str | None]  # events, the first one's line, and what is wrong after them
 _CHUNK = 1 << 18
 _MOST_ZIPPED = 1 << 30
 _MSGPACK_SUFFIXES = {".msgpack", ".mpk", ".mp"}
@@ -42,18 +45,35 @@ def read_log(path: PathLike, on_bytes: Callable[[int], None] = lambda count: Non
 
     A batch holds what has arrived, so a slow pipe is answered as it goes.
     """
+    return cast(Iterator[Decoded], read_runs(path, on_bytes, lambda: False))
+
+
+def read_runs(
+    path: PathLike, on_bytes: Callable[[int], None], wants_runs: Callable[[], bool]
+) -> Iterator[Decoded | LinkRun]:
+    """As `read_log`, but with runs of plain links as columns whenever those are wanted."""
     line = 1
     try:
         start, chunks = _peek(read_chunks(path, _CHUNK, _MOST_ZIPPED, on_bytes))
-        if not is_msgpack(start):
+        if not (is_packed := is_msgpack(start)):
             encoding = encoding_of(start[: len(start) // 4 * 4], UNICODE) or "utf-8"
             if encoding.startswith("utf-8"):  # each line is decoded alone, so a bad byte costs one event
                 _check_is_log(start, path)
             else:
                 chunks = (text.encode() for text in codecs.iterdecode(chunks, encoding, "replace"))
-        for batch in _records(chunks) if is_msgpack(start) else _lines(chunks):
-            line = batch.lines[-1] + 1 if batch.lines else line
-            yield batch
+        for texts, first, problem in _records(chunks) if is_packed else _lines(chunks):
+            for begin, end, run in split_runs(texts, is_packed, wants_runs):
+                if run:
+                    line = first + end
+                    yield run
+                    continue
+                part, at = texts[begin:end], first + begin
+                batch = decode_records(part, None, at) if is_packed else decode_lines(part, at)
+                line = batch.lines[-1] + 1 if batch.lines else line
+                yield batch
+            if problem:
+                line = first + len(texts) + 1
+                yield decode_records([], problem, line - 1)
     except DamageError as error:
         yield Decoded([EventError(str(error))], [line])
 
@@ -81,7 +101,7 @@ def _check_is_log(start: bytes, path: PathLike) -> None:
         )
 
 
-def _lines(chunks: Iterable[bytes]) -> Iterator[Decoded]:
+def _lines(chunks: Iterable[bytes]) -> Iterator[_Texts]:
     begun, size, first, after_return = list[bytes](), 0, 1, False
 
     def ended(last_piece: bytes) -> bytes:
@@ -97,12 +117,12 @@ def _lines(chunks: Iterable[bytes]) -> Iterator[Decoded]:
             lines[0], begun, size = ended(lines[0]), [], 0
         if (size := size + len(piece)) <= MAX_NUMBERED_BYTES:
             begun.append(piece)
-        yield decode_lines(lines, first)
+        yield lines, first, None
         first += len(lines)
-    yield decode_lines([ended(b"").removeprefix(codecs.BOM_UTF8)], first)
+    yield [ended(b"").removeprefix(codecs.BOM_UTF8)], first, None
 
 
-def _records(chunks: Iterable[bytes]) -> Iterator[Decoded]:
+def _records(chunks: Iterable[bytes]) -> Iterator[_Texts]:
     rest, first = b"", 1
     for chunk in chunks:
         records, problem = split_records(rest := rest + chunk)
@@ -110,11 +130,11 @@ def _records(chunks: Iterable[bytes]) -> Iterator[Decoded]:
         if problem == CUT_RECORD:
             is_endless = len(rest) > 2 * MAX_NUMBERED_BYTES
             problem = f"{TOO_LONG}; nothing after it can be read" if is_endless else None
-        yield decode_records(records, problem, first)
+        yield records, first, problem
         if problem:
             return
         first += len(records)
-    yield decode_records([], CUT_RECORD if rest else None, first)
+    yield [], first, CUT_RECORD if rest else None
 
 
 def write_log(path: PathLike, events: Iterable[Event], inputs: Iterable[PathLike | None] = ()) -> int:

@@ -77,7 +77,7 @@ class SignTask(Task):
         self.refit()
 
     def run(self, start: int, stop: int) -> int:
-        reached = self._passes[0](self.model, start, stop)
+        reached = self._passes[0](start, stop)
         if self.retraining.every and (self.graph.columns.numbers or self.retraining.examples.snapshots):
             self._take_snapshots(start, reached)
         self.tape.unfinished.add(self._finish)

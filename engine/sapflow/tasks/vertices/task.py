@@ -1,11 +1,10 @@
 """Events about vertices' labels, as steps."""
 
 from collections.abc import Callable, Collection
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 from sapflow.compiled import Array, entry_point
-from sapflow.events.answers import BASES, Prediction
 from sapflow.events.options import Options
 from sapflow.events.values import Label, Name, text_of
 from sapflow.graph.labels import UNLABELLED
@@ -37,7 +36,7 @@ class VertexTask(Task):
         self.memories = self.blend.each if self.learns else []
         self.board.marks = self.learns
         self._types = getattr(self.graph.names, "type_numbers", None)
-        self.run_compiled = partial(entry_point(run_steps, self.model, 0, 0), self.model)
+        self.run_compiled = entry_point(run_steps, self.model, 0, 0)
 
     def run(self, start: int, stop: int) -> int:
         reached = self.run_compiled(start, stop)
@@ -50,17 +49,6 @@ class VertexTask(Task):
                 self.retraining.make_room(is_label)
             reached = self.run_compiled(reached, stop)
         return reached
-
-    def answer(self, name: Name) -> Prediction | None:
-        """As a recorded `predict` and a `settle`, in fewer calls. None if the question is not so plain."""
-        text, classes, numbers = str(name), self.graph.classes, self.board.numbers
-        vertex = self.graph.names.index.get(text, NOBODY)
-        if vertex in classes.of or not classes.of or not self.tape.ask(vertex, self.ledger.wait, text):
-            return None
-        numbers[0], shares = 0.0, {}
-        for key, number in classes.keys.items():
-            shares[key] = numbers[3 + number]
-        return Prediction(classes.names[int(numbers[1])], shares, BASES[int(numbers[2])], name)
 
     def find(self, target: Name) -> tuple[str, int, int]:
         text = str(target)
@@ -150,7 +138,7 @@ class VertexTask(Task):
 
     def count_features(self, vertex: int, step: int) -> None:
         if self.learns:
-            self._count_features(self.blend, vertex, step)
+            self._count_features(vertex, step)
 
     @cached_property
     def _count_features(self) -> Callable[..., None]:
