@@ -2,8 +2,10 @@
 
 import contextlib
 import sys
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import IO, Annotated, Any
 
 import typer
 
@@ -103,26 +105,26 @@ def command(
         )
         alerted = 0
 
-        def write(answers: list[Prediction]) -> None:
-            if stream:
-                stream.write(encode_answers(answers))
+        def write(to: IO[bytes] | None, encode: Callable[[Any], bytes], items: Sequence[object]) -> None:
+            if to and items:
+                to.write(encode(items))
                 if piped:
-                    stream.flush()
+                    to.flush()
+
+        write_answers = partial(write, stream, encode_answers)
 
         def write_alerts(engine: Engine) -> None:
             nonlocal alerted
-            if alert_stream and (new := Reader(engine).alerts_after(alerted)):
-                alert_stream.write(encode_maps(new))
-                alerted = new[-1]["number"]
-                if piped:
-                    alert_stream.flush()
+            if alert_stream:
+                write(alert_stream, encode_maps, Reader(engine).alerts_after(alerted))
+                alerted = max(alerted, Reader(engine).last_alert)
 
         def write_both(answers: list[Prediction]) -> None:
-            write(answers)
+            write_answers(answers)
             write_alerts(engine)
 
         if journal:
-            engine = replay_journal(journal, arguments, write, rejections, write_alerts)
+            engine = replay_journal(journal, arguments, write_answers, rejections, write_alerts)
             write_alerts(engine)
         else:
             alerted = Reader(engine := stored_or_new(store, arguments)).last_alert

@@ -90,9 +90,10 @@ class Monitor:
         now = time.monotonic()
         if self._last is not None:
             then, before = self._last
-            point = {"time": time.time(), "rate": (summary["events"] - before["events"]) / (now - then)}
+            seconds, events = now - then, summary["events"] - before["events"]
+            point = {"time": time.time(), "rate": events / seconds}
             counts = np.histogram(np.clip(self._latencies, *_LATENCIES[[0, -1]]), _LATENCIES)[0]
-            self._lately.append((now - then, summary["events"] - before["events"], counts))
+            self._lately.append((seconds, events, counts))
             if self._latencies:
                 point["median"], point["p99"] = np.quantile(self._latencies, (0.5, 0.99)).tolist()
             self.history.append(point | {kind: _errors(summary[kind]) for kind in ("vertex", "edge")})

@@ -63,6 +63,11 @@ class Listener(NamedTuple):
         return matches and scheme.lower() == "bearer"
 
 
+def needs_token(path: str) -> bool:
+    """A probe of readiness has none."""
+    return path != "/healthz"
+
+
 def is_from_another_origin(headers: Mapping[str, str]) -> bool:
     """Browsers say where a request comes from, and a page cannot alter that. Other clients say nothing."""
     if headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin"):

@@ -9,6 +9,7 @@ import msgspec
 from sapflow.events.kinds import KINDS
 from sapflow.events.readings import Answer
 from sapflow.events.values import MAX_NAME_LENGTH, Name
+from sapflow_protocols.live.web.guards import needs_token
 from sapflow_protocols.live.web.replies import Route
 
 JSON, MSGPACK = "application/json", "application/msgpack"
@@ -91,7 +92,7 @@ def _operation(route: Route, schemas: dict[Any, Any]) -> dict[str, Any]:
     }
     if route.alike:
         responses[str(route.alike)]["content"] = good
-    if route.path == "/healthz":
+    if not needs_token(route.path):
         del responses["401"]
         operation["security"] = []
     if route.method == "POST":

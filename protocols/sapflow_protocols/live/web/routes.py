@@ -101,7 +101,7 @@ class Routes:
             return
         if guards.is_from_another_origin(request.headers):
             raise TurnedAway(403, "a page from another origin may not use this service")
-        if request.path != "/healthz" and not self._listener.accepts_token(request.headers):
+        if guards.needs_token(request.path) and not self._listener.accepts_token(request.headers):
             cause = "send the service's token in the header 'Authorization: Bearer TOKEN'"
             raise TurnedAway(401, cause, {"WWW-Authenticate": "Bearer"})
 
