@@ -1,7 +1,6 @@
 """Starting or joining Ray, in such a way that it talks to the cluster and to nobody else."""
 
 import contextlib
-import importlib.util
 import logging
 import os
 import secrets
@@ -13,6 +12,7 @@ from unittest import mock
 from urllib.parse import urlsplit
 
 from sapflow_protocols.errors import InputError
+from sapflow_protocols.extras import require_extra
 
 _ANSWER_SECONDS = 5
 _OBJECT_STORE_BYTES = 512 << 20
@@ -35,8 +35,7 @@ NO_TPUS = {"TPU": 0}  # on finding one, Ray would ask Google's metadata server a
 
 def check_address(address: str) -> None:
     """Refuse at once what `connected` could not use."""
-    if importlib.util.find_spec("ray") is None:
-        raise InputError("--ray needs Ray, which is not installed: run `pip install 'sapflow[ray]'`")
+    require_extra("ray", "--ray")
     if address in ("local", "auto"):
         return
     try:

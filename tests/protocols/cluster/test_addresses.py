@@ -39,5 +39,5 @@ def test_a_client_address_is_refused(closed_port):
 
 def test_without_the_extra_the_error_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
-    with pytest.raises(InputError, match=r"pip install 'sapflow\[ray\]'"):
+    with pytest.raises(InputError, match=r"pip install '\.\[ray\]'` in a checkout"):
         check_address("local")
