@@ -1,5 +1,6 @@
 """From a state directory to its engine. Nothing here writes, so a running service may be read."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -12,6 +13,9 @@ from sapflow_protocols.journal.codec import DamageError
 from sapflow_protocols.journal.directory import Generation, StateDirectory
 from sapflow_protocols.journal.playback import Audience, Screen, play
 from sapflow_protocols.journal.segment import SegmentReader
+
+Prepare = Callable[[Engine], None]
+"""Gets each engine before its first event, and must defer its retraining. The last one is the result."""
 
 
 class Recovered(NamedTuple):
@@ -41,7 +45,10 @@ def for_offline_use(path: Path, recovered: Engine, **arguments: Any) -> Engine:
 
 
 def recover(
-    directory: StateDirectory, audience: Audience | None = None, screen: Screen | None = None
+    directory: StateDirectory,
+    audience: Audience | None = None,
+    screen: Screen | None = None,
+    prepare: Prepare = retrain_elsewhere,
 ) -> Recovered:
     """Run the journal from the latest snapshot; or, for an audience, all that is kept of it."""
     directory.require_state()
@@ -49,7 +56,7 @@ def recover(
     while True:
         generations = directory.generations(whole=audience is not None)
         try:
-            return _run(generations, screen, audience)
+            return _run(generations, screen, audience, prepare)
         except FileNotFoundError as error:
             if directory.generations(whole=audience is not None) == generations:
                 raise DamageError(Path(error.filename), "it is missing") from None
@@ -67,7 +74,9 @@ def find_end(directory: StateDirectory) -> tuple[list[Generation], SegmentReader
     return generations, segment
 
 
-def _run(generations: list[Generation], screen: Screen, audience: Audience | None) -> Recovered:
+def _run(
+    generations: list[Generation], screen: Screen, audience: Audience | None, prepare: Prepare
+) -> Recovered:
     previous: SegmentReader | None = None
     for generation in generations:
         with generation.journal.open("rb") as stream:
@@ -75,7 +84,7 @@ def _run(generations: list[Generation], screen: Screen, audience: Audience | Non
             if generation.snapshot and (previous is None or generation.is_origin):
                 path = generation.snapshot
                 engine = engine_from(path, codec.read_snapshot(path, path.read_bytes()))
-                retrain_elsewhere(engine)
+                prepare(engine)
             play(engine, generation.number, segment, screen, audience)
         previous = segment
     return Recovered(engine, generations, segment)

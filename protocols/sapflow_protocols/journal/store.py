@@ -17,7 +17,7 @@ from sapflow_protocols.journal.aside import SetAside
 from sapflow_protocols.journal.directory import Generation, StateDirectory
 from sapflow_protocols.journal.in_hand import InHand, fingerprint_of
 from sapflow_protocols.journal.records import Message, Place, Record
-from sapflow_protocols.journal.recovery import Recovered, engine_from, find_end, recover
+from sapflow_protocols.journal.recovery import Prepare, Recovered, engine_from, find_end, recover
 from sapflow_protocols.journal.segment import HEADER_SIZE, SegmentReader, SegmentWriter
 
 log = logging.getLogger("sapflow.journal")
@@ -68,14 +68,14 @@ class Store:
         assert self._segment is not None, "neither resume nor begin was called"
         return self._segment
 
-    def resume(self, options: dict[str, Any]) -> Engine:
+    def resume(self, options: dict[str, Any], prepare: Prepare = retrain_elsewhere) -> Engine:
         """Recover the engine, with retraining deferred. No stored data changes unless all is well."""
-        engine, generations, segment = self._recover()
+        engine, generations, segment = self._recover(prepare)
         stored = engine.options
         # The journal ran under the limits that it was written under; raised ones start a new origin.
         if Options(**msgspec.structs.asdict(stored) | options) != stored:
             engine = engine_from(self.directory.path, engine.state(), **options)
-            retrain_elsewhere(engine)
+            prepare(engine)
         self._continue_after(generations, segment)
         if engine.options != stored:
             self.begin(engine)
@@ -139,7 +139,7 @@ class Store:
 
         return write
 
-    def _recover(self) -> Recovered:
+    def _recover(self, prepare: Prepare) -> Recovered:
         in_hand = self.in_hand
         if in_hand.has_died and in_hand.suspect and in_hand.suspect.deaths > 1:
             log.error(
@@ -154,7 +154,7 @@ class Store:
             return message
 
         try:
-            recovered = recover(self.directory, screen=screen)
+            recovered = recover(self.directory, screen=screen, prepare=prepare)
         except (InputError, OSError, KeyboardInterrupt):
             in_hand.put_down()
             raise
