@@ -13,8 +13,9 @@ from sapflow import Engine
 from sapflow_protocols import load, save
 from sapflow_protocols.live import limits
 from tests.engine.streams import all_events, assert_close
+from tests.protocols.live.hooks import write_hook
 from tests.protocols.live.parts import json_lines, wait_until
-from tests.protocols.live.test_vertex_retraining import FLAGS, HOOK, vertex_events
+from tests.protocols.live.test_vertex_retraining import FLAGS, vertex_events
 
 WATCH = {"op": "watch", "label": "c1", "above": 0.5}
 NAMES = ["a/b", "/", "a b ", "<b>&amp;", "50%25?x=1#y", "..", "é\n+", "😀" * 1024]
@@ -127,8 +128,7 @@ def test_a_consumer_misses_no_alert_across_crashes_and_a_replay_raises_the_same(
 
 
 def test_a_hooks_scores_raise_the_same_alerts_without_the_hook(serve, tmp_path, run_sapflow):
-    (tmp_path / "vertex_hook.py").write_text(HOOK)
-    (tmp_path / "vertex-order").write_text("train")
+    write_hook(tmp_path, "vertex_hook")
     service = serve(*FLAGS, "--vertex-hook", "vertex_hook:train")
     service.post(vertex_events(range(300)))
     wait_until(lambda: service.summary()["vertex_retraining"]["runs"])

@@ -1,41 +1,16 @@
 """Retraining in the service: in another process, at a journalled place, and across crashes."""
 
 import json
-import os
 import random
 
 import pytest
 
 from sapflow_protocols.journal.offline import replay_journal
 from tests.protocols.journal.streams import as_dicts, assert_same
+from tests.protocols.live.hooks import is_gone, numbers_in, write_hook
 from tests.protocols.live.parts import wait_until
 
 EVERY = 200
-HOOK = """
-import os, pathlib, random, time
-import numpy as np
-
-class Model:
-    '''Its scores cannot be had again, except from the journal.'''
-    def predict_proba(self, rows):
-        if pathlib.Path("break").exists():
-            raise RuntimeError("broken on purpose")
-        with open("scored", "a") as file:
-            print(os.getpid(), len(rows), file=file)
-        share = np.array([random.uniform(0.6, 0.99) for _ in rows])
-        return np.column_stack([1 - share, share])
-
-def train(batch):
-    with open("called", "a") as file:
-        print(os.getpid(), len(batch.labels), file=file)
-    while (order := pathlib.Path("order").read_text()) == "hang":
-        time.sleep(0.02)
-    if order == "die":
-        os._exit(3)
-    if order == "raise":
-        raise KeyError("no such column")
-    return Model()
-"""
 
 
 class Stream:
@@ -64,16 +39,6 @@ class Stream:
         assert_same(engine.summary(), self.service.summary(), ignoring=["warnings"])
 
 
-def numbers_in(path):
-    return [tuple(map(int, line.split())) for line in path.read_text().splitlines()] if path.exists() else []
-
-
-def is_gone(process_id):
-    """An orphan may stay a zombie where nothing reaps it."""
-    state = os.popen(f"ps -o stat= -p {process_id}").read().strip()
-    return not state or state.startswith("Z")
-
-
 def test_the_built_in_model_is_journalled_and_stored(serve, tmp_path):
     service = serve("--retrain-every", EVERY, "--keep-journal", "--retrain-export", "batches")
     stream = Stream(service)
@@ -92,8 +57,7 @@ def test_the_built_in_model_is_journalled_and_stored(serve, tmp_path):
 
 
 def test_a_hooks_model_scores_in_its_own_process_and_survives_bad_runs_and_a_crash(serve, tmp_path):
-    order, called, scored = (tmp_path / name for name in ("order", "called", "scored"))
-    (tmp_path / "my_hook.py").write_text(HOOK)
+    order, called, scored = write_hook(tmp_path, "my_hook")
     service = serve("--retrain-every", EVERY, "--keep-journal", "--retrain-hook", "my_hook:train")
     stream = Stream(service)
 

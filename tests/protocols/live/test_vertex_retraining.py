@@ -8,39 +8,11 @@ import pytest
 from sapflow_protocols.journal.offline import replay_journal
 from tests.engine.vertices.synthetic import payments
 from tests.protocols.journal.streams import as_dicts, assert_same
+from tests.protocols.live.hooks import is_gone, numbers_in, write_hook
 from tests.protocols.live.parts import wait_until
-from tests.protocols.live.test_retraining import HOOK as SIGN_HOOK
-from tests.protocols.live.test_retraining import is_gone, numbers_in
 
 EVERY = 200
 FLAGS = ("--retrain-every", EVERY, "--trees", 2, "--keep-journal")
-HOOK = """
-import os, pathlib, time
-import numpy as np
-
-class Model:
-    '''Its scores cannot be had again, except from the journal.'''
-    def __init__(self, batch):
-        self.classes_ = np.unique(batch.labels)
-
-    def predict_proba(self, rows):
-        if pathlib.Path("break").exists():
-            raise RuntimeError("broken on purpose")
-        with open("vertices-scored", "a") as file:
-            print(os.getpid(), len(rows), file=file)
-        return np.random.default_rng().dirichlet(np.ones(len(self.classes_)), len(rows))
-
-def train(batch):
-    with open("vertices-called", "a") as file:
-        print(os.getpid(), len(batch.labels), file=file)
-    while (order := pathlib.Path("vertex-order").read_text()) == "hang":
-        time.sleep(0.02)
-    if order == "die":
-        os._exit(3)
-    if order == "raise":
-        raise KeyError("no such column")
-    return "nonsense" if order == "nonsense" else Model(batch)
-"""
 
 
 def vertex_events(numbers, signs=False):
@@ -118,10 +90,8 @@ def test_rows_that_wait_for_late_labels_survive_a_kill(serve):
 
 
 def test_a_hooks_model_survives_bad_runs_and_a_crash_beside_the_sign_hooks(serve, tmp_path):
-    order, called, scored = (tmp_path / n for n in ("vertex-order", "vertices-called", "vertices-scored"))
-    (tmp_path / "for_vertices.py").write_text(HOOK)
-    (tmp_path / "for_signs.py").write_text(SIGN_HOOK)
-    (tmp_path / "order").write_text("succeed")
+    order, called, scored = write_hook(tmp_path, "for_vertices")
+    write_hook(tmp_path, "for_signs")
     service = serve(*FLAGS, "--vertex-hook", "for_vertices:train", "--retrain-hook", "for_signs:train")
     stream = Stream(service, signs=True)
 
