@@ -10,6 +10,7 @@ from sapflow.compiled import Array
 from sapflow.events.options import Options
 from sapflow.graph.graph import Graph
 from sapflow.graph.labels import UNLABELLED
+from sapflow.graph.names import NOBODY
 from sapflow.machine import Machine
 from sapflow.tape.steps import ADD, CONSULT, LABEL, LEAN_STEP, LINK, SIGN, VERTEX, Page
 
@@ -60,9 +61,20 @@ class Shipment(NamedTuple):
             yield cls._of(graph, steps)
 
     @classmethod
+    def waking(cls, page: Page) -> Self:
+        """A question about nobody, which has a replica build its forests."""
+        return cls._of(page.graph, _question())
+
+    @classmethod
     def _of(cls, graph: Graph, steps: Array) -> Self:
         hashes = graph.links.name_hashes[_link_ends(steps)]
         return cls(graph.room, graph.size, len(graph.classes.names), steps.tobytes(), hashes.tobytes())
+
+
+def _question() -> Array:
+    steps = np.zeros(1, LEAN_STEP)
+    steps["kind"], steps["actions"], steps["vertex"] = VERTEX, CONSULT, NOBODY
+    return steps
 
 
 def _link_ends(steps: Array) -> Array:
@@ -77,6 +89,11 @@ class Replica:
         options = Options(model="dprop", trees=len(trees), seed=seed, coupling=coupling)
         self._machine, self._places = Machine(options, None, threads, operator.call), bytearray()
         self._machine.committee.trees = trees
+
+    @classmethod
+    def load_code(cls) -> None:
+        """Load the compiled code, so that the first real question does not wait for it."""
+        cls(range(1), 0, 1.0, 1).run(Shipment(1, 1, 1, _question().tobytes(), b""))
 
     def run(self, shipment: Shipment) -> Array:
         """These trees' opinions at each of `Page.questions`."""

@@ -3,6 +3,7 @@ from typing import Annotated, Any
 
 import typer
 
+from sapflow_protocols.cli.cluster import RayAddress
 from sapflow_protocols.cli.console import AsJson, Rejections, print_json
 from sapflow_protocols.cli.options import with_engine_options
 from sapflow_protocols.cli.reading import (
@@ -47,6 +48,7 @@ def command(
     retrain_timeout: Annotated[
         float, typer.Option(metavar="SECONDS", help="Time limit of one retraining run.")
     ] = 300,
+    ray: RayAddress = None,
     as_json: AsJson = False,
     *,
     engine_options: dict[str, Any],
@@ -86,6 +88,7 @@ def command(
         fill=fill if graph or labels or signs else None,
         keep_journal=keep_journal,
         snapshot_every=snapshot_every,
+        ray=ray,
     )
     log_to_stderr(timed=True)
     serve(settings, announce)

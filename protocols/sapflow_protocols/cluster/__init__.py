@@ -1,1 +1,1 @@
-"""Scaling out on Ray: the forests of a replay as actors, and the runs of an evaluation as tasks."""
+"""Scaling out on Ray: an engine's forests as actors, and the runs of an evaluation as tasks."""

@@ -51,6 +51,9 @@ class Actors:
     def send(self, shard: int, number: int, shipments: list[tuple[Any, ...]]) -> Any:
         return self.handles[shard].run.remote(number, shipments)
 
+    def ping(self, shard: int) -> Any:
+        return self.handles[shard].ping.remote()
+
     def receive(self, receipt: Any) -> Array:
         return result_of(receipt, LostError)
 

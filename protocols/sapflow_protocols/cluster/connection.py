@@ -142,6 +142,17 @@ def working_nodes() -> list[dict[str, Any]]:
     return sorted(nodes, key=lambda node: (node["NodeID"] == here, node["NodeID"]))
 
 
+def is_member(seconds: float) -> bool | None:
+    """Whether the head counts this node as alive; or None, if it gives no answer within so many seconds."""
+    import ray
+
+    worker = ray._private.worker.global_worker
+    try:
+        return worker.gcs_client.check_alive([worker.current_node_id], seconds)[0]
+    except ray.exceptions.RayError:
+        return None
+
+
 def on_node(node: dict[str, Any]) -> Any:
     """Ray's scheduling strategy for this node. A soft preference would let two shards share one."""
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy

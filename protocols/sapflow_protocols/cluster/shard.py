@@ -11,7 +11,11 @@ class Shard:
     """The forests from `first` up to `last`."""
 
     def __init__(self, first: int, last: int, seed: int, coupling: float, threads: int) -> None:
+        Replica.load_code()
         self._replica, self._batches = Replica(range(first, last), seed, coupling, threads), 0
+
+    def ping(self) -> None:
+        """To return is to be alive."""
 
     def run(self, number: int, shipments: Sequence[tuple[Any, ...]]) -> Array:
         """Run batch `number`, and return these trees' opinions on the questions in its last shipment."""

@@ -13,30 +13,36 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from sapflow import Engine
+from sapflow_protocols.cluster.connection import connected
 from sapflow_protocols.journal.store import Store
 from sapflow_protocols.live.engine_thread import EngineThread
 from sapflow_protocols.live.intake import Intake
 from sapflow_protocols.live.mqtt.broker import Broker, Topics
 from sapflow_protocols.live.mqtt.consumer import Consumer
 from sapflow_protocols.live.retrainer import Retrainers, RetrainSettings
+from sapflow_protocols.live.slices import FEWEST_ON_RAY
 from sapflow_protocols.live.snapshots import Snapshots
 from sapflow_protocols.live.startup import open_engine
 from sapflow_protocols.live.status import Status
 from sapflow_protocols.live.web.guards import Listener
 from sapflow_protocols.live.web.server import Server
 
+if TYPE_CHECKING:  # Ray is imported only when it is asked for
+    from sapflow_protocols.live.shards import Shards
+
 log = logging.getLogger("sapflow.live")
 
 # Beside a busy engine, each of the loop's system calls may wait this long for the GIL.
 _SWITCH_SECONDS = 0.001
+_CLUSTER_LOST = 2  # the exit status of a command that cannot run
 
 
 @dataclass(frozen=True)
 class Settings:
-    """`fill` loads the first facts into the engine of a new state."""
+    """`fill` loads the first facts into the engine of a new state. `ray` is the address of `--ray`."""
 
     state: Path
     listener: Listener
@@ -47,12 +53,15 @@ class Settings:
     keep_journal: bool | None = None
     snapshot_every: int | None = None
     retraining: RetrainSettings = field(default_factory=RetrainSettings)
+    ray: str | None = None
 
 
 def serve(settings: Settings, announce: Callable[[str], None]) -> None:
     """Run until SIGTERM or Ctrl-C. `announce` gets the URL, once the state is recovered."""
     sys.setswitchinterval(_SWITCH_SECONDS)
-    EngineThread.drive(lambda thread: _run(settings, announce, thread))
+    # Ray sets a handler of SIGTERM, so it comes before the loop sets its own.
+    with contextlib.nullcontext() if settings.ray is None else connected(settings.ray):
+        EngineThread.drive(lambda thread: _run(settings, announce, thread))
     log.info("stopped")
 
 
@@ -62,6 +71,7 @@ async def _run(settings: Settings, announce: Callable[[str], None], thread: Engi
         asyncio.get_running_loop().add_signal_handler(number, status.stopping.set)
     async with contextlib.AsyncExitStack() as stack:
         store = stack.enter_context(Store(settings.state, settings.keep_journal))
+        shards = None if settings.ray is None else _shards(store, status, stack)
         stack.push_async_callback(thread.run, lambda: None)  # the lock is held until all work is done
         stack.push_async_callback(_cancel, running)
         status.ways.append(server := Server(settings.listener, status))
@@ -74,11 +84,14 @@ async def _run(settings: Settings, announce: Callable[[str], None], thread: Engi
         stack.callback(status.start_has_ended.set)
         stack.callback(status.stopping.set)
         running.append(stop := asyncio.create_task(status.stopping.wait()))
-        engine = await _recover(settings, thread, store, stop)
+        engine = await _recover(settings, thread, store, shards, stop)
         retrainers = Retrainers(engine, thread, settings.retraining)
         stack.push_async_callback(retrainers.close)
         snapshots = Snapshots(engine, thread, store, settings.snapshot_every)
         status.intake = intake = Intake(engine, thread, store, status.monitor, retrainers, snapshots)
+        if shards:
+            intake.slicer.fewest = FEWEST_ON_RAY
+            running.append(asyncio.create_task(_mend(thread, shards)))
         status.start_has_ended.set()
         log.info("serving %s", server.url)
         announce(server.url)
@@ -95,16 +108,42 @@ async def _run(settings: Settings, announce: Callable[[str], None], thread: Engi
         await snapshots.take_last(consistent=not intake.stall)
 
 
-async def _recover(settings: Settings, thread: EngineThread, store: Store, stop: asyncio.Task[Any]) -> Engine:
-    """To abandon it is as safe as a crash."""
-    engine = thread.run(lambda: open_engine(store, settings.options, settings.fill))
+def _shards(store: Store, status: Status, stack: contextlib.AsyncExitStack) -> "Shards":
+    from sapflow_protocols.live.shards import Shards
+
+    shards = stack.enter_context(contextlib.closing(Shards(lambda: _abandon(store, _CLUSTER_LOST))))
+    status.forests_problem = shards.problem
+    return shards
+
+
+async def _recover(
+    settings: Settings, thread: EngineThread, store: Store, shards: "Shards | None", stop: asyncio.Task[Any]
+) -> Engine:
+    def work() -> Engine:
+        engine = open_engine(store, settings.options, settings.fill, shards.adopt if shards else None)
+        if shards:
+            shards.mend()  # which waits for them to start
+        return engine
+
+    engine = thread.run(work)
     either: list[asyncio.Future[Any]] = [engine, stop]
     await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-    if engine.done():
-        return engine.result()
-    log.info("stopped before the state was recovered")
+    if not engine.done():
+        log.info("stopped before the state was recovered")
+        _abandon(store, 0)
+    return engine.result()
+
+
+def _abandon(store: Store, status: int) -> NoReturn:
+    """As safe as a crash, and no message is blamed for it."""
     store.in_hand.put_down()
-    os._exit(0)  # the work cannot be stopped, and must not write on without the lock
+    os._exit(status)  # the engine's work cannot be stopped, and must not write on without the lock
+
+
+async def _mend(thread: EngineThread, shards: "Shards") -> None:
+    while True:
+        await asyncio.sleep(1)
+        await thread.run(shards.mend)
 
 
 async def _sample(status: Status, intake: Intake) -> None:

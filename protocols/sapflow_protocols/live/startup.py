@@ -1,5 +1,6 @@
 """The engine that a service starts with: recovered from its state, or new."""
 
+import contextlib
 import gc
 import logging
 import time
@@ -7,23 +8,48 @@ from collections.abc import Callable
 from typing import Any
 
 from sapflow import Engine
-from sapflow.interface import Reader
+from sapflow.interface import Driver, Forests, Page, Reader
 from sapflow_protocols.drivers import retrain_elsewhere
 from sapflow_protocols.journal.store import Store
 
 log = logging.getLogger("sapflow.live")
 
 
-def open_engine(store: Store, options: dict[str, Any], fill: Callable[[Engine], None] | None) -> Engine:
+class _NoForests(Forests):
+    """They have no opinion."""
+
+    def __init__(self, page: Page) -> None:
+        self._page = page
+
+    def reserve(self) -> None:
+        pass
+
+    def start(self) -> None:
+        pass
+
+    def advance(self, start: int) -> int:
+        return self._page.segment(start)
+
+
+def open_engine(
+    store: Store,
+    options: dict[str, Any],
+    fill: Callable[[Engine], None] | None,
+    move_forests: Callable[[Engine], None] | None,
+) -> Engine:
+    def prepare(engine: Engine) -> None:
+        retrain_elsewhere(engine)
+        if move_forests:
+            move_forests(engine)
+
     start = time.perf_counter()
     if store.directory.holds_state():
-        engine = store.resume(options)
+        engine = store.resume(options, prepare)
         if fill:
             log.info("the state exists, so the files to start from are not read again")
         verb = "recovered"
     else:
-        engine = Engine(**options)
-        retrain_elsewhere(engine)
+        prepare(engine := Engine(**options))
         if fill:
             fill(engine)
         store.begin(engine)
@@ -33,12 +59,12 @@ def open_engine(store: Store, options: dict[str, Any], fill: Callable[[Engine], 
     log.info(
         "%s %s in %.1f s: %d events, %d vertices, %d links", verb, store.directory.path, seconds, *counts
     )
-    _warm_up(engine)
+    _warm_up(engine, has_forests=move_forests is None)
     gc.freeze()  # a full collection would walk all of Numba's objects, while answers wait
     return engine
 
 
-def _warm_up(engine: Engine) -> None:
+def _warm_up(engine: Engine, has_forests: bool) -> None:
     """Load the compiled code on a scratch engine, so that the first real event does not wait for it."""
     scratch = Engine(
         engine.options.model, engine.options.trees, retrain_every=0, typed=engine.options.has_clock
@@ -54,7 +80,9 @@ def _warm_up(engine: Engine) -> None:
         {"op": "update", "vertex": "c", "label": "y"},
         {"op": "predict", "vertex": "b", "explain": True},
     ]
-    scratch.apply(events)
-    Reader(scratch).case("b", "x")
-    Reader(scratch).load_census()
+    with contextlib.nullcontext() if has_forests else Driver(scratch).forests_from(_NoForests):
+        scratch.apply(events)
+        Reader(scratch).case("b", "x")
+    if has_forests:
+        Reader(scratch).load_census()
     scratch.state()

@@ -1,6 +1,7 @@
 """How the service stands. The service writes this, and the ways in, the metrics and the dashboard read it."""
 
 import asyncio
+from collections.abc import Callable
 
 from sapflow_protocols.live.intake import Intake
 from sapflow_protocols.live.monitor import Monitor
@@ -17,6 +18,7 @@ class Status:
     def __init__(self) -> None:
         self.monitor = Monitor()
         self.ways: list[Way] = []
+        self.forests_problem: Callable[[], str | None] = lambda: None
         self.intake: Intake | None = None
         self.stopping = asyncio.Event()
         self.start_has_ended = asyncio.Event()
@@ -34,4 +36,5 @@ class Status:
             return "recovering"
         if self.intake.stall:
             return "cannot write the journal"
-        return next(filter(None, (way.problem() for way in self.ways)), "ready")
+        problems = [self.forests_problem(), *(way.problem() for way in self.ways)]
+        return next(filter(None, problems), "ready")

@@ -22,6 +22,13 @@ def test_an_address_that_does_not_answer_is_told_before_any_input(run_sapflow, c
     assert all(words in done.stderr for words in (closed_port, "ray start --head", "--ray local"))
 
 
+def test_a_service_that_cannot_reach_its_cluster_makes_no_state(run_sapflow, closed_port, tmp_path):
+    pytest.importorskip("ray")
+    done = run_sapflow("serve", "--state", "state", "--http", 0, "--ray", closed_port)
+    assert (done.returncode, f"{closed_port}: nothing answers there" in done.stderr) == (2, True)
+    assert not (tmp_path / "state").exists()
+
+
 @pytest.mark.parametrize(
     "address", ["", "head", ":6379", "head:", "head:port", "head:99999", "[::1", "a/b:1"]
 )

@@ -1,8 +1,10 @@
 """Real Ray, with two nodes on this machine."""
 
 import ipaddress
+import itertools
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -13,9 +15,14 @@ import pytest
 from sapflow import Engine
 from sapflow_protocols.cluster import connection
 from sapflow_protocols.errors import InputError
+from sapflow_protocols.journal.offline import replay_journal
 from tests.engine.streams import random_events
+from tests.engine.vertices.synthetic import payments
 from tests.protocols.cluster.answers import assert_same
 from tests.protocols.cluster.two_nodes import kill, two_nodes
+from tests.protocols.journal import streams
+from tests.protocols.live.hooks import is_gone
+from tests.protocols.live.parts import Served, wait_until
 
 ray = pytest.importorskip("ray")
 
@@ -31,6 +38,14 @@ class First:
     def update(self, target, label):
         pass
 """
+NO_LOCAL_FORESTS = """
+import sapflow.forests.committee
+del sapflow.forests.committee.Committee._grow
+"""
+IMPATIENT = """
+import sapflow_protocols.live.shards as shards
+shards._BEAT_SECONDS, shards.SILENCES_TO_END = 0.2, 8
+"""
 
 
 @pytest.fixture(scope="module")
@@ -44,6 +59,30 @@ def cluster():
 def log(tmp_path):
     (tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, EVENTS)))
     return "log.jsonl"
+
+
+@pytest.fixture
+def served(tmp_path):
+    """Starts services on one state, one after another."""
+    services = []
+
+    def start(*flags, **settings):
+        services.append(Served(tmp_path, *flags, **settings))
+        return services[-1].start()
+
+    yield start
+    for service in services:
+        service.kill()
+
+
+def shard_processes():
+    """Those of the connected cluster's living actors."""
+    return {actor["Pid"] for actor in ray._private.state.actors().values() if actor["State"] == "ALIVE"}
+
+
+def health(service):
+    status, body = service.request("GET", "/healthz")
+    return status, json.loads(body)["status"]
 
 
 def node_of(handle):
@@ -77,6 +116,55 @@ def test_replay_joins_a_cluster(cluster, run_sapflow, log, tmp_path):
     expected = [answer.to_dict() for answer in alone.apply(EVENTS)]
     assert list(map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines())) == expected
     assert json.loads(done.stdout)["vertex"] == alone.summary()["vertex"]
+
+
+def test_a_service_survives_the_deaths_of_its_actors_and_its_own(cluster, served):
+    flags = ["--typed", "--keep-links", "4d", "--trees", 3, "--keep-journal", "--snapshot-every", 1500]
+    on_ray = [*flags, "--ray", cluster.address]
+    service = served(*on_ray, prelude=NO_LOCAL_FORESTS)
+    events, answers = iter(payments(8, 120)[0]), []
+
+    def send(count):
+        answers.extend(service.post(itertools.islice(events, count))["answers"])
+        wait_until(lambda: not service.metrics()["sapflow_retraining_running",])
+
+    def reads():
+        row = answers[-1]["vertex"]
+        paths = ["/top?label=fraud&k=5", "/predictions?limit=9", f"/vertices/{row}"]
+        paths += [f"/dashboard/case?vertex={row}&label=fraud", f"/dashboard/ask?vertex={row}", "/summary"]
+        return [service.get(path) for path in paths]
+
+    send(2000)
+    first, second = shard_processes()
+    os.kill(first, signal.SIGKILL)
+    send(500)
+    os.kill(second, signal.SIGSTOP)  # and no question follows
+    try:
+        wait_until(lambda: health(service) == (503, "waiting for a shard"))
+    finally:
+        os.kill(second, signal.SIGKILL)
+    wait_until(lambda: health(service) == (503, "rebuilding a shard"))
+    service.wait_until_ready()
+    assert service.log.count("was lost") == 2
+    send(500)
+    before, shards = reads(), shard_processes()
+    assert service.metrics()["sapflow_snapshots_total",] and before[-1]["vertex_retraining"]["runs"]
+    service.kill()
+    wait_until(lambda: not shard_processes() and all(map(is_gone, shards)))
+
+    service = served(*on_ray, prelude=NO_LOCAL_FORESTS)
+    streams.assert_same(reads(), before)
+    send(800)
+    again, before = [], reads()
+    engine = replay_journal(service.state, {}, again.extend, pytest.fail)
+    streams.assert_same(json.loads(json.dumps(streams.as_dicts(again))), answers)
+    streams.assert_same(engine.summary(), before[-1])
+    streams.assert_same(engine.top("fraud", 5), before[0])
+    service.post([{"op": "watch", "label": "fraud", "above": 0.001}])
+    assert service.get("/alerts")["alerts"] and service.get("/dashboard/status")["status"] == "ready"
+    service.stop()
+    wait_until(lambda: not shard_processes())
+    assert "Traceback" not in service.log
 
 
 def test_evaluate_runs_as_tasks(cluster, run_sapflow, tmp_path):
@@ -186,3 +274,22 @@ def test_local_stays_on_loopback_and_leaves_nothing_behind(tmp_path):
     assert not [process for process in alive if process.status() != psutil.STATUS_ZOMBIE]
     expected = Engine().apply(map(json.loads, karate.read_text().splitlines()))
     assert list(map(json.loads, answers)) == [answer.to_dict() for answer in expected]
+
+
+def test_a_service_that_loses_its_cluster_says_so_and_ends_with_its_state_whole(served):
+    import psutil
+
+    service = served("--ray", "local", "--trees", 1, prelude=IMPATIENT)
+    service.post(EVENTS[:300])
+    summary, family = service.summary(), psutil.Process(service.process.pid).children(recursive=True)
+    agents = [process for process in family if process.name().endswith("Agent")]
+    next(process for process in family if process.name() == "gcs_server").kill()
+    wait_until(lambda: health(service) == (503, "waiting for the Ray cluster"))
+    assert service.process.wait(60) == 2
+    assert "the cluster is lost" in service.log.splitlines()[-1]
+    for agent in agents:  # they would try for a minute to tell the head
+        agent.kill()
+    wait_until(lambda: all(is_gone(process.pid) for process in family), patience=30)
+    service = served()
+    streams.assert_same(service.summary(), summary)
+    assert summary["events"] == 300 and "set-aside" not in service.log

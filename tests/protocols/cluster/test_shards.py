@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from sapflow import Engine
-from sapflow.interface import Shipment
+from sapflow.interface import Driver, Shipment
+from sapflow.tape.steps import CAPACITY
 from sapflow_protocols.cluster import forests
-from sapflow_protocols.cluster.forests import LostError, sharding
+from sapflow_protocols.cluster.forests import LostError, ShardedForests, sharding
 from sapflow_protocols.cluster.shard import Shard
 from sapflow_protocols.errors import InputError
 from tests.engine.keeping.twins import timed_events
@@ -35,6 +36,10 @@ class Nearby:
     def send(self, shard, number, shipments):
         self.calls.append(shipments)
         return None if len(self.calls) in self.losses else self.shards[shard].run(number, shipments)
+
+    def ping(self, shard):
+        self.calls.append([])
+        return None if len(self.calls) in self.losses else "alive"
 
     def receive(self, receipt):
         if receipt is None:
@@ -85,6 +90,21 @@ def test_the_trees_for_vertices_answer_as_in_a_single_process(losses):
         answers = in_batches(engine, events, 300)
     assert_same(answers, in_batches(alone, events, 300), rebuilt=bool(losses))
     assert engine.summary()["vertex_retraining"]["model"] == "built-in"
+
+
+@pytest.mark.parametrize("windows", [{}, {"keep_links": "4d"}, {"keep_links": "4d", "keep_labels": "3d"}])
+def test_typed_rows_travel_in_full_batches(windows):
+    """A row is five steps, and its expiry four at most. A batch also ends for each 1,024 vertices that go."""
+    events, rows = payments(24, 250)[0], 18 * 250
+    first = next(n for n, event in enumerate(events) if event.get("edge", "-")[0] == f"row:{6 * 250}")
+    alone, engine = (Engine(typed=True, trees=2, retrain_every=0, **windows) for _ in range(2))
+    with sharding(engine, hosts := Nearby(engine.options, [0, 2])):
+        answers = engine.apply(events[:first])  # until the classes are known, and the windows are full
+        hosts.calls.clear()
+        answers += engine.apply(events[first:])
+    assert_same(answers, alone.apply(events[:first]) + alone.apply(events[first:]))
+    assert (engine.summary()["expired"]["links"] > 2 * rows) == bool(windows)
+    assert len(hosts.calls) <= 1 + (9 * rows // CAPACITY + rows // 1024 if windows else 5 * rows // CAPACITY)
 
 
 def test_a_late_first_question_rounds_as_in_a_single_process():
@@ -146,6 +166,29 @@ def test_steps_without_a_question_do_not_pile_up(monkeypatch, lost):
     assert 100 <= max(held) < 110
     assert hosts.renewed == len(lost)
     assert_same(answers, alone.apply(changes + questions), rebuilt=True)
+
+
+@pytest.mark.parametrize("asked", [False, True])
+@pytest.mark.parametrize("lost", [(), (1,), (1, 2), (2, 3), (1, 4)])
+def test_mending_rebuilds_a_lost_shard_without_a_question(lost, asked):
+    engine, alone = ring(Engine(), 50), ring(Engine(), 50)
+    hosts = Nearby(engine.options, [0, 4, 8])
+    changes = list(random_events(1, 100, 50, update=0, predict=0, delete=0, erase=0, describe=0))
+    questions = [{"op": "predict", "vertex": v} for v in range(50)]
+    sharded = ShardedForests(engine._machine.tape.page, hosts)
+    with Driver(engine).forests_from(lambda page: sharded):
+        for each in (engine, alone):
+            each.apply(questions[: 5 * asked] + changes[:50])
+            each.apply(changes[50:])  # which are held back
+        hosts.calls, hosts.losses = [], lost
+        sharded.mend()
+        assert (hosts.renewed, sharded.is_rebuilding) == (len(lost), False)
+        assert all(hosts.shards[call - 1]._replica._machine.committee.forests for call in lost[:1])
+        hosts.calls.clear()
+        hosts.losses = ()
+        answers = engine.apply(questions)
+    assert (len(hosts.calls) == 2) == bool(asked or lost)
+    assert_same(answers, alone.apply(questions), rebuilt=bool(lost))
 
 
 def test_a_shard_that_keeps_dying_ends_the_run():

@@ -52,5 +52,8 @@ const TROUBLES = {
     "and alerts wait to be published. This page still works.",
   "cannot write the journal":
     "The journal cannot be written, most likely because the disk is full. No event or label is taken until there is room.",
+  "waiting for the Ray cluster": "The head of the Ray cluster does not answer. Unless it does soon, the service will end.",
+  "rebuilding a shard": "Some of the forests were lost with their Ray actor. Answers wait until they are built again.",
+  "waiting for a shard": "A Ray actor is building its forests, or is out of reach. Answers wait for it.",
   stopping: "The service is stopping.",
 };
