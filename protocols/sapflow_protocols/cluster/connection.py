@@ -1,7 +1,6 @@
 """Starting or joining Ray, in such a way that it talks to the cluster and to nobody else."""
 
 import contextlib
-import importlib.util
 import logging
 import os
 import secrets
@@ -13,6 +12,7 @@ from unittest import mock
 from urllib.parse import urlsplit
 
 from sapflow_protocols.errors import InputError
+from sapflow_protocols.extras import require_extra
 
 _ANSWER_SECONDS = 5
 _OBJECT_STORE_BYTES = 512 << 20
@@ -35,8 +35,7 @@ NO_TPUS = {"TPU": 0}  # on finding one, Ray would ask Google's metadata server a
 
 def check_address(address: str) -> None:
     """Refuse at once what `connected` could not use."""
-    if importlib.util.find_spec("ray") is None:
-        raise InputError("--ray needs Ray, which is not installed: run `pip install 'sapflow[ray]'`")
+    require_extra("ray", "--ray")
     if address in ("local", "auto"):
         return
     try:
@@ -141,6 +140,17 @@ def working_nodes() -> list[dict[str, Any]]:
         raise InputError("--ray: no node of the cluster offers a CPU: add one with `ray start --address`")
     here = ray.get_runtime_context().get_node_id()
     return sorted(nodes, key=lambda node: (node["NodeID"] == here, node["NodeID"]))
+
+
+def is_member(seconds: float) -> bool | None:
+    """Whether the head counts this node as alive; or None, if it gives no answer within so many seconds."""
+    import ray
+
+    worker = ray._private.worker.global_worker
+    try:
+        return worker.gcs_client.check_alive([worker.current_node_id], seconds)[0]
+    except ray.exceptions.RayError:
+        return None
 
 
 def on_node(node: dict[str, Any]) -> Any:
