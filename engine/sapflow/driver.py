@@ -62,9 +62,17 @@ class Driver:
         """Whether `link_all` may be called now: a clock or a watch must see each link by itself."""
         return not (self._machine.keeper or self._machine.watcher)
 
-    def link_all(self, ends: list[Name], weights: Array) -> None:
-        """As a link event for each two of `ends`. They and the weights must have been checked."""
-        self._guard.call(lambda: self._guard.run(self._machine.link_all, ends, weights))
+    @property
+    def removals(self) -> int:
+        """While this stays the same, so does every vertex's number."""
+        return self._machine.graph.names.removals
+
+    def link_all(self, vertices: Array, names: list[Name], weights: Array) -> None:
+        """As a link event for each two of `vertices`. Where one is 0, the next name's number is put there.
+
+        The names and the weights must have been checked.
+        """
+        self._guard.call(lambda: self._guard.run(self._machine.link_all, vertices, names, weights))
 
     @contextlib.contextmanager
     def replaying(self, answers: bool, version: int) -> Iterator[None]:

@@ -1,6 +1,5 @@
 """New links as steps: one at a time, or many as columns."""
 
-import itertools
 import operator
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from sapflow.compiled import Array
 from sapflow.events.values import MIN_WEIGHT, Name
+from sapflow.graph.names import NOBODY
 from sapflow.graph.types import type_of
 from sapflow.keeping.keeper import Keeper
 from sapflow.tape.steps import ADD, LINK
@@ -40,15 +40,16 @@ class Linker:
         if self.keeper:
             self.keeper.linked(first, second, role)
 
-    def link_all(self, ends: list[Name], weights: Array) -> None:
-        """As `link` for each two of `ends`, where there is no clock."""
-        texts = list(map(str, ends))
-        if any(map(operator.eq, texts[::2], texts[1::2])):
-            are_apart = np.fromiter(map(operator.ne, texts[::2], texts[1::2]), bool)
-            kept, weights = are_apart.repeat(2).tolist(), weights[are_apart]
-            ends, texts = list(itertools.compress(ends, kept)), list(itertools.compress(texts, kept))
-        vertices = self.names.add_all(ends, texts)
-        self._write(vertices[::2], vertices[1::2], weights)
+    def link_all(self, vertices: Array, names: list[Name], weights: Array) -> None:
+        """As `link` for each two of `vertices`, with no clock. `names` fill the places that have NOBODY."""
+        holes, texts = np.flatnonzero(vertices == NOBODY), list(map(str, names))
+        same = np.flatnonzero(np.fromiter(map(operator.eq, texts, texts[1:]), bool))
+        if len(loops := same[holes[same] | 1 == holes[same + 1]]):  # they make no vertex
+            kept = np.delete(np.arange(len(holes)), [loops, loops + 1]).tolist()
+            holes, names, texts = holes[kept], [names[i] for i in kept], [texts[i] for i in kept]
+        vertices[holes] = self.names.add_all(names, texts)
+        rows = np.flatnonzero(vertices[::2] != vertices[1::2])
+        self._write(vertices[2 * rows], vertices[2 * rows + 1], weights[rows])
 
     def load(
         self, names: list[Name], sources: Array, targets: Array, weights: Array, times: Array | None

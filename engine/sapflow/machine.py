@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from sapflow.compiled import Array
+from sapflow.compiled import Array, ahead
 from sapflow.events import Delete, Describe, Erase, Event, Link, Predict, Unlink, Update, Watch
 from sapflow.events.answers import Prediction
 from sapflow.events.duplicates import Duplicates, digest_of
@@ -21,7 +21,7 @@ from sapflow.events.options import STATE_VERSION, Options
 from sapflow.events.summaries import Summary
 from sapflow.events.training import Hook
 from sapflow.events.values import Feature, Label, Name, as_flag
-from sapflow.forests.committee import Committee
+from sapflow.forests.committee import Committee, compile_forests
 from sapflow.graph.features import Rows
 from sapflow.graph.graph import Graph
 from sapflow.keeping.expiry import Expiry
@@ -59,6 +59,8 @@ class Machine:
         lend: Lend,
         vertex_hook: Hook | None = None,
     ) -> None:
+        if options.model != "vote":
+            ahead.offer(compile_forests)
         self.options, self.graph = options, Graph(options)
         self.ledger, self.duplicates = Ledger(options.max_waiting), Duplicates()
         page = Page(self.graph, 0 if options.model == "vote" else options.trees)
@@ -139,9 +141,9 @@ class Machine:
             self.linker.link(a, b, weight)
             self.ledger.events += 1
 
-    def link_all(self, ends: list[Name], weights: Array) -> None:
+    def link_all(self, vertices: Array, names: list[Name], weights: Array) -> None:
         """Only where there is neither a clock nor a watch."""
-        self.linker.link_all(ends, weights)
+        self.linker.link_all(vertices, names, weights)
         self.ledger.events += len(weights)
 
     def update(

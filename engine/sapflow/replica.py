@@ -40,7 +40,10 @@ class Shipment(NamedTuple):
     def of(cls, page: Page) -> Self:
         """Call before the page's first segment."""
         steps = page.steps[: page.length]
-        return cls._of(page.graph, steps[steps["kind"] < SIGN][_FIELDS].astype(LEAN_STEP))
+        steps = steps[steps["kind"] < SIGN][_FIELDS].astype(LEAN_STEP)
+        if not page.asked:  # with no questions, the replica's forests soon rest too
+            steps["actions"] &= ~np.uint8(CONSULT)
+        return cls._of(page.graph, steps)
 
     @classmethod
     def copy_of(cls, page: Page, at_once: int) -> Iterator[Self]:

@@ -2,19 +2,17 @@
 
 import time
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
 from pathlib import Path
 
 from sapflow import Engine
 from sapflow.events.answers import Prediction
 from sapflow.events.errors import EventError
-from sapflow.interface import Driver
 from sapflow_protocols.drivers import retrain_here
 from sapflow_protocols.errors import InputError, Rejection
 from sapflow_protocols.formats.events import Decoded
-from sapflow_protocols.formats.link_runs import LinkRun
-from sapflow_protocols.formats.logs import read_runs, source_name
+from sapflow_protocols.formats.logs import read_log, source_name
 from sapflow_protocols.formats.output import PathLike
+from sapflow_protocols.link_runs import LinkRuns
 
 
 class _StopError(Exception):
@@ -52,7 +50,7 @@ def replay(
         on_progress(done, total)
 
     for path in paths:
-        batches = read_runs(path, advance, lambda: Driver(engine).takes_columns)
+        batches = read_log(path, advance, None if engine.options.has_clock else LinkRuns(engine).take)
         if not apply_batches(engine, source_name(path), batches, on_answers, on_rejection, strict):
             return
 
@@ -60,24 +58,21 @@ def replay(
 def apply_batches(
     engine: Engine,
     source: str,
-    batches: Iterable[Decoded | LinkRun],
+    batches: Iterable[Decoded],
     on_answers: Callable[[list[Prediction]], None],
     on_rejection: Callable[[Rejection], None],
     strict: bool = False,
 ) -> bool:
     """Returns whether it reached the end."""
 
-    def refuse(lines: Sequence[int], index: int, error: EventError) -> None:
-        on_rejection(Rejection(source, lines[index], str(error)))
+    def refuse(index: int, error: EventError) -> None:
+        on_rejection(Rejection(source, batch.lines[index], str(error)))
         if strict:
             raise _StopError(error.predictions)
 
     for batch in batches:
-        if isinstance(batch, LinkRun):
-            Driver(engine).link_all(*batch)
-            continue
         try:
-            on_answers(engine.apply(batch.items, partial(refuse, batch.lines)))
+            on_answers(engine.apply(batch.items, refuse))
         except _StopError as stop:
             on_answers(stop.answers)
             return False

@@ -17,6 +17,8 @@ from typing import Any
 from numba.core import caching, config
 from numba.core.runtime import rtsys
 
+from sapflow.compiled import ahead
+
 _IMPORT = re.compile(r"^ *(?:from (\.*)([\w.]*) )?import (\([^)]*|.*)", re.MULTILINE)
 _NOWHERE = "Compiling at every start, since the result cannot be kept: set NUMBA_CACHE_DIR to a folder."
 
@@ -41,7 +43,8 @@ class Cache(caching.FunctionCache):
         kinds = [caching.UserProvidedCacheLocator] if config.CACHE_DIR else usual
         places = (kind(function, function.__code__.co_filename) for kind in kinds)
         self._places = [place for place in places if not place.get_cache_path().startswith("~")]  # no home
-        self._allocates, self._stamp = allocates, _stamp(function.__module__)
+        self._allocates, self._module = allocates, function.__module__
+        self._stamp = _stamp(self._module)
 
     def _turn_to(self, place: Any) -> None:
         name = self._impl.filename_base
@@ -52,6 +55,7 @@ class Cache(caching.FunctionCache):
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         # Numba would first import all that it can compile, which is half of a command's start.
         rtsys.initialize(target_context)
+        ahead.wait(self._module)
         load = super().load_overload if self._allocates else self._load_overload
         for place in self._places:
             self._turn_to(place)
@@ -62,6 +66,7 @@ class Cache(caching.FunctionCache):
             self._turn_to(place)
             with contextlib.suppress(OSError):
                 place.ensure_cache_path()
+                ahead.begin(self._module)
                 return _announce(logging.INFO, "Compiling for this machine; later runs reuse the result.")
         self.disable()
         return _announce(logging.WARNING, _NOWHERE)

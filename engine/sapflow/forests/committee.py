@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from sapflow.compiled import Array, Struct, array, entry_point, helper, integer, kernel, nested
+from sapflow.compiled.ahead import cores
 from sapflow.compiled.intrinsics import struct_at, take_next
 from sapflow.events.options import Options
 from sapflow.forests.build import build, pair_hashes
@@ -19,6 +20,7 @@ from sapflow.forests.spanning import add_link, isolate, remove_link, reweigh
 from sapflow.forests.splay import refresh
 from sapflow.forests.verdict import consult
 from sapflow.forests.warming import warm
+from sapflow.graph.graph import Graph
 from sapflow.graph.names import NOBODY
 from sapflow.tape.steps import (
     CONSULT,
@@ -60,7 +62,7 @@ class Committee(Struct):
 
     def __init__(self, page: Page, options: Options, workers: int | None) -> None:
         self.page, self.graph, self.options = page, page.graph, options
-        self.workers = min(workers or _cores(), options.trees)
+        self.workers = min(workers or cores(), options.trees)
         self.first_tree = 0  # a shard holds those from another on
         self.claimed = np.zeros(1, np.int64)
         self._helpers: list[Future[None]] = []
@@ -179,8 +181,10 @@ class Committee(Struct):
         return list((self.pool()[1] if len(numbers) >= _LINKS_WORTH_THREADS else map)(grow, trees))
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def compile_forests() -> None:
+    graph = Graph(options := Options(trees=1))
+    graph.reserve()
+    Committee(Page(graph, 1), options, 1).awake()
 
 
 @cache

@@ -13,6 +13,7 @@ from sapflow.events.values import Name
 
 NOBODY = 0
 """The index of every unknown vertex. It never has a link, a label or a feature."""
+_BLANK = blake2b(digest_size=8)  # to copy it is quicker than to make one
 
 
 class Names:
@@ -29,6 +30,7 @@ class Names:
         self.retired: list[int] = []
         self.is_integer = bytearray(1)
         self._free: list[int] = []
+        self.removals = 0
 
     def __len__(self) -> int:
         return len(self.index)
@@ -83,6 +85,7 @@ class Names:
     def remove(self, vertex: int, reusable: bool = True) -> None:
         del self.index[self.texts[vertex]]
         self.texts[vertex] = ""
+        self.removals += 1
         (self._free if reusable else self.retired).append(vertex)
 
     def shuffled(self, vertices: list[int], run: int) -> list[int]:
@@ -112,4 +115,8 @@ class Names:
 
 def hashes_of(texts: Iterable[str]) -> bytes:
     """Eight bytes for each name that depend on it alone."""
-    return b"".join([blake2b(text.encode(), digest_size=8).digest() for text in texts])
+    hashes, blank = bytearray(), _BLANK.copy
+    for text in texts:
+        (hasher := blank()).update(text.encode())
+        hashes += hasher.digest()
+    return bytes(hashes)

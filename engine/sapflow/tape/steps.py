@@ -92,7 +92,7 @@ class Page(Struct):
 
     def questions(self) -> Array:
         """The positions at which the forests give an opinion."""
-        steps = self.steps[: self.length]
+        steps = self.steps[: self.length if self.asked else 0]
         return np.flatnonzero((steps["kind"] == VERTEX) & (steps["actions"] & CONSULT > 0))
 
 

@@ -5,7 +5,6 @@ import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import cast
 
 from sapflow.events import Event
 from sapflow.events.errors import EventError
@@ -22,12 +21,13 @@ from sapflow_protocols.formats.events import (
     is_msgpack,
     split_records,
 )
-from sapflow_protocols.formats.link_runs import LinkRun, split_runs
 from sapflow_protocols.formats.opening import UNICODE, DamageError, encoding_of, read_chunks
 from sapflow_protocols.formats.output import PathLike, open_output
 
+Take = Callable[[list[bytes], int, bool], int]
+"""Is given events, a start and whether they are MessagePack. It returns how many it has dealt with."""
 _Texts = tuple[list[bytes], int, str | None]  # events, the first one's line, and what is wrong after them
-_CHUNK = 1 << 18
+_CHUNK, _FIRST_SKIP = 1 << 18, 64
 _MOST_ZIPPED = 1 << 30
 _MSGPACK_SUFFIXES = {".msgpack", ".mpk", ".mp"}
 _ENOUGH_TO_JUDGE = 50
@@ -40,18 +40,14 @@ def source_name(path: PathLike) -> str:
     return "<stdin>" if str(path) == "-" else str(path)
 
 
-def read_log(path: PathLike, on_bytes: Callable[[int], None] = lambda count: None) -> Iterator[Decoded]:
+def read_log(
+    path: PathLike, on_bytes: Callable[[int], None] = lambda count: None, take: Take | None = None
+) -> Iterator[Decoded]:
     """JSON Lines or MessagePack, packed or not, told apart by their first bytes. "-" is standard input.
 
-    A batch holds what has arrived, so a slow pipe is answered as it goes.
+    A batch holds what has arrived, so a slow pipe is answered as it goes. Between two batches, `take` may
+    deal with events itself. Where it takes none, it is asked ever less often.
     """
-    return cast(Iterator[Decoded], read_runs(path, on_bytes, lambda: False))
-
-
-def read_runs(
-    path: PathLike, on_bytes: Callable[[int], None], wants_runs: Callable[[], bool]
-) -> Iterator[Decoded | LinkRun]:
-    """As `read_log`, but with runs of plain links as columns whenever those are wanted."""
     line = 1
     try:
         start, chunks = _peek(read_chunks(path, _CHUNK, _MOST_ZIPPED, on_bytes))
@@ -62,20 +58,28 @@ def read_runs(
             else:
                 chunks = (text.encode() for text in codecs.iterdecode(chunks, encoding, "replace"))
         for texts, first, problem in _records(chunks) if is_packed else _lines(chunks):
-            for begin, end, run in split_runs(texts, is_packed, wants_runs):
-                if run:
-                    line = first + end
-                    yield run
-                    continue
+            for begin, end in _left(texts, is_packed, take):
                 part, at = texts[begin:end], first + begin
                 batch = decode_records(part, None, at) if is_packed else decode_lines(part, at)
-                line = batch.lines[-1] + 1 if batch.lines else line
+                line = batch.lines[-1] + 1 if batch.lines else at if begin else line
                 yield batch
             if problem:
                 line = first + len(texts) + 1
                 yield decode_records([], problem, line - 1)
     except DamageError as error:
         yield Decoded([EventError(str(error))], [line])
+
+
+def _left(texts: list[bytes], is_packed: bool, take: Take | None) -> Iterator[tuple[int, int]]:
+    """The parts that are not taken. The last may be empty."""
+    start, size = 0, _FIRST_SKIP if take else len(texts)
+    while True:
+        if take and start < len(texts) and (taken := take(texts, start, is_packed)):
+            start, size = start + taken, _FIRST_SKIP
+        yield start, start + size
+        start, size = start + size, 4 * size
+        if start >= len(texts):
+            return
 
 
 def _peek(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
