@@ -4,6 +4,10 @@ A function's norm is its RBF norm plus η times its roughness on a graph of all 
 through its values at l landmarks. With A the landmarks' block of the graph's Q⁻¹, K̂ the RBF kernel
 among them and k_x a point's RBF values to them, the kernel is K(x, x') - η k_xᵀ (A + η K̂)⁻¹ k_x'.
 A fit costs l sparse solves and O(n l) memory.
+
+With Laplacian L, degrees D and M = L + (ridge/n) D, Q is M at power 1, and M D⁻¹ M at power 2. The landmarks
+are chosen near k-means centres. The neighbour graph's links are weakened where points are sparse, which keeps
+apart clusters that touch.
 """
 
 from typing import Any, Self

@@ -2,6 +2,8 @@
 
 Conjugate gradients, on many right-hand sides at once, preconditioned by `elimination`. That takes
 a few dozen iterations on meshes and on graphs with hubs alike, and whatever the weights.
+
+Algebraic multigrid is not used, since its set-up is dear on graphs with hubs.
 """
 
 from typing import Any

@@ -1,4 +1,4 @@
-"""The shapes of what the reads give, and their limits. docs/queue.md says what each key means."""
+"""The shapes of what the reads give, and their limits. docs/queue.md describes the reads."""
 
 from typing import Any, Literal, NotRequired, TypedDict
 

@@ -1,6 +1,8 @@
 """Training weights for examples that share vertices, so that a few hubs do not dominate a fit.
 
 `edge_weights` takes users' pairs; `solve_weights` takes index arrays and needs only NumPy and Numba.
+
+The solver's limit counts sweeps and not seconds, so the same pairs in the same order get the same weights.
 """
 
 import warnings
