@@ -14,7 +14,7 @@ With V vertices, L links and T trees, an engine takes about
 S is a forest's summaries. It starts at 0 and grows with the part of the graph that has been asked
 about; the table gives it for each vertex. Short names are assumed. On top come 0.15 GB for Python and
 Numba, 100 bytes for each remembered `id`, the [waiting predictions](events.md#limits), the trees'
-[examples](trees.md#examples), and with a [clock](time.md) about 60 bytes for each link, label and sign.
+[examples](blend.md#examples), and with a [clock](time.md) about 60 bytes for each link, label and sign.
 """
 
 
