@@ -54,6 +54,11 @@ def follow(tutorial):
                     assert re.search(pattern(line), " ".join(printed.split())), f"{line!r} not in:\n{printed}"
 
 
+def test_the_readme_shows_what_its_backtest_prints(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    follow((ROOT / "README.md").read_text())
+
+
 def test_the_tutorial_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     follow((ROOT / "docs" / "tutorial.md").read_text())
