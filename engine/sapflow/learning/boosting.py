@@ -1,7 +1,8 @@
 """The built-in learner: weighted gradient-boosted trees, for signs and for vertices.
 
 Newton boosting on row inputs (Friedman 2001; Chen and Guestrin 2016). Each tree is grown on a
-stride of the batch, so a run costs O(examples × inputs) to bin and a bounded amount more.
+stride of the batch, so a run costs O(examples × inputs) to bin and a bounded amount more. It may also leave
+out most examples that are already easy, and weigh up the rest of them (Ibragimov and Gusev, 2019).
 """
 
 import math
@@ -9,14 +10,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sapflow.compiled import Array, Struct, array, helper, integer, kernel, real
+from sapflow.compiled import Array, Struct, array, helper, integer, kernel, prefetch, real
 
 _LEAST_GAIN = 2.0
+_AHEAD = 4
+_LEAST_CHANCE = 1 / 16  # of an easy example to be seen by a tree
 _FEW_INPUTS = 8  # a tree sees at least so many, or it could miss how two of them act together
 
 
 class Recipe(NamedTuple):
-    """A tree sees `sample` examples at most, and with `half` half the inputs. `ridge` is a curvature."""
+    """A tree sees `sample` examples at most, and with `half` half the inputs. `ridge` is a curvature.
+
+    An example whose gradient was last below `easy` is seen in proportion to it.
+    """
 
     trees: int
     depth: int
@@ -25,6 +31,7 @@ class Recipe(NamedTuple):
     sample: int
     ridge: float
     half: bool
+    easy: float = 0.0
 
 
 FOR_SIGNS = Recipe(trees=30, depth=4, bins=32, rate=0.12, sample=12_500, ridge=30.0, half=False)
@@ -67,14 +74,17 @@ class _Growth(Struct):
     depth: int = integer()
     rate: float = real()
     ridge: float = real()
+    easy: float = real()
     chosen: Array = array(np.int64, 2)  # by tree: the inputs that it may read
     bins: Array = array(np.uint8, 2)
     positive: Array = array(np.float64)
     weights: Array = array(np.float64)
     log_odds: Array = array(np.float64)
     applied: Array = array(np.int64)  # by example: how many trees its log odds include
-    nodes: Array = array(np.int64)  # by example: where it is in the tree that is growing
-    slopes: Array = array(np.complex128)  # by example: gradient and curvature, which add in one instruction
+    chances: Array = array(np.float64)  # by example: to be seen by the next tree
+    seen: Array = array(np.int64)  # the examples that the growing tree sees
+    nodes: Array = array(np.int64)  # for each of those: where it is in that tree
+    slopes: Array = array(np.complex128)  # and its gradient and curvature, which add in one instruction
     sums: Array = array(np.complex128, 3)  # of those, by node, input and bin
     summed: Array = array(np.bool_)  # by node: whether it is the smaller of two, and so is summed by a pass
     inputs: Array = array(np.int64, 2)
@@ -111,7 +121,8 @@ def boost(
         growth.chosen = np.sort(shuffled[:, : max(_FEW_INPUTS, (len(varying) + 1) // 2)], axis=1)
     growth.bins, growth.positive, growth.weights = bins, positive, weights
     growth.log_odds, growth.slopes = np.array(start, np.float64), np.zeros(size)
-    growth.applied, growth.nodes = np.zeros((2, size), np.int64)
+    growth.applied, growth.seen, growth.nodes = np.zeros((3, size), np.int64)
+    growth.easy, growth.chances = recipe.easy, np.ones(size)
     growth.sums = np.zeros((forks, growth.chosen.shape[1], recipe.bins))
     growth.summed, growth.forks = np.ones(2 * forks + 1), np.zeros((recipe.trees, forks))
     growth.inputs, growth.cuts = np.zeros((2, recipe.trees, forks), np.int64)
@@ -150,33 +161,42 @@ def _bin(rows: Array, varying: Array, edges: Array, bins: Array) -> None:
 
 @kernel
 def _boost(growth: _Growth, stride: int) -> None:
+    owed, chances = 0.0, growth.chances  # examples are taken in turn, as their chances add up
     for tree in range(len(growth.leaves)):
-        for example in range(tree % stride, len(growth.bins), stride):
-            _catch_up(growth, tree, example)
+        count, seen = 0, growth.seen
+        for example in range(tree % stride, len(chances), stride):
+            seen[count], owed = example, owed + chances[example]
+            count, owed = count + (owed >= 1), owed - (owed >= 1)
+        for place in range(count):
+            prefetch(growth.bins[seen[min(place + _AHEAD, count - 1)]])
+            _catch_up(growth, tree, place)
         for depth in range(growth.depth):
-            _gather(growth, tree, depth, stride)
+            _gather(growth, tree, depth, count)
             for node in range((1 << depth) - 1, (2 << depth) - 1):
                 _split(growth, tree, node)
 
 
 @helper
-def _catch_up(growth: _Growth, trees: int, example: int) -> None:
-    """Add the trees grown since the example was last used, and put it at the next one's root."""
+def _catch_up(growth: _Growth, trees: int, place: int) -> None:
+    """Add the trees grown since the example was last seen, and put it at the next one's root."""
+    example = growth.seen[place]
     bins, inputs, cuts, log_odds = growth.bins[example], growth.inputs, growth.cuts, growth.log_odds[example]
     for tree in range(growth.applied[example], trees):
         node = 0
         for _ in range(growth.depth):
             node = 2 * node + 1 + (bins[inputs[tree, node]] > cuts[tree, node])
         log_odds += growth.leaves[tree, node - inputs.shape[1]]
-    growth.log_odds[example], growth.applied[example], growth.nodes[example] = log_odds, trees, 0
+    growth.log_odds[example], growth.applied[example], growth.nodes[place] = log_odds, trees, 0
     share, weight = 1 / (1 + math.exp(-log_odds)), growth.weights[example]
-    growth.slopes[example] = complex(
-        weight * (growth.positive[example] - share), weight * share * (1 - share)
-    )
+    gradient, curvature = weight * (growth.positive[example] - share), weight * share * (1 - share)
+    scale = 1 / growth.chances[example]
+    growth.slopes[place] = complex(gradient * scale, curvature * scale)
+    if growth.easy:
+        growth.chances[example] = max(_LEAST_CHANCE, min(1.0, abs(gradient) / growth.easy))
 
 
 @helper
-def _gather(growth: _Growth, tree: int, depth: int, stride: int) -> None:
+def _gather(growth: _Growth, tree: int, depth: int, count: int) -> None:
     """Sum one level's slopes: the smaller child's by a pass, and the larger one's by subtraction."""
     sums, bins, nodes, summed = growth.sums, growth.bins, growth.nodes, growth.summed
     first, width, chosen = (1 << depth) - 1, sums.shape[1], growth.chosen[tree]
@@ -184,14 +204,15 @@ def _gather(growth: _Growth, tree: int, depth: int, stride: int) -> None:
         for i in range(width):
             for b in range(sums.shape[2]):
                 sums[node, i, b] = 0
-    for example in range(tree % stride, len(bins), stride):
-        node, row, slope = nodes[example], bins[example], growth.slopes[example]
+    seen, slopes, inputs, cuts = growth.seen, growth.slopes, growth.inputs[tree], growth.cuts[tree]
+    for place in range(count):
+        node, row, slope = nodes[place], bins[seen[place]], slopes[place]
         if depth:
-            nodes[example] = node = 2 * node + 1 + (row[growth.inputs[tree, node]] > growth.cuts[tree, node])
+            nodes[place] = node = 2 * node + 1 + (row[inputs[node]] > cuts[node])
         if summed[node]:
             level = sums[node]
             for i in range(width):
-                level[i, row[chosen[i]]] += slope
+                level[np.uint64(i), row[np.uint64(chosen[i])]] += slope  # unsigned indices need no wrapping
     for node in range(first, 2 * first + 1):
         parent, sibling = (node - 1) // 2, ((node - 1) ^ 1) + 1
         for i in range(0 if summed[node] else width):

@@ -118,7 +118,7 @@ class SignTask(Task):
                 snapshots = [self._snapshots.get(position) for position in asked.tolist()]
                 opinions = retraining.log_odds(model.vectors[asked], snapshots, actions[asked] & LEARN)
                 model.results["model"][asked] = opinions
-        self._passes[1](model, page.length)
+        self._passes[1](page.length)
         self._snapshots.clear()
 
     def state(self) -> dict[str, Any]:

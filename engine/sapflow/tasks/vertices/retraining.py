@@ -181,11 +181,10 @@ class VertexRetraining(Schedule):
         examples, names = self.boosted.examples, self.graph.names
         live = self._fit_to_learn()
         records, self._number = examples.records[live], self._number + 1
-        vertices = self._still_there(records).tolist()
         return {
             "task": "vertex",
             "number": self._number,
-            "names": [names[vertex] if names.texts[vertex] else None for vertex in vertices],
+            "names": names.of_all(self._still_there(records)),
             "hashes": records["hashes"].copy(),
             "asked": records["asked"].copy(),
             "classes": list(self.graph.classes.names),

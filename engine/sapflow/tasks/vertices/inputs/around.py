@@ -165,26 +165,28 @@ def _sum_up(around: Around, vertex: int, without: int, most: int) -> int:
     for i in range(means + averaged + 1):
         sums[i] = 0.0
     stride, read, described, product = (degree - 1) // most + 1, 0, 0, 1.0
+    neighbours, lists, classes_of, seats = links.neighbours, links.lists, labels.of, around.seats
+    starts, lengths, columns, values = features.starts, features.lengths, features.columns, features.values
+    labelled = cells_read = 0
     for entry in range(start, start + degree, max(stride, 1)):
-        other = links.neighbours[entry].vertex
+        other = np.uint32(neighbours[entry].vertex)  # unsigned indices need no wrapping
         if other == without:
             continue
         read += 1
-        product *= links.lists[other].degree
+        product *= lists[other].degree
         if product > 1e280:  # one logarithm serves many neighbours
             sums[0], product = sums[0] + math.log(product), 1.0
-        theirs = labels.of[other]
-        if theirs >= 0:
-            sums[1] += 1
-            if theirs < classes:
-                sums[2 + theirs] += 1
-        if averaged and features.lengths[other] and sums[means + averaged] < CELLS * most:
-            described += 1
-            sums[means + averaged] += features.lengths[other]
-            for cell in cells(features, other):
-                seat = around.seats[features.columns[cell]].averaged
+        theirs = classes_of[other]
+        labelled += theirs >= 0
+        if 0 <= theirs < classes:
+            sums[2 + theirs] += 1
+        if averaged and lengths[other] and cells_read < CELLS * most:
+            described, cells_read = described + 1, cells_read + lengths[other]
+            for cell in range(starts[other], starts[other] + lengths[other]):
+                seat = seats[columns[cell]].averaged
                 if seat:
-                    sums[means + seat - 1] += tamed(features.values[cell])
+                    sums[means + seat - 1] += tamed(values[cell])
+    sums[1], sums[means + averaged] = labelled, cells_read
     sums[0] = (sums[0] + math.log(product)) / max(read, 1)
     for label in range(classes):  # as if one more neighbour had the overall frequencies
         sums[2 + classes + label] = (sums[2 + label] + labels.counts[label] / max(labels.labelled, 1)) / (

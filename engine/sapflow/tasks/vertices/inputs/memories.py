@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from sapflow.compiled import Array, array, grown, helper, integer, record_type
-from sapflow.graph.features import cells
+from sapflow.compiled import Array, array, grown, helper, integer
+from sapflow.graph.features import Rows, cells
 from sapflow.graph.graph import Graph
 from sapflow.graph.links import entries
 from sapflow.tasks.vertices.inputs.around import FIRST_HOP, Around, tamed
@@ -19,7 +19,8 @@ LATEST, THEN = 128, 16
 """An entity's latest rows are all read. Beyond them the stride doubles after every so many."""
 HOUR, DAY, WEEK, MONTH = 3600.0, 86_400.0, 7 * 86_400.0, 30 * 86_400.0
 _ROWS, _CLASS, _FEATURE = len(OF_ROWS), len(OF_CLASS), len(OF_FEATURE)
-_PAST = record_type(age="f8", weight="f8", vertex="i8")
+_HALVES = HOUR**-3, DAY**-3, WEEK**-3, MONTH**-3
+_AGE, _WEIGHT, _BACK, _FADES = range(4)
 
 
 class Memories(Around):
@@ -29,11 +30,16 @@ class Memories(Around):
     seated: int = integer()  # the roles that have columns
     dates: Array = array(np.float64)
     roles: Array = array(np.int16)
-    past: Array = array(_PAST)  # the rows being read, newest first
+    # The rows being read, newest first. A number that all have is a row of `past`, so that loops vectorise.
+    vertices: Array = array(np.int64)
+    past: Array = array(np.float64, 2)
+    labelled: Array = array(np.int64)  # the classes of those that have one
+    has_others: int = integer()  # whether the last search passed a row in another role
 
     def __init__(self, graph: Graph, typed: bool) -> None:
         super().__init__(graph)
-        self.typed, self.past = typed, np.zeros(LATEST + 32 * THEN, _PAST)
+        self.typed, self.past = typed, np.zeros((_FADES + len(_HALVES), LATEST + 32 * THEN))
+        self.vertices, self.labelled = np.zeros((2, self.past.shape[1]), np.int64)
 
     def grow(self) -> bool:
         """Make room for every link. False if there was room."""
@@ -79,116 +85,151 @@ def write_memories(memories: Memories, vertex: int, now: float, row: Array, at: 
         entity = entity_of(memories, vertex, role)
         for others in range(2):
             if entity:
-                count = _recall(memories, entity, vertex, role, others, now)
+                is_sought = memories.has_others or not others
+                count = _recall(memories, entity, vertex, role, others, now) if is_sought else 0
                 _write_rows(memories, count, row, at)
-                for label in range(classes if row[at + 7] else 0):
-                    _write_class(memories, count, label, row, at + _ROWS + label * _CLASS)
-                if memories.remembered:
-                    _write_features(memories, count, vertex, row, at + _ROWS + classes * _CLASS)
+                for place in range(memories.remembered):
+                    first = at + _ROWS + classes * _CLASS + place * _FEATURE
+                    _write_feature(memories, count, vertex, place + 1, row, first)
+                labelled = _write_labelled(memories, count, row, at)
+                for label in range(classes if labelled else 0):
+                    _write_class(memories, labelled, label, row, at + _ROWS + label * _CLASS)
             at += _ROWS + classes * _CLASS + memories.remembered * _FEATURE
 
 
 @helper
 def _recall(memories: Memories, entity: int, without: int, role: int, others: int, now: float) -> int:
-    """Fill `past` with the entity's rows in this role, or in all `others`, and say how many there are."""
-    links, past, around = memories.links, memories.past, entries(memories.links, entity)
-    entry, stride, left, count = around.stop - 1, 1, LATEST, 0
+    """Read the entity's rows in this role, or in all `others`, and say how many there are."""
+    neighbours, around = memories.links.neighbours, entries(memories.links, entity)
+    roles, dates, vertices = memories.roles, memories.dates, memories.vertices
+    ages, weights = memories.past[_AGE], memories.past[_WEIGHT]
+    entry, stride, left, count, has_others = around.stop - 1, 1, LATEST, 0, False
     while entry >= around.start:
-        other, link = links.neighbours[entry].vertex, links.neighbours[entry].link
-        theirs = _role(memories, link, other, entity)
+        other, link = neighbours[entry].vertex, neighbours[entry].link
+        theirs = roles[link] if other < entity else -roles[link]
+        has_others |= theirs > 0 and theirs != role
         if other != without and theirs > 0 and (theirs != role) == others:
-            age, place = max(0.0, now - memories.dates[link]), count
-            while place and past[place - 1].age > age:  # only the latest are kept in order
-                past[place] = past[place - 1]
-                place -= 1
-            past[place].age, past[place].weight, past[place].vertex = age, stride, other
+            age, place = max(0.0, now - dates[link]), count
+            while place and ages[place - 1] > age:  # only the latest are kept in order
+                ages[place], weights[place] = ages[place - 1], weights[place - 1]
+                vertices[place], place = vertices[place - 1], place - 1
+            ages[place], weights[place], vertices[place] = age, stride, other
             count += 1
         left -= 1
         if not left:
             stride, left = 2 * stride, THEN
         entry -= stride
+    memories.has_others = has_others
     return count
 
 
 @helper
-def _fade(age: float, half: float) -> float:
-    """1 at first, and a half at that age."""
-    ratio = age * (1 / half)
-    return 1 / (1 + ratio * ratio * ratio)
+def _fade(past: Array, count: int, of_ages: int, first: int) -> None:
+    """Write the weights as they are at these ages, for each half-life from the `first`: a half at that age."""
+    ages, weights = past[of_ages], past[_WEIGHT]
+    for half in range(first, len(_HALVES)):
+        faded, scale = past[_FADES + half], _HALVES[half]
+        for i in range(count):
+            faded[i] = weights[i] / (1 + scale * ages[i] * ages[i] * ages[i])
 
 
 @helper
 def _write_rows(memories: Memories, count: int, row: Array, at: int) -> None:
-    rows = hour = day = week = month = labelled = lately = 0.0
-    latest = np.nan
+    past = memories.past
+    _fade(past, count, _AGE, 0)
+    rows = hour = day = week = month = 0.0
     for i in range(count):
-        age, weight = memories.past[i].age, memories.past[i].weight
-        rows += weight
-        hour += weight * _fade(age, HOUR)
-        day += weight * _fade(age, DAY)
-        week += weight * _fade(age, WEEK)
-        month += weight * _fade(age, MONTH)
-        if memories.labels.of[memories.past[i].vertex] >= 0:
-            latest = latest if labelled else age
-            labelled += weight
-            lately += weight * _fade(age - latest, WEEK)
+        rows, hour, day = rows + past[_WEIGHT, i], hour + past[_FADES, i], day + past[_FADES + 1, i]
+        week, month = week + past[_FADES + 2, i], month + past[_FADES + 3, i]
     row[at], row[at + 1], row[at + 2], row[at + 3], row[at + 4] = rows, hour, day, week, month
     if count:
-        row[at + 5], row[at + 6] = memories.past[0].age, memories.past[count - 1].age
-    row[at + 7], row[at + 8], row[at + 9] = labelled, lately, latest
+        row[at + 5], row[at + 6] = past[_AGE, 0], past[_AGE, count - 1]
+
+
+@helper
+def _value(features: Rows, seats: Array, vertex: int, seat: int) -> float:
+    for cell in cells(features, vertex):
+        if seats[features.columns[cell]].remembered == seat:
+            return tamed(features.values[cell])
+    return np.nan
+
+
+@helper
+def _write_feature(memories: Memories, count: int, vertex: int, seat: int, row: Array, at: int) -> None:
+    """Its means over a day, a week and a month, and the vertex's own value over the last and over all time."""
+    features, seats, vertices, past = memories.features, memories.seats, memories.vertices, memories.past
+    day = week = month = ever = days = weeks = months = always = 0.0
+    for i in range(count):
+        value = _value(features, seats, vertices[i], seat)
+        if not np.isnan(value):
+            day, days = day + past[_FADES + 1, i] * value, days + past[_FADES + 1, i]
+            week, weeks = week + past[_FADES + 2, i] * value, weeks + past[_FADES + 2, i]
+            month, months = month + past[_FADES + 3, i] * value, months + past[_FADES + 3, i]
+            ever, always = ever + past[_WEIGHT, i] * value, always + past[_WEIGHT, i]
+    if days:
+        row[at], row[at + 1], row[at + 2] = day / days, week / weeks, month / months
+    own = _value(features, seats, vertex, seat)
+    if not np.isnan(own):
+        row[at + 3] = tamed(own * months / month) if month else np.nan
+        row[at + 4] = tamed(own * always / ever) if ever else np.nan
+
+
+@helper
+def _write_labelled(memories: Memories, count: int, row: Array, at: int) -> int:
+    """Keep only the rows that have a label, faded from the latest of them back. Say how many they are."""
+    past, vertices, labels, of, kept = (
+        memories.past,
+        memories.vertices,
+        memories.labelled,
+        memories.labels.of,
+        0,
+    )
+    for i in range(count):
+        labels[kept], past[_AGE, kept], past[_WEIGHT, kept] = of[vertices[i]], past[_AGE, i], past[_WEIGHT, i]
+        kept += labels[kept] >= 0
+    for i in range(kept):
+        past[_BACK, i] = past[_AGE, i] - past[_AGE, 0]
+    _fade(past, kept, _BACK, 1)
+    labelled = lately = 0.0
+    for i in range(kept):
+        labelled, lately = labelled + past[_WEIGHT, i], lately + past[_FADES + 2, i]
+    row[at + 7], row[at + 8], row[at + 9] = labelled, lately, past[_AGE, 0] if kept else np.nan
+    return kept
 
 
 @helper
 def _write_class(memories: Memories, count: int, label: int, row: Array, at: int) -> None:
-    """Shares fade from the latest labelled row back. `since_run` is of the class's last run, ended or not."""
-    parts, wholes = memories.sums, memories.far
-    for i in range(6):
-        parts[i] = wholes[i] = 0.0
+    """`since_run` is of the class's last run, ended or not."""
+    past, labels = memories.past, memories.labelled
+    parts = wholes = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
     fast = slow = 1.0
-    latest = since = began = np.nan
-    run, runs, previous = 0.0, 0, False
     for i in range(count):
-        theirs = memories.labels.of[memories.past[i].vertex]
-        if theirs < 0:
-            continue
-        age, weight, same = memories.past[i].age, memories.past[i].weight, theirs == label
-        latest = latest if wholes[0] else age
-        if same:
-            since = since if runs else age
-            runs += not previous
-            began = age if runs == 1 else began
-            run += weight if run == wholes[0] else 0.0
-        back = age - latest
-        for j, part in enumerate((1.0, fast, slow, _fade(back, DAY), _fade(back, WEEK), _fade(back, MONTH))):
-            wholes[j] += weight * part
-            parts[j] += weight * part * same
-        fast, slow, previous = fast * 0.5, slow * 0.875, same
+        weight = past[_WEIGHT, i]
+        each = (
+            weight,
+            weight * fast,
+            weight * slow,
+            past[_FADES + 1, i],
+            past[_FADES + 2, i],
+            past[_FADES + 3, i],
+        )
+        wholes, fast, slow = _sum(wholes, each), fast * 0.5, slow * 0.875
+        if labels[i] == label:
+            parts = _sum(parts, each)
     for i in range(6):
         row[at + i] = parts[i] / wholes[i]
-    row[at + 6], row[at + 7], row[at + 8] = since, run, began
+    first = 0
+    while first < count and labels[first] != label:
+        first += 1
+    last, run = first, 0.0
+    while last < count and labels[last] == label:
+        last, run = last + 1, run + past[_WEIGHT, last]
+    row[at + 7] = 0.0 if first else run
+    if first < count:
+        row[at + 6], row[at + 8] = past[_AGE, first], past[_AGE, last - 1]
 
 
 @helper
-def _write_features(memories: Memories, count: int, vertex: int, row: Array, at: int) -> None:
-    """Each remembered feature has four sums: for a day, a week, a month, and all time."""
-    features, parts, wholes = memories.features, memories.sums, memories.far
-    for i in range(4 * memories.remembered):
-        parts[i] = wholes[i] = 0.0
-    for i in range(count):
-        age, weight = memories.past[i].age, memories.past[i].weight
-        fades = (_fade(age, DAY), _fade(age, WEEK), _fade(age, MONTH), 1.0)
-        for cell in cells(features, memories.past[i].vertex):
-            seat = memories.seats[features.columns[cell]].remembered
-            if seat:
-                for j, part in enumerate(fades):
-                    wholes[4 * seat - 4 + j] += weight * part
-                    parts[4 * seat - 4 + j] += weight * part * tamed(features.values[cell])
-    for place in range(memories.remembered):
-        for j in range(3 if wholes[4 * place] else 0):
-            row[at + place * _FEATURE + j] = parts[4 * place + j] / wholes[4 * place + j]
-    for cell in cells(features, vertex):
-        place = memories.seats[features.columns[cell]].remembered - 1
-        for j in range(2, 4 if place >= 0 else 0):
-            if parts[4 * place + j]:
-                ratio = tamed(features.values[cell]) * wholes[4 * place + j] / parts[4 * place + j]
-                row[at + place * _FEATURE + 1 + j] = tamed(ratio)
+def _sum(a: Any, b: Any) -> Any:
+    """Of six numbers each. A tuple stays in registers."""
+    return a[0] + b[0], a[1] + b[1], a[2] + b[2], a[3] + b[3], a[4] + b[4], a[5] + b[5]
