@@ -13,6 +13,9 @@ from sapflow_protocols.errors import InputError
 from sapflow_protocols.formats import files
 from sapflow_protocols.formats.csv_out import guard, unguard, write_csv
 from sapflow_protocols.formats.files import Reading, read_inputs, read_labels, read_signs
+from sapflow_protocols.formats.reading import Report
+from sapflow_protocols.formats.tables import times
+from sapflow_protocols.formats.tables.table import Table, text_column
 from tests.protocols.files.views import notes, refused
 
 LABEL_FORMS = {
@@ -108,6 +111,26 @@ def test_ratings_come_out_in_time_order_however_dates_are_spelled(write, spellin
     signs = read_signs(write("source,target,rating,date\n" + rows))
     assert list(signs.triples()) == [(1, 9, 1), (2, 9, 1), (0, 9, -1)]
     assert signs.times.tolist() == sorted(moment.timestamp() for moment in moments)
+
+
+def test_times_read_all_at_once_are_those_read_one_by_one():
+    days = [
+        "1969-12-31",
+        "2024-02-29",
+        "2023-02-29",
+        "2999-13-01",
+        "0000-01-01",
+        "2024-01-01\n2024-01-02",
+        "",
+    ]
+    clocks = ["", "Z", " 07:30", "T23:59:59Z", " 24:00", "T10:00:60", "T01:02:03.456789", " 10:00+02:00"]
+    at_once = 0
+    for cells in ([day + clock, "", "2999-01-02T03:04:05"] for day in days for clock in clocks):
+        found = times.iso_seconds(Table(Report(""), None, [text_column(cells)], np.arange(3)), 0)
+        if found is not None:
+            at_once += 1
+            np.testing.assert_array_equal(found, [times._seconds(cell, True) for cell in cells])
+    assert at_once == 9
 
 
 @pytest.mark.parametrize("header", ["", "source target sign date time\n"])

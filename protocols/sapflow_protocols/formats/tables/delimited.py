@@ -47,7 +47,7 @@ def delimited_blocks(blocks: Iterator[bytes], kind: str, reading: Reading, repor
     layout = _layout_of(first, kind, reading, report)
     for data in itertools.chain([first], blocks):
         own = Report("")
-        table = read_body(data, layout._replace(start=0) if before else layout, reading, own)
+        table = read_body(data, layout._replace(start=0) if before else layout, reading, own, len(first))
         for _, line, cause in own.rejected:
             report.reject(before + line, cause)
         counts.append(own.facts)
@@ -143,6 +143,7 @@ def _commented_header(above: Sequence[str], layout: Layout) -> list[str] | None:
     return None
 
 
-def read_body(data: bytes, layout: Layout, reading: Reading, report: Report) -> Table:
-    table = read_in_bulk(data, layout, reading, report) if len(data) >= LARGE_BYTES else None
+def read_body(data: bytes, layout: Layout, reading: Reading, report: Report, besides: int = 0) -> Table:
+    """`besides` is the size of another block, for which Arrow may have been imported anyway."""
+    table = read_in_bulk(data, layout, reading, report) if max(len(data), besides) >= LARGE_BYTES else None
     return read_by_line(data, layout, reading, report) if table is None else table

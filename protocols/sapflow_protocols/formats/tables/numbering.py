@@ -1,6 +1,8 @@
 """Number the different values of some columns by first appearance."""
 
+import itertools
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -40,8 +42,8 @@ def number_rows(columns: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
 
         codes, distinct = pd.factorize(values)
     else:
-        seen: dict[Any, int] = {}
-        codes = np.array([seen.setdefault(value, len(seen)) for value in values.tolist()], np.int64)
+        seen = defaultdict[Any, int](itertools.count().__next__)
+        codes = np.fromiter(map(seen.__getitem__, values.tolist()), np.int64, len(values))
         distinct = np.fromiter(seen, values.dtype, len(seen))
     return distinct, codes.reshape(rows, len(columns))
 

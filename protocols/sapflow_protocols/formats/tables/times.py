@@ -13,11 +13,15 @@ from sapflow.tables.cells import MISSING, is_date, is_number, mostly
 from sapflow.tables.columns import seconds_in, texts_in
 from sapflow.tables.roles import holds_times_of_day
 from sapflow_protocols.formats.reading import Reading
+from sapflow_protocols.formats.tables.numbering import blocks
 from sapflow_protocols.formats.tables.numbers import read_numbers
 from sapflow_protocols.formats.tables.table import Table, text_column
 
 _YEAR_LAST = re.compile(r"([0-9]{1,2})([-/.]) ?([0-9]{1,2})\2 ?(?:[0-9]{4}|[0-9]{2})\b")
 _COMPACT_DATE = re.compile(r"(19|20)[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])([0-2][0-9]{5})?")
+_ISO_CELLS = re.compile(
+    r"(?:(?:[12][0-9]{3}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]{1,6})?)?Z?)?)?\n)*+"
+)
 _UNITS = ((1e17, 1e9, "nanoseconds"), (1e14, 1e6, "microseconds"), (1e11, 1e3, "milliseconds"))
 _SPREADSHEET_EPOCH = 25569  # the day number of 1 January 1970
 _ZONES = {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "CET": 1, "CEST": 2}
@@ -34,6 +38,8 @@ def read_times(table: Table, column: int, reading: Reading) -> np.ndarray:
     if with_clock:
         days, clocks = (texts_in(table.columns[i][:]) for i in (column, column + 1))
         table.columns[column] = text_column(map("{} {}".format, days, clocks))
+    if (plain := iso_seconds(table, column)) is not None:
+        return plain
     texts, codes = table.distinct(column)
     day_first = _day_comes_first(texts, codes, table, column, reading)
     values = np.array([_seconds(text, day_first) for text in texts], float)
@@ -42,6 +48,21 @@ def read_times(table: Table, column: int, reading: Reading) -> np.ndarray:
         bad[codes], lambda row: f"the time must be Unix seconds or a date, not {brief(texts[codes[row]])}"
     )
     return values[codes]
+
+
+def iso_seconds(table: Table, column: int) -> np.ndarray | None:
+    """All at once, if each cell is empty or a time in UTC as ISO 8601 usually spells it."""
+    parts = [np.zeros(0)]
+    try:
+        for rows in blocks(len(table)):
+            cells = table.columns[column][rows].tolist()
+            whole = "\n".join([*cells, ""])
+            if not _ISO_CELLS.fullmatch(whole) or whole.count("\n") != len(cells):
+                return None
+            parts.append(seconds_in(np.array(whole.replace("Z", "").splitlines(), "datetime64[us]")))
+    except (TypeError, ValueError):  # a cell is no text, or its day is not in the calendar
+        return None
+    return np.concatenate(parts)
 
 
 def time_order(times: np.ndarray, table: Table) -> np.ndarray:
