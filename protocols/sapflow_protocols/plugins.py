@@ -1,4 +1,4 @@
-"""Users' own code, named on the command line as MODULE:NAME."""
+"""The engine's flags as its arguments, and users' own code that they name as MODULE:NAME."""
 
 import contextlib
 import functools
@@ -6,9 +6,12 @@ import importlib
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sapflow_protocols.errors import InputError
+
+if TYPE_CHECKING:
+    from sapflow.events.options import Options
 
 HOOKS = {"retrain_hook": "--retrain-hook", "vertex_hook": "--vertex-hook"}
 
@@ -42,6 +45,13 @@ def engine_arguments(flags: Mapping[str, Any]) -> dict[str, Any]:
 
         arguments["retrain_hook"] = Exporter(arguments.pop("retrain_export"), arguments.get("retrain_hook"))
     return arguments
+
+
+def options_from(flags: Mapping[str, Any]) -> "Options":
+    """Of the flags or keywords, those that decide an engine's answers."""
+    from sapflow.events.options import Options
+
+    return Options(**{name: flags[name] for name in flags.keys() & Options.__struct_fields__})
 
 
 def hook_of(flags: Mapping[str, str]) -> Any:

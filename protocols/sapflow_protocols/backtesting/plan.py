@@ -12,6 +12,7 @@ from sapflow.events.times import as_duration, seconds_of
 from sapflow.events.values import as_time
 from sapflow.tables.cells import text_in
 from sapflow_protocols.errors import InputError
+from sapflow_protocols.plugins import options_from
 
 ROW = "row"
 """The type of the rows' own vertices."""
@@ -77,7 +78,7 @@ def plan_of(given: Mapping[str, Any]) -> Plan:
     if "assume" in flags and delay not in (None, "0s"):
         flags.setdefault("assume_after", delay)
     flags["typed"] = True
-    options = Options(**{name: flags[name] for name in flags.keys() & Options.__struct_fields__})
+    options = options_from(flags)
     if delay and seconds_of(delay) > seconds_of(options.keep_links):
         raise InputError(f"--delay {delay} {longer_than_links(options)}")
     label_time_column, id_column = (flags.get(name) for name in ("label_time_column", "id_column"))

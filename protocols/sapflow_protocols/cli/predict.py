@@ -21,13 +21,13 @@ from sapflow_protocols.cli.reading import (
     GraphFile,
     LabelsFile,
     SignsFile,
-    options_from,
     read_for,
     reading_from,
     show_report,
     with_reading_options,
 )
 from sapflow_protocols.errors import InputError
+from sapflow_protocols.plugins import engine_arguments, options_from
 
 
 @with_reading_options
@@ -106,7 +106,6 @@ def _predict(
 ) -> Any:
     from sapflow import Engine
     from sapflow_protocols.formats.files import read_vertex_features
-    from sapflow_protocols.plugins import engine_arguments
     from sapflow_protocols.predicting import predict_signs, predict_vertices
 
     if inputs.labels is None and inputs.signs is None:

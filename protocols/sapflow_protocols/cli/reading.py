@@ -86,14 +86,6 @@ def reading_from(reading_options: dict[str, Any], edge_labels: Any = None) -> "R
     return Reading(**reading_options, edge_labels=Options(edge_labels=edge_labels).edge_labels)
 
 
-def options_from(engine_options: dict[str, Any]) -> "Options":
-    from sapflow.events.options import Options
-
-    return Options(
-        **{name: engine_options[name] for name in engine_options.keys() & Options.__struct_fields__}
-    )
-
-
 def require_a_file(*paths: Path | None) -> None:
     if all(path is None for path in paths):
         raise InputError("give at least one of --graph, --labels and --signs")

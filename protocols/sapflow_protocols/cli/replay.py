@@ -23,12 +23,12 @@ from sapflow_protocols.cli.reading import (
     GraphFile,
     LabelsFile,
     SignsFile,
-    options_from,
     read_for,
     with_reading_options,
 )
 from sapflow_protocols.cli.summary import summary_text
 from sapflow_protocols.errors import InputError
+from sapflow_protocols.plugins import engine_arguments, options_from
 
 
 @with_engine_options
@@ -73,7 +73,6 @@ def command(
     from sapflow_protocols.formats.output import open_output, rehearse_outputs
     from sapflow_protocols.journal.offline import replay_journal, stored_or_new
     from sapflow_protocols.journal.store import Store
-    from sapflow_protocols.plugins import engine_arguments
     from sapflow_protocols.replay import check_logs, replay
 
     piped = "-" in (str(out), str(alerts))

@@ -9,11 +9,11 @@ from sapflow_protocols.cli.reading import (
     GraphFile,
     LabelsFile,
     SignsFile,
-    options_from,
     read_for,
     with_reading_options,
 )
 from sapflow_protocols.cli.state import MQTT_HELP, State, Topic, log_to_stderr
+from sapflow_protocols.plugins import options_from
 
 _HOOK_FLAGS = ("retrain_hook", "vertex_hook", "retrain_export")
 _EXAMPLE = (

@@ -20,11 +20,11 @@ from sapflow_protocols.cli.reading import (
     GraphFile,
     LabelsFile,
     SignsFile,
-    options_from,
     read_for,
     with_reading_options,
 )
 from sapflow_protocols.errors import InputError
+from sapflow_protocols.plugins import options_from
 
 if TYPE_CHECKING:
     from sapflow_protocols.formats.files import Inputs
