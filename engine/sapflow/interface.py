@@ -18,7 +18,9 @@ if TYPE_CHECKING:
     from sapflow.graph.names import hashes_of
     from sapflow.guard import abandon
     from sapflow.learning import weights
+    from sapflow.learning.boosting import Trees, leaf_of
     from sapflow.learning.training import built_in, failed, score, score_each, train
+    from sapflow.learning.vertex_training import fit_vertex_trees
     from sapflow.loading import frames, graphs
     from sapflow.loading.features import describe_all, described, feature_rows
     from sapflow.reader import Reader

@@ -15,7 +15,7 @@ from sapflow_protocols.backtesting.plan import ROW, Plan
 from sapflow_protocols.formats.tables.names import to_name
 from sapflow_protocols.formats.tables.numbers import telling_numbers
 from sapflow_protocols.formats.tables.table import Table
-from sapflow_protocols.formats.tables.times import telling_dates
+from sapflow_protocols.formats.tables.times import iso_seconds, telling_dates
 
 
 class Entity(NamedTuple):
@@ -49,7 +49,7 @@ def surveyed(blocks: Iterator[Table], plan: Plan) -> Columns:
             if len(samples[column]) < SAMPLE_ROWS:
                 samples[column] += table.filled_sample(column)
         for column in spelled:
-            if table.columns[column].dtype == object:
+            if table.columns[column].dtype == object and iso_seconds(table, column) is None:
                 texts = table.distinct(column)[0] + columns.elsewhere.get(column, [])
                 columns.elsewhere[column] = telling_numbers(texts) + telling_dates(texts)
         if columns.id is not None:

@@ -14,7 +14,7 @@ from sapflow_protocols.backtesting.checks import UNKNOWN
 from sapflow_protocols.backtesting.plan import Plan
 from sapflow_protocols.backtesting.ranking import Ranking, places, reviewed
 from sapflow_protocols.backtesting.scoring import BASE_RATE, ENGINE, ENTITIES, FEATURES, share_key
-from sapflow_protocols.backtesting.spool import Part, Spool
+from sapflow_protocols.backtesting.spool import Part, Spool, joined, selected
 
 MOST_PERIODS = 24
 _DEVIATIONS = 1.96  # for 95%
@@ -139,26 +139,26 @@ class Figures:
 def _scored(scores: Spool, start: float) -> Iterator[Part]:
     for part in scores:
         if (counts := (part["time"] >= start) & (part["truth"] != UNKNOWN)).any():
-            yield {key: cells[counts] for key, cells in part.items()} | {BASE_RATE: np.zeros(counts.sum())}
+            yield selected(part, counts) | {BASE_RATE: np.zeros(counts.sum())}
 
 
 def _whole_windows(parts: Iterator[Part], length: float) -> Iterator[tuple[Part, Array]]:
     """The same rows, cut only between the budget's windows; and each row's window."""
     held: list[Part] = []
 
-    def joined() -> tuple[Part, Array]:
-        whole = {key: np.concatenate([part[key] for part in held]) for key in held[0]}
+    def all_held() -> tuple[Part, Array]:
+        whole = joined(held)
         return whole, whole["time"] // length
 
     for part in parts:
         windows = part["time"] // length
         if held and held[0]["time"][0] // length < windows[-1]:
             cut = np.searchsorted(windows, windows[-1])
-            held.append({key: cells[:cut] for key, cells in part.items()})
-            yield joined()
-            held, part = [], {key: cells[cut:] for key, cells in part.items()}
+            held.append(selected(part, slice(cut)))
+            yield all_held()
+            held, part = [], selected(part, slice(cut, None))
         held.append(part)
-    yield joined()
+    yield all_held()
 
 
 def _floored(times: Array, unit: str) -> Array:

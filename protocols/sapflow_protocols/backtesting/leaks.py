@@ -9,7 +9,7 @@ from sapflow.compiled import Array
 from sapflow.events.errors import brief
 from sapflow_protocols.backtesting.checks import UNKNOWN, Truth
 from sapflow_protocols.backtesting.plan import Plan
-from sapflow_protocols.backtesting.rows import Rows, entity_key, feature_key
+from sapflow_protocols.backtesting.rows import Rows, entity_key, feature_key, is_filled
 
 _MOST_CODES, _ROWS_A_VALUE = 50, 10
 
@@ -31,7 +31,7 @@ def check_inputs(rows: Rows, plan: Plan, truth: Truth) -> list[str]:
             )
         known = truths != UNKNOWN
         for position, counts in enumerate(linked):
-            np.add.at(counts, (truths[known], part[entity_key(position)][known].astype(bool).astype(int)), 1)
+            np.add.at(counts, (truths[known], is_filled(part[entity_key(position)])[known].astype(int)), 1)
     leaks = [f"The feature {brief(title)}" for title, values in features.items() if values.tell_the_label()]
     warnings = []
     for entity, counts in zip(rows.columns.entities, linked, strict=True):

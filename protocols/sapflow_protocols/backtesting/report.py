@@ -54,7 +54,7 @@ _TERMS = (
     " Guessing gets the base rate, and 1 is perfect.",
     "AUC is the chance that a positive row scores above another. Calibration error is how far the"
     " probabilities are from the shares that came true.",
-    "The features alone are the same engine with no links.",
+    "The features alone are boosted trees and a regression on a row's own features, refitted as labels come.",
 )
 
 

@@ -1,6 +1,7 @@
 """A table's rows, checked and in time order."""
 
 import contextlib
+import itertools
 import math
 import tempfile
 from collections.abc import Iterator
@@ -17,7 +18,7 @@ from sapflow.events.values import MAX_FEATURE_SIZE, Label, text_of
 from sapflow.tables.frames import is_frame
 from sapflow_protocols.backtesting.columns import Columns, surveyed
 from sapflow_protocols.backtesting.plan import ROW, Plan, longer_than_links
-from sapflow_protocols.backtesting.spool import Part, Spool
+from sapflow_protocols.backtesting.spool import Part, Spool, selected
 from sapflow_protocols.formats.reading import Reading, Report
 from sapflow_protocols.formats.tables.blocks import KIND, blocks_of_file, blocks_of_frame
 from sapflow_protocols.formats.tables.names import to_label, to_name
@@ -51,6 +52,10 @@ def entity_key(position: int) -> str:
 
 def feature_key(title: str) -> str:
     return f"feature {title}"
+
+
+def is_filled(cells: Array) -> Array:
+    return cells.astype(bool) if cells.dtype == object else ~np.isnan(cells)
 
 
 @contextlib.contextmanager
@@ -107,16 +112,15 @@ class _Reader:
         for title, column in columns.features.items():
             part[feature_key(title)] = self._feature(table, column)
         labels = self._texts(table, columns.label)
-        known = self._known(table, part["time"], np.not_equal(labels, np.array(None)))
-        part["known"] = _in_time(known, part["time"] + seconds_of(self._plan.options.assume_after))
+        known = self._known(table, part["time"], is_filled(labels))
+        assumed = part["time"] + seconds_of(self._plan.options.assume_after)
+        part["known"] = np.maximum(_in_time(known, assumed), part["time"])
         if columns.id is not None:
             part["name"] = self._ids(table, columns.id)
         else:
             part["name"] = text_column(f"{ROW}:{number}" for number in part["number"].tolist())
         self._refused = len(self._report.rejected)
-        return {key: cells[table.good] for key, cells in part.items()} | {
-            "label": self._coded(labels[table.good])
-        }
+        return selected(part, table.good) | {"label": self._coded(labels[table.good])}
 
     def _numbers(self, table: Table) -> Array:
         """A row that could not be split into cells keeps its place in the count."""
@@ -174,7 +178,7 @@ class _Reader:
     def _ids(self, table: Table, column: int) -> Array:
         """A second row of one name would be answered with the first one's label."""
         names = self._texts(table, column, f"{ROW}:")
-        table.reject(np.equal(names, np.array(None)), lambda row: "the row has no id")
+        table.reject(~is_filled(names), lambda row: "the row has no id")
         cells, codes = table.distinct(column)
         suspects = np.array([hash(to_name(cell)) in self.columns.repeated for cell in cells], bool)[codes]
         firsts = table.lines.copy()
@@ -196,7 +200,7 @@ class _Reader:
                     f"{brief(self._plan.label_column)} has more than {most} different labels;"
                     " --label-column names another column, and --max-classes raises the limit"
                 )
-        return np.array([self._codes.get(text, NO_LABEL) for text in texts.tolist()], np.int32)
+        return np.fromiter(map(self._codes.get, texts.tolist(), itertools.repeat(NO_LABEL)), np.int32)
 
 
 def _in_time(known: Array, assumed: Array) -> Array:

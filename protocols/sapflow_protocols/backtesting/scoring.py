@@ -6,16 +6,15 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-from msgspec.structs import asdict
 
 from sapflow import Engine, Prediction
 from sapflow.compiled import Array
-from sapflow.events import Event, Link, Predict
+from sapflow.events import Event, Predict
 from sapflow.events.values import Label
 from sapflow.interface import Reader
-from sapflow_protocols.backtesting.baselines import PastShare, windows_of
+from sapflow_protocols.backtesting.baselines import FeaturesAlone, PastShare, windows_of
 from sapflow_protocols.backtesting.checks import Truth, start_of
-from sapflow_protocols.backtesting.events import events_of
+from sapflow_protocols.backtesting.events import batches_of
 from sapflow_protocols.backtesting.plan import Plan
 from sapflow_protocols.backtesting.rows import Rows
 from sapflow_protocols.backtesting.spool import Spool
@@ -43,38 +42,30 @@ def score(
     `explain` is 0, or the number of positive rows after the warm-up. An even sample of those is then
     explained, which changes no answer. Returns the explanations by the rows' numbers.
     """
-    options: dict[str, Any] = asdict(plan.options) | {"model": "blend", "trees": 1}
-    unlinked, events, start = Engine(**options, workers=1), events_of(rows, plan), start_of(rows, plan)
-    shares = {share_key(window): PastShare(rows, plan, truth, window) for window in windows_of(plan)}
+    start = start_of(rows, plan)
+    baselines: dict[str, PastShare | FeaturesAlone] = {
+        share_key(window): PastShare(rows, plan, truth, window) for window in windows_of(plan)
+    }
+    if rows.columns.features:
+        baselines[FEATURES] = FeaturesAlone(rows, plan, truth)
     stride, passed, explained = math.ceil(explain / MOST_EXPLAINED), 0, dict[int, dict[str, Any]]()
     with Reader(engine).explaining(truth.positive) if explain else contextlib.nullcontext():
-        for part in rows.parts:
+        for part, events in batches_of(rows, plan):
             truths = truth.of(part)
             positives = np.flatnonzero((truths == 1) & (part["time"] >= start))
             chosen = positives[-passed % stride :: stride].tolist() if stride else []
             passed += len(positives)
-            taken = list(_through_questions(events, len(truths)))
-            answers = engine.apply(_explaining(taken, {*part["name"][chosen]}) if chosen else taken)
+            answers = engine.apply(_explaining(events, {*part["name"][chosen]}) if chosen else events)
             explained |= {
                 int(part["number"][row]): {"name": part["name"][row], **(answers[row].explanation or {})}
                 for row in chosen
             }
             found = {ENGINE: _chances(answers, truth.positive)}
-            found |= {key: share.scores(part) for key, share in shares.items()}
-            if rows.columns.features:
-                without_links = (event for event in taken if type(event) is not Link)
-                found[FEATURES] = _chances(unlinked.apply(without_links), truth.positive)
+            found |= {key: baseline.scores(part) for key, baseline in baselines.items()}
             scores.add({"number": part["number"], "time": part["time"], "truth": truths, **found})
             if progress:
                 progress(len(scores), len(rows.parts))
-    engine.apply(events)  # the labels of the last instant
     return explained
-
-
-def _through_questions(events: Iterator[Event], count: int) -> Iterator[Event]:
-    while count:
-        yield (event := next(events))
-        count -= type(event) is Predict
 
 
 def _explaining(events: list[Event], names: set[str]) -> Iterator[Event]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
 
 from sapflow.compiled import Array
@@ -10,6 +11,14 @@ from sapflow.compiled import Array
 Part = dict[str, Array]
 """Some rows, by column."""
 _PART_ROWS = 4096
+
+
+def selected(part: Part, rows: Array | slice) -> Part:
+    return {key: cells[rows] for key, cells in part.items()}
+
+
+def joined(parts: list[Part]) -> Part:
+    return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
 
 
 class Spool:

@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 
-from sapflow import Engine
 from sapflow_protocols import load
 from sapflow_protocols.backtesting import spool
 from sapflow_protocols.backtesting.figures import Figures
@@ -15,6 +14,7 @@ from sapflow_protocols.backtesting.plan import plan_of
 from sapflow_protocols.backtesting.ranking import Ranking, places
 from sapflow_protocols.backtesting.scoring import ENGINE, share_key
 from tests.protocols.backtest.tables import DAY, NAMES, START, payments, run
+from tests.protocols.backtest.twins import features_alone, past_share
 
 
 def plain_figures(rows, budget):
@@ -64,48 +64,17 @@ def test_figures_from_parts_of_any_size_are_those_of_the_whole(seed, part_rows, 
         assert period["baselines"]["base_rate"]["average_precision"] == pytest.approx(own["truth"].mean())
 
 
-def past_share(table, window):
-    """Each row against all the labels before it."""
-    known, bad, scores = table["time"] + 2 * DAY, table["label"] == "fraud", []
-    for row in table.itertuples():
-        seen = (known < row.time) & (known + window >= row.time)
-        rate = bad[seen].sum() / max(1, seen.sum())
-        own = [bad[seen & (table[role] == getattr(row, role))] for role in ("card", "shop")]
-        scores.append(max((labels.sum() + rate) / (len(labels) + 1) for labels in own))
-    return scores
-
-
-def features_alone(table):
-    engine, scores, told = Engine(typed=True), [], 0
-    for row in table.itertuples():
-        while table["time"][told] + 2 * DAY < row.time:
-            engine.update(f"row:{told}", table["label"][told], time=table["time"][told] + 2 * DAY)
-            told += 1
-        engine.apply(
-            [
-                {
-                    "op": "describe",
-                    "vertex": f"row:{row.Index}",
-                    "features": {"amount": row.amount, "country": row.country},
-                    "time": row.time,
-                }
-            ]
-        )
-        scores.append(engine.predict(f"row:{row.Index}").probabilities.get("fraud", 0))
-    return scores
-
-
 def test_the_result_is_that_of_the_scores_and_of_plain_baselines():
-    table = payments()
+    table = payments().eval(f"known = time + {2 * DAY}")
     result, scores = run(table, budget="3/1d")
-    counts = table["time"] >= np.percentile(table["time"].agg(["min", "max"]), 25)
+    counts = table["time"] >= (start := np.percentile(table["time"].agg(["min", "max"]), 25))
     assert (result["rows"], result["scored"]) == (len(table), counts.sum())
 
     def rows(scores):
         return table.assign(score=list(scores), truth=table["label"] == "fraud")[counts]
 
     assert_figures(result, rows(scores), 3)
-    assert_figures(result["baselines"]["features"], rows(features_alone(table)), 3)
+    assert_figures(result["baselines"]["features"], rows(features_alone(table, start)), 3)
     shares = [rows(past_share(table, window)) for window in (np.inf, 7 * DAY)]
     assert_figures(
         result["baselines"]["entities"],

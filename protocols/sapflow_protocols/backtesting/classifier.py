@@ -1,0 +1,73 @@
+"""The model of the features alone: the engine's boosted trees, and a logistic regression for few examples."""
+
+import numpy as np
+
+from sapflow.compiled import Array, kernel
+from sapflow.interface import Trees, fit_vertex_trees, leaf_of
+
+_RIDGE, _STEPS, _OUTLIER = 5.0, 25, 5.0
+
+
+class Classifier:
+    """It answers with the mean of the two chances, or with the regression's while a class is too rare."""
+
+    def __init__(self, inputs: Array, truths: Array, times: Array, weights: Array) -> None:
+        """`inputs` are in single precision, with NaN for what is missing, and `truths` are 0 or 1."""
+        counts = np.maximum(1, weights @ ~np.isnan(inputs))
+        self._means = weights @ np.nan_to_num(inputs) / counts
+        deviations = np.sqrt(weights @ np.nan_to_num(inputs - self._means) ** 2 / counts)
+        self._scales = np.where(deviations > 1e-9 * np.abs(self._means), deviations, np.inf)
+        self._slopes = _regression(self._standard(inputs), truths, weights)
+        names = [f"features.{place}" for place in range(inputs.shape[1])]
+        self._boosted = fit_vertex_trees(
+            {
+                "input_names": [*names, "online.0", "online.1"],  # which says that there are two classes
+                "inputs": inputs,
+                "labels": truths.astype(np.int64),
+                "asked": times,
+                "stands_for": weights,
+                "on_trial": False,
+            }
+        )
+        self._trees = Trees()
+        self._trees.load(self._boosted, {name: place for place, name in enumerate(names)})
+
+    def chances(self, inputs: Array) -> Array:
+        """A row's answer is the same to the last digit in any batch, as a product of matrices is not."""
+        linear = _chance((self._standard(inputs) * self._slopes).sum(axis=1))
+        if self._boosted is None:
+            return linear
+        log_odds = np.full(len(inputs), self._boosted["bases"][0])
+        _add_leaves(self._trees, inputs, log_odds)
+        return (linear + _chance(log_odds if self._boosted["classes"][0] else -log_odds)) / 2
+
+    def _standard(self, inputs: Array) -> Array:
+        """A column of ones comes first."""
+        scaled = np.nan_to_num((inputs - self._means) / self._scales).clip(-_OUTLIER, _OUTLIER)
+        return np.column_stack([np.ones(len(inputs)), scaled])
+
+
+def _regression(rows: Array, truths: Array, weights: Array) -> Array:
+    """By Newton's method, with steps of at most 1 so that it cannot overshoot far."""
+    good, bad = np.bincount(truths, weights, 2) + 0.5
+    prior = np.append(np.log(bad / good), np.zeros(rows.shape[1] - 1))
+    slopes = prior.copy()
+    for _ in range(_STEPS):
+        chances = _chance(rows @ slopes)
+        curvature = (rows.T * (weights * chances * (1 - chances))) @ rows + _RIDGE * np.eye(len(slopes))
+        step = np.linalg.solve(curvature, (weights * (truths - chances)) @ rows - _RIDGE * (slopes - prior))
+        slopes += step / max(1, size := np.abs(step).max())
+        if size < 1e-3:
+            break
+    return slopes
+
+
+def _chance(log_odds: Array) -> Array:
+    return 1 / (1 + np.exp(-log_odds.clip(-100, 100)))
+
+
+@kernel
+def _add_leaves(trees: Trees, inputs: Array, log_odds: Array) -> None:
+    for tree in range(len(trees.leaves)):
+        for row in range(len(inputs)):
+            log_odds[row] += leaf_of(trees, tree, inputs[row])
