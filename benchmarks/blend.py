@@ -1,15 +1,12 @@
-"""The blend's calibration, its indifference to the weights' scale, its hard cases and its cost."""
+"""The blend's calibration, its indifference to the weights' scale, and its hard cases."""
 
 import argparse
-import statistics
-import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from benchmarks.accuracy import linked, online, order_of
 from benchmarks.common import GRAPHS, LabelledGraph, print_table, public_graph, random_graph
-from sapflow import Engine
 
 
 def calibration(names: Sequence[str]) -> None:
@@ -17,19 +14,21 @@ def calibration(names: Sequence[str]) -> None:
     for name in names:
         graph = public_graph(name)
         scores = online(linked(graph), graph, order_of(graph, 0))
-        rows.append((name, f"{scores['calibration_error']:.4f}", "≤ 0.03", f"{scores['log_loss']:.3f}"))
-    print_table(("graph", "expected calibration error", "target", "log loss"), rows)
+        rows.append((name, f"{scores['calibration_error']:.4f}", f"{scores['log_loss']:.3f}"))
+    print_table(("graph", "expected calibration error", "log loss"), rows)
 
 
 def scaling(names: Sequence[str]) -> None:
-    rows = []
+    moves = {}
     for name in names:
         graph = public_graph(name)
         engines = (linked(graph, weights=np.full(len(graph.edges), scale)) for scale in (1, 1e3, 1e-3))
         found = [100 * online(engine, graph, order_of(graph, 0))["error"] for engine in engines]
-        move = max(abs(error - found[0]) for error in found)
-        rows.append((name, *(f"{error:.2f}" for error in found), f"{move:.2f}", "≤ 1.5"))
-    print_table(("graph", "error, %", "weights times 1,000", "over 1,000", "largest move", "target"), rows)
+        moves[name] = max(abs(error - found[0]) for error in found)
+    print(
+        f"Multiplying or dividing all weights by 1,000 moves the error by at most {max(moves.values()):.2f} "
+        f"points on {len(moves)} graphs, most on {max(moves, key=moves.get)}.\n"
+    )
 
 
 def hard_streams(n: int) -> Iterator[tuple[str, LabelledGraph, np.ndarray]]:
@@ -74,64 +73,6 @@ def rare_class(name: str) -> None:
     print_table(header, rows)
 
 
-def round_times(engine: Engine, graph: LabelledGraph, vertices: Iterable[int]) -> list[float]:
-    """The microseconds that each `predict` and `update` took together."""
-    times = []
-    for vertex in vertices:
-        label, start = int(graph.labels[vertex]), time.perf_counter()
-        engine.predict(vertex)
-        engine.update(vertex, label)
-        times.append(1e6 * (time.perf_counter() - start))
-    return times
-
-
-def cost(names: Sequence[str]) -> None:
-    rows = []
-    for name in names:
-        graph = public_graph(name)
-        engines = {model: linked(graph, model) for model in ("dprop", "blend")}
-        times: dict[str, list[float]] = {model: [] for model in engines}
-        for engine in engines.values():
-            engine.predict(0, record=False)  # builds the forests
-        for part in np.array_split(order_of(graph, 0), 10):  # in turns, so that noise meets both alike
-            for model, engine in engines.items():
-                times[model] += round_times(engine, graph, part.tolist())
-        committees, blend = (statistics.fmean(times[model]) for model in engines)
-        figures = (f"{committees:.1f}", f"{blend:.1f}", f"{blend / committees:.2f}", "≤ 1.5")
-        rows.append((name, *figures, f"{np.percentile(times['blend'], 99):.0f}"))
-    print_table(("graph", "committees, µs", "`blend`, µs", "ratio", "target", "99th percentile, µs"), rows)
-
-
-def hub(spokes: int) -> None:
-    """A round's work ends at the next question, so each timing includes one about an unknown vertex."""
-    graph = random_graph(2 * spokes, 4 * spokes)
-    centre = len(graph.labels)
-    star = np.column_stack([np.full(spokes, centre), np.arange(spokes)])
-    graph = LabelledGraph(np.concatenate([graph.edges, star]), np.append(graph.labels, 0))
-    engine, order = linked(graph), np.random.default_rng(0).permutation(centre)
-    online(engine, graph, order[:spokes])
-    rest, medians = order[spokes:], {}
-    places = {
-        "away from the hub": rest[rest >= spokes],
-        "next to it": rest[rest < spokes],
-        "at it": [centre] * 500,
-    }
-    for place, vertices in places.items():
-        times = []
-        for vertex in map(int, vertices[:500]):
-            start = time.perf_counter()
-            round_times(engine, graph, [vertex])
-            engine.delete(vertex)
-            engine.predict("unknown", record=False)
-            times.append(1e6 * (time.perf_counter() - start))
-        medians[place] = statistics.median(times)
-    ordinary = medians["away from the hub"]
-    rows = [(place, f"{us:.0f}", f"{us / ordinary:.1f}", "< 100") for place, us in medians.items()]
-    print_table(
-        (f"a round and a delete, by a hub of {spokes:,} links", "median, µs", "ratio", "target"), rows
-    )
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="small graphs")
@@ -139,16 +80,13 @@ def main() -> None:
     large = ("polblogs",) if quick else ("pubmed", "github")
     print("## The blend\n")
     print(
-        "`python -m benchmarks.blend` predicts every vertex once, in one random order with 8 trees. The "
-        "calibration error is that of the answered class's probability, in ten bins. A round is one "
-        "`predict` and one `update` from Python; `dprop` stands for the two committees, which it runs.\n"
+        "Every vertex is predicted once, in one random order. The calibration error is that of the answered "
+        "class's probability, in ten bins. The blend's cost is under [Speed](#speed).\n"
     )
     calibration(large)
     scaling(("cora",) if quick else GRAPHS)
     hard_cases(1500 if quick else 9000)
     rare_class(large[-1])
-    cost(large if quick else ("cora", "lastfm-asia", *large))
-    hub(5000 if quick else 100_000)
 
 
 if __name__ == "__main__":

@@ -1,16 +1,17 @@
 """Data, peers and timing that the benchmarks share."""
 
 import os
-import resource
 import statistics
 import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import pandas as pd
-from scipy import sparse
+
+if TYPE_CHECKING:  # imported where they are used, so that they are not in a measure of memory
+    import pandas as pd
+    from scipy import sparse
 
 GRAPHS = ("cora", "citeseer", "pubmed", "polblogs", "lastfm-asia", "twitch-engb", "chameleon-filtered")
 SIGNED = ("bitcoin-otc", "wiki-rfa", "slashdot")
@@ -22,7 +23,9 @@ class LabelledGraph(NamedTuple):
     edges: np.ndarray
     labels: np.ndarray
 
-    def adjacency(self) -> sparse.csr_matrix:
+    def adjacency(self) -> "sparse.csr_matrix":
+        from scipy import sparse
+
         n = len(self.labels)
         half = sparse.csr_matrix((np.ones(len(self.edges)), tuple(self.edges.T)), shape=(n, n))
         return (half + half.T).tocsr()
@@ -36,6 +39,8 @@ def data_folder(name: str) -> Path:
 
 def public_graph(name: str) -> LabelledGraph:
     """Vertices are numbered in the order of the labels file, which features.npz follows too."""
+    import pandas as pd
+
     labels = pd.read_csv(data_folder(name) / "labels.csv.gz")
     edges = pd.read_csv(data_folder(name) / "edges.csv.gz")
     index = pd.Index(labels["vertex"])
@@ -43,7 +48,9 @@ def public_graph(name: str) -> LabelledGraph:
     return LabelledGraph(pairs, pd.factorize(labels["label"], sort=True)[0])
 
 
-def public_ratings(name: str) -> pd.DataFrame:
+def public_ratings(name: str) -> "pd.DataFrame":
+    import pandas as pd
+
     return pd.read_csv(data_folder(name) / "ratings.csv.gz")
 
 
@@ -56,13 +63,15 @@ def random_graph(n: int, m: int, classes: int = 2, seed: int = 0) -> LabelledGra
     return LabelledGraph(np.column_stack(np.divmod(rng.permutation(codes), n)), np.arange(n) % classes)
 
 
-def seconds(work: Callable[[], Any], repeats: int = 1) -> float:
-    """The median wall time of `work`."""
+def seconds(
+    work: Callable[[], Any], repeats: int = 1, clock: Callable[[], float] = time.perf_counter
+) -> float:
+    """The median time of `work`."""
     times = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = clock()
         work()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return statistics.median(times)
 
 
@@ -76,8 +85,8 @@ def refit_seconds(graph: LabelledGraph, share: float = 0.05, repeats: int = 5) -
 
 
 def peak_gigabytes() -> float:
-    """This process's peak resident memory."""
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    """This process's peak resident memory. That of `getrusage` would be at least its parent's."""
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e9
 
 
 def mean_and_error(values: Sequence[float], digits: int = 2) -> str:
@@ -87,5 +96,5 @@ def mean_and_error(values: Sequence[float], digits: int = 2) -> str:
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     for row in (header, ["---"] * len(header), *rows):
-        print("| " + " | ".join(map(str, row)) + " |")
+        print("|" + "|".join(map(str, row)) + "|")
     print()

@@ -5,7 +5,7 @@ import time
 import numpy as np
 
 from benchmarks.common import LabelledGraph, print_table, random_graph
-from benchmarks.rounds import MILLION, Loaded, micro
+from benchmarks.rounds import MILLION, Loaded, duration
 
 
 def grow(loaded: Loaded, graph: LabelledGraph, arrivals: int) -> list[float]:
@@ -32,19 +32,18 @@ def grow(loaded: Loaded, graph: LabelledGraph, arrivals: int) -> list[float]:
 
 
 def main() -> None:
-    rows = []
+    rows, small = [], random_graph(1000, 5000)
+    grow(Loaded(small), small, 500)  # so that no timing pays for Numba
     for n in (MILLION // 100, MILLION // 10, MILLION):
         graph = random_graph(n, 5 * n)
         link, asked, unlink = grow(Loaded(graph), graph, min(n // 5, 10_000))
-        ratios = f"{link / asked:.2f}", f"{unlink / asked:.1f}"
-        rows.append((f"{n:,}", micro(asked), micro(link), micro(unlink), *ratios))
+        rows.append((f"{n:,}", *(f"{duration(each)} ({each / asked:.2f})" for each in (link, unlink))))
     print("## A changing graph\n")
     print(
         "On a random graph with the default model, a vertex arrives with five links, is asked about and "
-        "labelled, and one old link goes.\n"
+        "labelled, and one old link goes. In brackets is the time in such rounds.\n"
     )
-    header = ("vertices", "round", "link", "unlink", "link ÷ round (≤ 1)", "unlink ÷ round (≤ 10)")
-    print_table(header, rows)
+    print_table(("vertices", "link", "unlink"), rows)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,14 @@
 """Memory against the graph's size and the number of classes. Each case has a process of its own."""
 
 import multiprocessing
+import tempfile
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
 
 from benchmarks.common import peak_gigabytes, print_table, random_graph
-from benchmarks.rounds import MILLION, Loaded, micro
+from benchmarks.rounds import MILLION, Loaded
 
 FORMULA = """\
 With V vertices, L links and T trees, an engine takes about
@@ -18,38 +22,43 @@ Numba, 100 bytes for each remembered `id`, the [waiting predictions](events.md#l
 """
 
 
-def case(vertices: int, classes: int) -> tuple[float, float, float, float]:
-    loaded = Loaded(random_graph(vertices, 5 * vertices, classes))
-    round_seconds = loaded.rounds(MILLION // 20).mean()
+def case(graph: Path) -> tuple[float, float, float, float]:
+    loaded = Loaded(graph)
+    round_seconds = loaded.rounds(loaded.size // 20).mean()
     machine = loaded.engine._machine
     forests = machine.committee.forests
     summaries = sum(forest.cells_used * forest.cells.itemsize for forest in forests)
-    predicted = vertices * (200 + len(forests) * 130) + machine.graph.links.count * 70 + summaries
-    return peak_gigabytes(), predicted / 1e9, summaries / len(forests) / vertices, round_seconds
+    predicted = loaded.size * (200 + len(forests) * 130) + machine.graph.links.count * 70 + summaries
+    return peak_gigabytes(), predicted / 1e9, summaries / len(forests) / loaded.size, round_seconds
+
+
+def measured(vertices: int, classes: int) -> tuple[float, float, float, float]:
+    """The graph is drawn here, and the process that is measured only reads it."""
+    edges, labels = random_graph(vertices, 5 * vertices, classes)
+    spawn = multiprocessing.get_context("spawn")
+    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, spawn) as process:
+        np.savez(path := Path(folder, "graph.npz"), edges, labels.astype(np.int8))
+        return process.submit(case, path).result()
 
 
 def main() -> None:
-    cases, results = ((MILLION, 2), (MILLION, 18), (5 * MILLION, 2)), []
-    for arguments in cases:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            results.append(process.submit(case, *arguments).result())
+    measured(MILLION // 50, 2)  # so that no peak is the compiler's
+    cases = ((MILLION // 4, 2), (MILLION, 2), (MILLION, 18))
+    results = [measured(*arguments) for arguments in cases]
     print(f"## Memory\n\n{FORMULA}")
     print(
-        "The peak is the whole process's, the benchmark's own copy of the graph included, with the default "
-        f"model, five links a vertex, 5% of the labels and then {MILLION // 20:,} rounds. "
-        "At a million vertices the limit is 3 GB and the aim 1.5.\n"
+        "The peak is that of a whole process with the default model. It loads five links a vertex from "
+        "arrays, which it then lets go, and 5% of the labels, and runs rounds on another 5%.\n"
     )
     print_table(
-        ("vertices", "classes", "peak", "by the formula", "S ÷ V", "round"),
+        ("vertices", "classes", "peak", "by the formula", "S ÷ V"),
         [
-            (f"{n:,}", classes, f"{peak:.2f} GB", f"{formula:.2f} GB", f"{each:.0f} bytes", micro(time))
-            for (n, classes), (peak, formula, each, time) in zip(cases, results, strict=True)
+            (f"{n:,}", classes, f"{peak:.2f} GB", f"{formula:.2f} GB", f"{each:.0f} bytes")
+            for (n, classes), (peak, formula, each, _) in zip(cases, results, strict=True)
         ],
     )
-    two, many = results[:2]
     print(
-        f"Eighteen classes cost {many[3] / two[3]:.1f} times two in time and {many[0] / two[0]:.1f} times in "
-        "memory (target: at most 6)."
+        f"A round with eighteen classes takes {results[2][3] / results[1][3]:.1f} times as long as with two."
     )
 
 

@@ -1,8 +1,9 @@
 """This checkout against the last release. Each has a process, and they take turns at short pieces of work."""
 
+import compileall
+import contextlib
 import json
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -13,19 +14,35 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common import print_table, public_graph, public_ratings, random_graph, seconds
-from benchmarks.rounds import MILLION, Loaded, micro
+from benchmarks.rounds import MILLION, QUICK, Loaded, duration
 
 ROOT = Path(__file__).resolve().parent.parent
 MARKETPLACE = ROOT / "replay_logs" / "synthetic-marketplace.jsonl.gz"
-RELEASE = "e1c0fba"
-TURNS = 30
+RELEASE, PACKAGES = "e1c0fba", ("engine", "protocols")
+TURNS = 2 if QUICK else 20
 Turn = Callable[[], float]
 
 
-def rounds(model: str, large: bool = False, **options: int) -> Turn:
+@contextlib.contextmanager
+def checked_out() -> Iterator[Path]:
+    """The release's two packages. They and this checkout's get byte code, as when installed."""
+    with tempfile.TemporaryDirectory() as folder:
+        archive = subprocess.check_output(["git", "archive", RELEASE, *PACKAGES], cwd=ROOT)
+        subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
+        for root in (folder, ROOT):
+            for package in PACKAGES:
+                compileall.compile_dir(Path(root, package), quiet=2)
+        yield Path(folder)
+
+
+def environment(root: Path) -> dict[str, str]:
+    return os.environ | {"PYTHONPATH": os.pathsep.join(str(root / package) for package in PACKAGES)}
+
+
+def rounds(model: str, large: bool = False) -> Turn:
     graph = random_graph(MILLION, 5 * MILLION) if large else public_graph("pubmed")
-    loaded = Loaded(graph, model=model, **options)
-    return lambda: loaded.rounds(600).mean()
+    loaded = Loaded(graph, model=model)
+    return lambda: loaded.rounds(MILLION // 100 if large else 800).mean()
 
 
 def sign_rounds() -> Turn:
@@ -34,11 +51,11 @@ def sign_rounds() -> Turn:
     engine, rows = Engine(), public_ratings("bitcoin-otc").iloc[:, :3].itertuples(index=False)
 
     def some() -> None:
-        for _, (a, b, rating) in zip(range(1000), rows, strict=False):
+        for _, (a, b, rating) in zip(range(1500), rows, strict=False):
             engine.predict_edge(a, b)
             engine.update_edge(a, b, rating)
 
-    return lambda: seconds(some) / 1000
+    return lambda: seconds(some) / 1500
 
 
 def single_links() -> Turn:
@@ -79,7 +96,6 @@ def pubmed_log() -> Iterator[dict]:
 CASES: dict[str, Callable[[Path], Turn]] = {
     "a round on pubmed": lambda folder: rounds("blend"),
     "a round at a million vertices": lambda folder: rounds("blend", large=True),
-    "the same, without retraining": lambda folder: rounds("blend", large=True, retrain_every=0),
     "a round of `dprop` on pubmed": lambda folder: rounds("dprop"),
     "a round of `vote` on pubmed": lambda folder: rounds("vote"),
     "a round of signs on bitcoin-otc": lambda folder: sign_rounds(),
@@ -105,8 +121,8 @@ def serve(case: str, folder: Path) -> None:
 def compare(case: str, folder: Path) -> tuple[str, ...]:
     workers = [
         subprocess.Popen(
-            [sys.executable, "-m", "benchmarks.release", case, str(folder)],
-            env=os.environ | {"PYTHONPATH": f"{root / 'engine'}{os.pathsep}{root / 'protocols'}"},
+            [sys.executable, "-m", "benchmarks.release", case, str(folder), *["--quick"] * QUICK],
+            env=environment(root),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
@@ -121,25 +137,22 @@ def compare(case: str, folder: Path) -> tuple[str, ...]:
     for worker in workers:
         worker.communicate()
     old, new = np.array(times)[:, 1:]  # the first turn compiles
-    low, middle, high = statistics.quantiles(new / old)
-    ratios = f"{new.sum() / old.sum():.2f}", f"{middle:.2f} ({low:.2f} to {high:.2f})"
-    return case, micro(old.mean()), micro(new.mean()), *ratios
+    low, high = np.quantile(new / old, (0.25, 0.75))
+    ratios = f"{new.sum() / old.sum():.2f}", f"{low:.2f}–{high:.2f}"
+    return case, duration(old.mean()), duration(new.mean()), *ratios
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        archive = subprocess.check_output(["git", "archive", RELEASE, "engine", "protocols"], cwd=ROOT)
-        subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
+    with checked_out() as folder:
         (folder / "pubmed.jsonl").write_text("".join(f"{json.dumps(event)}\n" for event in pubmed_log()))
         rows = [compare(case, folder) for case in CASES]
     print(
         f"## Against the last release\n\nThis code and that of commit `{RELEASE}` each have a process, "
-        f"and take {TURNS} turns at the same work. The times and the first ratio cover all the turns, "
+        f"and take {TURNS} turns at the same work. The times and the ratio cover all the turns, "
         "retraining included. The model is the default unless one is named.\n"
     )
-    print_table(("work", "release", "now", "ratio", "median turn (quartiles)"), rows)
+    print_table(("work", "release", "now", "ratio", "the turns' quartiles"), rows)
 
 
 if __name__ == "__main__":
-    serve(sys.argv[1], Path(sys.argv[2])) if sys.argv[1:] else main()
+    serve(sys.argv[1], Path(sys.argv[2])) if sys.argv[2:] else main()

@@ -1,4 +1,4 @@
-"""What a removal costs, in rounds of `dprop` on the same graph."""
+"""What a removal costs, in time and in rounds of `dprop` on the same graph."""
 
 import time
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from benchmarks.common import LabelledGraph, print_table, random_graph, seconds
-from benchmarks.rounds import MILLION, Loaded, micro, milli
+from benchmarks.rounds import MILLION, Loaded, duration
 from sapflow import Engine
 
 UNLINKS = MILLION // 100
@@ -46,7 +46,11 @@ def unlinks(name: str, graph: LabelledGraph, count: int) -> tuple[str, ...]:
             engine.link(*edge)
             engine.predict(edge[0], record=False)
     usual = (usual + loaded.rounds(UNLINKS).mean()) / 2
-    return name, f"{count:,}", micro(usual), f"{np.mean(times) / usual:,.1f}", f"{max(times) / usual:,.0f}"
+    figures = (
+        f"{duration(each)} ({each / usual:,.{int(each < 10 * usual)}f})"
+        for each in (np.mean(times), max(times))
+    )
+    return name, f"{count:,}", *figures
 
 
 def hub_of_links(partners: int) -> float:
@@ -64,11 +68,12 @@ def hub_of_signs(partners: int) -> float:
 
 
 def hubs(name: str, erase: Callable[[int], float]) -> tuple[str, ...]:
-    small, large = np.median([(erase(UNLINKS), erase(10 * UNLINKS)) for _ in range(5)], axis=0)
-    return name, milli(small), milli(large), f"{large / small:.1f}"
+    small, large = np.median([(erase(UNLINKS), erase(10 * UNLINKS)) for _ in range(3)], axis=0)
+    return name, duration(small), duration(large), f"{large / small:.1f}"
 
 
 def main() -> None:
+    unlinks("", grid(10_000), 1000)  # so that no timing pays for Numba
     rows = [
         unlinks("random, five links a vertex", random_graph(MILLION, 5 * MILLION), UNLINKS),
         unlinks("the same, with a power law of degrees", with_hubs(MILLION), UNLINKS),
@@ -78,14 +83,14 @@ def main() -> None:
     ]
     print("## Removals\n")
     print(
-        f"At {MILLION:,} vertices, an `unlink` and a question about its end, in rounds of `dprop` on that "
-        "graph. On the random graph the limits are 3 for the mean and 300 for the worst, and for one bridge "
-        "300. The grid and the three links are [the dear cases](algorithms.md#when-a-forest-link-goes).\n"
+        f"At {MILLION:,} vertices, an `unlink` and a question about its end, and in brackets the same in "
+        "rounds of `dprop` on that graph. The grid and the three links are "
+        "[the dear cases](algorithms.md#when-a-forest-link-goes).\n"
     )
-    print_table(("graph", "unlinks", "round", "mean", "worst"), rows)
+    print_table(("graph", "unlinks", "mean", "worst"), rows)
     print(
-        "An `erase` and the next question, as the median of five. The hub is linked to half of a random "
-        "graph, or signs each vertex of a chain. The limit on growth is 15.\n"
+        "An `erase` and the next question, as the median of three. The hub is linked to half of a random "
+        "graph, or signs each vertex of a chain.\n"
     )
     header = ("hub of", f"{UNLINKS:,} partners", f"{10 * UNLINKS:,} partners", "growth")
     print_table(header, [hubs("links", hub_of_links), hubs("signs", hub_of_signs)])

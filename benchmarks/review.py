@@ -1,40 +1,39 @@
 """The review queue: a scan against asking each vertex, questions during a scan, and what a watch costs."""
 
-import copy
-import gc
 import http.client
 import json
 import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.common import LabelledGraph, print_table, public_graph, random_graph, seconds
-from benchmarks.rounds import MILLION, QUICK, Loaded, micro, milli
+from benchmarks.rounds import MILLION, QUICK, Loaded, duration
 from sapflow import Engine
 from sapflow_protocols import save
 from tests.protocols.live.parts import Served
 
 WATCHED = ("pubmed", "github", "tolokers")
 ABOVE = 0.5
-TRIED = 20 if QUICK else 200  # labels around which every vertex is scored
+TRIED = 20 if QUICK else 100  # labels around which every vertex is scored
+SAMPLE, SERVED, TURNS = MILLION // 20, MILLION // 5, 10
 QUIET = [{"op": "tick", "time": 0}] * 200
 
 
-def scan(engine: Engine) -> None:
-    known = engine.labels()
-    unlabelled = [vertex for vertex in engine.vertices() if vertex not in known]
-    engine.top(0)
-    top = seconds(lambda: engine.top(0), 3)
-    each = seconds(lambda: [engine.predict(vertex, record=False).probabilities[0] for vertex in unlabelled])
-    frame = seconds(engine.predict_frame)
-    rows = [("`top`", top, "≤ 0.2"), ("`predict_frame`", frame, ""), ("`predict` on each in turn", each, "")]
+def scan(loaded: Loaded) -> None:
+    engine, known = loaded.engine, len(loaded.engine.labels())
+    sample = np.sort(loaded.order[known:][:SAMPLE]).tolist()
+    asking = seconds(lambda: [engine.predict(vertex, record=False).probabilities[0] for vertex in sample])
+    each = asking * (loaded.size - known) / len(sample)
+    rows = {"`top`": seconds(lambda: engine.top(0)), "`predict_frame`": seconds(engine.predict_frame)}
+    rows[f"`predict` on each, estimated from {len(sample):,}"] = each
     print_table(
-        (f"{MILLION:,} vertices", "time", "against asking each", "target"),
-        [(name, f"{cost:.1f} s", f"{cost / each:.2f}", target) for name, cost, target in rows],
+        (f"{loaded.size:,} vertices", "time", "against asking each"),
+        [(name, duration(cost), f"{cost / each:.2f}") for name, cost in rows.items()],
     )
 
 
@@ -44,7 +43,7 @@ def during_a_scan(engine: Engine) -> None:
     def latencies(record: bool, goes_on: Callable[[], bool]) -> list[float]:
         found, connection = [], http.client.HTTPConnection("127.0.0.1", service.port)
         while goes_on():
-            question = json.dumps({"op": "predict", "vertex": int(rng.integers(MILLION)), "record": record})
+            question = json.dumps({"op": "predict", "vertex": int(rng.integers(SERVED)), "record": record})
             start = time.perf_counter()
             connection.request("POST", "/events", question.encode())
             connection.getresponse().read()
@@ -58,19 +57,20 @@ def during_a_scan(engine: Engine) -> None:
             service.post([{"op": "predict", "vertex": 0, "record": False}])  # builds the forests
             alone = seconds(lambda: service.get("/top?label=0"))
             for record in (True, False):
-                until = time.monotonic() + (2 if QUICK else 15)
+                until = time.monotonic() + (2 if QUICK else 5)
                 usual = latencies(record, lambda until=until: time.monotonic() < until)
                 scanning = threads.submit(seconds, lambda: service.get("/top?label=0"))
                 during = latencies(record, lambda scanning=scanning: not scanning.done())
                 before, meanwhile = np.quantile(usual, 0.99), np.quantile(during, 0.99)
-                figures = milli(before), milli(meanwhile), f"{meanwhile / before:.1f}", "≤ 5"
-                rows.append(
-                    ("recorded" if record else "not recorded", *figures, f"{scanning.result():.0f} s")
-                )
+                figures = duration(before), duration(meanwhile), f"{meanwhile / before:.1f}"
+                rows.append(("recorded" if record else "not recorded", *figures, duration(scanning.result())))
         finally:
             service.kill()
-    print(f"`GET /top` takes {alone:.0f} s by itself. One client asks without a pause, over HTTP:\n")
-    header = ("lone question", "usual 99th percentile", "during the scan", "ratio", "target", "the scan")
+    print(
+        f"At {SERVED:,} vertices `GET /top` takes {duration(alone)} by itself. "
+        "One client asks without a pause, over HTTP:\n"
+    )
+    header = ("lone question", "usual 99th percentile", "during the scan", "ratio", "the scan")
     print_table(header, rows)
 
 
@@ -78,23 +78,15 @@ def rarest(graph: LabelledGraph) -> int:
     return int(np.bincount(graph.labels).argmin())
 
 
-def watch_costs(loaded: Loaded, label: int) -> list[str]:
-    """The least of five runs from one state, with and without the watch, in turns."""
-    count, figures = min(loaded.size // 2, 30_000), []
+def watch_costs(plain: Loaded, watched: Loaded, label: int) -> list[str]:
+    """Two engines in one state take turns at the same rounds: first by calls, and then within `apply`."""
+    count, figures = min(plain.size // 3, 30_000) // TURNS, []
     for feed in (Loaded.rounds, lambda twin, count: twin.engine.apply(list(twin.events(count)))):
-        times = np.zeros((5, 2))
-        for run, watches in np.ndindex(times.shape):
-            twin = None
-            gc.collect()
-            twin = copy.deepcopy(loaded)
-            twin.engine.predict(twin.unlabelled(1)[0][0], record=False)  # builds the forests
-            start = time.perf_counter()
-            if watches:
-                twin.engine.watch(label, ABOVE)
-            feed(twin, count)
-            times[run, watches] = (time.perf_counter() - start) / count
-        plain, watched = times.min(axis=0)
-        figures += [micro(plain), f"{watched / plain:.2f}"]
+        times = np.array([0, seconds(lambda: watched.engine.watch(label, ABOVE))])
+        for _ in range(TURNS):
+            times += [seconds(partial(feed, twin, count)) for twin in (plain, watched)]
+        watched.engine.watch(label, None)
+        figures.append(f"{duration(times[1] / count / TURNS)} ({times[1] / times[0]:.2f})")
     return figures
 
 
@@ -106,15 +98,15 @@ def reported_at_once(loaded: Loaded, label: int, as_confirmations: bool) -> list
     labels = loaded.unlabelled(min(20 * TRIED, loaded.size // 4))
     if not as_confirmations:
         engine.apply(loaded.events(min(2000, loaded.size // 4)))
+    after = engine.predict_frame().set_index("vertex")[f"p_{label}"]
     for vertex, truth in [pair for pair in labels if pair[1] == label or not as_confirmations][:TRIED]:
         engine.apply(QUIET * as_confirmations)
         engine.predict(vertex)
-        flagged = set(next(iter(engine._machine.watcher.watches.values())).scores)
-        before, earlier = engine.predict_frame().set_index("vertex")[f"p_{label}"], engine.summary()
+        flagged, earlier = set(next(iter(engine._machine.watcher.watches.values())).scores), engine.summary()
         engine.update(vertex, truth)
+        before, after = after, engine.predict_frame().set_index("vertex")[f"p_{label}"]
         if engine.summary()["vertex_retraining"]["runs"] != earlier["vertex_retraining"]["runs"]:
             continue
-        after = engine.predict_frame().set_index("vertex")[f"p_{label}"]
         alerted = {alert["vertex"] for alert in engine.alerts(earlier["alerts"])["alerts"]}
         for kind, floor in enumerate((ABOVE / (2 - ABOVE), ABOVE)):
             crossed = after.index[(after > ABOVE) & (before[after.index] <= floor)]
@@ -129,17 +121,24 @@ def main() -> None:
         "The default model, with 5% of the labels known. The large graph is that of [Speed](#speed). "
         "`top` uses both cores.\n"
     )
-    large = Loaded(random_graph(MILLION, 5 * MILLION))
-    scan(large.engine)
-    during_a_scan(large.engine)
+    warm = Loaded(small := random_graph(10_000, 50_000))  # so that no timing pays for Numba
+    warm.engine.top(0)
+    watch_costs(warm, Loaded(small), 0)
+    large = random_graph(MILLION, 5 * MILLION)
+    twins = Loaded(large), Loaded(large)
+    scan(twins[0])
+    at_a_million = (f"{MILLION:,} vertices", *watch_costs(*twins, 0))
+    del twins
+    during_a_scan(Loaded(random_graph(SERVED, 5 * SERVED)).engine)
     graphs = {name: public_graph(name) for name in WATCHED[: 1 if QUICK else None]}
     print(
-        f"One watch on the rarest class, above {ABOVE}, in a stream of rounds, with its first sweep counted: "
-        "the least of five runs each. The target is at most 2 times.\n"
+        f"The mean round with one new watch on the rarest class, above {ABOVE}, and in brackets its ratio to "
+        "that of an engine with none. The two take turns at a third of the vertices, or 30,000 at most.\n"
     )
-    rows = [(name, *watch_costs(Loaded(graph), rarest(graph))) for name, graph in graphs.items()]
-    rows.append((f"{MILLION:,} vertices", *watch_costs(large, 0)))
-    print_table(("graph", "round", "times, with a watch", "round in `apply`", "times, with a watch"), rows)
+    rows = [
+        (name, *watch_costs(Loaded(graph), Loaded(graph), rarest(graph))) for name, graph in graphs.items()
+    ]
+    print_table(("graph", "by calls", "within `apply`"), [*rows, at_a_million])
     print(
         f"Crossings that the label's own event reports, over {TRIED} labels, with every vertex scored before "
         "and after each. A jump starts clearly below. Other crossings can be anywhere in the graph, since "

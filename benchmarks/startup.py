@@ -1,32 +1,39 @@
-"""How long the command takes to start, the first time and later."""
+"""How long the command takes to start, the first time and later, beside the last release."""
 
-import os
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 from benchmarks.common import print_table, seconds
+from benchmarks.release import MARKETPLACE, RELEASE, ROOT, checked_out, environment
 
-LOGS = Path(__file__).resolve().parent.parent / "replay_logs"
+KARATE = ROOT / "replay_logs" / "karate.jsonl"
+RUNS = {
+    "first replay, which compiles": (1, "replay", KARATE),
+    "first replay with edge signs, after that": (1, "replay", MARKETPLACE),
+    "a later replay": (5, "replay", KARATE),
+    "`--help`": (9, "--help"),
+}
+
+
+def timed(root: Path, cache: Path, repeats: int, *arguments: object) -> float:
+    command = [sys.executable, "-m", "sapflow_protocols", *map(str, arguments)]
+    settings = {"env": environment(root) | {"NUMBA_CACHE_DIR": str(cache)}, "capture_output": True}
+    return seconds(lambda: subprocess.run(command, check=True, **settings), repeats)
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as cache:
-
-        def run(repeats: int, *arguments: object) -> str:
-            command = [sys.executable, "-m", "sapflow_protocols", *map(str, arguments)]
-            settings = {"env": os.environ | {"NUMBA_CACHE_DIR": cache}, "capture_output": True}
-            return f"{seconds(lambda: subprocess.run(command, check=True, **settings), repeats):.2f} s"
-
-        rows = [
-            ("first replay, which compiles", run(1, "replay", LOGS / "karate.jsonl"), "< 60 s"),
-            ("first replay with edge signs, after that", run(1, "replay", *LOGS.glob("synthetic*")), ""),
-            ("a later replay", run(5, "replay", LOGS / "karate.jsonl"), "< 2 s"),
-            ("`--help`", run(9, "--help"), "< 0.3 s"),
-        ]
-    print("## Starting\n\nThe whole command, on the karate club's log; the signs are the marketplace's.\n")
-    print_table(("run", "time", "target"), rows)
+    rows = []
+    with checked_out() as release, tempfile.TemporaryDirectory() as caches:
+        for title, run in RUNS.items():
+            old, new = timed(release, Path(caches, "old"), *run), timed(ROOT, Path(caches, "new"), *run)
+            rows.append((title, f"{old:.2f} s", f"{new:.2f} s", f"{new / old:.2f}"))
+    print(
+        f"## Starting\n\nThe whole command beside that of commit `{RELEASE}`, each from an empty cache of "
+        "compiled code. The log is the karate club's, and the signs are the marketplace's.\n"
+    )
+    print_table(("run", "release", "now", "ratio"), rows)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """A stream of ever new rows, with and without windows. Each case has a process of its own."""
 
+import itertools
 import multiprocessing
 import tempfile
 import time
@@ -12,13 +13,13 @@ from typing import Any
 import numpy as np
 
 from benchmarks.common import peak_gigabytes, print_table
-from benchmarks.rounds import MILLION, micro
+from benchmarks.rounds import MILLION, duration
 from sapflow import Engine
 from sapflow_protocols import save
 
-ROWS, DAYS = MILLION // 25, 30  # of one window
+ROWS, DAYS = MILLION // 40, 30  # of one window
 LATE = ROWS // 4
-SHOWN = (2, 5, 11)
+SHOWN = (2, 5, 8)
 CASES = {
     "windows": {"typed": True, "keep_links": f"{DAYS}d", "keep_labels": f"{DAYS}d"},
     "the same removals, sent as events": {},
@@ -48,29 +49,35 @@ def window(number: int, sent: deque[list[dict[str, Any]]] | None) -> Iterator[di
 
 
 def case(name: str) -> tuple[str, ...]:
-    engine, sent, cells = Engine(**CASES[name]), None if CASES[name] else deque(), []
+    engine, sent, cells = Engine(**CASES[name], workers=1), None if CASES[name] else deque(), []
     for number in range(SHOWN[-1]):
-        start = time.perf_counter()
+        start = time.process_time()
         engine.apply(window(number, sent))
-        each = (time.perf_counter() - start) / ROWS
+        each = (time.process_time() - start) / ROWS
         with tempfile.TemporaryDirectory() as folder:
             save(engine, path := Path(folder, "engine.sapflow"))
             cells.append(f"{peak_gigabytes() * 1000:,.0f} / {path.stat().st_size / 1e6:.1f}")
-    return name, *(cells[number - 1] for number in SHOWN), micro(each)
+    return name, *(cells[number - 1] for number in SHOWN), duration(each)
+
+
+def compile_all() -> None:
+    """So that no peak is the compiler's."""
+    for options in CASES.values():
+        Engine(**options, retrain_every=200).apply(itertools.islice(window(0, None), 5 * LATE + 2000))
 
 
 def main() -> None:
-    rows = []
-    for name in CASES:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            rows.append(process.submit(case, name).result())
+    spawn = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(2, spawn, max_tasks_per_child=1) as processes:
+        processes.submit(compile_all).result()
+        rows = list(processes.map(case, CASES))
     print("## Windows\n")
     print(
         f"A window is {DAYS} days and {ROWS:,} rows. Each row is linked to a card and a terminal, described, "
         "asked about, and labelled a week later; the cards change too. A cell is the process's peak memory "
-        "and the snapshot's size, in MB. The time is that of the last window, with the default model.\n"
+        "and the snapshot's size, in MB. The CPU time is that of the last window, with the default model.\n"
     )
-    print_table(("", *(f"after {number} windows" for number in SHOWN), "a row"), rows)
+    print_table(("stream", *(f"after {number} windows" for number in SHOWN), "a row"), rows)
 
 
 if __name__ == "__main__":
