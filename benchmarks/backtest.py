@@ -1,11 +1,11 @@
-"""`sapflow backtest` as a user runs it: beside LightGBM, and on a table ten times as long."""
+"""`sapflow backtest` as a user runs it: beside LightGBM, and on a table three times as long."""
 
 import json
 import os
 import subprocess
 import sys
 import tempfile
-import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,33 +14,38 @@ import pandas as pd
 
 from benchmarks import trees
 from benchmarks.common import data_folder, print_table, public_ratings
-from benchmarks.rounds import MILLION
+from benchmarks.rounds import MILLION, QUICK
 from benchmarks.trees_data import DAY, table_named
 
 COLUMNS = "--time-column time --label-column fraud --positive 1"
 CARDS = f"--entity card --entity terminal --feature amount {COLUMNS} --delay 7d"
 RATINGS = f"--entity source=trader --entity target=trader {COLUMNS} --delay 3d"
-WINDOWS, ROWS_A_DAY = "--keep-links 30d --keep-labels 30d", 1000
-LENGTHS = (MILLION // 10, MILLION // 2, MILLION)
+WINDOWS, ROWS_A_DAY = "--keep-links 30d --keep-labels 30d", MILLION // 1000
+LENGTHS = tuple(MILLION // 10 * tenths for tenths in (1, 2, 3))
 
 
 class Done(NamedTuple):
     result: dict[str, Any]
-    seconds: float
     cpu_seconds: float
     megabytes: float
 
 
 def command(table: Path, flags: str) -> Done:
     """Run it in a process of its own."""
-    start = time.perf_counter()
-    line = [sys.executable, "-m", "sapflow_protocols", "backtest", str(table), "--json", *flags.split()]
+    line = [
+        sys.executable,
+        "-m",
+        "sapflow_protocols",
+        "backtest",
+        str(table),
+        "--json",
+        "--workers=1",
+        *flags.split(),
+    ]
     with subprocess.Popen(line, stdout=subprocess.PIPE) as process:
         result = json.load(process.stdout)
         usage = os.wait4(process.pid, 0)[2]
-    return Done(
-        result, time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6
-    )
+    return Done(result, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
 
 
 def write_payments(path: Path, rows: int) -> None:
@@ -59,58 +64,48 @@ def write_payments(path: Path, rows: int) -> None:
         pd.DataFrame(day).to_csv(path, mode="a" if first else "w", header=not first, index=False)
 
 
-def growth(path: Path) -> list[tuple[str, ...]]:
-    write_payments(path, 30 * ROWS_A_DAY)
-    command(path, f"{CARDS} {WINDOWS}")  # so that no timing pays for Numba
-    runs = []
-    for rows in LENGTHS:
-        write_payments(path, rows)
-        runs.append(command(path, f"{CARDS} {WINDOWS}"))
+def growth(folder: Path) -> list[tuple[str, ...]]:
+    def run(rows: int) -> Done:
+        write_payments(path := folder / f"{rows}.csv", rows)
+        return command(path, f"{CARDS} {WINDOWS}")
+
+    run(40 * ROWS_A_DAY)  # so that no timing pays for Numba
+    with ThreadPoolExecutor(2) as threads:
+        runs = list(threads.map(run, LENGTHS[::-1]))[::-1]
     return [
-        (
-            f"{done.result['rows']:,}",
-            f"{done.seconds:.0f} ({done.seconds / runs[0].seconds:.1f})",
-            f"{done.megabytes:,.0f} ({done.megabytes / runs[0].megabytes:.2f})",
-        )
-        for done in runs
+        (f"{done.result['rows']:,}", f"{done.cpu_seconds:.0f}", f"{done.megabytes:,.0f}") for done in runs
     ]
 
 
 def beside_the_peer(name: str, path: Path, flags: str) -> tuple[str, ...]:
     table = table_named(name)
     done = command(path, f"{flags} --from {table.times[0] + table.warm_up}")
-    peer, baselines = trees.measure(trees.Run(name, "LightGBM")), done.result["baselines"]
-    plain = (baselines.get(key, {}).get("average_precision") for key in ("features", "entities", "base_rate"))
-    precisions = (done.result["average_precision"], peer[trees.PRECISION], *plain)
-    return (
-        name,
-        *("" if value is None else f"{value:.3f}" for value in precisions),
-        f"{done.cpu_seconds:.0f} ({done.cpu_seconds / peer[trees.SECONDS]:.1f})",
-    )
+    peer, baselines = trees.measure(trees.Run(name, "LightGBM"))[trees.SECONDS], done.result["baselines"]
+    scores = (done.result, *(baselines.get(key) for key in ("features", "entities", "base_rate")))
+    precisions = (f"{figures['average_precision']:.3f}" if figures else "-" for figures in scores)
+    return name, *precisions, f"{done.cpu_seconds:.1f}", f"{peer:.1f}", f"{done.cpu_seconds / peer:.1f}"
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "table.csv")
-        lengths = growth(path)  # first, since a child's peak is at least its parent's size
-        public_ratings("bitcoin-otc").assign(fraud=lambda rows: (rows["rating"] < 0) * 1).to_csv(path)
-        public = [
-            beside_the_peer("cards", data_folder("cards") / "transactions.csv.gz", CARDS),
-            beside_the_peer("bitcoin-otc", path, RATINGS),
-        ]
+    with tempfile.TemporaryDirectory() as name:
+        lengths = growth(Path(name))  # first, since a child's peak is at least its parent's size
+        ratings, cards = Path(name, "ratings.csv"), data_folder("cards") / "transactions.csv.gz"
+        public_ratings("bitcoin-otc").assign(fraud=lambda rows: (rows["rating"] < 0) * 1).to_csv(ratings)
+        tables = [("cards", cards, CARDS), ("bitcoin-otc", ratings, RATINGS)]
+        public = [beside_the_peer(*table) for table in tables[QUICK:]]
     print("## Backtests\n")
     print(
         "Average precision from `sapflow backtest` on the two tables above, with its own baselines. Its CPU "
-        "time is the whole command's, from reading the file to the figures.\n"
+        "time is the whole command's with `--workers 1`, from start to figures. LightGBM's covers only the "
+        "nine fits, their answers, and columns computed for the whole table at once.\n"
     )
-    titles = ("sapflow", "LightGBM", "features alone", "entities' share", "base rate", "CPU, s (× LightGBM)")
+    titles = ("sapflow", "features alone", "entities' share", "base rate", "CPU, s", "LightGBM's", "ratio")
     print_table(("table", *titles), public)
     print(
-        f"The command on a synthetic CSV file of {ROWS_A_DAY:,} payments a day, with `{WINDOWS}`. Nothing "
-        "expires in the first 30 days, and the stores of waiting answers and of examples take longer than "
-        "that to fill.\n"
+        f"The command on a synthetic CSV file of {ROWS_A_DAY:,} payments a day, with `{WINDOWS}`, two runs "
+        "at a time. The stores of waiting answers and of examples take longer than 30 days to fill.\n"
     )
-    print_table(("rows", "seconds (× the first)", "peak memory, MB (× the first)"), lengths)
+    print_table(("rows", "CPU, s", "peak memory, MB"), lengths)
 
 
 if __name__ == "__main__":

@@ -39,7 +39,7 @@ from sapflow.learning.vertex_training import FAMILIES
 SIDES = {"sapflow": trees_engine, "LightGBM": trees_peer}
 SPLITS = tuple(f"{name}-split" for name in SPLIT_GRAPHS)
 SETS = (*UNEVEN, *NOISY, *TABLES, *GRAPHS, *SPLITS)
-FAMILY_SETS = ("tolokers", "minesweeper", "yelpchi", "cards", "bitcoin-otc")
+FAMILY_SETS = ("tolokers", "minesweeper", "yelpchi", "bitcoin-otc")
 EQUAL_WEIGHTS = "equal weights"
 DRAWS = 3
 PRECISION, ERROR, AUC = "average precision", "error, %", "AUC, %"
@@ -47,15 +47,14 @@ CALIBRATION, SECONDS = "calibration error", "CPU, s"
 RATE, MEAN, WORST_DAY = "true rate, %", "mean score, %", "highest day's mean score, %"
 DIGITS = {PRECISION: 3, ERROR: 1, AUC: 1, CALIBRATION: 4, SECONDS: 1, RATE: 2, MEAN: 2, WORST_DAY: 2}
 METHOD = """\
-`python -m benchmarks.trees` runs sapflow with its default options beside LightGBM, on the same orders and \
-on one thread each. With `--quick tolokers cards` it runs sapflow alone, once, on the sets named.
+Both sides get the same orders, and one thread each. `python -m benchmarks.trees --quick tolokers cards` \
+runs sapflow alone, once, on the sets named.
 
 LightGBM grows 100 trees of 15 leaves. On a graph its columns are a vertex's features and degree, their \
 means one and two links away, and the labels that far away as they stood when it was asked about; yelpchi's \
 users and businesses get separate columns. It is refitted whenever the labels have grown by a quarter. On a \
 table they are the amount and, for each entity over 1, 7 and 30 days, its rows, their mean amount, its \
-labels and their share of bad ones. It is refitted nine times. Its CPU time covers only the fits whose \
-answers are scored, and columns computed for the whole table at once.
+labels and their share of bad ones. It is refitted nine times.
 """
 
 Figures = dict[str, float]
@@ -71,6 +70,8 @@ class Run(NamedTuple):
 
 
 Results = dict[Run, Figures]
+NO_MEMORIES = Run("cards", without="memories")
+WEIGHTED = [Run(name, without=EQUAL_WEIGHTS) for name in TABLES if name != NIGHTLY]
 
 
 def leaving_out(family: str | None) -> AbstractContextManager:
@@ -133,7 +134,7 @@ def load_compiled_code() -> None:
     with threadpool_limits(1):
         trees_engine.on_graph(graph, graph.order(0)[rows])
         trees_engine.on_table(
-            Table(table.times[rows], entities, {}, table.labels[rows], table.known[rows], warm_up=0)
+            Table(table.times[rows], entities, {}, table.labels[rows], table.known[rows], 0, table.type)
         )
 
 
@@ -169,7 +170,7 @@ def print_section(results: Results) -> None:
     print(f"## Against boosted trees\n\n{METHOD}")
     print(
         f"Every vertex is predicted once, just before its label comes, in {DRAWS} random orders. The second "
-        "half of each is scored.\n"
+        "half of each is scored, and LightGBM's CPU time covers only the fits that answer there.\n"
     )
     scores = [(name, PRECISION if name in BAD else ERROR) for name in GRAPHS]
     compare(results, "graph", [*scores, *((name, SECONDS) for name in GRAPHS)])
@@ -188,7 +189,7 @@ def print_section(results: Results) -> None:
         "has columns for their labels and for the later reports, in the best of four forms tried for each. "
         "The calibration error is that of the answered class's probability, in ten bins.\n"
     )
-    usual = [(n, title) for n in TABLES if n != NIGHTLY for title in (PRECISION, CALIBRATION, SECONDS)]
+    usual = [(n, title) for n in TABLES if n != NIGHTLY for title in (PRECISION, CALIBRATION)]
     nightly = [(NIGHTLY, title) for title in (PRECISION, CALIBRATION, RATE, MEAN, WORST_DAY)]
     compare(results, "table", usual + nightly + [(n, title) for n in UNEVEN for title in (PRECISION, MEAN)])
     print(
@@ -205,9 +206,11 @@ def print_section(results: Results) -> None:
         for family in (None, *FAMILIES)
     ]
     print_table(("inputs", *FAMILY_SETS), rows)
-    weighted = [Run(name, without=EQUAL_WEIGHTS) for name in FAMILY_SETS if name in TABLES]
-    figures = " and ".join(f"{cell(results, [run], PRECISION)} on {run.name}" for run in weighted)
-    print(f"With all inputs and the rows' FPTAS weights in place of equal ones, it is {figures}.")
+    figures = " and ".join(f"{cell(results, [run], PRECISION)} on {run.name}" for run in WEIGHTED)
+    print(
+        f"On cards it is {cell(results, [NO_MEMORIES], PRECISION)} without `memories`. With all inputs and "
+        f"the rows' FPTAS weights in place of equal ones, it is {figures}."
+    )
 
 
 def line_of(run: Run, figures: Figures) -> str:
@@ -232,7 +235,7 @@ def main() -> None:
     else:
         runs = [run for name in SETS for side in SIDES for run in draws_of(name, side)]
         runs += [Run(name, without=family) for name in FAMILY_SETS for family in FAMILIES]
-        runs += [Run(name, without=EQUAL_WEIGHTS) for name in FAMILY_SETS if name in TABLES]
+        runs += [NO_MEMORIES, *WEIGHTED]
     results: Results = {}
     for run, figures in measure_all(runs, options.processes):
         results[run] = figures

@@ -42,7 +42,10 @@ class Graph(NamedTuple):
 
 
 class Table(NamedTuple):
-    """Rows in time order. Each names an entity in every role, and gets its label, 1 for bad, at `known`."""
+    """Rows in time order. Each names an entity in every role, and gets its label, 1 for bad, at `known`.
+
+    All the entities are of one `type`, or else each of its role's.
+    """
 
     times: np.ndarray
     entities: dict[str, np.ndarray]
@@ -50,6 +53,7 @@ class Table(NamedTuple):
     labels: np.ndarray
     known: np.ndarray
     warm_up: float
+    type: str | None = None
 
     @property
     def first_scored(self) -> int:
@@ -97,7 +101,7 @@ def table_named(name: str) -> Table:
 def _payments() -> Table:
     rows = pd.read_csv(data_folder("cards") / "transactions.csv.gz", parse_dates=["time"])
     times = (rows["time"] - pd.Timestamp(0)).dt.total_seconds().to_numpy()
-    entities = {role: _typed(role, rows[role]) for role in ("card", "terminal")}
+    entities = {role: rows[role].to_numpy() for role in ("card", "terminal")}
     features, labels = {"amount": rows["amount"].to_numpy()}, rows["fraud"].to_numpy()
     return Table(times, entities, features, labels, known=times + 7 * DAY, warm_up=28 * DAY)
 
@@ -105,9 +109,5 @@ def _payments() -> Table:
 def _ratings() -> Table:
     rows = public_ratings("bitcoin-otc")
     times, labels = rows["time"].to_numpy(), (rows["rating"] < 0).to_numpy(int)
-    entities = {"rater": _typed("trader", rows["source"]), "rated": _typed("trader", rows["target"])}
-    return Table(times, entities, {}, labels, known=times + 3 * DAY, warm_up=365 * DAY)
-
-
-def _typed(kind: str, ids: pd.Series) -> np.ndarray:
-    return (f"{kind}:" + ids.astype(str)).to_numpy(object)
+    entities = {"rater": rows["source"].to_numpy(), "rated": rows["target"].to_numpy()}
+    return Table(times, entities, {}, labels, known=times + 3 * DAY, warm_up=365 * DAY, type="trader")

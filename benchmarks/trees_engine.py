@@ -3,10 +3,17 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+import pandas as pd
 
-from benchmarks.trees_data import DAY, Graph, Table
+from benchmarks.trees_data import Graph, Table
 from sapflow import Engine, GraphClassifier, Prediction
-from sapflow.events import Describe, Event, Link, Predict, Tick, Update
+from sapflow.events import Describe, Event, Predict, Update
+from sapflow_protocols.backtesting.events import events_of
+from sapflow_protocols.backtesting.plan import plan_of
+from sapflow_protocols.backtesting.rows import rows_of
+from sapflow_protocols.formats.reading import Reading
+
+BAD_LAST = 1e-3  # seconds
 
 
 def on_graph(graph: Graph, order: np.ndarray) -> np.ndarray:
@@ -21,7 +28,15 @@ def on_split(graph: Graph, train: np.ndarray, test: np.ndarray) -> np.ndarray:
 
 
 def on_table(table: Table) -> np.ndarray:
-    answers = Engine(typed=True, workers=1).apply(_table_events(table))
+    """By the backtest's events. Of the labels of one time, the bad ones come last."""
+    columns = {"time": table.times, "label": table.labels, "known": table.known + BAD_LAST * table.labels}
+    frame = pd.DataFrame(columns | table.entities | table.features)
+    plan = plan_of(
+        {"entity": dict.fromkeys(table.entities, table.type), "feature": list(table.features), "positive": 1}
+        | {"time_column": "time", "label_column": "label", "label_time_column": "known"}
+    )
+    with rows_of(frame, plan, Reading()) as rows:
+        answers = Engine(typed=True, workers=1).apply(events_of(rows, plan))
     return _probabilities(answers[table.first_scored :], 2)
 
 
@@ -36,25 +51,3 @@ def _graph_events(graph: Graph, order: np.ndarray) -> Iterator[Event]:
     for vertex, label in zip(order.tolist(), graph.labels[order].tolist(), strict=True):
         yield Predict(vertex=graph.names[vertex])
         yield Update(vertex=graph.names[vertex], label=label)
-
-
-def _table_events(table: Table) -> Iterator[Event]:
-    """Rows and labels in time order. At one time the labels come first, and of them the good ones."""
-    rows = len(table.times)
-    times = np.concatenate([table.times, table.known])
-    order = np.lexsort((np.concatenate([np.full(rows, 2), table.labels]), times))
-    order = order[times[order] <= table.times[-1]]
-    clock = table.times[0]
-    for position, time in zip(order.tolist(), times[order].tolist(), strict=True):
-        if time - clock > DAY:  # a real pause, which `max_leap` must not take for a wrong time
-            yield Tick(time=time)
-        clock, row = time, position % rows
-        name = f"row:{row}"
-        if position >= rows:
-            yield Update(vertex=name, label=int(table.labels[row]), time=time)
-            continue
-        for role, entities in table.entities.items():
-            yield Link(edge=(name, entities[row]), role=role, time=time)
-        if features := {title: float(values[row]) for title, values in table.features.items()}:
-            yield Describe(vertex=name, features=features, time=time)
-        yield Predict(vertex=name, time=time)

@@ -116,17 +116,16 @@ def on_split(graph: Graph, train: np.ndarray, test: np.ndarray) -> np.ndarray:
 
 
 def on_table(table: Table) -> np.ndarray:
-    """Answer for the rows after the warm-up, with refits at even steps on the rows that have matured.
-
-    Where frauds are reported early, their share of the latest labels misleads, and only their count is used.
-    """
-    delays, columns = table.known - table.times, [*table.features.values()]
+    """Answer for the rows after the warm-up, with refits at even steps on the rows that have matured."""
+    delays = table.known - table.times
     lag = delays[table.labels == 1].mean() - delays[table.labels == 0].mean()
-    mature = table._replace(known=table.times + delays.max()) if abs(lag) > DAY else table
+    is_uneven = abs(lag) > DAY
+    mature = table._replace(known=table.times + delays.max()) if is_uneven else table
+    columns = [*table.features.values()]
     for names in table.entities.values():
         columns += _entity_columns(mature, names)
-        for count, bad in _label_counts(table, names) if mature is not table else ():
-            columns += [bad] if lag < 0 else [count, bad / np.maximum(count, 1)]
+        if is_uneven:
+            columns += _report_columns(table, names, frauds_first=lag < 0)
     inputs, answers = np.column_stack(columns), []
     steps = np.linspace(table.first_scored, len(inputs), REFITS + 1).astype(int)
     for start, stop in itertools.pairwise(steps):
@@ -148,6 +147,12 @@ def _label_counts(table: Table, names: np.ndarray) -> Iterator[tuple[np.ndarray,
     for window in WINDOWS:
         first, stop = np.searchsorted(known, [now - window, now], "right")
         yield stop - first, bad[stop] - bad[first]
+
+
+def _report_columns(table: Table, names: np.ndarray, frauds_first: bool) -> Iterator[np.ndarray]:
+    """The labels as they come. Where frauds come first their share misleads, and only their count is used."""
+    for count, bad in _label_counts(table, names):
+        yield from [bad] if frauds_first else [count, bad / np.maximum(count, 1)]
 
 
 def _entity_columns(table: Table, names: np.ndarray) -> Iterator[np.ndarray]:
