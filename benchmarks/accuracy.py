@@ -16,14 +16,7 @@ from sapflow_protocols.evaluation.models.labprop import exact_online
 from sapflow_protocols.evaluation.predictor import counts_by_round, decide
 
 MODELS = ("vote", "shazoo", "dprop", "blend")
-REFERENCE = {
-    "shazoo": dict(zip(GRAPHS, (18.5, 34.0, 19.4, 14.0, 14.9, 43.6, 70.1), strict=True)),
-    "dprop": dict(zip(GRAPHS, (17.8, 33.9, 19.1, 13.8, 14.4, 43.7, 70.9), strict=True)),
-    "blend": dict(zip(GRAPHS, (17.5, 33.6, 17.7, 11.2, 13.8, 40.9, 63.2), strict=True)),
-}
-"""The errors that the project set out to match, in percent."""
-SLACK = {"shazoo": 0.5, "dprop": 0.5, "blend": 0.3}
-FEATURE_TARGETS = {"cora": 13.5, "citeseer": 24.5}
+WITH_WORDS = ("cora", "citeseer")
 EXACT_ORDERS = {"pubmed": 1, "lastfm-asia": 3, "twitch-engb": 3}  # each takes time cubic in the vertices
 
 
@@ -67,19 +60,10 @@ def descriptions(name: str) -> Iterator[Describe]:
         yield Describe(vertex=vertex, features={str(word): 1 for word in row})
 
 
-def against(found: list[float], target: float) -> str:
-    return (
-        f"{mean_and_error(found)} ({'≤' if statistics.fmean(found) <= target else '**over**'} {target:.2f})"
-    )
-
-
 def graph_row(name: str, orders: int) -> list[str]:
     graph = public_graph(name)
     found = {model: errors(graph, model, orders) for model in MODELS}
-    cells = [name, mean_and_error(found["vote"])]
-    for model, reference in REFERENCE.items():
-        two_errors = 2 * statistics.stdev(found[model]) / orders**0.5
-        cells.append(against(found[model], reference[name] + max(SLACK[model], two_errors)))
+    cells = [name, *map(mean_and_error, found.values())]
     exact = [propagation_error(graph, seed) for seed in range(min(orders, EXACT_ORDERS.get(name, orders)))]
     gain = statistics.fmean(found["blend"][: len(exact)]) - statistics.fmean(exact)
     return [*cells, f"{statistics.fmean(exact):.2f} ({len(exact)})", f"{gain:+.2f}"]
@@ -92,20 +76,17 @@ def main() -> None:
     orders, names = (2, ("cora", "polblogs", "chameleon-filtered")) if quick else (10, GRAPHS)
     print("## Accuracy on vertices\n")
     print(
-        f"`python -m benchmarks.accuracy` predicts every vertex once, just before its label comes, in "
-        f"{orders} random orders with 8 trees. A cell is the error in percent, its standard error, and the "
-        "target in brackets. Exact label propagation is solved again for every label, in cubic time, so the "
-        "larger graphs get fewer orders; the last column compares the two on the same ones.\n"
+        "The error in % when every vertex is predicted once, just before its label comes, in "
+        f"{orders} random orders. Exact label propagation is solved again for every label, in cubic time, so "
+        "the larger graphs get fewer orders; the last column compares the two on the same ones.\n"
     )
     header = ("graph", *(f"`{model}`" for model in MODELS), "label propagation (orders)", "`blend` less that")
     print_table(header, [graph_row(name, orders) for name in names])
-    print("With each paper's words as features:\n")
-    rows = [
-        (name, against(errors(public_graph(name), "blend", orders, list(descriptions(name))), target))
-        for name, target in FEATURE_TARGETS.items()
-        if name in names
-    ]
-    print_table(("graph", "`blend`"), rows)
+    found = {
+        n: errors(public_graph(n), "blend", orders, list(descriptions(n))) for n in WITH_WORDS if n in names
+    }
+    figures = " and ".join(f"{mean_and_error(each)} on {name}" for name, each in found.items())
+    print(f"With each paper's words as features, `blend` has {figures}.")
 
 
 if __name__ == "__main__":

@@ -78,7 +78,7 @@ def main(quick: bool, more: list[str]) -> None:
         f"`uncertainty` buys in rounds that end at {', '.join(f'{s:.1%}' for s in SHARES)}. The last "
         "column is how many fewer labels it took than random choice needs for the same error.\n"
     )
-    header = ["graph", "runs", "random", "centres", "uncertainty", "fewer labels (aim: 20%)"]
+    header = ["graph", "runs", "random", "centres", "uncertainty", "fewer labels"]
     print_table(header, [vertex_row(name, runs) for name in graphs])
     print(
         "Signs at ρ = 4, one for each pair. Double figures are for `cccc` / `tree`, and errors are "

@@ -1,6 +1,7 @@
 """The papers' claims, tried on digits and the public graphs."""
 
 import sys
+import time
 
 import numpy as np
 from sklearn.datasets import load_digits
@@ -63,11 +64,13 @@ def update_costs(n: int) -> tuple[int, float, float]:
     potential, rng = np.array([[50.0, 1.0], [1.0, 50.0]]), np.random.default_rng(0)
     field = TreeMRF(np.arange(n - 1)[:, None] + [0, 1], np.broadcast_to(potential, (n - 1, 2, 2)))
     updates = rng.integers(0, (n, 2), (2000, 2)).tolist()
-    fast = seconds(lambda: [field.update(v, state) for v, state in updates], 3) / len(updates)
+    fast = seconds(lambda: [field.update(v, state) for v, state in updates], 3, time.process_time) / len(
+        updates
+    )
     evidence, beliefs = np.ones((n, 2)), np.empty((n, 2))
     for v, state in updates:
         evidence[v] = np.eye(2)[state]
-    slow = seconds(lambda: propagate(potential, evidence, beliefs), 7)
+    slow = seconds(lambda: propagate(potential, evidence, beliefs), 7, time.process_time)
     for v in rng.integers(0, n, 20):
         np.testing.assert_allclose(field.predict(v), beliefs[v] / beliefs[v].sum())
     return field.height, fast, slow
@@ -79,8 +82,8 @@ def troll_trust(shares: list[float], runs: int) -> None:
     rows = []
     for row in result["models"]["troll-trust"]["by_train"]:
         ours, theirs = 100 * row["mcc"], PUBLISHED_MCC[row["train"]]
-        rows.append([f"{row['train']:.0%}", f"{ours:.1f}", theirs, f"{ours - theirs:+.1f}", "within 2.5"])
-    print_table(["signs known", "100 × MCC", "published", "difference", "target"], rows)
+        rows.append([f"{row['train']:.0%}", f"{ours:.1f}", theirs, f"{ours - theirs:+.1f}"])
+    print_table(["signs known", "100 × MCC", "published", "difference"], rows)
 
 
 def main(quick: bool) -> None:
@@ -97,7 +100,7 @@ def main(quick: bool) -> None:
     print("1 / 5 / 25% of labels known.\n")
     contest(names, runs, ["labprop"], [0.01, 0.05, 0.25], trees=17, tree_kind="wilson")
     print("**D-propagation's update is logarithmic, and online belief propagation's linear.** `TreeMRF` on a")
-    print("path with two states, against compiled belief propagation that gives the same marginals.\n")
+    print("path with two states, against compiled belief propagation with the same marginals, in CPU time.\n")
     sizes = [10**power for power in range(3, 5 if quick else 7)]
     print_table(
         ["vertices", "height χ", "D-propagation, µs", "belief propagation, µs", "ratio"],

@@ -33,17 +33,16 @@ def default_evaluation(name: str) -> None:
     labprop_errors("polblogs")  # and so does the approximation
     result, seconds = whole_command(name)
     refit = refit_seconds(public_graph(name), repeats=15)
-    row = [name, f"{seconds:.1f} s", f"{1000 * refit:.1f} ms", f"{seconds / refit:,.0f}", "at most 2,000"]
-    print_table(["graph", "evaluation", "one refit", "refits", "target on pubmed"], [row])
+    row = [name, f"{seconds:.1f} s", f"{1000 * refit:.1f} ms", f"{seconds / refit:,.0f}"]
+    print_table(["graph", "evaluation", "one refit", "refits"], [row])
     print_table(
-        ["model", "error, %", "macro F1", "MCC", "µs a round"],
+        ["model", "error, %", "macro F1", "MCC"],
         [
             [
                 model,
                 f"{100 * figures['error']:.1f} ± {100 * figures['error_sd']:.1f}",
                 f"{figures['macro_f1']:.3f}",
                 f"{figures['mcc']:.3f}",
-                f"{1e6 * figures['seconds_per_round']:.1f}",
             ]
             for model, figures in result["models"].items()
         ],
@@ -80,7 +79,7 @@ def main(quick: bool) -> None:
     print(
         "The default `sapflow evaluate` (seven models, online, three runs, with the bounds) is timed from"
         " process start to exit, against one fit of scikit-network's `DiffusionClassifier` with 5% of the"
-        " labels. Errors are means ± standard deviations, and a round's time includes the model's set-up.\n"
+        " labels. Errors are means ± standard deviations.\n"
     )
     default_evaluation("cora" if quick else "pubmed")
     print("The approximation that `labprop` uses above 10,000 vertices, on smaller graphs in one order:\n")

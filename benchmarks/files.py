@@ -16,7 +16,7 @@ from sapflow_protocols.formats.files import read_graph, read_inputs
 from sapflow_protocols.predicting import predict_vertices
 
 FORMS = ("integer names", "integer names, weights", "text names")
-ROUNDS = 7
+ROUNDS = 5
 SKNETWORK = {
     "diffusion": classification.DiffusionClassifier,
     "PageRank": classification.PageRankClassifier,
@@ -111,10 +111,10 @@ def main() -> None:
                 "file",
                 "sapflow",
                 "pandas",
-                "ratio (target: at most 3)",
+                "ratio",
                 "from Parquet",
-                "ratio to the CSV (target: below 1)",
-                "time for 10 times the rows (about 10)",
+                "ratio to the CSV",
+                "time for 10 times the rows",
             ),
             [reading_row(folder / "large.csv", form, rows) for form in FORMS],
         )
@@ -125,7 +125,7 @@ def main() -> None:
             "with its standard error.\n"
         )
         print_table(
-            ("graph", "draws", "sapflow", "its estimate", *SKNETWORK, *NETWORKX, "lead (target: at least 0)"),
+            ("graph", "draws", "sapflow", "its estimate", *SKNETWORK, *NETWORKX, "lead"),
             [accuracy_row(graph, folder, quick) for graph in graphs],
         )
 

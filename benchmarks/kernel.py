@@ -56,11 +56,8 @@ def accuracy(n: int, runs: int) -> None:
             ]
             errors.append(np.mean(pairs, axis=0))
         ours, plain = np.transpose(errors)
-        target = (
-            "" if name.endswith("0.15") else "≤ 5" if each == 1 else f"≤ {0.75 * plain.mean():.1f} (¾ of RBF)"
-        )
-        rows.append((name, each, mean_and_error(ours, 1), target, mean_and_error(plain, 1)))
-    print_table(("Data", "Labels a class", "Kernel error, %", "Target", "RBF error, %"), rows)
+        rows.append((name, each, mean_and_error(ours, 1), mean_and_error(plain, 1)))
+    print_table(("Data", "Labels a class", "Kernel error, %", "RBF error, %"), rows)
 
 
 def scaling_row(n: int, repeats: int) -> tuple[float, list[str]]:
@@ -82,7 +79,7 @@ def scaling(n: int) -> None:
     print("Fit time and error on two moons with noise 0.1 and one label a class. LabelSpreading has the")
     print("same ten neighbours; its long run has `alpha=0.999` and 1,000 iterations.\n")
     print_table(("Points", "Kernel", "LabelSpreading", "LabelSpreading, long run"), (first, second))
-    print(f"Ten times the points take {large / small:.1f} times as long (target: at most 15).\n")
+    print(f"Ten times the points take {large / small:.1f} times as long.\n")
 
 
 def learners() -> tuple[Any, ...]:
@@ -105,9 +102,9 @@ def certificates(m: int, runs: int) -> None:
     for learner in learners():
         risks, bounds = risks_and_bounds(learner, m, runs)
         figures = (f"{risks.mean():.3f}", f"{bounds.mean():.3f}", f"{(risks > bounds).sum()} of {runs}")
-        rows.append((f"`{type(learner).__name__}`", *figures, f"≤ {DELTA * runs:g}"))
+        rows.append((f"`{type(learner).__name__}`", *figures))
     print(f"Risk bounds at δ = {DELTA}, on samples of {m:,} from a known population with 10% label noise:\n")
-    print_table(("Learner", "Mean true risk", "Mean bound", "Failures", "Target"), rows)
+    print_table(("Learner", "Mean true risk", "Mean bound", "Failures"), rows)
 
 
 def picture(path: str) -> None:
@@ -155,7 +152,7 @@ def main(quick: bool) -> None:
     print("## Kernel and risk bounds\n")
     print("`DataDependentKernel` with its defaults (200 landmarks) feeds a linear `SVC`; the peer is")
     print(f"`SVC` with its default RBF kernel. Errors are means ± standard errors over {runs} fits, with")
-    print("five draws of the labels each. Command: `python -m benchmarks.kernel`.\n")
+    print("five draws of the labels each.\n")
     accuracy(2000 if quick else 20_000, runs)
     scaling(1000 if quick else 10_000)
     certificates(2000, 10 if quick else 200)

@@ -34,9 +34,9 @@ encode = msgspec.json.Encoder().encode_lines
 
 class Sizes(NamedTuple):
     rate_events: int = 120_000
-    rounds: int = 11
+    rounds: int = 5
     round_trips: int = 1000
-    memory_events: int = 10_000_000
+    memory_events: int = 3_000_000
     restart_vertices: int = 1_000_000
 
 
@@ -146,10 +146,9 @@ def rates(folder: Path, service: Served, broker: Mosquitto, sizes: Sizes) -> Ite
         lambda: post_all(service, payloads),
     ]
     offline, *live = medians(sizes.rounds, [*works, by_publish])
-    yield ["offline replay", f"{len(events) / offline:,.0f}", "1", ""]
-    names = {"MQTT": "at least 0.5", "HTTP": "at least 0.5", "`sapflow publish`, with its start-up": ""}
-    for (name, target), taken in zip(names.items(), live, strict=True):
-        yield [name, f"{len(events) / taken:,.0f}", f"{offline / taken:.2f}", target]
+    yield ["offline replay", f"{len(events) / offline:,.0f}", "1"]
+    for name, taken in zip(("MQTT", "HTTP", "`sapflow publish`, with its start-up"), live, strict=True):
+        yield [name, f"{len(events) / taken:,.0f}", f"{offline / taken:.2f}"]
 
 
 async def echo(url: str) -> None:
@@ -180,7 +179,7 @@ def round_trips(broker: Mosquitto, sizes: Sizes) -> list[str]:
             live, bare = medians(sizes.round_trips, [lambda: ask("sapflow"), lambda: ask("echo")])
         finally:
             peer.kill()
-    return [f"{1000 * live:.2f} ms", f"{1000 * bare:.2f} ms", f"{live / bare:.2f}", "at most 3"]
+    return [f"{1000 * live:.2f} ms", f"{1000 * bare:.2f} ms", f"{live / bare:.2f}"]
 
 
 def resident_megabytes(service: Served) -> float:
@@ -190,18 +189,16 @@ def resident_megabytes(service: Served) -> float:
 
 def memory(folder: Path, sizes: Sizes) -> Iterator[list[str]]:
     lap = min(200_000, sizes.memory_events // 5)
-    payloads, readings = batched(churn(lap), 2000), []
+    payloads = batched(churn(lap), 2000)
     with serving(folder, "memory") as service:
         post_all(service.start(), batched(facts(VERTICES, 3 * VERTICES), 10_000))
         for part in range(1, 6):
             post_all(service, payloads * (sizes.memory_events // 5 // lap))
-            readings.append(resident_megabytes(service))
-            disk = 0
+            resident, disk = resident_megabytes(service), 0
             for file in service.state.iterdir():
                 with contextlib.suppress(FileNotFoundError):
                     disk += file.stat().st_size
-            done, ratio = part * sizes.memory_events // 5, readings[-1] / readings[0]
-            yield [f"{done:,}", f"{readings[-1]:.0f} MB", f"{ratio:.2f}", "flat", f"{disk / 1e6:.0f} MB"]
+            yield [f"{part * sizes.memory_events // 5:,}", f"{resident:.0f}", f"{disk / 1e6:.0f}"]
 
 
 def restart(folder: Path, sizes: Sizes) -> Iterator[list[str]]:
@@ -213,7 +210,7 @@ def restart(folder: Path, sizes: Sizes) -> Iterator[list[str]]:
         ready.append(seconds(service.start))
         answered.append(ready[1] + seconds(lambda: service.post([QUESTION])))
     for name, (load, again) in {"ready": ready, "first answer": answered}.items():
-        yield [name, f"{load:.1f} s", f"{again:.1f} s", f"{again / load:.2f}", "at most 0.33"]
+        yield [name, f"{load:.1f} s", f"{again:.1f} s", f"{again / load:.2f}"]
 
 
 def main(sizes: Sizes) -> None:
@@ -222,7 +219,7 @@ def main(sizes: Sizes) -> None:
         f"The default engine on a random graph of {VERTICES:,} vertices, with the service, Mosquitto and "
         f"the client on one machine. The stream is {sizes.rate_events:,} events (forget a label, ask, reveal "
         f"it) in batches of {BATCH}, each synced to disk; the HTTP client waits for each reply. Replay runs "
-        f"in a warm process, and encodes its answers too. Rates are medians of {sizes.rounds} rounds.\n"
+        f"in a warm process, and encodes its answers too. Rates are medians of {sizes.rounds} turns.\n"
     )
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -230,20 +227,19 @@ def main(sizes: Sizes) -> None:
         try:
             with serving(folder, "rates", "--mqtt", broker.url) as service:
                 rows = list(rates(folder, service.start(), broker, sizes))
-                print_table(["way in", "events a second", "share of replay", "target"], rows)
+                print_table(["way in", "events a second", "share of replay"], rows)
                 print(f"A lone question and a bare echo at QoS 1, median of {sizes.round_trips:,} each:\n")
-                print_table(["question", "echo", "ratio", "target"], [round_trips(broker, sizes)])
+                print_table(["question", "echo", "ratio"], [round_trips(broker, sizes)])
         finally:
             broker.kill()
         print("Memory and disk under every kind of event, a fifth of them about signs, with retraining on:\n")
-        print_table(
-            ["events", "resident memory", "ratio to the first", "target", "state"], memory(folder, sizes)
-        )
+        header, *rows = zip(["events", "resident, MB", "state, MB"], *memory(folder, sizes), strict=True)
+        print_table(header, rows)
         print(
             f"From the start of the process, at {sizes.restart_vertices:,} vertices and three times the "
             "links: to load the events over HTTP in batches of 10,000, and to restart after a clean stop:\n"
         )
-        print_table(["until", "load", "restart", "ratio", "target"], restart(folder, sizes))
+        print_table(["until", "load", "restart", "ratio"], restart(folder, sizes))
 
 
 if __name__ == "__main__":

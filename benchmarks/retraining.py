@@ -44,7 +44,7 @@ def main(quick: bool) -> None:
         summary = built_in.summary["retraining"]
         last = summary["last"]
         figures = (f"{last['examples']:,}", f"{last['seconds']:.2f}", f"{last['gap']:.2%}")
-        costs.append((name, summary["runs"], *figures, f"{base.micros:.0f}", f"{built_in.micros:.0f}"))
+        costs.append((name, summary["runs"], *figures, f"{built_in.micros / base.micros:.1f}"))
     print("## Retraining\n")
     print(
         f"The streams of [Edge signs](#edge-signs), retrained after every {every:,} labels. Changes are in "
@@ -55,8 +55,8 @@ def main(quick: bool) -> None:
     )
     header = ("network", "error without, %", "built-in", "the same with FPTAS weights", "scikit-learn hook")
     print_table((*header, "contrary hook"), errors)
-    print("The built-in learner's last run, weights included, and a question with its label in CPU time:\n")
-    print_table(("network", "runs", "examples", "seconds", "gap", "µs without", "µs with"), costs)
+    print("The built-in learner's last run, weights included, and the stream's CPU time against none:\n")
+    print_table(("network", "runs", "examples", "CPU, s", "gap", "times the cost"), costs)
 
 
 if __name__ == "__main__":

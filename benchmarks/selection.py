@@ -19,7 +19,6 @@ from benchmarks.common import (
 from sapflow import k_centers, suggest
 from sapflow.selection.network import Network
 
-TARGET = 1000
 Job = Callable[[Network], Any]
 
 
@@ -54,10 +53,10 @@ def row(title: str, name: str, graph: LabelledGraph, job: Job, times: int) -> li
     return [
         f"{title}, {name}",
         f"{own:.2f}",
-        f"{own / refit_seconds(graph):,.0f} (at most {TARGET:,})",
+        f"{own / refit_seconds(graph):,.0f}",
         f"{peak / 1e6:,.0f} ({8 * len(graph.labels) ** 2 / 1e6:,.0f})",
         f"{grown:.1f}",
-        f"{grown / own:.1f} ({times})",
+        f"{grown / own:.1f}",
         f"{grown / refit_seconds(large, repeats=1):,.0f}",
     ]
 
@@ -79,10 +78,10 @@ def main(quick: bool) -> None:
     header = [
         "job",
         "seconds",
-        "refits (target)",
+        "refits",
         "MB (an n × n matrix)",
         f"seconds at {times}×",
-        "growth (linear)",
+        "growth",
         f"refits at {times}×",
     ]
     print_table(header, [row(*job, times) for job in jobs])

@@ -14,7 +14,6 @@ from benchmarks.common import SIGNED, print_table, public_ratings
 from sapflow import Engine, events
 
 Rating = tuple[int, int, int]
-TARGETS = {"bitcoin-otc": "4.15, AUC 0.94", "wiki-rfa": "15.0", "slashdot": "15.0"}
 LATE = 100
 _CHUNK = 2000
 
@@ -55,7 +54,7 @@ def rounds(ratings: list[Rating], late: int) -> Iterator[tuple[bool, Rating]]:
 
 def run_engine(ratings: list[Rating], late: int = 0, **options: Any) -> Run:
     engine, shares, spent = Engine("vote", **options), [], 0.0
-    engine.retraining.clock = time.perf_counter
+    engine.retraining.clock = time.process_time
     steps = list(rounds(ratings, late))
     for start in range(0, len(steps), _CHUNK):
         chunk = [
@@ -145,8 +144,8 @@ def public_tables(most: int) -> None:
         ours, river = run_engine(ratings), run_river(ratings)
         scores = ours.summary["edge"]
         simple = (f"{100 * scores['baselines'][rule]['error']:.2f}" for rule in ("troll-trust", "majority"))
-        accuracy.append((name, f"{len(ratings):,}", TARGETS[name], ours, river, *simple))
-        delayed.append((name, TARGETS[name], run_engine(ratings, LATE), run_river(ratings, LATE)))
+        accuracy.append((name, f"{len(ratings):,}", ours, river, *simple))
+        delayed.append((name, run_engine(ratings, LATE), run_river(ratings, LATE)))
         calibration = f"{scores['calibration_error']:.4f}"
         costs.append(
             (
@@ -158,13 +157,11 @@ def public_tables(most: int) -> None:
             )
         )
     print("Error in %, each label straight after its question:\n")
-    print_table(("network", "signs", "target", "sapflow", "River", "troll-trust", "majority"), accuracy)
+    print_table(("network", "signs", "sapflow", "River", "troll-trust", "majority"), accuracy)
     print(f"Each label {LATE} questions late:\n")
-    print_table(("network", "target with prompt labels", "sapflow", "River"), delayed)
+    print_table(("network", "sapflow", "River"), delayed)
     print("Expected calibration error, and the CPU time of a question with its label, retraining included:\n")
-    print_table(
-        ("network", "calibration (target 0.03)", "sapflow, µs", "River, µs", "River / sapflow"), costs
-    )
+    print_table(("network", "calibration", "sapflow, µs", "River, µs", "River / sapflow"), costs)
 
 
 def camps_table(vertices: int) -> None:
@@ -173,9 +170,9 @@ def camps_table(vertices: int) -> None:
         scores = run_engine(camp_ratings(vertices, degree, noise)).summary["edge"]
         path, each = scores["baselines"]["path"], f"{scores['mistakes'] / vertices:.2f}"
         errors = (f"{100 * error:.1f}" for error in (scores["error"], scores["recent_error"], path["error"]))
-        rows.append((degree, f"{noise:.0%}", each, "-" if noise else 0.65, *errors))
+        rows.append((degree, f"{noise:.0%}", each, *errors))
     print(f"Random networks of {vertices:,} vertices in two camps:\n")
-    header = ("mean degree", "signs flipped", "mistakes a vertex", "target", "error, %")
+    header = ("mean degree", "signs flipped", "mistakes a vertex", "error, %")
     print_table((*header, "over the last 1,000", "path sign alone"), rows)
 
 

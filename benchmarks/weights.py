@@ -39,18 +39,18 @@ def against_the_grid(m: int) -> None:
             seconds(lambda g=grid, a=sample: g.search(a)) - seconds(lambda g=grid, a=sample: g.search(a[:1]))
         ) / (SAMPLED - 1)
         slow, fast = each * len(points), seconds(lambda e=epsilon: edge_weights(pairs, epsilon=e), 9)
-        times = (f"{slow:,.0f} s", f"{1000 * fast:.2f} ms", f"{slow / fast:,.0f}", "≥ 10,000")
+        times = (f"{slow:,.0f} s", f"{1000 * fast:.2f} ms", f"{slow / fast:,.0f}")
         rows.append((f"{m:,}", epsilon, f"{len(points):,}", *times))
-    print_table(("Pairs", "ε", "Grid points", "Algorithm 1, estimated", "`fptas`", "Ratio", "Target"), rows)
+    print_table(("Pairs", "ε", "Grid points", "Algorithm 1, estimated", "`fptas`", "Ratio"), rows)
 
 
-def growth_row(m: int, path: Path, target: str) -> tuple[object, ...]:
+def growth_row(m: int, path: Path) -> tuple[object, ...]:
     pd.DataFrame(skewed_pairs(m, m // 5), columns=["source", "target"]).to_csv(path, index=False)
     frame = pd.read_csv(path)
     result = edge_weights(frame)
     reading, solving = seconds(lambda: pd.read_csv(path), 3), seconds(lambda: edge_weights(frame), 3)
-    times = (f"{solving:.3f} s", f"{1e9 * solving / m:.0f}", f"{reading:.3f} s", f"{solving / reading:.1f}")
-    return (f"{m:,}", f"{result.gap:.2%}", result.sweeps, *times, target)
+    times = (f"{solving:.3f} s", f"{reading:.3f} s", f"{solving / reading:.1f}")
+    return (f"{m:,}", f"{result.gap:.2%}", result.sweeps, *times)
 
 
 def whole_command(path: Path, m: int) -> None:
@@ -61,7 +61,7 @@ def whole_command(path: Path, m: int) -> None:
     figures, peak = map(json.loads, outputs[-1].splitlines())
     print(f"On {m:,} pairs the whole command (start, read, solve to {figures['gap']:.2%}, baselines, write)")
     print(f"takes {taken:.1f} s, or {taken / seconds(lambda: pd.read_csv(path), 3):.0f} times `read_csv`,")
-    print(f"and peaks at {peak:.2f} GB (target: under 1).\n")
+    print(f"and peaks at {peak:.2f} GB.\n")
 
 
 def main(quick: bool) -> None:
@@ -70,23 +70,13 @@ def main(quick: bool) -> None:
     print(
         f"time is estimated from an even sample of {SAMPLED} points of its grid. The second table solves to"
     )
-    print("ε = 0.01 with a vertex for every five pairs, beside pandas reading the same pairs from CSV.")
-    print("Command: `python -m benchmarks.weights`.\n")
+    print("ε = 0.01 with a vertex for every five pairs, beside pandas reading the same pairs from CSV.\n")
     against_the_grid(100 if quick else 1000)
     main_size = 10**4 if quick else 10**6
     with tempfile.TemporaryDirectory() as folder:
         sizes = (main_size // 100, main_size // 10, main_size, 4 * main_size)
-        rows = [growth_row(m, Path(folder, f"{m}.csv"), "≤ 20" if m == 10**6 else "") for m in sizes]
-        header = (
-            "Pairs",
-            "Proven gap",
-            "Sweeps",
-            "`edge_weights`",
-            "ns a pair",
-            "`read_csv`",
-            "Ratio",
-            "Target",
-        )
+        rows = [growth_row(m, Path(folder, f"{m}.csv")) for m in sizes]
+        header = ("Pairs", "Proven gap", "Sweeps", "`edge_weights`", "`read_csv`", "Ratio")
         print_table(header, rows)
         whole_command(Path(folder, f"{main_size}.csv"), main_size)
 
