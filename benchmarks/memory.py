@@ -4,6 +4,7 @@ import multiprocessing
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,17 +23,26 @@ Numba, 100 bytes for each remembered `id`, the [waiting predictions](events.md#l
 """
 
 
-def case(graph: Path) -> tuple[float, float, float, float]:
+class Case(NamedTuple):
+    peak: float
+    by_formula: float
+    forests: int
+    summaries: float
+    round_seconds: float
+
+
+def case(graph: Path) -> Case:
     loaded = Loaded(graph)
     round_seconds = loaded.rounds(loaded.size // 20).mean()
     machine = loaded.engine._machine
     forests = machine.committee.forests
     summaries = sum(forest.cells_used * forest.cells.itemsize for forest in forests)
     predicted = loaded.size * (200 + len(forests) * 130) + machine.graph.links.count * 70 + summaries
-    return peak_gigabytes(), predicted / 1e9, summaries / len(forests) / loaded.size, round_seconds
+    each = summaries / max(1, len(forests)) / loaded.size
+    return Case(peak_gigabytes(), predicted / 1e9, len(forests), each, round_seconds)
 
 
-def measured(vertices: int, classes: int) -> tuple[float, float, float, float]:
+def measured(vertices: int, classes: int) -> Case:
     """The graph is drawn here, and the process that is measured only reads it."""
     edges, labels = random_graph(vertices, 5 * vertices, classes)
     spawn = multiprocessing.get_context("spawn")
@@ -45,21 +55,21 @@ def main() -> None:
     measured(MILLION // 50, 2)  # so that no peak is the compiler's
     cases = ((MILLION // 4, 2), (MILLION, 2), (MILLION, 18))
     results = [measured(*arguments) for arguments in cases]
+    two, many = (result.round_seconds for result in results[1:])
     print(f"## Memory\n\n{FORMULA}")
     print(
         "The peak is that of a whole process with the default model. It loads five links a vertex from "
-        "arrays, which it then lets go, and 5% of the labels, and runs rounds on another 5%.\n"
+        "arrays, which it then lets go, and 5% of the labels, and runs rounds on another 5%. T counts the "
+        "forests in use at the end.\n"
     )
     print_table(
-        ("vertices", "classes", "peak", "by the formula", "S ÷ V"),
+        ("vertices", "classes", "peak", "by the formula", "T", "S ÷ V"),
         [
-            (f"{n:,}", classes, f"{peak:.2f} GB", f"{formula:.2f} GB", f"{each:.0f} bytes")
-            for (n, classes), (peak, formula, each, _) in zip(cases, results, strict=True)
+            (f"{n:,}", classes, f"{peak:.2f} GB", f"{formula:.2f} GB", forests, f"{each:.0f} bytes")
+            for (n, classes), (peak, formula, forests, each, _) in zip(cases, results, strict=True)
         ],
     )
-    print(
-        f"A round with eighteen classes takes {results[2][3] / results[1][3]:.1f} times as long as with two."
-    )
+    print(f"A round with eighteen classes takes {many / two:.1f} times as long as with two.")
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ residual is what a vertex lacks of that. It is pushed on to the neighbours once 
 """
 
 from collections.abc import Iterable
-from functools import partial
 
 import numpy as np
 
@@ -43,8 +42,8 @@ class Pushes:
         field.rows[:, SHARE] = damping / np.maximum(1, np.diff(adjacency.indptr))
         field.queue, field.guesses = np.zeros(size + 1), np.zeros(size)
         field.moved, field.counts, field.masses = np.zeros((3, classes))
-        self.predict = partial(entry_point(_predict, field, 0), field)
-        self.update = partial(entry_point(_update, field, 0, 0), field)
+        self.predict = entry_point(_predict, field, 0)
+        self.update = entry_point(_update, field, 0, 0)
         field.tolerance = np.inf
         for vertex, label in known:
             self.update(vertex, label)

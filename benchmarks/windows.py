@@ -62,8 +62,9 @@ def case(name: str) -> tuple[str, ...]:
 
 def compile_all() -> None:
     """So that no peak is the compiler's."""
-    for options in CASES.values():
-        Engine(**options, retrain_every=200).apply(itertools.islice(window(0, None), 5 * LATE + 2000))
+    engine = Engine(typed=True, keep_links="8d", keep_labels="1d", retrain_every=200)
+    engine.apply(itertools.islice(window(0, None), 8 * LATE))
+    engine.state()
 
 
 def main() -> None:
