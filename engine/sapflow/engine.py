@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from sapflow.machine import Machine
 
 _KINDS = frozenset(kinds.KINDS.values())
+_NOT_PLAIN = 16  # events that are not tried as plain, after two in a row that were not
 
 
 def _names(vertices: Iterable[Given]) -> list[Name]:
@@ -485,7 +486,7 @@ class Engine:
 
         def take_all() -> None:
             run, take = self._guard.run, self._machine.take
-            for index, given in enumerate(events):
+            for index, given in self._not_plain(events, answers):
                 try:
                     answer = run(take, given if type(given) in _KINDS else kinds.parse(given))
                 except EventError as error:
@@ -852,6 +853,19 @@ class Engine:
     @property
     def _scanning(self) -> tuple[Any, Any, Any]:
         return self._machine.vertices, self._machine.committee, self._guard.run
+
+    def _not_plain(self, events: Any, answers: list[Prediction]) -> Iterator[tuple[int, Any]]:
+        """Take a list's plain events, and give the others with their places, each in its turn."""
+        if type(events) is not list or not (plain := self._machine.plain):
+            yield from enumerate(events)
+            return
+        place = 0
+        while (start := place) < len(events):
+            place = self._guard.run(plain.take, events, start, answers)
+            for _ in range(1 if place > start else _NOT_PLAIN):
+                if place < len(events):
+                    yield place, events[place]
+                    place += 1
 
     def _take(self, kind: type[kinds.Event], **fields: Any) -> None:
         self._guard.run(self._machine.take, kind(**fields))

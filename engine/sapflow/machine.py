@@ -12,6 +12,7 @@ import msgspec
 import numpy as np
 
 from sapflow.compiled import Array, ahead
+from sapflow.describing import Describer
 from sapflow.events import Delete, Describe, Erase, Event, Link, Predict, Unlink, Update, Watch
 from sapflow.events.answers import Prediction
 from sapflow.events.duplicates import Duplicates, digest_of
@@ -20,15 +21,15 @@ from sapflow.events.kinds import Pair
 from sapflow.events.options import STATE_VERSION, Options
 from sapflow.events.summaries import Summary
 from sapflow.events.training import Hook
-from sapflow.events.values import Feature, Label, Name, as_flag
+from sapflow.events.values import Label, Name, as_flag
 from sapflow.forests.committee import Committee, compile_forests
-from sapflow.graph.features import Rows
 from sapflow.graph.graph import Graph
 from sapflow.keeping.expiry import Expiry
 from sapflow.keeping.keeper import Keeper
 from sapflow.learning.sign_retraining import Retraining
 from sapflow.learning.training import Lend
 from sapflow.linking import Linker
+from sapflow.plain import Plain
 from sapflow.reads.facts import facts
 from sapflow.reads.sign_reasons import explain_sign
 from sapflow.reads.vertex_reasons import explain_vertex
@@ -38,7 +39,6 @@ from sapflow.tasks.ledger import Ledger
 from sapflow.tasks.signs.model import LAYOUT
 from sapflow.tasks.signs.task import SignTask
 from sapflow.tasks.vertices.assuming import AssumingTask
-from sapflow.tasks.vertices.plain import Plain
 from sapflow.tasks.vertices.retraining import VertexRetraining
 from sapflow.tasks.vertices.task import VertexTask
 from sapflow.watching.alerts import AlertLog
@@ -75,13 +75,16 @@ class Machine:
         self.signs = SignTask(self.tape, self.ledger, self.retraining)
         self.vertices.explain, self.signs.explain = explain_vertex, explain_sign
         self.tape.connect(self.vertices, self.signs, self.vertices.run_compiled)
+        self.describer = Describer(self.vertices, self.signs)
         self.keeper: Keeper | None = None
         if timeline:
-            self.keeper = Keeper(Expiry(options, timeline, self.vertices, self.signs, self._describe))
+            self.keeper = Keeper(
+                Expiry(options, timeline, self.vertices, self.signs, self.describer.describe)
+            )
         self.alerts = AlertLog()
         self.watcher: Watcher | None = None
         self.linker = Linker(self.vertices, self.keeper, options.sum_links)
-        self.plain = None if timeline else Plain(self.vertices)
+        self.plain = None if options.assume_after else Plain(self.linker, self.describer)
 
     def take(self, event: Any) -> Prediction | None:
         """Apply one event, unless it is a duplicate."""
@@ -105,7 +108,7 @@ class Machine:
         elif kind is Update:
             (self.signs if event.edge else self.vertices).update(event.edge or event.vertex, event.label)
         elif kind is Describe:
-            self._describe(event.edge or event.vertex, event.features)
+            self.describer.describe(event.edge or event.vertex, event.features)
         elif kind is Unlink:
             self.tape.write_link(
                 UNLINK, self.graph.names.find(event.edge[0]), self.graph.names.find(event.edge[1])
@@ -239,34 +242,6 @@ class Machine:
         if self.keeper:
             self.keeper.expiry.watcher = watcher
 
-    def _describe(self, target: Name | Pair, features: Mapping[str, Feature]) -> None:
-        graph, columns = self.graph, self.graph.columns
-        if not columns.surely_fit(features):
-            self.tape.call(Call.CHECK, columns.check_room, features)
-        columns.promised += len(features)
-        if isinstance(target, tuple):
-            pair = graph.signs.pair(*map(graph.names.add, target))
-            rows, row = graph.pair_rows.rows, graph.pair_rows.place(pair, bool(features))
-        else:
-            rows, row = graph.features, graph.names.add(target)
-        self.tape.call(Call.DESCRIBE, self._put_features, rows, row, features)
-
-    def _put_features(self, rows: Rows, row: int, features: Mapping[str, Feature]) -> None:
-        graph, had_some = self.graph, rows.lengths.item(row)
-        if had_some == len(features) and graph.columns.spell(rows, row, features):
-            graph.columns.promised -= len(features)  # it must not enter the running means again
-            return
-        is_vertex, columns = rows is graph.features, len(graph.columns.keys)
-        if is_vertex and had_some:
-            self.vertices.count_features(row, -1)
-        lost = graph.put_features(rows, row, features)
-        for task in (self.vertices, self.signs) if len(graph.columns.keys) > columns else ():
-            task.refit()
-        if is_vertex and features:
-            self.vertices.count_features(row, 1)
-        for task in (self.vertices, self.signs) if lost else ():
-            task.refit(lost)
-
     def _erase(self, name: Name) -> None:
         self.ledger.erase(str(name))
         if self.watcher or self.alerts.last:
@@ -295,9 +270,9 @@ class Machine:
             self.signs.delete((name, names[other]))
             self.signs.delete((names[other], name))
         for a, b in sorted(self.graph.pair_rows.at.get(vertex, ())):
-            self._describe((names[a], names[b]), {})
+            self.describer.describe((names[a], names[b]), {})
         self.vertices.delete(name)
-        self._describe(name, {})
+        self.describer.describe(name, {})
         self.tape.write_link(ISOLATE, vertex)
 
     def summary(self) -> Summary:

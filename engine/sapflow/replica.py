@@ -12,7 +12,7 @@ from sapflow.graph.graph import Graph
 from sapflow.graph.labels import UNLABELLED
 from sapflow.graph.names import NOBODY
 from sapflow.machine import Machine
-from sapflow.tape.steps import ADD, CONSULT, LABEL, LEAN_STEP, LINK, SIGN, VERTEX, Page
+from sapflow.tape.steps import ADD, CONSULT, DESCRIBE, LABEL, LEAN_STEP, LINK, VERTEX, Page
 
 _FIELDS = list(LEAN_STEP.fields or ())
 
@@ -40,7 +40,7 @@ class Shipment(NamedTuple):
     def of(cls, page: Page) -> Self:
         """Call before the page's first segment."""
         steps = page.steps[: page.length]
-        steps = steps[steps["kind"] < SIGN][_FIELDS].astype(LEAN_STEP)
+        steps = steps[steps["kind"] < DESCRIBE][_FIELDS].astype(LEAN_STEP)
         if not page.asked:  # with no questions, the replica's forests soon rest too
             steps["actions"] &= ~np.uint8(CONSULT)
         return cls._of(page.graph, steps)

@@ -16,6 +16,7 @@ Row = tuple[list[int], list[float]]
 Snapshot = tuple[list[Column], list[float]]
 """Features by name, as they once stood. It is shared between examples, and never changed."""
 NO_FEATURES: Snapshot = ([], [])
+_STAGED = -1  # a row's start, until its staged entries are shown
 
 
 class Columns:
@@ -47,16 +48,26 @@ class Columns:
 
     def acquire(self, features: Mapping[str, Feature]) -> Row:
         """The columns and values of these features; a category has the value 1."""
+        columns, values = self.look_up(features)
+        if None in columns:
+            columns = [
+                self.numbers[key] if key in self.numbers else self._number(key) for key in _keys_of(features)
+            ]
+        self.use(columns)
+        return columns, values
+
+    def look_up(self, features: Mapping[str, Feature]) -> tuple[list[Any], list[float]]:
+        """As `acquire`, but it changes nothing, and a feature that has no column gets None."""
         columns, values = [], []
         for name, value in features.items():
             is_category = type(value) is str or type(value) is bool
-            key: Any = (name, value) if is_category else name
-            if (column := self.numbers.get(key)) is None:
-                column = self._number(key)
-            self._uses[column] += 1
-            columns.append(column)
+            columns.append(self.numbers.get((name, value) if is_category else name))  # type: ignore[arg-type]
             values.append(1.0 if is_category else float(value))
         return columns, values
+
+    def use(self, columns: list[int]) -> None:
+        for column in columns:
+            self._uses[column] += 1
 
     def _number(self, key: Column) -> int:
         if not self._free:
@@ -78,8 +89,7 @@ class Columns:
 
     def spell(self, rows: "Rows", row: int, features: Mapping[str, Feature]) -> bool:
         """Whether a row of as many entries holds just these features, in any order."""
-        given = zip(map(self.numbers.get, _keys_of(features)), _values_of(features), strict=True)
-        return dict(given) == dict(zip(*rows.get(row), strict=True))
+        return dict(zip(*self.look_up(features), strict=True)) == dict(zip(*rows.get(row), strict=True))
 
     def decode(self, row: Row) -> dict[str, Feature]:
         pairs = ((self.keys[column], value) for column, value in zip(*row, strict=True))
@@ -97,10 +107,6 @@ class Columns:
 
 def _keys_of(features: Mapping[str, Feature]) -> list[Column]:
     return [(name, value) if isinstance(value, str | bool) else name for name, value in features.items()]
-
-
-def _values_of(features: Mapping[str, Feature]) -> list[float]:
-    return [1.0 if isinstance(value, str | bool) else float(value) for value in features.values()]
 
 
 class Rows(Struct):
@@ -132,11 +138,30 @@ class Rows(Struct):
                 self._make_room(length)
                 start = self.used
             self.starts[row], self.used = start, start + length
-        if length == 1:  # a slice costs several times as much
+        self._write(start, columns, values)
+        self.lengths[row] = length
+
+    def stage(self, row: int, numbering: Columns, features: Mapping[str, Feature]) -> int:
+        """Write an empty row's entries where nothing reads them yet, and return their start.
+
+        -1, with nothing done, if that takes more room or a new column, or the row is in use or staged.
+        """
+        stop = (start := self.used) + len(features)
+        if row >= len(self.lengths) or stop > len(self.columns) or self.lengths.item(row):
+            return -1
+        columns, values = numbering.look_up(features)
+        if None in columns or self.starts.item(row) == _STAGED:
+            return -1
+        numbering.use(columns)
+        self._write(start, columns, values)
+        self.starts[row], self.used = _STAGED, stop
+        return start
+
+    def _write(self, start: int, columns: list[int], values: list[float]) -> None:
+        if (length := len(columns)) == 1:  # a slice costs several times as much
             self.columns[start], self.values[start] = columns[0], values[0]
         elif length:
             self.columns[start : start + length], self.values[start : start + length] = columns, values
-        self.lengths[row] = length
 
     def _make_room(self, length: int) -> None:
         """Drop the entries of replaced rows, and leave room that pays for the next such pass."""

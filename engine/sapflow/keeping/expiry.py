@@ -44,7 +44,8 @@ class Expiry:
         timeline, clock = self.timeline, self.timeline.clock
         if clock.now == UNSET:
             timeline.start(time)
-        time = max(time, clock.now)
+        elif time < clock.now:
+            time = clock.now
         if time >= self.due:
             while (moment := next(iter(timeline.asked.values()), math.inf) + self._delay) <= time:
                 self._expire(math.nextafter(moment, -math.inf))

@@ -75,8 +75,10 @@ class Keeper:
             )
 
     def linked(self, a: int, b: int, role: str) -> None:
-        entry = self.timeline.links.date(a if a < b else b, b if a < b else a, self.clock.now)
-        self.timeline.roles.add(entry, role, a > b)
+        timeline, now = self.timeline, self.clock.now
+        timeline.roles.add(
+            timeline.links.date(a, b, now) if a < b else timeline.links.date(b, a, now), role, a > b
+        )
 
     def after(self, event: Any) -> None:
         """A link is `linked` instead."""

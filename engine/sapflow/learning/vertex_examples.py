@@ -7,6 +7,7 @@ import numpy as np
 from sapflow.compiled import Array, Struct, array, helper, integer, record_type
 
 MOST_BYTES = 64 << 20
+_MOVED_AT_ONCE = 256  # rows, which stay in the cache
 _HEAVIEST = 16  # examples that one may come to stand for
 # `hashes` are those of the names of the vertex and, if it is a row between two entities, of theirs.
 # `asked` is how many labels had come when its answer was served, and `mark` that answer's number, or 0.
@@ -64,7 +65,10 @@ class VertexExamples(Struct):
     def keep(self, kept: Array) -> None:
         places = np.flatnonzero(kept)
         self.count = len(places)
-        self.records[: self.count], self.rows[: self.count] = self.records[places], self.rows[places]
+        self.records[: self.count] = self.records[places]
+        for start in range(0, self.count, _MOVED_AT_ONCE):
+            part = places[start : start + _MOVED_AT_ONCE]
+            self.rows[start : start + len(part)] = self.rows[part]
         self._index()
 
     def erase(self, name_hash: int) -> None:

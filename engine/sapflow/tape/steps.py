@@ -24,8 +24,8 @@ from sapflow.graph.links import (
     unregister,
 )
 
-# A step's kind: what it is about. The forests ignore SIGN and PYTHON.
-BLANK, VERTEX, LINK, REWEIGH, UNLINK, ISOLATE, SIGN, PYTHON = range(8)
+# A step's kind: what it is about. The forests ignore the last three.
+BLANK, VERTEX, LINK, REWEIGH, UNLINK, ISOLATE, DESCRIBE, SIGN, PYTHON = range(9)
 # A VERTEX or SIGN step has any of these actions, which are taken in this order.
 CONSULT = 1  # make a prediction for the target; without this, the last one stands
 ANSWER = 2  # hand it out, and keep it in `slot`
@@ -40,6 +40,7 @@ ADD = 128  # a LINK step's only action: its weight adds to the one that the link
 
 # `other` is a pair's second vertex, or a vertex's type. `slot` is a waiting prediction's number, or a link's.
 # A SIGN step has the last two: the pair's stamped sign until now, and the row of its features.
+# A DESCRIBE step shows `other` features that were staged from the place in `stamped` on.
 # Under --typed, a VERTEX step has the clock in `weight`, and a LINK step has it in `stamped`, in
 # milliseconds, with its role in `label`, negated if the second vertex has the lower number.
 _LEAN = {"weight": "f8", "vertex": "i4", "other": "i4", "kind": "u1", "actions": "u1", "label": "i2"}
@@ -99,7 +100,8 @@ class Page(Struct):
 @kernel
 def resolve(page: Page, start: int, stop: int, stop_at_question: bool) -> int:
     """A step that changes nothing is blanked. REWEIGH keeps the link's old weight in the step."""
-    leading = stop_at_question or not page.asked  # with no forests, unlinks may begin a segment together
+    # With no forests to read the lists, unlinks may begin a segment together.
+    leading = stop_at_question or not page.asked
     for position in range(start, stop):
         step = page.steps[position]
         if position + AHEAD < stop:

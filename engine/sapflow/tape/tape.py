@@ -77,7 +77,7 @@ class Tape:
         self._aside, self._length, self._changes_links = np.zeros_like(self._onto_page).data, 0, False
         self.now = 0.0  # the clock, once there is one and it is set
         self.unfinished: set[Callable[[], None]] = set()  # what a task has to do once the page has run
-        self._calls: deque[tuple[Callable[..., object], tuple[Any, ...]]] = deque()
+        self.calls: deque[tuple[Callable[..., object], tuple[Any, ...]]] = deque()  # that wait
 
     def connect(self, vertices: TapeTask, signs: TapeTask, compiled: Callable[[int, int], int]) -> None:
         """The task of vertices takes the steps about links too. Its `compiled` run may stop anywhere."""
@@ -171,7 +171,7 @@ class Tape:
     def call(self, kind: Call, work: Callable[..., object], *arguments: Any) -> None:
         """Have `work` done after every step so far, and before any later one."""
         if kind is Call.DESCRIBE:
-            self._calls.append((work, arguments))
+            self.calls.append((work, arguments))
             self.write(PYTHON, 0, 0, 0, 0, 0, 0, 0)
         else:
             self.settle()
@@ -208,6 +208,6 @@ class Tape:
         page.length = 0
 
     def _run_call(self, start: int, stop: int) -> int:
-        work, arguments = self._calls.popleft()
+        work, arguments = self.calls.popleft()
         work(*arguments)
         return start + 1

@@ -73,9 +73,14 @@ class Blend(Survey):
         self.tallies.restore(state["label_ages"], self.labels)
 
 
-@kernel
+@helper
 def count_features(blend: Blend, vertex: int, step: int) -> None:
     _count(blend, vertex, step, True)
+
+
+@kernel
+def recount_features(blend: Blend, vertex: int, step: int) -> None:
+    count_features(blend, vertex, step)
 
 
 @helper

@@ -9,7 +9,7 @@ from sapflow.learning.vertex_examples import mend
 from sapflow.tape import steps
 from sapflow.tape.steps import AHEAD, ISOLATE, LINK, REWEIGH, Page
 from sapflow.tasks.scoreboard import Scoreboard, conclude
-from sapflow.tasks.vertices.blend import Blend, consult, relabel
+from sapflow.tasks.vertices.blend import Blend, consult, count_features, relabel
 from sapflow.tasks.vertices.boosted import Boosted
 from sapflow.tasks.vertices.experts import EXPERTS
 from sapflow.tasks.vertices.experts.tallies import count_link, has_room
@@ -58,6 +58,11 @@ def run_steps(model: VertexModel, start: int, stop: int) -> int:
                 relabel(model.blend, step.vertex, step.label, not step.actions & steps.QUIET)
             elif step.actions & steps.LABEL:
                 set_label(model.blend.labels, step.vertex, step.label)
+        elif step.kind == steps.DESCRIBE:
+            model.blend.features.starts[step.vertex] = step.stamped
+            model.blend.features.lengths[step.vertex] = step.other
+            if model.kind == _BLEND:
+                count_features(model.blend, step.vertex, 1)
         elif step.kind > ISOLATE or (step.kind and not _change_links(model, position)):
             return position
         for turn in range(1, 3 if step.kind == LINK and position + 2 * AHEAD < stop else 0):

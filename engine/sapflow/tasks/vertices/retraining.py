@@ -178,13 +178,15 @@ class VertexRetraining(Schedule):
         return [title(self.graph, column_of(key)) for key in keys or self._places]
 
     def _freeze(self) -> Request:
-        examples, names = self.boosted.examples, self.graph.names
+        """The built-in learner, here, is done at once. It needs no names, and no copy of the rows."""
+        examples, names, is_kept = self.boosted.examples, self.graph.names, self.deferred or self.hook
         live = self._fit_to_learn()
+        is_lent = not is_kept and np.array_equal(live, np.arange(examples.count))
         records, self._number = examples.records[live], self._number + 1
         return {
             "task": "vertex",
             "number": self._number,
-            "names": names.of_all(self._still_there(records)),
+            "names": names.of_all(self._still_there(records)) if is_kept else [],
             "hashes": records["hashes"].copy(),
             "asked": records["asked"].copy(),
             "classes": list(self.graph.classes.names),
@@ -192,7 +194,7 @@ class VertexRetraining(Schedule):
             "stands_for": records["weight"].copy(),
             "input_names": list(self._places),
             "titles": self.titles(),
-            "inputs": examples.rows[live],
+            "inputs": examples.rows[: examples.count] if is_lent else examples.rows[live],
             "on_trial": self._on_trial,
             "left_out": max(0, len(self.graph.columns.keys) - MOST_FEATURES),
         }

@@ -13,7 +13,7 @@ from sapflow.tape.steps import CONSULT, LABEL, LEARN, NO_SLOT, QUESTION, QUIET, 
 from sapflow.tape.tape import Call, Tape
 from sapflow.tasks.ledger import Ledger
 from sapflow.tasks.trials import Task
-from sapflow.tasks.vertices.blend import count_features
+from sapflow.tasks.vertices.blend import recount_features
 from sapflow.tasks.vertices.boosted import read_row
 from sapflow.tasks.vertices.model import VertexModel, run_steps
 from sapflow.tasks.vertices.retraining import VertexRetraining
@@ -142,7 +142,7 @@ class VertexTask(Task):
 
     @cached_property
     def _count_features(self) -> Callable[..., None]:
-        return entry_point(count_features, self.blend, 0, 0)
+        return entry_point(recount_features, self.blend, 0, 0)
 
     def reserve(self) -> None:
         self.board.reserve(len(self.classes.names), 2 * self.tape.page.opinions.shape[1])

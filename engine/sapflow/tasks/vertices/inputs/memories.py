@@ -125,7 +125,7 @@ def _recall(memories: Memories, entity: int, without: int, role: int, others: in
 
 @helper
 def _fade(past: Array, count: int, of_ages: int, first: int) -> None:
-    """Write the weights as they are at these ages, for each half-life from the `first`: a half at that age."""
+    """Write the weights as they are at these ages, for each half-life from the `first`."""
     ages, weights = past[of_ages], past[_WEIGHT]
     for half in range(first, len(_HALVES)):
         faded, scale = past[_FADES + half], _HALVES[half]
@@ -156,7 +156,7 @@ def _value(features: Rows, seats: Array, vertex: int, seat: int) -> float:
 
 @helper
 def _write_feature(memories: Memories, count: int, vertex: int, seat: int, row: Array, at: int) -> None:
-    """Its means over a day, a week and a month, and the vertex's own value over the last and over all time."""
+    """Its means of a day, a week and a month; and the vertex's value over a month's and all time's."""
     features, seats, vertices, past = memories.features, memories.seats, memories.vertices, memories.past
     day = week = month = ever = days = weeks = months = always = 0.0
     for i in range(count):

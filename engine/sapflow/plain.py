@@ -1,0 +1,134 @@
+"""The commonest events, as `Machine.take` takes them but with a third of the calls.
+
+A plain event is a link, or a question, a label or features for a vertex. It has no id, number or key of
+the user's own, it cannot be refused, its time is no leap, and it brings no new class, role or retraining.
+Each method here leaves any other to the machine, as it does all events while there is a watch.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sapflow.describing import Describer
+from sapflow.events import Describe, Link, Predict, Update
+from sapflow.events.answers import BASES, Prediction
+from sapflow.events.times import LATEST
+from sapflow.events.values import Name
+from sapflow.graph.labels import UNLABELLED
+from sapflow.graph.names import NOBODY
+from sapflow.graph.types import MAX_TYPES, type_of
+from sapflow.linking import Linker
+from sapflow.tape.steps import CONSULT, LEARN, NO_SLOT, QUESTION, VERTEX
+from sapflow.tasks.trials import TRIAL
+
+_SIMPLE, _KINDS = frozenset((str, int, bool)), frozenset((Link, Predict, Update, Describe))
+AT_ONCE = 1024  # events, for which Ctrl-C waits
+
+
+class Plain:
+    """Not for an engine that assumes labels."""
+
+    def __init__(self, linker: Linker, describer: Describer) -> None:
+        self.linker, self.describer, self.keeper = linker, describer, linker.keeper
+        self.task = task = describer.vertices
+        self.tape, self.ledger, self.retraining = task.tape, task.ledger, task.retraining
+        self.names, self.classes, self.board = task.graph.names, task.graph.classes, task.board
+        self._trial, self._wait = TRIAL if task.learns else TRIAL & ~LEARN, task.ledger.wait
+        self._types = getattr(self.names, "type_numbers", None)
+
+    def predict(self, name: Name) -> Prediction | None:
+        """A recorded question with no time, answered at once. None if it is not plain."""
+        text, classes = str(name), self.classes
+        vertex = self.names.index.get(text, NOBODY)
+        if vertex in classes.of or not classes.of or self.task.listener:
+            return None
+        if not self.tape.ask(vertex, self._wait, text):
+            return None
+        self.ledger.events += 1
+        numbers, shares = self.board.numbers, {}
+        numbers[0] = 0.0
+        for key, number in classes.keys.items():
+            shares[key] = numbers[3 + number]
+        return Prediction(classes.names[int(numbers[1])], shares, BASES[int(numbers[2])], name)
+
+    def update(self, name: Any, label: Any) -> bool:
+        """The first label of a vertex that exists, of a class that exists. So neither need be checked."""
+        if (type(name) is not str and type(name) is not int) or type(label) not in _SIMPLE:
+            return False
+        text, classes, tape, retraining = str(name), self.classes, self.tape, self.retraining
+        vertex, number = self.names.index.get(text), classes.keys.get(label)
+        if vertex is None or number is None or vertex in classes.of or self.task.listener:
+            return False
+        if type(label) is not type(classes.names[number]) or retraining.labels + 1 == retraining.due_at:
+            return False
+        slot, learns = self.ledger.settle(text), self.task.learns
+        actions = (
+            self._trial - CONSULT if tape.asked == vertex or not (learns or slot == NO_SLOT) else self._trial
+        )
+        tape.write(VERTEX, actions, number, vertex, self._types[vertex] if self._types else 0, slot, 0, 0)
+        classes.of[vertex] = number
+        classes.counts[number] += 1
+        retraining.labels += learns
+        self.ledger.events += 1
+        if keeper := self.keeper:
+            keeper.timeline.labels.date(vertex, vertex, keeper.clock.now)
+        return True
+
+    def take(self, events: Sequence[Any], start: int, answers: list[Prediction]) -> int:
+        """Take events from here on while they are plain, and return where that ends.
+
+        The clock may have been moved to the next one's time, if nothing can refuse that event.
+        """
+        task, tape, ledger, keeper, classes = self.task, self.tape, self.ledger, self.keeper, self.classes
+        if task.listener or (keeper and not keeper.clock.is_steady):
+            return start
+        link, columns, types = self.linker.link, task.graph.columns, keeper and keeper.types
+        roles = keeper.timeline.roles.numbers if keeper else {}
+        stop = min(len(events), start + AT_ONCE)
+        for place in range(start, stop):
+            event = events[place]
+            kind = type(event)
+            if kind not in _KINDS or event.id is not None or event.producer is not None or event.ignored:
+                return place
+            if types and len(types.texts) >= MAX_TYPES:
+                return place
+            if kind is Link:
+                a, b = event.edge
+                if (role := event.role) is not None and not (types and type(role) is str and role):
+                    return place
+                if types and (role := role or type_of(b)) not in roles:
+                    return place
+            elif event.edge:
+                return place
+            elif kind is Predict:
+                if event.explain or event.fresh or not event.record:
+                    return place
+            elif kind is Update:
+                number = classes.keys.get(event.label)
+                if number is None or type(event.label) is not type(classes.names[number]):
+                    return place
+            elif not columns.surely_fit(event.features):
+                return place
+            if keeper and (time := event.time) is not None and time != (now := keeper.clock.now):
+                if time >= LATEST or abs(time - now) > keeper.clock.most:
+                    return place
+                if time > now:
+                    keeper.expiry.advance(time)
+            if kind is Link:
+                link(a, b, event.weight, role)
+            elif kind is Update:
+                if not self.update(event.vertex, event.label):
+                    return place
+                continue
+            elif kind is Predict:
+                if (vertex := self.names.index.get(text := str(event.vertex), NOBODY)) in classes.of:
+                    return place
+                answers.append(answer := Prediction(None, {}, "", event.vertex, None, None, event.meta))
+                task.questions.append(answer)
+                tape.write(VERTEX, QUESTION, UNLABELLED, vertex, 0, ledger.wait(text), 0, 0)
+                tape.asked = vertex
+            else:
+                self.describer.describe(event.vertex, event.features)
+                if keeper:
+                    keeper.note_bare((self.names.find(event.vertex),))
+            ledger.events += 1
+        return stop
