@@ -14,6 +14,8 @@ from sapflow.compiled import Array, Struct, array, helper, integer, kernel, pref
 
 _LEAST_GAIN = 2.0
 _AHEAD = 4
+# The smaller of two nodes is summed by a pass, and the larger by subtraction. Below no cut neither need be.
+_BY_PASS, _BY_SUBTRACTION, _NONE = range(3)
 _LEAST_CHANCE = 1 / 16  # of an easy example to be seen by a tree
 _FEW_INPUTS = 8  # a tree sees at least so many, or it could miss how two of them act together
 
@@ -86,7 +88,8 @@ class _Growth(Struct):
     nodes: Array = array(np.int64)  # for each of those: where it is in that tree
     slopes: Array = array(np.complex128)  # and its gradient and curvature, which add in one instruction
     sums: Array = array(np.complex128, 3)  # of those, by node, input and bin
-    summed: Array = array(np.bool_)  # by node: whether it is the smaller of two, and so is summed by a pass
+    sources: Array = array(np.int8)  # by node: how it gets its sums
+    wholes: Array = array(np.complex128)  # by node: the sum of all its slopes
     inputs: Array = array(np.int64, 2)
     cuts: Array = array(np.int64, 2)  # the last bin that goes left
     leaves: Array = array(np.float64, 2)
@@ -124,7 +127,8 @@ def boost(
     growth.applied, growth.seen, growth.nodes = np.zeros((3, size), np.int64)
     growth.easy, growth.chances = recipe.easy, np.ones(size)
     growth.sums = np.zeros((forks, growth.chosen.shape[1], recipe.bins))
-    growth.summed, growth.forks = np.ones(2 * forks + 1), np.zeros((recipe.trees, forks))
+    growth.sources, growth.wholes = np.zeros((2, 2 * forks + 1))
+    growth.forks = np.zeros((recipe.trees, forks))
     growth.inputs, growth.cuts = np.zeros((2, recipe.trees, forks), np.int64)
     growth.leaves = np.zeros((recipe.trees, forks + 1))
     _boost(growth, (size - 1) // recipe.sample + 1)
@@ -197,11 +201,11 @@ def _catch_up(growth: _Growth, trees: int, place: int) -> None:
 
 @helper
 def _gather(growth: _Growth, tree: int, depth: int, count: int) -> None:
-    """Sum one level's slopes: the smaller child's by a pass, and the larger one's by subtraction."""
-    sums, bins, nodes, summed = growth.sums, growth.bins, growth.nodes, growth.summed
+    """Sum one level's slopes."""
+    sums, bins, nodes, sources = growth.sums, growth.bins, growth.nodes, growth.sources
     first, width, chosen = (1 << depth) - 1, sums.shape[1], growth.chosen[tree]
     for node in range(first, 2 * first + 1):
-        for i in range(width):
+        for i in range(width if sources[node] == _BY_PASS else 0):
             for b in range(sums.shape[2]):
                 sums[node, i, b] = 0
     seen, slopes, inputs, cuts = growth.seen, growth.slopes, growth.inputs[tree], growth.cuts[tree]
@@ -209,13 +213,13 @@ def _gather(growth: _Growth, tree: int, depth: int, count: int) -> None:
         node, row, slope = nodes[place], bins[seen[place]], slopes[place]
         if depth:
             nodes[place] = node = 2 * node + 1 + (row[inputs[node]] > cuts[node])
-        if summed[node]:
+        if sources[node] == _BY_PASS:
             level = sums[node]
             for i in range(width):
                 level[np.uint64(i), row[np.uint64(chosen[i])]] += slope  # unsigned indices need no wrapping
     for node in range(first, 2 * first + 1):
         parent, sibling = (node - 1) // 2, ((node - 1) ^ 1) + 1
-        for i in range(0 if summed[node] else width):
+        for i in range(width if sources[node] == _BY_SUBTRACTION else 0):
             for b in range(sums.shape[2]):
                 sums[node, i, b] = sums[parent, i, b] - sums[sibling, i, b]
 
@@ -223,25 +227,29 @@ def _gather(growth: _Growth, tree: int, depth: int, count: int) -> None:
 @helper
 def _split(growth: _Growth, tree: int, node: int) -> None:
     """Choose the node's best cut, or send everything left. On the last level, set its two leaves."""
-    sums, whole, ridge, forks = growth.sums[node], 0j, growth.ridge, growth.inputs.shape[1]
-    for b in range(sums.shape[1]):
+    sums, ridge, forks = growth.sums[node], growth.ridge, growth.inputs.shape[1]
+    is_open = growth.sources[node] != _NONE
+    whole = 0j if is_open else growth.wholes[node]
+    for b in range(sums.shape[1] if is_open else 0):
         whole += sums[0, b]
-    best, best_left = _value(whole, ridge) * whole.real + _LEAST_GAIN, whole
+    best, best_left, is_cut = _value(whole, ridge) * whole.real + _LEAST_GAIN, whole, False
     growth.inputs[tree, node], growth.cuts[tree, node] = 0, sums.shape[1] - 1
     growth.forks[tree, node] = growth.rate * _value(whole, ridge)
-    for i in range(len(sums) if whole.imag else 0):
+    for i in range(len(sums) if is_open and whole.imag else 0):
         left = 0j
         for b in range(sums.shape[1] - 1):
-            if sums[i, b].imag == 0:
-                continue
             left += sums[i, b]
-            gain = _value(left, ridge) * left.real + _value(whole - left, ridge) * (whole - left).real
+            right, below, above = whole - left, left.imag + ridge, whole.imag - left.imag + ridge
+            if left.real**2 * above + right.real**2 * below < best * below * above or not sums[i, b].imag:
+                continue  # as most are, without a division
+            gain = _value(left, ridge) * left.real + _value(right, ridge) * right.real
             if gain > best:
-                best, best_left = gain, left
+                best, best_left, is_cut = gain, left, True
                 growth.inputs[tree, node], growth.cuts[tree, node] = growth.chosen[tree, i], b
-    child = 2 * node + 1
-    growth.summed[child] = 2 * best_left.imag < whole.imag
-    growth.summed[child + 1] = not growth.summed[child]
+    child, larger = 2 * node + 1, int(2 * best_left.imag < whole.imag)
+    growth.wholes[child], growth.wholes[child + 1] = best_left, whole - best_left
+    growth.sources[child + larger] = _BY_SUBTRACTION if is_cut else _NONE
+    growth.sources[child + 1 - larger] = _BY_PASS if is_cut else _NONE
     if child >= forks:
         growth.leaves[tree, child - forks] = growth.rate * _value(best_left, ridge)
         growth.leaves[tree, child - forks + 1] = growth.rate * _value(whole - best_left, ridge)

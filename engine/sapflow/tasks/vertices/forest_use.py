@@ -19,7 +19,7 @@ from sapflow.tasks.vertices.boosted import Boosted
 
 LARGE, USUAL_TREES = 1 << 19, 8  # vertices; and the size of committee that is halved past them
 LEAST_EARNED = 0.005  # of the log loss
-ENOUGH_LESSONS = 5000
+ENOUGH_LESSONS = 4000
 REST = 20  # times `retrain_every`
 _OF_FORESTS = [place for place, one in enumerate(LAYOUT.inputs) if one.expert in ("shazoo", "dprop")]
 _LEAST = 1e-300

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from sapflow.compiled import Array, Struct, array, grown, helper, integer, nested, record_type
+from sapflow.compiled import Array, Struct, array, grown, helper, integer, nested, prefetch, record_type
 from sapflow.graph.features import Rows, cells
 from sapflow.graph.graph import Graph
 from sapflow.graph.labels import Labels
@@ -19,6 +19,7 @@ TAUGHT = 8
 CELLS = 64
 """Where neighbours have more features than this, fewer of them give the means."""
 _SEATS = record_type(own="i1", averaged="i1", remembered="i1")
+AHEAD = 6  # neighbours between asking for a piece of memory and using it
 _LARGEST = 1e30  # so that sums of features fit in single precision
 
 
@@ -170,6 +171,16 @@ def _sum_up(around: Around, vertex: int, without: int, most: int) -> int:
     labelled = cells_read = 0
     for entry in range(start, start + degree, max(stride, 1)):
         other = np.uint32(neighbours[entry].vertex)  # unsigned indices need no wrapping
+        if entry + 2 * AHEAD * stride < start + degree:
+            later = np.uint32(neighbours[entry + 2 * AHEAD * stride].vertex)
+            prefetch(lists[later])
+            prefetch(classes_of[later:])
+            if averaged:
+                prefetch(lengths[later:])
+                prefetch(starts[later:])
+                first = starts[np.uint32(neighbours[entry + AHEAD * stride].vertex)]
+                prefetch(columns[first:])
+                prefetch(values[first:])
         if other == without:
             continue
         read += 1

@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from sapflow.compiled import Array, array, grown, helper, integer
-from sapflow.graph.features import Rows, cells
+from sapflow.compiled import Array, array, grown, helper, integer, prefetch
 from sapflow.graph.graph import Graph
 from sapflow.graph.links import entries
-from sapflow.tasks.vertices.inputs.around import FIRST_HOP, Around, tamed
+from sapflow.tasks.vertices.inputs.around import AHEAD, FIRST_HOP, Around, tamed
 from sapflow.tasks.vertices.inputs.columns import OF_CLASS, OF_FEATURE, OF_ROWS, REMEMBERED_CLASSES
 
 LATEST, THEN = 128, 16
@@ -20,7 +19,7 @@ LATEST, THEN = 128, 16
 HOUR, DAY, WEEK, MONTH = 3600.0, 86_400.0, 7 * 86_400.0, 30 * 86_400.0
 _ROWS, _CLASS, _FEATURE = len(OF_ROWS), len(OF_CLASS), len(OF_FEATURE)
 _HALVES = HOUR**-3, DAY**-3, WEEK**-3, MONTH**-3
-_AGE, _WEIGHT, _BACK, _FADES = range(4)
+_AGE, _WEIGHT, _BACK, _VALUE, _FADES = range(5)
 
 
 class Memories(Around):
@@ -88,7 +87,7 @@ def write_memories(memories: Memories, vertex: int, now: float, row: Array, at: 
                 is_sought = memories.has_others or not others
                 count = _recall(memories, entity, vertex, role, others, now) if is_sought else 0
                 _write_rows(memories, count, row, at)
-                for place in range(memories.remembered):
+                for place in range(memories.remembered if count else 0):
                     first = at + _ROWS + classes * _CLASS + place * _FEATURE
                     _write_feature(memories, count, vertex, place + 1, row, first)
                 labelled = _write_labelled(memories, count, row, at)
@@ -106,6 +105,9 @@ def _recall(memories: Memories, entity: int, without: int, role: int, others: in
     entry, stride, left, count, has_others = around.stop - 1, 1, LATEST, 0, False
     while entry >= around.start:
         other, link = neighbours[entry].vertex, neighbours[entry].link
+        later = np.uint32(neighbours[max(around.start, entry - AHEAD * stride)].link)
+        prefetch(roles[later:])
+        prefetch(dates[later:])
         theirs = roles[link] if other < entity else -roles[link]
         has_others |= theirs > 0 and theirs != role
         if other != without and theirs > 0 and (theirs != role) == others:
@@ -147,20 +149,32 @@ def _write_rows(memories: Memories, count: int, row: Array, at: int) -> None:
 
 
 @helper
-def _value(features: Rows, seats: Array, vertex: int, seat: int) -> float:
-    for cell in cells(features, vertex):
-        if seats[features.columns[cell]].remembered == seat:
-            return tamed(features.values[cell])
-    return np.nan
+def _read_values(memories: Memories, count: int, seat: int) -> None:
+    """Each row's value of a remembered feature, or NaN."""
+    features, seats, vertices, found = (
+        memories.features,
+        memories.seats,
+        memories.vertices,
+        memories.past[_VALUE],
+    )
+    starts, lengths, columns, values = features.starts, features.lengths, features.columns, features.values
+    for i in range(count):
+        vertex, found[i] = np.uint32(vertices[i]), np.nan
+        start = np.uint64(starts[vertex])
+        for cell in range(start, start + np.uint64(lengths[vertex])):
+            if seats[np.uint32(columns[cell])].remembered == seat:
+                found[i] = tamed(values[cell])
+                break
 
 
 @helper
 def _write_feature(memories: Memories, count: int, vertex: int, seat: int, row: Array, at: int) -> None:
     """Its means of a day, a week and a month; and the vertex's value over a month's and all time's."""
-    features, seats, vertices, past = memories.features, memories.seats, memories.vertices, memories.past
+    past, memories.vertices[count] = memories.past, vertex
+    _read_values(memories, count + 1, seat)
     day = week = month = ever = days = weeks = months = always = 0.0
     for i in range(count):
-        value = _value(features, seats, vertices[i], seat)
+        value = past[_VALUE, i]
         if not np.isnan(value):
             day, days = day + past[_FADES + 1, i] * value, days + past[_FADES + 1, i]
             week, weeks = week + past[_FADES + 2, i] * value, weeks + past[_FADES + 2, i]
@@ -168,7 +182,7 @@ def _write_feature(memories: Memories, count: int, vertex: int, seat: int, row: 
             ever, always = ever + past[_WEIGHT, i] * value, always + past[_WEIGHT, i]
     if days:
         row[at], row[at + 1], row[at + 2] = day / days, week / weeks, month / months
-    own = _value(features, seats, vertex, seat)
+    own = past[_VALUE, count]
     if not np.isnan(own):
         row[at + 3] = tamed(own * months / month) if month else np.nan
         row[at + 4] = tamed(own * always / ever) if ever else np.nan
@@ -185,8 +199,10 @@ def _write_labelled(memories: Memories, count: int, row: Array, at: int) -> int:
         0,
     )
     for i in range(count):
-        labels[kept], past[_AGE, kept], past[_WEIGHT, kept] = of[vertices[i]], past[_AGE, i], past[_WEIGHT, i]
-        kept += labels[kept] >= 0
+        label = of[np.uint32(vertices[i])]
+        if label >= 0:
+            labels[kept], past[_AGE, kept], past[_WEIGHT, kept] = label, past[_AGE, i], past[_WEIGHT, i]
+            kept += 1
     for i in range(kept):
         past[_BACK, i] = past[_AGE, i] - past[_AGE, 0]
     _fade(past, kept, _BACK, 1)
