@@ -15,6 +15,12 @@ from sapflow.tape.tape import Call
 from sapflow.tasks.vertices.inputs.columns import MOST_ROLES
 from sapflow.tasks.vertices.task import VertexTask
 
+_NAMES_AT_ONCE = 1 << 16  # so that a load's scratch objects stay few
+
+
+def _degrees(sources: Array, targets: Array, size: int) -> Array:
+    return np.bincount(sources, minlength=size) + np.bincount(targets, minlength=size)
+
 
 class Linker:
     def __init__(self, task: VertexTask, keeper: Keeper | None, sums: bool) -> None:
@@ -56,13 +62,19 @@ class Linker:
     ) -> None:
         if self.keeper:
             self.keeper.begin_load(names, times, targets)
-        vertices = self.names.add_all(names, list(map(str, names)))
+        vertices = np.zeros(len(names), np.int32)
+        for start in range(0, len(names), _NAMES_AT_ONCE):
+            part = names[start : start + _NAMES_AT_ONCE]
+            vertices[start : start + len(part)] = self.names.add_all(part, list(map(str, part)))
+            self.tape.settle()
         sources, targets = vertices[sources], vertices[targets]
         if times is not None or (sources == targets).any():
             rows = np.flatnonzero(sources != targets)
             if times is not None:
                 times = times[rows := rows[np.argsort(times[rows], kind="stable")]]
             sources, targets, weights = sources[rows], targets[rows], weights[rows]
+        if len(sources) > len(self.names):
+            self.tape.graph.links.expect_degrees(_degrees(sources, targets, len(self.names.texts)))
         self._write(sources, targets, weights, **self._roles(sources, targets, times))
         if self.keeper:
             self.keeper.loaded_links(sources, targets, times)

@@ -2,4 +2,4 @@
 
 from sapflow.compiled.intrinsics import prefetch
 from sapflow.compiled.kernels import allocating_kernel, entry_point, helper, kernel
-from sapflow.compiled.structs import Array, Struct, array, grown, integer, nested, real, record_type
+from sapflow.compiled.structs import Array, Struct, array, grown, integer, nested, real, record_type, zeros

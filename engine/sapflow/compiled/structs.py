@@ -8,6 +8,9 @@ A kernel receives a struct as one pointer, however many arrays it has, so a call
 nanoseconds. Kernels may assign numbers and array elements; only Python replaces a whole array.
 """
 
+import contextlib
+import math
+import mmap
 from typing import Any, ClassVar, Self
 
 import numba
@@ -19,6 +22,7 @@ from numba.extending import NativeValue, models, register_model, unbox
 from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
+_LARGE = 4 << 20  # bytes
 
 
 class _Number:
@@ -136,6 +140,22 @@ class Struct:
         raise TypeError(f"{type(self).__name__} holds addresses, and cannot be copied or pickled")
 
 
+def zeros(dtype: DTypeLike, *shape: int) -> Array:
+    """A large array has pages of its own: they take no memory until written, and go back when it does.
+
+    The C heap, which NumPy uses up to 32 MB, would clear them at once and then keep them.
+    """
+    if (size := math.prod(shape) * np.dtype(dtype).itemsize) < _LARGE:
+        return np.zeros(shape, dtype)
+    try:
+        pages = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+    except OSError as error:
+        raise MemoryError(f"no room for {size:,} bytes") from error
+    with contextlib.suppress(AttributeError, OSError):  # as NumPy asks for them
+        pages.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(pages, dtype).reshape(shape)
+
+
 def grown(old: Array, *shape: int, fill: Any = 0) -> Array:
     """`old` itself if it has at least this shape; else a copy with room to spare, padded with `fill`.
 
@@ -145,7 +165,7 @@ def grown(old: Array, *shape: int, fill: Any = 0) -> Array:
     if all(have >= want for have, want in zip(old.shape, shape, strict=True)):
         return old
     rows = len(old) if len(old) >= shape[0] else max(shape[0], 2 * len(old))
-    new = np.zeros((rows, *map(max, old.shape[1:], shape[1:])), old.dtype)
+    new = zeros(old.dtype, rows, *map(max, old.shape[1:], shape[1:]))
     if fill:
         new[...] = fill
     if old.ndim == 1:  # as bytes, since NumPy copies records field by field

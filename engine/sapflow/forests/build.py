@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sapflow.compiled import Array, helper, kernel, record_type
+from sapflow.compiled import Array, helper, kernel, record_type, zeros
 from sapflow.compiled.intrinsics import prefetch
 from sapflow.forests.forest import SPARES, Forest
 from sapflow.forests.keys import key_from, pair_hash, rank_of, wins_tie
@@ -29,15 +29,17 @@ def pair_hashes(links: Links, numbers: Array) -> Array:
 
 def build(forest: Forest, vertices: int, numbers: Array, hashes: Array) -> None:
     """Fill an empty forest from the links with these numbers, and from the labels."""
-    order = np.empty(len(numbers), np.int64)
+    order = zeros(np.int64, len(numbers))
     _write_keys(forest, numbers, hashes, order)
     order.sort()
-    work, spares = np.zeros(vertices, _WORK), np.zeros(vertices, SPARES)
+    work, spares = zeros(_WORK, vertices), zeros(SPARES, vertices)
     _kruskal(forest, order, work, np.full(vertices, -1, np.int32).view(_LEADER), spares)
-    peeled, sizes, heavy = np.zeros((3, vertices), np.int32)
+    del order  # each goes as soon as it can, since the process peaks here
+    peeled, sizes, heavy = zeros(np.int32, 3, vertices)
     _peel(work, peeled)
     _place(forest, work, peeled, sizes, spares)
-    _assemble(forest, sizes, heavy, np.empty(2 * vertices, np.int32), np.empty(2 * vertices, np.int64))
+    del work, spares
+    _assemble(forest, sizes, heavy, zeros(np.int32, 2 * vertices), zeros(np.int64, 2 * vertices))
 
 
 @kernel

@@ -10,7 +10,7 @@ and the tape know vertices by the graph's own numbers; `places` translates.
 
 import numpy as np
 
-from sapflow.compiled import Array, Struct, array, grown, integer, nested, real, record_type
+from sapflow.compiled import Array, Struct, array, grown, integer, nested, real, record_type, zeros
 from sapflow.graph.graph import Graph
 from sapflow.graph.labels import Labels
 from sapflow.graph.links import Links
@@ -95,13 +95,13 @@ class Forest(Struct):
             self.nodes, self.spares = (self._widened(old, 2 * vertices) for old in (self.nodes, self.spares))
             self.places = np.concatenate([self.places, np.arange(len(self.places), vertices, dtype=np.int32)])
             self.heaps = np.zeros((2, min(4 * vertices, _LARGEST_HEAP)), np.int64)
-            self.stack, self.seen = np.zeros(2 * vertices, np.int32), np.zeros(vertices // 8 + 1, np.uint8)
+            self.stack, self.seen = zeros(np.int32, 2 * vertices), np.zeros(vertices // 8 + 1, np.uint8)
             self.depth_limit = 3 * vertices.bit_length() + 12
 
     def _widened(self, by_node: Array, nodes: int) -> Array:
         """With the vertices at its start and the rake nodes at its end, and no record across cache lines."""
         old, size = by_node.view(np.uint8), by_node.itemsize
-        memory = np.zeros((nodes + 1) * size, np.uint8)
+        memory = zeros(np.uint8, (nodes + 1) * size)
         start = -memory.ctypes.data % size
         new, rakes = memory[start : start + nodes * size], self.rakes * size
         new[: len(old) // 2], new[len(new) - rakes :] = old[: len(old) // 2], old[len(old) - rakes :]

@@ -7,7 +7,7 @@ ahead of time, while the neighbour lists move in step with the predictions.
 
 import numpy as np
 
-from sapflow.compiled import Array, Struct, array, grown, helper, integer, kernel, record_type
+from sapflow.compiled import Array, Struct, array, grown, helper, integer, kernel, record_type, zeros
 from sapflow.compiled.intrinsics import prefetch
 
 # `ends[0] < ends[1]`; `places` are the link's positions in their lists. A free record has weight 0.
@@ -49,11 +49,20 @@ class Links(Struct):
         if self.used + more > len(self.records):
             self.records = grown(self.records, self.used + more)
         if 2 * (self.count + more) > len(self.table):
-            self.table = np.zeros(1 << (2 * (self.count + more)).bit_length(), np.int32)
+            self.table = zeros(np.int32, 1 << (2 * (self.count + more)).bit_length())
             _refill_table(self)
 
     def grow_lists(self) -> None:
         self.neighbours = grown(self.neighbours, len(self.neighbours) + 64)
+
+    def expect_degrees(self, degrees: Array) -> None:
+        """Give each vertex that has no list one that fits, which spares it the lists that it would outgrow."""
+        vertices = np.flatnonzero((degrees > 0) & (self.lists["room"][: len(degrees)] == 0))
+        rooms = np.maximum(_LEAST_ROOM, np.int64(1) << np.frexp(degrees[vertices] - 1)[1])
+        self.lists["start"][vertices] = self.neighbours_used + np.cumsum(rooms) - rooms
+        self.lists["room"][vertices] = rooms
+        self.neighbours_used += int(rooms.sum())
+        self.neighbours = grown(self.neighbours, self.neighbours_used)
 
     def live(self) -> Array:
         """The numbers of all links."""

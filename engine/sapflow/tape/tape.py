@@ -150,7 +150,7 @@ class Tape:
             0,
         )
         page.length, page.changes_links, self._length, self.asked = length, False, 0, vertex
-        stop = self.forests.advance(0)
+        stop = self.forests.advance(0) if page.trees else length
         if (reached := self._compiled(0, stop)) < length or self.unfinished:
             self._finish_page(reached, stop)
         page.length = 0
