@@ -261,7 +261,7 @@ class Engine:
         """
         if time is not None:
             self._take(kinds.Update, vertex=as_name(vertex), label=as_label(label), time=time)
-        elif not ((plain := self._machine.plain) and self._guard.run(plain.update, vertex, label)):
+        elif not ((plain := self._machine.plain) and self._guard.run_two(plain.update, vertex, label)):
             self._guard.run(self._machine.update, as_name(vertex), as_label(label))
 
     def delete(self, vertex: Given, *, time: GivenTime | None = None) -> None:
@@ -304,10 +304,11 @@ class Engine:
         """
         if time is not None:
             return self._ask(vertex=as_name(vertex), explain=explain, record=record, fresh=fresh, time=time)
-        name, plain = as_name(vertex), self._machine.plain
-        is_plain = plain and explain is False and record is True and fresh is False
-        if is_plain and (answer := self._guard.run(plain.predict, name)) is not None:  # type: ignore[union-attr]
-            return answer
+        name = as_name(vertex)
+        if (plain := self._machine.plain) and explain is False and record is True and fresh is False:
+            answer = self._guard.run_two(plain.predict, name, str(name))
+            if answer is not None:
+                return answer
         blank = Prediction(None, {}, "", name)
         return self._guard.run(self._machine.answer, blank, explain, record, fresh)
 

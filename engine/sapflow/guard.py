@@ -108,6 +108,29 @@ class Guard:
                 if self._held or self._interrupted:
                     self._deliver()
 
+    def run_two(self, work: Callable[[Any, Any], Result], first: Any, second: Any) -> Result:
+        """As `run`, for work that refuses nothing, at half the cost in a streak of calls."""
+        lock = self.lock
+        try:
+            lock.acquire()  # within the `try`, since a signal's handler may run as it returns
+            if self.working or self.failure or type(getsignal(SIGINT)) is not _StandIn:
+                return self.run(work, first, second)
+            self.working = True
+            try:
+                return work(first, second)
+            except BaseException as error:
+                self.failure = self.failure or type(error).__name__
+                raise
+            finally:
+                self.working = False
+                if self._held or self._interrupted:
+                    self._deliver()
+        finally:
+            try:  # noqa: SIM105
+                lock.release()
+            except RuntimeError:  # the wait for it was interrupted
+                pass
+
     def call(self, function: Callable[[], Result]) -> Result:
         """Call a function that may stop anywhere, since it makes any changes through `run`."""
         with self.lock:

@@ -74,7 +74,7 @@ class Machine:
         )
         self.signs = SignTask(self.tape, self.ledger, self.retraining)
         self.vertices.explain, self.signs.explain = explain_vertex, explain_sign
-        self.tape.connect(self.vertices, self.signs, self.vertices.run_compiled)
+        self.tape.connect(self.vertices, self.signs, self.vertices.run_compiled, self.ledger.wait)
         self.describer = Describer(self.vertices, self.signs)
         self.keeper: Keeper | None = None
         if timeline:

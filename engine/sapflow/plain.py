@@ -6,6 +6,7 @@ Each method here leaves any other to the machine, as it does all events while th
 """
 
 from collections.abc import Sequence
+from math import trunc
 from typing import Any
 
 from sapflow.describing import Describer
@@ -21,6 +22,7 @@ from sapflow.tape.steps import CONSULT, LEARN, NO_SLOT, QUESTION, VERTEX
 from sapflow.tasks.trials import TRIAL
 
 _SIMPLE, _KINDS = frozenset((str, int, bool)), frozenset((Link, Predict, Update, Describe))
+_BASES: dict[float, str] = dict(enumerate(BASES))
 AT_ONCE = 1024  # events, for which Ctrl-C waits
 
 
@@ -32,31 +34,37 @@ class Plain:
         self.task = task = describer.vertices
         self.tape, self.ledger, self.retraining = task.tape, task.ledger, task.retraining
         self.names, self.classes, self.board = task.graph.names, task.graph.classes, task.board
-        self._trial, self._wait = TRIAL if task.learns else TRIAL & ~LEARN, task.ledger.wait
+        self._trial = TRIAL if task.learns else TRIAL & ~LEARN
+        self._asked: Name = ""  # the last question's, which spares a label right after it the search
+        self._text, self._vertex, self._events = "", NOBODY, -1
         self._types = getattr(self.names, "type_numbers", None)
 
-    def predict(self, name: Name) -> Prediction | None:
+    def predict(self, name: Name, text: str) -> Prediction | None:
         """A recorded question with no time, answered at once. None if it is not plain."""
-        text, classes = str(name), self.classes
+        classes, task = self.classes, self.task
         vertex = self.names.index.get(text, NOBODY)
-        if vertex in classes.of or not classes.of or self.task.listener:
+        if vertex in classes.of or not classes.of or task.listener or not self.tape.ask(vertex, text):
             return None
-        if not self.tape.ask(vertex, self._wait, text):
-            return None
-        self.ledger.events += 1
-        numbers, shares = self.board.numbers, {}
-        numbers[0] = 0.0
+        self._asked, self._text, self._vertex = name, text, vertex
+        self.ledger.events = self._events = self.ledger.events + 1
+        board, shares = self.board, {}
+        found, board.numbers[0] = board.first_answer(), 0.0
         for key, number in classes.keys.items():
-            shares[key] = numbers[3 + number]
-        return Prediction(classes.names[int(numbers[1])], shares, BASES[int(numbers[2])], name)
+            shares[key] = found[2 + number]
+        return Prediction(classes.names[trunc(found[0])], shares, _BASES[found[1]], name)
 
     def update(self, name: Any, label: Any) -> bool:
         """The first label of a vertex that exists, of a class that exists. So neither need be checked."""
-        if (type(name) is not str and type(name) is not int) or type(label) not in _SIMPLE:
+        classes, tape, retraining = self.classes, self.tape, self.retraining
+        if name is self._asked and self.ledger.events == self._events and tape.asked == self._vertex:
+            text, vertex = self._text, self._vertex
+        elif type(name) is str or (type(name) is int and name.bit_length() <= 64):
+            vertex = self.names.index.get(text := str(name), NOBODY)
+        else:
             return False
-        text, classes, tape, retraining = str(name), self.classes, self.tape, self.retraining
-        vertex, number = self.names.index.get(text), classes.keys.get(label)
-        if vertex is None or number is None or vertex in classes.of or self.task.listener:
+        if type(label) not in _SIMPLE or (number := classes.keys.get(label)) is None:
+            return False
+        if not vertex or vertex in classes.of or self.task.listener:
             return False
         if type(label) is not type(classes.names[number]) or retraining.labels + 1 == retraining.due_at:
             return False

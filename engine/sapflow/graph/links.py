@@ -56,7 +56,7 @@ class Links(Struct):
         self.neighbours = grown(self.neighbours, len(self.neighbours) + 64)
 
     def expect_degrees(self, degrees: Array) -> None:
-        """Give each vertex that has no list one that fits, which spares it the lists that it would outgrow."""
+        """Give each vertex that has no list one that fits, and spare it those that it would outgrow."""
         vertices = np.flatnonzero((degrees > 0) & (self.lists["room"][: len(degrees)] == 0))
         rooms = np.maximum(_LEAST_ROOM, np.int64(1) << np.frexp(degrees[vertices] - 1)[1])
         self.lists["start"][vertices] = self.neighbours_used + np.cumsum(rooms) - rooms

@@ -74,8 +74,8 @@ class Names:
         """As `add` for each name, given their texts."""
         vertices = np.fromiter(map(self.index.get, texts, repeat(NOBODY)), np.int32, len(texts))
         if len(places := np.flatnonzero(vertices == NOBODY).tolist()):
-            new = [list(map(each.__getitem__, places)) for each in (names, texts)]
-            vertices[places] = np.fromiter(self._add_new(*new), np.int32, len(places))
+            new = self._add_new(list(map(names.__getitem__, places)), list(map(texts.__getitem__, places)))
+            vertices[places] = np.fromiter(new, np.int32, len(places))
         return vertices
 
     def _add_new(self, names: list[Name], texts: list[str]) -> Iterator[int]:

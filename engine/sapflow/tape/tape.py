@@ -72,6 +72,7 @@ class Tape:
 
     def __init__(self, page: Page, forests: Forests) -> None:
         self.page, self.graph, self.forests, self.asked = page, page.graph, forests, -1
+        self._names = page.graph.names
         # Steps are written straight onto the page, or while that is running, aside.
         self._written = self._onto_page = page.bytes
         self._aside, self._length, self._changes_links = np.zeros_like(self._onto_page).data, 0, False
@@ -79,10 +80,18 @@ class Tape:
         self.unfinished: set[Callable[[], None]] = set()  # what a task has to do once the page has run
         self.calls: deque[tuple[Callable[..., object], tuple[Any, ...]]] = deque()  # that wait
 
-    def connect(self, vertices: TapeTask, signs: TapeTask, compiled: Callable[[int, int], int]) -> None:
-        """The task of vertices takes the steps about links too. Its `compiled` run may stop anywhere."""
-        self._tasks, self._compiled = (vertices, signs), compiled
-        self._questions = vertices.questions, signs.questions
+    def connect(
+        self,
+        vertices: TapeTask,
+        signs: TapeTask,
+        compiled: Callable[[int, int], int],
+        wait: Callable[[str], int],
+    ) -> None:
+        """The task of vertices takes the steps about links too.
+
+        For `ask`: its `compiled` run may stop anywhere, and `wait` gives a name's slot.
+        """
+        self._tasks, self._compiled, self._wait = (vertices, signs), compiled, wait
         self._runners = [*[vertices.run] * SIGN, signs.run, self._run_call]
         self.reserve()
 
@@ -122,34 +131,17 @@ class Tape:
         if self._length == self._limit:
             self.settle(wait=False)
 
-    def ask(self, vertex: int, wait: Callable[[str], int], name: str) -> bool:
-        """Write a question and run it, if only steps about vertices wait. Its answer is left on the board.
-
-        `wait` gives the name's slot.
-        """
-        page, length = self.page, self._length + 1
-        if (
-            page.length
-            or self._changes_links
-            or self.graph.names.unhashed
-            or self._questions[0]
-            or self._questions[1]
-        ):
+    def ask(self, vertex: int, name: str) -> bool:
+        """Write a question and run it, if only steps about vertices wait. Its answer is left on the board."""
+        page, (vertices, signs), at = self.page, self._tasks, self._length
+        if page.length or self._changes_links or self._names.unhashed:
             return False
-        pack_step(
-            self._written,
-            self._length * _BYTES,
-            self.now,
-            vertex,
-            0,
-            VERTEX,
-            QUESTION,
-            UNLABELLED,
-            wait(name),
-            0,
-            0,
-        )
-        page.length, page.changes_links, self._length, self.asked = length, False, 0, vertex
+        if vertices.questions or signs.questions:
+            return False
+        slot, length = self._wait(name), at + 1
+        pack_step(self._written, at * _BYTES, self.now, vertex, 0, VERTEX, QUESTION, UNLABELLED, slot, 0, 0)
+        page.length = length
+        page.changes_links, self._length, self.asked = False, 0, vertex
         stop = self.forests.advance(0) if page.trees else length
         if (reached := self._compiled(0, stop)) < length or self.unfinished:
             self._finish_page(reached, stop)

@@ -50,7 +50,7 @@ class Ledger:
             waiting.move_to_end(target)
             return waiting[target]
         board = self.vertex
-        if type(target) is not str:
+        if not isinstance(target, str):
             board = self.edge
             self._note_ends(target)
         elif len(target) > _SHORT:
@@ -101,7 +101,7 @@ class Ledger:
         slot = self.waiting.pop(target, NO_SLOT)
         if slot == NO_SLOT:
             return slot
-        if type(target) is str:
+        if isinstance(target, str):
             self.vertex.free_slots.append(slot)
             if len(target) > _SHORT:
                 self._note_names(-1, target)

@@ -1,7 +1,9 @@
 """The scores of one kind of target, vertices or edges. A trial costs O(classes)."""
 
 import math
+import struct
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -67,6 +69,7 @@ class Scoreboard(Struct):
     def reserve(self, classes: int, answers: int) -> None:
         self.classes, self.answers = classes, grown(self.answers, 1 + answers * (2 + classes))
         self.numbers: Any = self.answers.data  # which Python reads faster
+        self.first_answer = partial(struct.Struct(f"8x{2 + classes}d").unpack_from, self.numbers)
         self.shares = grown(self.shares, classes)
         self.picked = grown(self.picked, classes, len(_KINDS))
         self.hits = grown(self.hits, classes, len(_KINDS))

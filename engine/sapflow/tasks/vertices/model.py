@@ -135,7 +135,9 @@ def _neighbour_shares(blend: Blend, vertex: int, shares: Array) -> bool:
     for i in entries(links, vertex):
         label = blend.labels.of[links.neighbours[i].vertex]
         if label != UNLABELLED:
-            shares[label] += links.records[links.neighbours[i].link].weight
+            shares[label] += (
+                links.records[links.neighbours[i].link].weight if blend.weighted else blend.only_weight
+            )
     return _normalise(shares)
 
 
