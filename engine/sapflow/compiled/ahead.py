@@ -28,7 +28,9 @@ def begin(module: str) -> None:
         return
     if cores() > 1 and Path(sys.executable or "").name.lower().startswith("python"):  # not embedded
         code, quiet = f"import {job.__module__} as it; it.{job.__name__}()", subprocess.DEVNULL
-        settings = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, filter(None, sys.path)))}
+        settings = os.environ | {
+            "PYTHONPATH": os.pathsep.join(str(Path(folder).absolute()) for folder in sys.path)
+        }
         with contextlib.suppress(OSError):
             process = subprocess.Popen(
                 [sys.executable, "-P", "-c", code], env=settings, stdin=quiet, stdout=quiet, stderr=quiet

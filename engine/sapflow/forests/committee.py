@@ -51,7 +51,7 @@ if hasattr(os, "register_at_fork"):
 
 
 class Committee(Struct):
-    """`Forests` on this process's threads. They are built when first needed, and then kept up to date."""
+    """`Forests` on this process's threads. They are built at the first question, and then kept up to date."""
 
     page: Page = nested(Page)
     first: Forest = nested(Forest)
@@ -130,7 +130,7 @@ class Committee(Struct):
             degree = self.graph.links.lists[page.steps["vertex"][start]]["degree"]
             if REMOVAL * int(degree) > self._worth_of_a_build():
                 self.rest()
-        if self.rests and self.graph.classes.names:  # before any label they would have nothing to say
+        if self.rests:
             if page.kinds[start] != VERTEX or not page.steps["actions"][start] & CONSULT:
                 return page.segment(start, stop_at_question=True)
             self.awake()

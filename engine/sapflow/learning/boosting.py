@@ -23,7 +23,8 @@ _FEW_INPUTS = 8  # a tree sees at least so many, or it could miss how two of the
 class Recipe(NamedTuple):
     """A tree sees `sample` examples at most, and with `half` half the inputs. `ridge` is a curvature.
 
-    An example whose gradient was last below `easy` is seen in proportion to it.
+    An example whose error was last below `easy` is seen in proportion to that error. It must also be below
+    twice the rarer side's share: where the inputs say little, to thin out more would raise the scores.
     """
 
     trees: int
@@ -125,7 +126,8 @@ def boost(
     growth.bins, growth.positive, growth.weights = bins, positive, weights
     growth.log_odds, growth.slopes = np.array(start, np.float64), np.zeros(size)
     growth.applied, growth.seen, growth.nodes = np.zeros((3, size), np.int64)
-    growth.easy, growth.chances = recipe.easy, np.ones(size)
+    share = np.average(positive, weights=weights)
+    growth.easy, growth.chances = min(recipe.easy, 2 * min(share, 1 - share)), np.ones(size)
     growth.sums = np.zeros((forks, growth.chosen.shape[1], recipe.bins))
     growth.sources, growth.wholes = np.zeros((2, 2 * forks + 1))
     growth.forks = np.zeros((recipe.trees, forks))
@@ -196,7 +198,9 @@ def _catch_up(growth: _Growth, trees: int, place: int) -> None:
     scale = 1 / growth.chances[example]
     growth.slopes[place] = complex(gradient * scale, curvature * scale)
     if growth.easy:
-        growth.chances[example] = max(_LEAST_CHANCE, min(1.0, abs(gradient) / growth.easy))
+        growth.chances[example] = max(
+            _LEAST_CHANCE, min(1.0, abs(growth.positive[example] - share) / growth.easy)
+        )
 
 
 @helper

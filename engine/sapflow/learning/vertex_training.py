@@ -18,16 +18,7 @@ _LEAST_OF_A_CLASS = 5
 _FEW_EXAMPLES = 2000
 _UNLIKELY = 3.0  # less the log of a chance
 _SMALL = Recipe(trees=40, depth=3, bins=32, rate=0.12, sample=_MOST_EXAMPLES, ridge=3.0, half=True)
-_LARGE = Recipe(
-    trees=100,
-    depth=4,
-    bins=64,
-    rate=0.08,
-    sample=_MOST_EXAMPLES,
-    ridge=5.0,
-    half=True,
-    easy=0.25,
-)
+_LARGE = Recipe(trees=100, depth=4, bins=64, rate=0.08, sample=_MOST_EXAMPLES, ridge=5.0, half=True, easy=0.2)
 
 
 def fit_vertex_trees(request: Request) -> dict[str, Any] | None:

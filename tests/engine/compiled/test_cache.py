@@ -115,3 +115,24 @@ def test_the_engines_kernels_check_their_bounds_exactly_when_asked_to():
     with expected:
         _refill_table(links)
     assert not links.table.any()
+
+
+AHEAD = """
+import pathlib
+from sapflow.compiled import ahead
+ahead.cores = lambda: 2
+pathlib.Path("sapflow_trial/job.py").write_text('''
+def job():
+    import numpy, sapflow_trial.caller
+    {}
+    sapflow_trial.caller.run(numpy.zeros(3, int))
+''')
+import sapflow_trial.job
+ahead.offer(sapflow_trial.job.job)
+ahead.begin("sapflow_other.kernels")
+"""
+
+
+@pytest.mark.parametrize("fault, said", [("", None), ("raise SystemExit(1)", "once")])
+def test_a_second_process_compiles_a_package_and_its_failure_costs_nothing(run, fault, said):
+    assert run(first=AHEAD.format(fault)) == (1, said)

@@ -54,6 +54,23 @@ def test_the_trees_are_those_of_weighted_newton_boosting():
     assert np.ptp(log_odds - rows[:, -1]) > 2
 
 
+def test_leaving_out_easy_examples_fits_as_well_as_seeing_all():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(40_000, 6)).astype(np.float32)
+    rows[:, -1] = -4
+    truth = -6 + 5 * (rows[:, 0] > 1.5) + 3 * (rows[:, 1] > 1) * (rows[:, 2] > 0)
+    positive, chances = rng.logistic(size=len(rows)) < truth, 1 / (1 + np.exp(-truth))
+    varying, edges = boosting._bin_edges(rows[:4000], 32)
+    bins, losses, start = boosting.binned(rows, varying, edges), [], rows[:, -1]
+    for easy in (0.0, 0.25):
+        recipe = boosting.Recipe(60, 3, 32, 0.1, len(rows), 5.0, False, easy)
+        model = boosting.boost(bins, varying, edges, positive, np.ones(len(rows)), start, recipe)
+        log_odds = plain_log_odds(model, rows)
+        losses.append(np.mean(np.logaddexp(0, log_odds) - chances * log_odds))
+        assert np.mean(1 / (1 + np.exp(-log_odds))) == pytest.approx(positive.mean(), rel=0.05)
+    assert losses[0] != losses[1] == pytest.approx(losses[0], rel=0.01)
+
+
 @pytest.mark.parametrize("undirected", [False, True])
 def test_the_compiled_trees_answer_as_the_plain_ones(undirected):
     models = []

@@ -1,5 +1,7 @@
 """Watches, held to what a question about every vertex after every event would show."""
 
+import itertools
+import math
 import random
 from collections import defaultdict
 
@@ -124,24 +126,21 @@ def test_the_methods_raise_what_their_events_do():
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_the_search_finds_exactly_what_lies_within_two_links_or_along_a_forests_open_path(seed):
+def test_the_search_finds_exactly_what_lies_within_two_links_or_along_a_likely_open_path(seed):
     graph = networkx.random_labeled_tree(150, seed=seed)
-    engine = Engine.from_edges(list(graph.edges), {n: n % 2 for n in range(0, 150, 7)}, trees=1)
+    engine = Engine.from_edges(list(graph.edges), {n: n % 2 for n in range(0, 150, 7)}, model="vote")
     engine.watch(1, 0.9)
-    spare = [(random.Random(n + seed).randrange(150), n) for n in range(20)]
-    engine.apply({"op": "link", "edge": pair, "weight": 1e-12} for pair in spare if not graph.has_edge(*pair))
-    forest = networkx.Graph([link[:2] for link in engine.forest()])
-    graph.add_edges_from(spare)
-    machine, known = engine._machine, set(engine.labels())
-    machine.committee.awake()
+    machine, known, far = engine._machine, set(engine.labels()), 0
     for start in known:
-        reached = machine.watcher.reach.around(machine.graph.names.find(start), 0, 1, MOST_LINKS)
-        found = {machine.graph.names[vertex] for vertex in reached}
-        along = networkx.node_connected_component(forest.subgraph(set(graph) - known | {start}), start)
-        near = set(networkx.ego_graph(graph, start, 2))
-        assert near - known <= found <= (near | along) - known
-        is_shortcut = any(len(along & set(pair)) for pair in spare)  # which the search takes, and then stops
-        assert is_shortcut or found == (near | along) - known
+        reached = machine.watcher.reach.around(machine.graph.names.find(start), 0, MOST_LINKS)
+        expected = set(networkx.ego_graph(graph, start, 2))
+        for end, path in networkx.shortest_path(graph.subgraph(set(graph) - known | {start}), start).items():
+            links = itertools.pairwise(path)
+            if math.prod(min(1, 1 / graph.degree[a] + 1 / graph.degree[b]) for a, b in links) >= 1 / 16:
+                expected.add(end)
+                far += len(path) > 3
+        assert {machine.graph.names[vertex] for vertex in reached} == expected - known
+    assert far > 50
 
 
 @pytest.mark.parametrize("model", ["shazoo", "dprop", "blend"])

@@ -8,6 +8,7 @@ import pytest
 from sapflow import Engine
 from sapflow.interface import Driver, Shipment
 from sapflow.tape.steps import CAPACITY
+from sapflow.tasks.vertices import forest_use
 from sapflow_protocols.cluster import forests
 from sapflow_protocols.cluster.forests import LostError, ShardedForests, sharding
 from sapflow_protocols.cluster.shard import Shard
@@ -105,6 +106,19 @@ def test_typed_rows_travel_in_full_batches(windows):
     assert_same(answers, alone.apply(events[:first]) + alone.apply(events[first:]))
     assert (engine.summary()["expired"]["links"] > 2 * rows) == bool(windows)
     assert len(hosts.calls) <= 1 + (9 * rows // CAPACITY + rows // 1024 if windows else 5 * rows // CAPACITY)
+
+
+def test_alerts_and_the_forests_rest_are_as_in_a_single_process(monkeypatch):
+    monkeypatch.setattr(forest_use, "ENOUGH_LESSONS", 300)
+    monkeypatch.setattr(forest_use, "REST", 2)
+    events, asked = [{"op": "watch", "label": "fraud", "above": 0.3}, *payments(14, 120)[0]], []
+    alone, engine = (Engine(typed=True, trees=2, retrain_every=200) for _ in range(2))
+    with sharding(engine, Nearby(engine.options, [0, 1, 2])):
+        for start in range(0, len(events), 300):
+            assert_same(*(each.apply(events[start : start + 300]) for each in (engine, alone)), rebuilt=True)
+            asked.append(engine._machine.tape.page.asked)
+    assert 2 in asked[asked.index(0, asked.index(2)) :]
+    assert engine.alerts() == alone.alerts() != {"alerts": []}
 
 
 def test_a_late_first_question_rounds_as_in_a_single_process():

@@ -29,6 +29,7 @@ _STORED = ("forests", "weighs", "lessons", "loss", "loss_alone", "wakes_at")
 class ForestUse(Struct):
     page: Page = nested(Page)
     forests: int = integer()  # that are asked, unless they rest
+    large: int = integer()
     on_large: int = integer()
     weighs: int = integer()
     # Since the last verdict:
@@ -40,11 +41,18 @@ class ForestUse(Struct):
     def __init__(self, page: Page, options: Options) -> None:
         self.page, self.forests, is_blend = page, page.asked, options.model == "blend"
         self.on_large = self.forests // 2 if is_blend and self.forests == USUAL_TREES else self.forests
+        self.large = LARGE
         self._rest = REST * options.retrain_every * (is_blend and options.typed)
         self.wakes_at = 0  # in labels, while they rest
 
     def reserve(self, classes: int) -> None:
         self.scratch = grown(self.scratch, 2, classes)
+        self._ask()
+
+    def _ask(self) -> None:
+        """Those that may rest also do until the first label, since they would have nothing to say."""
+        is_early = self._rest and not self.page.graph.classes.names
+        self.page.asked = 0 if self.wakes_at or is_early else self.forests
 
     def review(self, blend: Blend, labels: int) -> None:
         """Begin or end a rest, with the tape settled."""
@@ -56,7 +64,7 @@ class ForestUse(Struct):
                 self.wakes_at = labels + self._rest
             self.lessons, self.loss, self.loss_alone = 0, 0.0, 0.0
         self.weighs = not self.wakes_at
-        self.page.asked = self.forests * self.weighs
+        self._ask()
         for situation in range(ALONE):
             blend.mixer.do_without(_OF_FORESTS, situation, ALONE + situation)
 
@@ -66,13 +74,13 @@ class ForestUse(Struct):
     def restore(self, state: dict[str, Any]) -> None:
         for name in _STORED:
             setattr(self, name, state[name])
-        self.page.asked = 0 if self.wakes_at else self.forests
+        self._ask()
 
 
 @helper
 def note_linked(use: ForestUse, vertex: int) -> None:
     """Vertices are numbered as they come, so this happens at the same event in any batches."""
-    if vertex > LARGE:
+    if vertex > use.large:
         use.forests = use.on_large
         use.page.asked = min(use.page.asked, use.forests)
 
