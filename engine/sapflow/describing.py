@@ -15,7 +15,8 @@ class Describer:
     def __init__(self, vertices: VertexTask, signs: SignTask) -> None:
         self.vertices, self.signs, self.tape, self.graph = vertices, signs, vertices.tape, vertices.graph
 
-    def describe(self, target: Name | Pair, features: Mapping[str, Feature]) -> None:
+    def describe(self, target: Name | Pair, features: Mapping[str, Feature]) -> int:
+        """Returns the row, which for a vertex is its number."""
         graph, columns = self.graph, self.graph.columns
         if not columns.surely_fit(features):
             self.tape.call(Call.CHECK, columns.check_room, features)
@@ -26,9 +27,10 @@ class Describer:
             rows, row = graph.features, graph.names.index.get(str(target)) or graph.names.add(target)
             if features and not self.tape.calls and (start := rows.stage(row, columns, features)) >= 0:
                 self.tape.write(DESCRIBE, 0, 0, row, len(features), 0, start, 0)
-                return
+                return row
         columns.promised += len(features)
         self.tape.call(Call.DESCRIBE, self._put, rows, row, features)
+        return row
 
     def _put(self, rows: Rows, row: int, features: Mapping[str, Feature]) -> None:
         graph, had_some = self.graph, rows.lengths.item(row)

@@ -67,12 +67,19 @@ class Driver:
         """While this stays the same, so does every vertex's number."""
         return self._machine.graph.names.removals
 
-    def link_all(self, vertices: Array, names: list[Name], weights: Array) -> None:
+    def link_all(self, vertices: Array, names: list[Name], weights: Array, removals: int) -> bool:
         """As a link event for each two of `vertices`. Where one is 0, the next name's number is put there.
 
-        The names and the weights must have been checked.
+        The names and the weights must have been checked. False, with nothing done, if another thread has
+        added a watch, or removed a vertex since the numbers were found.
         """
-        self._guard.call(lambda: self._guard.run(self._machine.link_all, vertices, names, weights))
+
+        def link() -> bool:
+            if is_current := self.takes_columns and removals == self.removals:
+                self._machine.link_all(vertices, names, weights)
+            return is_current
+
+        return self._guard.call(lambda: self._guard.run(link))
 
     @contextlib.contextmanager
     def replaying(self, answers: bool, version: int) -> Iterator[None]:

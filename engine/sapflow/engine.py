@@ -862,7 +862,7 @@ class Engine:
             return
         place = 0
         while (start := place) < len(events):
-            place = self._guard.run(plain.take, events, start, answers)
+            place = self._guard.run(plain.take, events, start, answers, self._machine.take)
             for _ in range(1 if place > start else _NOT_PLAIN):
                 if place < len(events):
                     yield place, events[place]

@@ -26,8 +26,7 @@ class Linker:
     def __init__(self, task: VertexTask, keeper: Keeper | None, sums: bool) -> None:
         self.tape, self.names, self.ledger, self.keeper = task.tape, task.graph.names, task.ledger, keeper
         self._retraining, self._actions = task.retraining, ADD if sums else 0
-        self._is_typed = bool(keeper and keeper.types)
-        self._has_roles = self._is_typed and task.learns
+        self._has_roles = bool(keeper and keeper.types) and task.learns
 
     def link(self, a: Name, b: Name, weight: float, role: str | None = None) -> None:
         names, a_text, b_text = self.names, str(a), str(b)
@@ -38,13 +37,19 @@ class Linker:
             self.ledger.raised_weights += 1
         first = names.index.get(a_text) or names.add(a)
         second = names.index.get(b_text) or names.add(b)
-        role = (role or type_of(b)) if self._is_typed else ""
-        number = self._role_number(role) if self._has_roles else 0
-        self.tape.write_link(
-            LINK, first, second, weight, self._actions, number if first < second else -number
-        )
-        if self.keeper:
-            self.keeper.linked(first, second, role)
+        if not (keeper := self.keeper):
+            self.tape.write_link(LINK, first, second, weight, self._actions)
+            return
+        timeline, role = keeper.timeline, (role or type_of(b)) if keeper.types else ""
+        if (number := timeline.roles.numbers.get(role, MOST_ROLES + 1)) > self._retraining.shape.roles:
+            number = self._role_number(role) if self._has_roles else 0
+        if is_reversed := first > second:
+            self.tape.write_link(LINK, first, second, weight, self._actions, -number)
+            entry = timeline.links.date(second, first, keeper.clock.now)
+        else:
+            self.tape.write_link(LINK, first, second, weight, self._actions, number)
+            entry = timeline.links.date(first, second, keeper.clock.now)
+        timeline.roles.add(entry, role, is_reversed)
 
     def link_all(self, vertices: Array, names: list[Name], weights: Array) -> None:
         """As `link` for each two of `vertices`, with no clock. `names` fill the places that have NOBODY."""
@@ -104,8 +109,8 @@ class Linker:
     def _role_number(self, role: str) -> int:
         """0 for a role that has no columns."""
         roles = self.keeper.timeline.roles  # type: ignore[union-attr]
-        if (number := roles.numbers.get(role)) is None:
-            number = roles.number(role) if len(roles.texts) <= MOST_ROLES else 0
-        if self._retraining.shape.roles < number <= MOST_ROLES:
+        if role not in roles.numbers and len(roles.texts) > MOST_ROLES:
+            return 0
+        if self._retraining.shape.roles < (number := roles.number(role)) <= MOST_ROLES:
             self.tape.call(Call.RECLASSIFY, self._retraining.refit, (), number)
         return number if number <= MOST_ROLES else 0

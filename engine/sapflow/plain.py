@@ -5,7 +5,7 @@ the user's own, it cannot be refused, its time is no leap, and it brings no new 
 Each method here leaves any other to the machine, as it does all events while there is a watch.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import trunc
 from typing import Any
 
@@ -21,6 +21,7 @@ from sapflow.linking import Linker
 from sapflow.tape.steps import CONSULT, LEARN, NO_SLOT, QUESTION, VERTEX
 from sapflow.tasks.trials import TRIAL
 
+Take = Callable[[Any], Any]
 _SIMPLE, _KINDS = frozenset((str, int, bool)), frozenset((Link, Predict, Update, Describe))
 _BASES: dict[float, str] = dict(enumerate(BASES))
 AT_ONCE = 1024  # events, for which Ctrl-C waits
@@ -81,62 +82,62 @@ class Plain:
             keeper.timeline.labels.date(vertex, vertex, keeper.clock.now)
         return True
 
-    def take(self, events: Sequence[Any], start: int, answers: list[Prediction]) -> int:
+    def take(self, events: Sequence[Any], start: int, answers: list[Prediction], otherwise: Take) -> int:
         """Take events from here on while they are plain, and return where that ends.
 
-        The clock may have been moved to the next one's time, if nothing can refuse that event.
+        One that proves not to be when the clock has moved for it is taken `otherwise`, as the last.
         """
         task, tape, ledger, keeper, classes = self.task, self.tape, self.ledger, self.keeper, self.classes
         if task.listener or (keeper and not keeper.clock.is_steady):
             return start
-        link, columns, types = self.linker.link, task.graph.columns, keeper and keeper.types
-        roles = keeper.timeline.roles.numbers if keeper else {}
-        stop = min(len(events), start + AT_ONCE)
-        for place in range(start, stop):
-            event = events[place]
+        link, describe, index = self.linker.link, self.describer.describe, self.names.index
+        surely_fit, stop = task.graph.columns.surely_fit, min(len(events), start + AT_ONCE)
+        types = keeper.types.texts if keeper and keeper.types else ()
+        roles, now = (keeper.timeline.roles.numbers, keeper.clock.now) if keeper else ({}, 0.0)
+        for place, event in enumerate(events[start:stop], start):
             kind = type(event)
             if kind not in _KINDS or event.id is not None or event.producer is not None or event.ignored:
                 return place
-            if types and len(types.texts) >= MAX_TYPES:
-                return place
             if kind is Link:
-                a, b = event.edge
-                if (role := event.role) is not None and not (types and type(role) is str and role):
+                (a, b), role = event.edge, event.role
+                if role is not None and not (types and type(role) is str and role):
                     return place
-                if types and (role := role or type_of(b)) not in roles:
+                if types and (len(types) >= MAX_TYPES or (role := role or type_of(b)) not in roles):
                     return place
             elif event.edge:
                 return place
             elif kind is Predict:
                 if event.explain or event.fresh or not event.record:
                     return place
+            elif len(types) >= MAX_TYPES:
+                return place
             elif kind is Update:
                 number = classes.keys.get(event.label)
                 if number is None or type(event.label) is not type(classes.names[number]):
                     return place
-            elif not columns.surely_fit(event.features):
+            elif not surely_fit(event.features):
                 return place
-            if keeper and (time := event.time) is not None and time != (now := keeper.clock.now):
+            if keeper and (time := event.time) != now and time is not None:
                 if time >= LATEST or abs(time - now) > keeper.clock.most:
                     return place
                 if time > now:
-                    keeper.expiry.advance(time)
+                    keeper.expiry.advance(now := time)
             if kind is Link:
                 link(a, b, event.weight, role)
             elif kind is Update:
                 if not self.update(event.vertex, event.label):
-                    return place
+                    otherwise(event)
+                    return place + 1
                 continue
             elif kind is Predict:
-                if (vertex := self.names.index.get(text := str(event.vertex), NOBODY)) in classes.of:
-                    return place
+                if (vertex := index.get(text := str(event.vertex), NOBODY)) in classes.of:
+                    answers.append(otherwise(event))
+                    return place + 1
                 answers.append(answer := Prediction(None, {}, "", event.vertex, None, None, event.meta))
                 task.questions.append(answer)
                 tape.write(VERTEX, QUESTION, UNLABELLED, vertex, 0, ledger.wait(text), 0, 0)
                 tape.asked = vertex
-            else:
-                self.describer.describe(event.vertex, event.features)
-                if keeper:
-                    keeper.note_bare((self.names.find(event.vertex),))
+            elif (vertex := describe(event.vertex, event.features)) and keeper:
+                keeper.note_bare((vertex,))
             ledger.events += 1
         return stop

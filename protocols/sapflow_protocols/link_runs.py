@@ -65,7 +65,8 @@ class LinkRuns:
         except NOT_DECODED:
             return 0
         weights = np.fromiter(map(attrgetter("weight"), links), float, len(links))
-        self._driver.link_all(vertices, names, weights)
+        if not self._driver.link_all(vertices, names, weights, self._removals):
+            return 0
         self._vertices[codes[holes]] = vertices[holes]
         return len(links)
 

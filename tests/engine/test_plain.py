@@ -95,3 +95,15 @@ def test_a_bad_label_or_name_is_refused_and_breaks_nothing(name, label):
     with pytest.raises(EventError):
         engine.update(name, label)
     assert engine.labels() == {"b": 1}
+
+
+@pytest.mark.parametrize(
+    "last", [{"op": "update", "vertex": "new", "label": "x"}, {"op": "predict", "vertex": "b"}]
+)
+def test_a_stretch_never_ends_between_an_events_time_and_the_event(last):
+    engine = Engine(keep_links="1d")
+    engine.link("a", "b", time=0)
+    engine.update("b", "x")
+    machine, events = engine._machine, [parse(last | {"time": 86_000}), parse({"op": "tick", "time": 90_000})]
+    assert machine.plain.take(events, 0, [], machine.take) == 1
+    assert (engine.summary()["events"], engine.summary()["clock"]) == (3, 86_000)

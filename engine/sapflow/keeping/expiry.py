@@ -17,7 +17,7 @@ from sapflow.tasks.signs.task import SignTask
 from sapflow.tasks.vertices.assuming import AssumingTask
 from sapflow.tasks.vertices.task import VertexTask
 
-Describer = Callable[[Name | Pair, Mapping[str, Feature]], None]
+Describer = Callable[[Name | Pair, Mapping[str, Feature]], object]
 _MOST_RETIRED = 1024  # reusing their numbers ends a batch, so it is done for many at once
 
 

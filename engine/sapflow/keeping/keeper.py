@@ -74,14 +74,8 @@ class Keeper:
                 event.label, graph.classes.of.get(graph.names.find(event.vertex), UNLABELLED)
             )
 
-    def linked(self, a: int, b: int, role: str) -> None:
-        timeline, now = self.timeline, self.clock.now
-        timeline.roles.add(
-            timeline.links.date(a, b, now) if a < b else timeline.links.date(b, a, now), role, a > b
-        )
-
     def after(self, event: Any) -> None:
-        """A link is `linked` instead."""
+        """A link has been dated as it was written."""
         kind, timeline, find = type(event), self.timeline, self.graph.names.find
         if kind is Update:
             self.labelled(event.edge or event.vertex)

@@ -24,7 +24,7 @@ class Recipe(NamedTuple):
     """A tree sees `sample` examples at most, and with `half` half the inputs. `ridge` is a curvature.
 
     An example whose error was last below `easy` is seen in proportion to that error. It must also be below
-    twice the rarer side's share: where the inputs say little, to thin out more would raise the scores.
+    thrice its error at the base rate: where the inputs say little, to thin out more would raise the scores.
     """
 
     trees: int
@@ -77,7 +77,7 @@ class _Growth(Struct):
     depth: int = integer()
     rate: float = real()
     ridge: float = real()
-    easy: float = real()
+    easy: Array = array(np.float64)  # for a negative example, and for a positive one
     chosen: Array = array(np.int64, 2)  # by tree: the inputs that it may read
     bins: Array = array(np.uint8, 2)
     positive: Array = array(np.float64)
@@ -127,7 +127,7 @@ def boost(
     growth.log_odds, growth.slopes = np.array(start, np.float64), np.zeros(size)
     growth.applied, growth.seen, growth.nodes = np.zeros((3, size), np.int64)
     share = np.average(positive, weights=weights)
-    growth.easy, growth.chances = min(recipe.easy, 2 * min(share, 1 - share)), np.ones(size)
+    growth.easy, growth.chances = np.minimum(recipe.easy, [3 * share, 3 - 3 * share]), np.ones(size)
     growth.sums = np.zeros((forks, growth.chosen.shape[1], recipe.bins))
     growth.sources, growth.wholes = np.zeros((2, 2 * forks + 1))
     growth.forks = np.zeros((recipe.trees, forks))
@@ -197,10 +197,9 @@ def _catch_up(growth: _Growth, trees: int, place: int) -> None:
     gradient, curvature = weight * (growth.positive[example] - share), weight * share * (1 - share)
     scale = 1 / growth.chances[example]
     growth.slopes[place] = complex(gradient * scale, curvature * scale)
-    if growth.easy:
-        growth.chances[example] = max(
-            _LEAST_CHANCE, min(1.0, abs(growth.positive[example] - share) / growth.easy)
-        )
+    easy = growth.easy[int(growth.positive[example])]
+    if easy:
+        growth.chances[example] = max(_LEAST_CHANCE, min(1.0, abs(growth.positive[example] - share) / easy))
 
 
 @helper

@@ -78,7 +78,7 @@ def edge_weights(
     Args:
         edges: Pairs of vertex names, a table of two columns, or a networkx graph. Repeated and reversed
             pairs are separate examples.
-        beta: The paper's noise exponent, from 0 up to 1.
+        beta: The model class's complexity, from 0 up to 1.
         delta: The chance that its risk bound may fail.
         epsilon: The relative gap to prove.
         method: "fptas", "grid" (the paper's Algorithm 1, for small graphs), "matching" or "equal".

@@ -3,6 +3,7 @@
 Those modules import their work inside the function, so that `--help` stays quick.
 """
 
+import gc
 import importlib
 import io
 import os
@@ -31,6 +32,7 @@ COMMANDS = (
     "compact",
     "set-aside",
 )
+_YOUNG_OBJECTS = 20_000  # between two searches for cycles: imports and batches make many, and few cycles
 _CANNOT_RUN, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
 
 
@@ -69,6 +71,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # a user's label may not fit the locale
     if heeds := signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, abandon)  # a command stores nothing after Ctrl-C, and need not wait
+    gc.set_threshold(_YOUNG_OBJECTS)
     try:
         try:
             with showing_notices("sapflow.compiling"):

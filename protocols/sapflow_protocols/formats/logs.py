@@ -58,10 +58,10 @@ def read_log(
             else:
                 chunks = (text.encode() for text in codecs.iterdecode(chunks, encoding, "replace"))
         for texts, first, problem in _records(chunks) if is_packed else _lines(chunks):
-            for begin, end in _left(texts, is_packed, take):
+            for begin, end, follows_run in _left(texts, is_packed, take):
                 part, at = texts[begin:end], first + begin
                 batch = decode_records(part, None, at) if is_packed else decode_lines(part, at)
-                line = batch.lines[-1] + 1 if batch.lines else at if begin else line
+                line = batch.lines[-1] + 1 if batch.lines else at if follows_run else line
                 yield batch
             if problem:
                 line = first + len(texts) + 1
@@ -70,13 +70,13 @@ def read_log(
         yield Decoded([EventError(str(error))], [line])
 
 
-def _left(texts: list[bytes], is_packed: bool, take: Take | None) -> Iterator[tuple[int, int]]:
-    """The parts that are not taken. The last may be empty."""
+def _left(texts: list[bytes], is_packed: bool, take: Take | None) -> Iterator[tuple[int, int, bool]]:
+    """The parts that are not taken, and whether each follows one that was. The last may be empty."""
     start, size = 0, _FIRST_SKIP if take else len(texts)
     while True:
-        if take and start < len(texts) and (taken := take(texts, start, is_packed)):
+        if taken := take(texts, start, is_packed) if take and start < len(texts) else 0:
             start, size = start + taken, _FIRST_SKIP
-        yield start, start + size
+        yield start, start + size, taken > 0
         start, size = start + size, 4 * size
         if start >= len(texts):
             return

@@ -43,6 +43,7 @@ def test_forests_that_earn_nothing_rest_and_are_tried_again_at_the_same_events_i
     again += (restored := copy.deepcopy(stopped)).apply(events[resting:])
     assert again == answers
     assert restored.summary() == engine.summary()
+    assert {"vote", "shazoo", "dprop"} & engine.summary()["vertex"]["baselines"].keys() == {"vote"}
 
 
 def test_while_they_rest_evidence_is_what_lies_within_two_links():

@@ -10,6 +10,7 @@ import pytest
 from sapflow import Engine
 from sapflow.linking import Linker
 from sapflow_protocols.formats.logs import read_log
+from sapflow_protocols.link_runs import LinkRuns
 from sapflow_protocols.replay import apply_batches, replay
 
 ODD_NAMES = ["", "x" * 1025, 2**64 - 1, 7.0, 7.5, None, True, [1], {"a": 1}]
@@ -99,3 +100,20 @@ def test_an_odd_line_among_links_is_judged_as_ever(odd, tmp_path, monkeypatch):
 def test_a_clock_sees_each_link(tmp_path, monkeypatch):
     (path := tmp_path / "log").write_bytes(b"\n".join([LINK] * 600))
     assert assert_replays_as_its_events(path, monkeypatch, keep_links="1d") == 0
+
+
+def test_a_vertex_that_another_thread_erases_meanwhile_lends_its_links_to_no_other(tmp_path, monkeypatch):
+    (path := tmp_path / "log").write_bytes(b"\n".join([LINK] * 30_000))
+    engine, number = Engine("vote"), LinkRuns._number
+
+    def then_erase(runs, ends):
+        codes = number(runs, ends)
+        if 1 in engine.vertices() and "bystander" not in engine.vertices():
+            engine.erase(1)
+            engine.update("bystander", "a")
+        return codes
+
+    monkeypatch.setattr(LinkRuns, "_number", then_erase)
+    replay(engine, [path], print, print)
+    assert "bystander" in engine.vertices()
+    assert [set(link[:2]) for link in engine.forest()] == [{1, 2}]

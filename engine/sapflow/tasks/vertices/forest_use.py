@@ -21,9 +21,10 @@ LARGE, USUAL_TREES = 1 << 19, 8  # vertices; and the size of committee that is h
 LEAST_EARNED = 0.005  # of the log loss
 ENOUGH_LESSONS = 4000
 REST = 20  # times `retrain_every`
-_OF_FORESTS = [place for place, one in enumerate(LAYOUT.inputs) if one.expert in ("shazoo", "dprop")]
+EXPERTS = ("shazoo", "dprop")
+_OF_FORESTS = [place for place, one in enumerate(LAYOUT.inputs) if one.expert in EXPERTS]
 _LEAST = 1e-300
-_STORED = ("forests", "weighs", "lessons", "loss", "loss_alone", "wakes_at")
+_STORED = ("forests", "weighs", "lessons", "loss", "loss_alone", "wakes_at", "has_rested")
 
 
 class ForestUse(Struct):
@@ -44,6 +45,7 @@ class ForestUse(Struct):
         self.large = LARGE
         self._rest = REST * options.retrain_every * (is_blend and options.typed)
         self.wakes_at = 0  # in labels, while they rest
+        self.has_rested = False
 
     def reserve(self, classes: int) -> None:
         self.scratch = grown(self.scratch, 2, classes)
@@ -61,7 +63,7 @@ class ForestUse(Struct):
         self.wakes_at = 0
         if self.lessons >= ENOUGH_LESSONS:
             if self.loss_alone <= (1 + LEAST_EARNED) * self.loss:
-                self.wakes_at = labels + self._rest
+                self.wakes_at, self.has_rested = labels + self._rest, True
             self.lessons, self.loss, self.loss_alone = 0, 0.0, 0.0
         self.weighs = not self.wakes_at
         self._ask()

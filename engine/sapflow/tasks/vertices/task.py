@@ -6,6 +6,7 @@ from typing import Any
 
 from sapflow.compiled import Array, entry_point
 from sapflow.events.options import Options
+from sapflow.events.summaries import Scores
 from sapflow.events.values import Label, Name, text_of
 from sapflow.graph.labels import UNLABELLED
 from sapflow.graph.names import NOBODY
@@ -13,6 +14,7 @@ from sapflow.tape.steps import CONSULT, LABEL, LEARN, NO_SLOT, QUESTION, QUIET, 
 from sapflow.tape.tape import Call, Tape
 from sapflow.tasks.ledger import Ledger
 from sapflow.tasks.trials import Task
+from sapflow.tasks.vertices import forest_use
 from sapflow.tasks.vertices.blend import recount_features
 from sapflow.tasks.vertices.boosted import read_row
 from sapflow.tasks.vertices.model import VertexModel, run_steps
@@ -131,6 +133,12 @@ class VertexTask(Task):
     def fall_due(self) -> None:
         self.model.forest_use.review(self.blend, self.retraining.labels)
         self.retraining.fall_due()
+
+    def scores(self) -> Scores:
+        scores = super().scores()
+        for expert in forest_use.EXPERTS if self.model.forest_use.has_rested else ():
+            del scores["baselines"][expert]  # it has not been asked about every trial
+        return scores
 
     def refit(self, lost: Collection[int] = ()) -> None:
         super().refit(lost)
