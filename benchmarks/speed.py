@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -16,10 +17,12 @@ from scipy.sparse.linalg import LinearOperator, cg
 from benchmarks.common import LabelledGraph, print_table, public_graph, random_graph, refit_seconds, seconds
 from benchmarks.pushes import Pushes
 from benchmarks.rounds import LABELLED, MILLION, QUICK, Loaded, duration, round_times
+from sapflow.tasks.vertices import forest_use
 
 PLOT = Path(__file__).resolve().parent.parent / "docs" / "images" / "cost.png"
 PUBLIC = ("pubmed", "github", "lastfm-asia")
 MODELS = BLEND, _, VOTE = "`blend`", "`dprop`", "`vote`"
+UNHALVED = "`blend`, had it kept [all 8 forests](blend.md#how-many-forests)"
 PUSHES = {
     "pushes to 0.1": (0.1, 1.0),
     "pushes to 0.01": (0.01, 1.0),
@@ -39,7 +42,7 @@ class Costs(NamedTuple):
 
     def cell(self, name: str) -> str:
         error = f" ({100 * self.errors[name]:.1f})" if name in self.errors else ""
-        return duration(self.times[name].mean()) + error
+        return duration(self.times[name].mean()) + error if name in self.times else ""
 
 
 def warm_refit_seconds(graph: LabelledGraph, repeats: int = 5) -> float:
@@ -69,6 +72,9 @@ def river_rounds(model: LogisticRegression, pairs: list[tuple[int, int]]) -> np.
 def measure(graph: LabelledGraph) -> Costs:
     n, known = len(graph.labels), max(2, int(LABELLED * len(graph.labels)))
     ours = {name: Loaded(graph, model=name.strip("`")) for name in MODELS}
+    if n > forest_use.LARGE:
+        with mock.patch.object(forest_use, "LARGE", n):
+            ours[UNHALVED] = Loaded(graph)
     order = ours[BLEND].order[: known + n // 4]
     pairs = np.column_stack([order, graph.labels[order]])
     peers = {name: Pushes(graph, pairs[:known].tolist(), *settings) for name, settings in PUSHES.items()}

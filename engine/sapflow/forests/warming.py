@@ -59,6 +59,6 @@ def _warm_summaries(forest: Forest, x: int) -> None:
         for side in range(2):
             summary = node.summary[side]
             prefetch(cells[summary])
-            prefetch(cells[summary + 2])
+            prefetch(cells[summary + 2 :])  # which may be the end of the pool
             prefetch(nodes[node.child[side]])
         prefetch(nodes[node.mid])
