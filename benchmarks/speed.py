@@ -30,7 +30,7 @@ PUSHES = {
     "pushes to 0.001": (0.001, 1.0),
 }
 RIVER, REFIT, WARM_REFIT = "River", "refit", "warm refit"
-TURNS = 10
+TURNS, SHORTEST_TURN = 10, 2000  # in a shorter one, the others have emptied the cache for too large a part
 
 
 class Costs(NamedTuple):
@@ -84,7 +84,7 @@ def measure(graph: LabelledGraph) -> Costs:
         **{name: partial(round_times, peer.predict, peer.update) for name, peer in peers.items()},
     }
     turns, before = defaultdict(list), ours[BLEND].engine.summary()["vertex_retraining"]["runs"]
-    for part in np.array_split(pairs[known:], TURNS):
+    for part in np.array_split(pairs[known:], np.clip(n // 4 // SHORTEST_TURN, 1, TURNS)):
         for name, work in works.items():
             turns[name].append(work(part.tolist()))
     times, (asked, truths) = {name: np.concatenate(each) for name, each in turns.items()}, pairs[known:].T

@@ -57,7 +57,8 @@ class Plain:
     def update(self, name: Any, label: Any) -> bool:
         """The first label of a vertex that exists, of a class that exists. So neither need be checked."""
         classes, tape, retraining = self.classes, self.tape, self.retraining
-        if name is self._asked and self.ledger.events == self._events and tape.asked == self._vertex:
+        ledger, task = self.ledger, self.task
+        if name is self._asked and ledger.events == self._events and tape.asked == self._vertex:
             text, vertex = self._text, self._vertex
         elif type(name) is str or (type(name) is int and name.bit_length() <= 64):
             vertex = self.names.index.get(text := str(name), NOBODY)
@@ -65,11 +66,11 @@ class Plain:
             return False
         if type(label) not in _SIMPLE or (number := classes.keys.get(label)) is None:
             return False
-        if not vertex or vertex in classes.of or self.task.listener:
+        if not vertex or vertex in classes.of or task.listener:
             return False
         if type(label) is not type(classes.names[number]) or retraining.labels + 1 == retraining.due_at:
             return False
-        slot, learns = self.ledger.settle(text), self.task.learns
+        slot, learns = ledger.settle(text), task.learns
         actions = (
             self._trial - CONSULT if tape.asked == vertex or not (learns or slot == NO_SLOT) else self._trial
         )
@@ -77,7 +78,7 @@ class Plain:
         classes.of[vertex] = number
         classes.counts[number] += 1
         retraining.labels += learns
-        self.ledger.events += 1
+        ledger.events += 1
         if keeper := self.keeper:
             keeper.timeline.labels.date(vertex, vertex, keeper.clock.now)
         return True

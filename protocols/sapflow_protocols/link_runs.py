@@ -30,7 +30,7 @@ _Name: Any = (
 class _PlainLink(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     op: Literal["link"]
     edge: tuple[Raw, Raw]
-    weight: Annotated[float, Meta(gt=0, le=MAX_WEIGHT)] = 1.0
+    weight: Annotated[float, Meta(gt=0, le=MAX_WEIGHT)] = 0.0  # for none
     time: Annotated[float, Meta(ge=-1e300, le=1e300)] = 0.0
 
 
@@ -57,28 +57,34 @@ class LinkRuns:
         if len(links) < SHORTEST:
             return 0
         ends = list(chain.from_iterable(map(attrgetter("edge"), links)))
-        codes = self._number(ends)
+        codes = self._number(ends, is_msgpack)
         vertices = self._vertices[codes]
         holes = np.flatnonzero(vertices == 0)
         try:
             names = list(map(_NAME[is_msgpack], map(ends.__getitem__, holes.tolist())))
         except NOT_DECODED:
             return 0
-        weights = np.fromiter(map(attrgetter("weight"), links), float, len(links))
+        weights = np.ones(len(links))
+        if any(map(attrgetter("weight"), links)):
+            given = np.fromiter(map(attrgetter("weight"), links), float, len(links))
+            weights[given > 0] = given[given > 0]
         if not self._driver.link_all(vertices, names, weights, self._removals):
             return 0
         self._vertices[codes[holes]] = vertices[holes]
         return len(links)
 
-    def _number(self, ends: list[Raw]) -> np.ndarray:
+    def _number(self, ends: list[Raw], is_msgpack: bool) -> np.ndarray:
         if self._removals != self._driver.removals:  # a vertex's number may have passed to another
             self._removals, self._table, self._vertices = (
                 self._driver.removals,
                 Interner(),
                 np.zeros(0, np.int32),
             )
-        bounds, codes = np.zeros(len(ends) + 1, np.int64), np.empty((len(ends), 1), np.int64)
-        np.cumsum(np.fromiter(map(len, ends), np.int64, len(ends)), out=bounds[1:])
-        self._table.number([(bounds, np.frombuffer(b"".join(ends), np.uint8))], codes)
+        data, codes = np.frombuffer(b"\n".join(ends) + b"\n", np.uint8), np.empty((len(ends), 1), np.int64)
+        if is_msgpack:
+            stops = np.cumsum(np.fromiter(map(len, ends), np.int64, len(ends)) + 1)
+        else:  # no line holds a line's end
+            stops = np.flatnonzero(data == ord("\n")) + 1
+        self._table.number([(np.append(0, stops), data)], codes)
         self._vertices = grown(self._vertices, int(codes.max()) + 1)
         return codes.ravel()

@@ -106,8 +106,8 @@ def test_a_vertex_that_another_thread_erases_meanwhile_lends_its_links_to_no_oth
     (path := tmp_path / "log").write_bytes(b"\n".join([LINK] * 30_000))
     engine, number = Engine("vote"), LinkRuns._number
 
-    def then_erase(runs, ends):
-        codes = number(runs, ends)
+    def then_erase(*given):
+        codes = number(*given)
         if 1 in engine.vertices() and "bystander" not in engine.vertices():
             engine.erase(1)
             engine.update("bystander", "a")
