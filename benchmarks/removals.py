@@ -73,7 +73,7 @@ def hubs(name: str, erase: Callable[[int], float]) -> tuple[str, ...]:
 
 
 def main() -> None:
-    unlinks("", grid(10_000), 1000)  # so that no timing pays for Numba
+    unlinks("", grid(4 * UNLINKS), 1000)  # so that no timing pays for Numba
     rows = [
         unlinks("random, five links a vertex", random_graph(MILLION, 5 * MILLION), UNLINKS),
         unlinks("the same, with a power law of degrees", with_hubs(MILLION), UNLINKS),

@@ -75,9 +75,11 @@ class VertexExamples(Struct):
 
     def erase(self, name_hash: int) -> None:
         """Wipe the examples of a vertex, and of the rows that it is an entity of."""
-        places = np.flatnonzero(self.records["hashes"][: self.count].ravel() == name_hash) // 3
-        if len(places):
-            self.records[places], self.rows[places] = np.zeros(1, _RECORD), 0
+        words = self.records[: self.count].view(np.uint64)  # the hashes are a record's first three
+        places, which = np.divmod(np.flatnonzero(words == name_hash), _RECORD.itemsize // 8)
+        places, which = places[which < 3], which[which < 3]
+        self.records[places], self.rows[places] = np.zeros(1, _RECORD), 0
+        if which.any():  # such a row may have an earlier example, which is now its latest
             self._index()
 
     def make_room(self) -> None:
