@@ -143,7 +143,10 @@ def main() -> None:
     }
     rows += [(title, *map(figure, graphs.values())) for title, figure in of_blend.items()]
     print_table(("method", *graphs), rows)
-    print("![The cost of a round and of a refit against the graph's size](images/cost.png)")
+    print("![The cost of a round and of a refit against the graph's size](images/cost.png)\n")
+    print(
+        "At the largest size the blend keeps half of its forests, and its retraining is spread over more rounds."
+    )
 
 
 if __name__ == "__main__":
