@@ -144,9 +144,7 @@ def main() -> None:
     rows += [(title, *map(figure, graphs.values())) for title, figure in of_blend.items()]
     print_table(("method", *graphs), rows)
     print("![The cost of a round and of a refit against the graph's size](images/cost.png)\n")
-    print(
-        "At the largest size the blend keeps half of its forests, and its retraining is spread over more rounds."
-    )
+    print("At the largest size the blend keeps half of its forests, and spreads its retraining further.")
 
 
 if __name__ == "__main__":
