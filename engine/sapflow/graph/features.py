@@ -126,10 +126,6 @@ class Rows(Struct):
         span = slice(self.starts[row], self.starts[row] + self.lengths[row])
         return self.columns[span].tolist(), self.values[span].tolist()
 
-    def columns_of(self, row: int) -> list[int]:
-        start, length = self.starts.item(row), self.lengths.item(row)
-        return self.columns[start : start + length].tolist() if length else []
-
     def put(self, row: int, columns: list[int], values: list[float]) -> None:
         start, length = self.starts.item(row), len(columns)
         if length > self.lengths.item(row):

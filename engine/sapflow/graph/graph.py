@@ -67,13 +67,11 @@ class Graph:
         new.clear()
         return outgrown
 
-    def put_features(self, rows: Rows, number: int, features: Mapping[str, Feature]) -> Collection[int]:
+    def put_features(self, rows: Rows, number: int, features: Mapping[str, Feature]) -> set[int]:
         """Replace a vertex's or a pair's row, and return the columns that it has lost."""
-        old, row = rows.columns_of(number), self.columns.acquire(features)
+        old, row = rows.get(number)[0], self.columns.acquire(features)
         rows.put(number, *row)
         self.columns.promised -= len(features)
-        if not old:
-            return ()
         self.columns.release(old)
         if rows is self.features:
             self._snapshots.pop(number, None)

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from hashlib import blake2b
 from itertools import repeat
 from operator import is_not
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,13 +41,6 @@ class Names:
     def __getitem__(self, vertex: int) -> Name:
         """The name in the form that it first came in."""
         return int(self.texts[vertex]) if self.is_integer[vertex] else self.texts[vertex]
-
-    def of_all(self, vertices: NDArray) -> list[Any]:
-        """Each one's name, or None where the index is free."""
-        names: list[Any] = [text or None for text in map(self.texts.__getitem__, vertices.tolist())]
-        for place in np.flatnonzero(np.frombuffer(bytes(self.is_integer), bool)[vertices]).tolist():
-            names[place] = names[place] and int(names[place])
-        return names
 
     def find(self, name: Name) -> int:
         return self.index.get(str(name), NOBODY)

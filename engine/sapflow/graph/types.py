@@ -87,7 +87,7 @@ class TypedNames(Names):
     def add(self, name: Name) -> int:
         if vertex := self.index.get(str(name)):
             return vertex
-        number, vertex = self.types.number(type_of(name)), Names.add(self, name)
+        number, vertex = self.types.number(type_of(name)), super().add(name)
         self.types.counts[number] += 1
         if vertex < len(self.type_numbers):
             self.type_numbers[vertex] = number

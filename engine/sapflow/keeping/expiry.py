@@ -17,13 +17,13 @@ from sapflow.tasks.signs.task import SignTask
 from sapflow.tasks.vertices.assuming import AssumingTask
 from sapflow.tasks.vertices.task import VertexTask
 
-Describer = Callable[[Name | Pair, Mapping[str, Feature]], object]
+_Describe = Callable[[Name | Pair, Mapping[str, Feature]], object]
 _MOST_RETIRED = 1024  # reusing their numbers ends a batch, so it is done for many at once
 
 
 class Expiry:
     def __init__(
-        self, options: Options, timeline: Timeline, vertices: VertexTask, signs: SignTask, describe: Describer
+        self, options: Options, timeline: Timeline, vertices: VertexTask, signs: SignTask, describe: _Describe
     ) -> None:
         self.timeline, self.vertices, self.signs, self._describe = timeline, vertices, signs, describe
         self.tape, self.graph, self.ledger = vertices.tape, vertices.graph, vertices.ledger

@@ -183,10 +183,11 @@ class VertexRetraining(Schedule):
         live = self._fit_to_learn()
         is_lent = not is_kept and np.array_equal(live, np.arange(examples.count))
         records, self._number = examples.records[live], self._number + 1
+        vertices = self._still_there(records).tolist() if is_kept else []
         return {
             "task": "vertex",
             "number": self._number,
-            "names": names.of_all(self._still_there(records)) if is_kept else [],
+            "names": [names[vertex] if names.texts[vertex] else None for vertex in vertices],
             "hashes": records["hashes"].copy(),
             "asked": records["asked"].copy(),
             "classes": list(self.graph.classes.names),
