@@ -10,8 +10,8 @@ test: .venv/has-test
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile $(PYTEST_ARGS)
 
 # The engine's property tests again, with every index in compiled code checked.
-BOUNDED := compiled graph forests keeping reads watching signs released vertices/test_counts.py learning/test_boosting.py
-SLOW := cache.py or million or test_scans.py or test_watches.py
+BOUNDED := compiled graph forests keeping reads watching signs released vertices/test_counts.py vertices/test_corrections.py learning/test_boosting.py
+SLOW := cache.py or million or test_leaps.py or test_scans.py or test_watches.py
 YET := exactly_when_asked or in_slices or closed_a_cycle or the_search or its_budget
 test-bounds: .venv/has-test
 	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=.venv/bounds-checked $(BIN)/python -m pytest \

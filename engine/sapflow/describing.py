@@ -38,6 +38,8 @@ class Describer:
             graph.columns.promised -= len(features)  # it must not enter the running means again
             return
         is_vertex, columns = rows is graph.features, len(graph.columns.keys)
+        if is_vertex:
+            self.vertices.note_change(row)
         if is_vertex and had_some:
             self.vertices.count_features(row, -1)
         lost = graph.put_features(rows, row, features)

@@ -6,6 +6,8 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
+from sapflow.events.options import STATE_VERSION
+
 if TYPE_CHECKING:  # so that Numba is loaded only once there is an engine
     from sapflow.compiled import Array
     from sapflow.engine import Engine
@@ -39,6 +41,11 @@ class Driver:
         and only tells the summary's warnings that there is one.
         """
         self._settled(self._retraining.elsewhere, scorer, hook)
+
+    @property
+    def has_pending(self) -> bool:
+        """Any thread may ask this, even while the engine is at work."""
+        return self._retraining.has_pending
 
     @property
     def pending(self) -> Request | None:
@@ -89,12 +96,12 @@ class Driver:
         """
         machine = self._machine
         machine.vertices.answers = machine.signs.answers = answers
-        machine.ledger.count_bytes(version > 1)
+        self._settled(machine.follow_format, version)
         try:
             yield
         finally:
             machine.vertices.answers = machine.signs.answers = True
-            machine.ledger.count_bytes(True)
+            machine.follow_format(STATE_VERSION)
 
     @contextlib.contextmanager
     def forests_from(self, make: Callable[[Page], Forests]) -> Iterator[None]:

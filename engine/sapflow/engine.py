@@ -62,7 +62,7 @@ class Engine:
         sum_links: Whether a repeated link adds its weight.
         keep_links: How long a link lasts after its last `link`: a timedelta, or text such as "90d".
         keep_labels: The same for labels, signs and pairs' features.
-        max_leap: The most that one event may move the clock. By default 30 days, or the shortest window.
+        max_leap: The longest step of the clock that is believed at once. By default the pace decides.
         assume: The label of a vertex that was asked about, and has had none for `assume_after`.
         assume_after: That delay, from the first question.
 
@@ -810,7 +810,7 @@ class Engine:
 
         Example:
             >>> Engine().state()["version"]
-            2
+            3
         """
         return self._read(self._machine.state)
 

@@ -17,23 +17,25 @@ from sapflow.events import Delete, Describe, Erase, Event, Link, Predict, Unlink
 from sapflow.events.answers import Prediction
 from sapflow.events.duplicates import Duplicates, digest_of
 from sapflow.events.errors import brief
-from sapflow.events.kinds import Pair
+from sapflow.events.kinds import Pair, check_slips
 from sapflow.events.options import STATE_VERSION, Options
 from sapflow.events.summaries import Summary
 from sapflow.events.training import Hook
 from sapflow.events.values import Label, Name, as_flag
 from sapflow.forests.committee import Committee, compile_forests
 from sapflow.graph.graph import Graph
+from sapflow.graph.labels import ASSUMED
 from sapflow.keeping.expiry import Expiry
 from sapflow.keeping.keeper import Keeper
 from sapflow.learning.sign_retraining import Retraining
 from sapflow.learning.training import Lend
 from sapflow.linking import Linker
+from sapflow.migrations import migrated
 from sapflow.plain import Plain
 from sapflow.reads.facts import facts
 from sapflow.reads.sign_reasons import explain_sign
 from sapflow.reads.vertex_reasons import explain_vertex
-from sapflow.tape.steps import ISOLATE, LABEL, LINK, QUIET, UNLINK, VERTEX, Page
+from sapflow.tape.steps import EXPIRY, ISOLATE, LABEL, LINK, QUIET, UNLINK, VERTEX, Page
 from sapflow.tape.tape import Call, Tape
 from sapflow.tasks.ledger import Ledger
 from sapflow.tasks.signs.model import LAYOUT
@@ -76,15 +78,28 @@ class Machine:
         self.vertices.explain, self.signs.explain = explain_vertex, explain_sign
         self.tape.connect(self.vertices, self.signs, self.vertices.run_compiled, self.ledger.wait)
         self.describer = Describer(self.vertices, self.signs)
+        self.alerts = AlertLog()
         self.keeper: Keeper | None = None
         if timeline:
             self.keeper = Keeper(
-                Expiry(options, timeline, self.vertices, self.signs, self.describer.describe)
+                Expiry(
+                    options, timeline, self.vertices, self.signs, self.describer.describe, self.alerts.expire
+                )
             )
-        self.alerts = AlertLog()
         self.watcher: Watcher | None = None
         self.linker = Linker(self.vertices, self.keeper, options.sum_links)
         self.plain = None if options.assume_after else Plain(self.linker, self.describer)
+        self.follow_format(STATE_VERSION)
+
+    def follow_format(self, version: int) -> None:
+        """Have events do what they did in a journal of this version."""
+        self._checks_roles = self.options.typed and version > 2
+        self.ledger.count_bytes(version > 1)
+        self.vertices.follow_format(version)
+        self.signs.relearns, self.alerts.least_classes = version > 2, 2 if version > 2 else 1
+        if self.keeper:
+            pace = self.options.pace
+            self.keeper.clock.pace = pace if version > 2 else pace._replace(least=pace.most)
 
     def take(self, event: Any) -> Prediction | None:
         """Apply one event, unless it is a duplicate."""
@@ -97,6 +112,8 @@ class Machine:
             event.producer is not None and seen.is_used(event.producer, event.seq, event.offset)
         ):
             return self._repeat(event)
+        if event.ignored and kind is Link and event.role is None and self._checks_roles:
+            check_slips(event.ignored, ["role"])
         if kind is Watch:
             check_watch(event, self.watcher, self.options.typed)
         if keeper := self.keeper:
@@ -195,7 +212,7 @@ class Machine:
 
     def end_labels(self, count: int) -> None:
         """A load of so many labels has ended."""
-        self.tape.call(Call.RETRAIN, self.vertex_retraining.end_load, count)
+        self.tape.call(Call.RETRAIN, self.vertices.end_load, count)
 
     def expect_labels(self, pairs: list[tuple[Name, Label]], times: Array | None) -> None:
         """Create the vertices in this order, if their classes fit."""
@@ -250,13 +267,13 @@ class Machine:
             self.graph.timeline.asked.pop(str(name), None)
         if vertex := self.graph.names.find(name):
             self.tape.call(Call.ERASE, self._strip, vertex, name)
-            for schedule in (self.retraining, self.vertex_retraining):
-                self.tape.call(Call.ERASE, schedule.erase, vertex, self.graph.names[vertex])
+            for learner in (self.retraining, self.vertices):
+                self.tape.call(Call.ERASE, learner.erase, vertex, self.graph.names[vertex])
             if self.watcher:
                 self.watcher.removing(vertex)
             self.graph.names.remove(vertex)
         elif self.keeper:  # the examples of a vertex outlast its expiry
-            self.tape.call(Call.ERASE, self.vertex_retraining.erase, vertex, name)
+            self.tape.call(Call.ERASE, self.vertices.erase, vertex, name)
 
     def _strip(self, vertex: int, name: Name) -> None:
         if self.keeper:
@@ -267,22 +284,26 @@ class Machine:
             # Each one's camp is rewritten as it joins another. In their own order, that may be the next.
             partners = names.shuffled(partners, _FEW_PARTNERS)
         for other in (vertex, *partners):
-            self.signs.delete((name, names[other]))
-            self.signs.delete((names[other], name))
+            self.signs.delete((name, names[other]), LABEL | EXPIRY)
+            self.signs.delete((names[other], name), LABEL | EXPIRY)
         for a, b in sorted(self.graph.pair_rows.at.get(vertex, ())):
             self.describer.describe((names[a], names[b]), {})
-        self.vertices.delete(name)
+        self.vertices.delete(name, LABEL | EXPIRY)
         self.describer.describe(name, {})
         self.tape.write_link(ISOLATE, vertex)
 
     def summary(self) -> Summary:
         warnings, classes = self.retraining.warnings(self.ledger.events), [*self.graph.classes.keys]
         warnings += self.vertex_retraining.warnings(self.ledger.events)
-        if len(classes) == 1:
+        if classes and self.options.assume_after and not self.graph.classes.counts[ASSUMED]:
+            warnings.append(
+                f"No vertex is {brief(self.options.assume)} yet, so questions get no answer: "
+                "wait for --assume-after, or replay that much history first."
+            )
+        elif len(classes) == 1:
             warnings.append(
                 f"Only one class is known, so every answer will be {brief(classes[0])}: "
-                + ("wait for --assume-after, or " if self.options.assume_after else "")
-                + "label some vertices of the other kind too"
+                "label some vertices of the other kind too"
                 + ("." if self.options.assume_after else ". If you hear only of the bad cases, see --assume.")
             )
         if self.keeper:
@@ -328,6 +349,7 @@ class Machine:
         return state | {"ledger": self.ledger.state(), "duplicates": self.duplicates.state()}
 
     def restore(self, state: Mapping[str, Any]) -> None:
+        state = migrated(state)
         links, vertices, write_many = state["links"], state["vertices"], self.tape.write_many
         self.graph.restore(state)
         self.tape.reserve()

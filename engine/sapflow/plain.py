@@ -1,13 +1,15 @@
 """The commonest events, as `Machine.take` takes them but with a third of the calls.
 
 A plain event is a link, or a question, a label or features for a vertex. It has no id, number or key of
-the user's own, it cannot be refused, its time is no leap, and it brings no new class, role or retraining.
+the user's own, it cannot be refused, and it brings no new class, role or retraining.
 Each method here leaves any other to the machine, as it does all events while there is a watch.
 """
 
 from collections.abc import Callable, Sequence
 from math import trunc
 from typing import Any
+
+from msgspec.structs import replace
 
 from sapflow.describing import Describer
 from sapflow.events import Describe, Link, Predict, Update
@@ -44,7 +46,9 @@ class Plain:
         """A recorded question with no time, answered at once. None if it is not plain."""
         classes, task = self.classes, self.task
         vertex = self.names.index.get(text, NOBODY)
-        if vertex in classes.of or not classes.of or task.listener or not self.tape.ask(vertex, text):
+        if vertex in classes.of or not classes.of or task.listener or task.is_stale:
+            return None
+        if not self.tape.ask(vertex, text):
             return None
         self._asked, self._text, self._vertex = name, text, vertex
         self.ledger.events = self._events = self.ledger.events + 1
@@ -66,7 +70,7 @@ class Plain:
             return False
         if type(label) not in _SIMPLE or (number := classes.keys.get(label)) is None:
             return False
-        if not vertex or vertex in classes.of or task.listener:
+        if not vertex or vertex in classes.of or task.listener or task.is_stale:
             return False
         if type(label) is not type(classes.names[number]) or retraining.labels + 1 == retraining.due_at:
             return False
@@ -86,15 +90,17 @@ class Plain:
     def take(self, events: Sequence[Any], start: int, answers: list[Prediction], otherwise: Take) -> int:
         """Take events from here on while they are plain, and return where that ends.
 
-        One that proves not to be when the clock has moved for it is taken `otherwise`, as the last.
+        One that proves not to be when the clock has moved for it is taken `otherwise`, without its time,
+        as the last.
         """
         task, tape, ledger, keeper, classes = self.task, self.tape, self.ledger, self.keeper, self.classes
-        if task.listener or (keeper and not keeper.clock.is_steady):
+        if task.listener or task.is_stale:
             return start
         link, describe, index = self.linker.link, self.describer.describe, self.names.index
         surely_fit, stop = task.graph.columns.surely_fit, min(len(events), start + AT_ONCE)
         types = keeper.types.texts if keeper and keeper.types else ()
-        roles, now = (keeper.timeline.roles.numbers, keeper.clock.now) if keeper else ({}, 0.0)
+        roles = keeper.timeline.roles.numbers if keeper else {}
+        steady = keeper.clock.steady_at if keeper else None
         for place, event in enumerate(events[start:stop], start):
             kind = type(event)
             if kind not in _KINDS or event.id is not None or event.producer is not None or event.ignored:
@@ -118,21 +124,21 @@ class Plain:
                     return place
             elif not surely_fit(event.features):
                 return place
-            if keeper and (time := event.time) != now and time is not None:
-                if time >= LATEST or abs(time - now) > keeper.clock.most:
+            if keeper and (time := event.time) != steady and time is not None:
+                if time >= LATEST:
                     return place
-                if time > now:
-                    keeper.expiry.advance(now := time)
+                keeper.hear(event)
+                steady = keeper.clock.steady_at
             if kind is Link:
                 link(a, b, event.weight, role)
             elif kind is Update:
                 if not self.update(event.vertex, event.label):
-                    otherwise(event)
+                    otherwise(replace(event, time=None))
                     return place + 1
                 continue
             elif kind is Predict:
                 if (vertex := index.get(text := str(event.vertex), NOBODY)) in classes.of:
-                    answers.append(otherwise(event))
+                    answers.append(otherwise(replace(event, time=None)))
                     return place + 1
                 answers.append(answer := Prediction(None, {}, "", event.vertex, None, None, event.meta))
                 task.questions.append(answer)

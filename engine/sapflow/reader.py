@@ -39,8 +39,8 @@ class Reader:
         return self._machine.alerts.last
 
     def alerts_after(self, number: int) -> list[Alert]:
-        """Likewise. They are not paged."""
-        return self._machine.alerts.after(number, self.last_alert)
+        """Likewise. They are not paged, and include those whose vertices have expired since."""
+        return self._machine.alerts.raised_after(number)
 
     def ranking(
         self, label: Label, k: int, of_type: str | None
@@ -76,7 +76,7 @@ class Reader:
     def review(self) -> dict[str, Any]:
         """The `classes`, the rarest first; the `watches`; and the latest `alerts`, with any `known` label."""
         graph, classes, watches = self._graph, self._graph.classes, self._engine.watches()["watches"]
-        latest = self.alerts_after(self.last_alert - _LATEST_ALERTS)
+        latest = self._machine.alerts.after(self.last_alert - _LATEST_ALERTS, _LATEST_ALERTS)
 
         def known(name: Name) -> Label | None:
             found = graph.named_vertex(graph.names.find(name))
@@ -99,6 +99,8 @@ class Reader:
         for label in [key for key in self.classes if text_of(key) == label_text]:
             with self.explaining(label):
                 answer = self._engine.predict(name, explain=True, record=False, fresh=True)
+            if answer.basis == "none":
+                break
             view = {"label": label, "probability": answer.probabilities.get(label, 0.0)}
             view, number = view | (answer.explanation or {}), self._graph.classes.keys[label]
         return {

@@ -166,6 +166,17 @@ def test_asking_twice_changes_nothing(signs):
     assert answers(5) == answers(0)
 
 
+def test_under_sum_links_a_sample_adds_its_links_once():
+    model, sample = RiverClassifier(Engine(sum_links=True)), {"vertex": "a", "neighbours": ["b"]}
+    for count in (1, 2):
+        model.predict_one(sample)
+        model.predict_proba_one(sample)
+        model.learn_one(sample, "x")
+        assert model.engine.forest() == [("a", "b", count)]
+    model.learn_one(sample, "x")
+    assert model.engine.forest() == [("a", "b", 3)]
+
+
 def test_the_classifiers_tags_say_that_it_takes_names():
     tags = get_tags(GraphClassifier()).input_tags
     assert (tags.one_d_array, tags.string, tags.two_d_array, tags.sparse) == (True, True, False, False)

@@ -27,7 +27,7 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
 
     Args:
         graph: A networkx graph, a SciPy sparse matrix, or edges as `Engine.from_edges` takes them.
-        features: As for `Engine.from_edges`.
+        features: As for `Engine.from_edges`. A column that holds the class is left out.
         model: As for `Engine`.
         trees: As for `Engine`.
         seed: As for `Engine`.
@@ -72,9 +72,12 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
         ranks = np.argsort(np.argsort([text_of(plain(label)) for label in classes], kind="stable"))
         names = [f"{rank:05}" for rank in ranks.tolist()]
         known = {vertex: names[code] for vertex, code in zip(vertices, codes.tolist(), strict=True)}
-        self._labelling = learn_labels(
-            self._engine(vertices, len(classes)), known, as_flag(self.diffuse, "diffuse")
-        )
+        engine = self._engine(len(classes))
+        if self.features is not None:
+            pairs = list(zip(vertices, labels.tolist(), strict=True))
+            rows = described(self.features, [*engine.vertices(), *map(plain, vertices)], pairs, y)
+            describe_all(engine, rows, rows.values())
+        self._labelling = learn_labels(engine, known, as_flag(self.diffuse, "diffuse"))
         self.classes_ = classes
         self._columns: dict[Any, int] = {name: column for column, name in enumerate(names)}
         return self
@@ -89,14 +92,11 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
         rows = [[a.probabilities.get(name, 0.0) for name in self._columns] for a in self._answers(X)]
         return np.array(rows, float).reshape(len(rows), len(self.classes_))
 
-    def _engine(self, vertices: list[Any], classes: int) -> Engine:
+    def _engine(self, classes: int) -> Engine:
         if self.graph is None:
             raise ValueError("GraphClassifier needs a graph: GraphClassifier(graph).fit(vertices, labels)")
         engine = Engine(self.model, self.trees, self.seed, coupling=self.coupling, max_classes=classes)
         graphs.from_any(engine, self.graph)
-        if self.features is not None:
-            rows = described(self.features, [*engine.vertices(), *map(plain, vertices)])
-            describe_all(engine, rows, rows.values())
         return engine
 
     def _answers(self, X: GivenVertices) -> list[Prediction]:

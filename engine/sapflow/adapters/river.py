@@ -1,6 +1,9 @@
 """The engine as a River classifier."""
 
 import copy
+import functools
+import hashlib
+from collections import OrderedDict
 from datetime import date, time, timedelta
 from typing import Any, Self
 
@@ -12,6 +15,8 @@ from sapflow.events import Predict, Update, Watch
 from sapflow.events.answers import Prediction
 from sapflow.events.errors import EventError, brief
 from sapflow.events.values import Given, Label, is_missing
+from sapflow.tables.cells import text_in
+from sapflow.tables.class_columns import is_class_title
 
 try:
     from river.base import Classifier
@@ -28,6 +33,7 @@ class RiverClassifier(Classifier):
     `"neighbours"` to be linked to. Every other key is a feature, unless it holds a date: the first
     date is the sample's time, for an engine with a clock. A sample's links
     and features enter the engine when it is first seen, since they are known before its label is.
+    The class is no feature: neither "label" nor "class", nor a key that has held every label so far.
 
     Args:
         engine: The engine to drive. By default a new one.
@@ -40,6 +46,7 @@ class RiverClassifier(Classifier):
     """
 
     _given: dict[str, Any] | None = None  # the engine's state before any sample, if it had a graph
+    _class_keys: set[str] | None = None  # None before the first label
 
     def __init__(self, engine: Engine | None = None) -> None:
         self.engine = Engine() if engine is None else engine
@@ -52,6 +59,8 @@ class RiverClassifier(Classifier):
 
     def learn_one(self, x: dict[str, Any], y: Given) -> None:
         """Reveal that the sample `x` has the label `y`."""
+        keys, label = x if self._class_keys is None else self._class_keys, text_in(y)
+        self._class_keys = {key for key in keys if _holds(x.get(key), label)}
         self._send(x, {"op": "update", "label": y})
 
     def predict_one(self, x: dict[str, Any]) -> Label | None:
@@ -90,10 +99,15 @@ class RiverClassifier(Classifier):
 
     def _send(self, x: dict[str, Any], event: dict[str, Any]) -> list[Prediction]:
         target = _target(x)
+        neighbours = list(x.get("neighbours", ()))
+        sample = _digest(x, neighbours) if neighbours and self.engine.options.sum_links else None
         events: list[dict[str, Any]] = [
-            {"op": "link", "edge": (x["vertex"], other)} for other in x.get("neighbours", ())
+            {"op": "link", "edge": (x["vertex"], other)} for other in neighbours if sample not in self._linked
         ]
-        if features := {key: value for key, value in x.items() if key not in _KEYS and _is_feature(value)}:
+        classes = self._class_keys or ()
+        if features := {
+            key: value for key, value in x.items() if key not in classes and _is_feature(key, value)
+        }:
             events.append({"op": "describe", "features": features, **target})
         events.append(event | target)
         if self.engine.options.has_clock:
@@ -103,11 +117,37 @@ class RiverClassifier(Classifier):
                 if isinstance(value, date | np.datetime64) and not is_missing(value)
             )
             events[0]["time"] = next(moments, None)
-        return self.engine.apply(events)
+        answers = self.engine.apply(events)
+        if sample and event["op"] == "update":
+            self._linked.pop(sample, None)
+        elif sample:
+            self._linked[sample] = None
+            if len(self._linked) > self.engine.options.max_waiting:
+                self._linked.popitem(last=False)
+        return answers
+
+    @functools.cached_property
+    def _linked(self) -> OrderedDict[bytes, None]:
+        """Under `sum_links`, the samples that have added their links and wait for their labels."""
+        return OrderedDict()
 
 
-def _is_feature(value: Any) -> bool:
+def _digest(x: dict[str, Any], neighbours: list[Any]) -> bytes:
+    """What tells one sample's links from another's."""
+    dates = sorted(str(value) for value in x.values() if isinstance(value, date | np.datetime64))
+    return hashlib.sha256(
+        repr([text_in(x["vertex"]), sorted(map(text_in, neighbours)), dates]).encode()
+    ).digest()
+
+
+def _holds(value: Any, label: str) -> bool:
+    return np.isscalar(value) and text_in(value) == label
+
+
+def _is_feature(key: str, value: Any) -> bool:
     """River leaves a sample's `moment` and `delay` among its keys."""
+    if key in _KEYS or is_class_title(key):
+        return False
     return not is_missing(value) and not isinstance(value, date | time | timedelta | np.datetime64)
 
 

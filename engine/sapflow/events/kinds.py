@@ -1,7 +1,7 @@
 """The nine events. Each is frozen, and checks itself when it is made."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from math import isfinite
 from typing import TYPE_CHECKING, Any
 
@@ -194,7 +194,7 @@ KINDS: dict[str, type[Event]] = {
     kind.__name__.lower(): kind
     for kind in (Link, Unlink, Update, Delete, Predict, Describe, Erase, Tick, Watch)
 }
-# A key that a released log may have had as its own stays out of these, and so out of the rule on slips.
+# These two may be keys of the user's own. Only an engine with types looks for slips of `role`.
 _KEYS = {op: frozenset(kind.__struct_fields__) - {"ignored", "offset", "role"} for op, kind in KINDS.items()}
 _REQUIRED = {
     op: [field.name for field in msgspec.structs.fields(kind) if field.required] for op, kind in KINDS.items()
@@ -256,13 +256,17 @@ def _has_offset(fields: Mapping[Any, Any]) -> bool:
 
 
 def _set_aside_unknown(fields: dict[Any, Any], keys: frozenset[str]) -> dict[str, Any]:
-    lacking = sorted(keys - fields.keys())
     ignored = sorted({values.as_meta(str(key)) for key in fields.keys() - keys})
+    check_slips(ignored, sorted(keys - fields.keys()))
+    return {key: value for key, value in fields.items() if key in keys} | {"ignored": tuple(ignored)}
+
+
+def check_slips(ignored: Iterable[str], lacking: list[str]) -> None:
+    """Refuse an event if a key that it has no use for is probably meant to be one that it lacks."""
     for key in ignored:
         for wanted in lacking:
             if len(key) >= 4 and _is_slip(key.lower(), wanted):
                 raise EventError(f'unknown key {brief(key)}: did you mean "{wanted}"?')
-    return {key: value for key, value in fields.items() if key in keys} | {"ignored": tuple(ignored)}
 
 
 def _is_slip(a: str, b: str) -> bool:

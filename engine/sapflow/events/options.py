@@ -9,11 +9,11 @@ import msgspec
 from msgspec.structs import force_setattr
 
 from sapflow.events.errors import brief
-from sapflow.events.times import USUAL_LEAP, as_duration, seconds_of
+from sapflow.events.times import HOUR, USUAL_LEAP, Pace, as_duration, seconds_of
 from sapflow.events.training import Hook
 from sapflow.events.values import Label, as_label, plain, text_of
 
-STATE_VERSION = 2
+STATE_VERSION = 3
 MODELS = ("blend", "shazoo", "dprop", "vote")
 LIMITS = ("max_classes", "max_waiting", "max_features")
 """The options that may be raised when a stored engine is opened."""
@@ -100,6 +100,13 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     def longest_leap(self) -> str:
         windows = filter(None, (self.keep_links, self.keep_labels))
         return self.max_leap or min([USUAL_LEAP, *windows], key=seconds_of)
+
+    @property
+    def pace(self) -> Pace:
+        """A `max_leap` that is given replaces the stream's own pace."""
+        most = seconds_of(self.longest_leap)
+        shortest = min(map(seconds_of, (self.keep_links, self.keep_labels, self.assume_after)))
+        return Pace(most if self.max_leap else min(HOUR, shortest / 50), most)
 
 
 class Tuning(TypedDict, total=False):

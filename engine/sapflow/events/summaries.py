@@ -114,6 +114,7 @@ class Timed(TypedDict):
     leaps: NotRequired[int]
     expired: NotRequired[Expired]
     assumed: NotRequired[Assumed]
+    withdrawn_mistakes: NotRequired[dict[str, int]]
     types: NotRequired[dict[str, TypeCounts]]
 
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +14,9 @@ from sapflow.events.errors import EventError, brief
 from sapflow.events.kinds import Event, Tick
 
 USUAL_LEAP = "30d"
-REAL_PAUSE = 10
-"""So many leaps in a row show that the stream did pause."""
+HOUR = 3600.0
+MANY_ROWS = 64
+"""Fewer than these, far ahead of the others, may be wrongly dated."""
 LATEST = datetime(3001, 1, 1, tzinfo=UTC).timestamp()
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _DURATION = re.compile(r"\s*([0-9]{1,15}(?:\.[0-9]{0,9})?|\.[0-9]{1,9}) ?([smhdw])\s*")
@@ -57,12 +59,32 @@ def check_time(time: float) -> None:
         )
 
 
-def last_believed(times: NDArray, max_leap: float) -> float:
-    """The latest of a table's times, leaving out a few stray ones that a leap parts from all the others."""
-    latest = np.sort(times[~np.isnan(times)])
-    latest = latest[-min(REAL_PAUSE, 1 + int(_OUTLIERS * len(latest))) :]
-    leaps = np.flatnonzero(np.diff(latest) > max_leap)
-    return float(latest[leaps[0] if len(leaps) else -1]) if len(latest) else -math.inf
+def steps_of(times: NDArray) -> NDArray:
+    """From each of these sorted times to the next that differs."""
+    steps = np.diff(times)
+    return steps[steps > 0]
+
+
+class Pace(NamedTuple):
+    """In seconds: a step of the clock up to `least` is never a leap, and one beyond `most` always is."""
+
+    least: float
+    most: float
+
+    def longest_step(self, steps: Iterable[float]) -> float:
+        """That is no leap after these. It goes by the second longest, which one pause does not raise."""
+        return min(self.most, max(self.least, 3 * min(sorted(steps)[-2:], default=0)))
+
+    def believed(self, times: NDArray) -> NDArray:
+        """A table's times, sorted, without a few strays that a leap parts from all the others."""
+        times = np.sort(times[~np.isnan(times)])
+        sure = len(times) - (few := min(MANY_ROWS - 1, int(_OUTLIERS * len(times))))
+        usual = self.longest_step(np.sort(steps_of(times[few:sure]))[-2:].tolist())
+        leaps = np.flatnonzero(np.diff(times[max(0, sure - 1) :]) > usual)
+        return times[: sure + leaps[0]] if len(leaps) else times
+
+    def last_believed(self, times: NDArray) -> float:
+        return float(self.believed(times).max(initial=-math.inf))
 
 
 def with_ticks(events: Iterable[Event], gap: float, until: float = math.inf) -> Iterator[Event]:

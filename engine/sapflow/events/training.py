@@ -23,11 +23,6 @@ class _Examples:
         sizes = f"{len(self)} examples, {len(self.feature_names)} features"
         return f"<{type(self).__name__} {self.number}: {sizes}>"
 
-    @property
-    def sample_weight(self) -> "ndarray":
-        """The weights scaled to a mean of 1, as scikit-learn's regularisation expects."""
-        return self.weights * len(self)
-
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Batch(_Examples):
@@ -40,6 +35,11 @@ class Batch(_Examples):
     labels: "ndarray"
     weights: "ndarray"
 
+    @property
+    def sample_weight(self) -> "ndarray":
+        """The weights scaled to a mean of 1, as scikit-learn's regularisation expects."""
+        return self.weights * len(self)
+
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class VertexBatch(_Examples):
@@ -51,7 +51,8 @@ class VertexBatch(_Examples):
         features: A row for each, as it stood when its answer was served. NaN is for what it had none of.
         feature_names: The columns, as in `Engine.inputs`.
         labels: Their classes.
-        weights: They sum to 1.
+        weights: They sum to 1, and include the FPTAS weights of rows between two entities.
+        sample_weight: What the built-in trees use, to pass to `fit`: it only undoes the thinning.
 
     Example:
         >>> from sapflow import Engine
@@ -68,6 +69,7 @@ class VertexBatch(_Examples):
     feature_names: list[str]
     labels: "ndarray"
     weights: "ndarray"
+    sample_weight: "ndarray"
 
 
 Hook = Callable[[Any], object]

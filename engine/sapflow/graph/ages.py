@@ -99,11 +99,24 @@ class Ages(Struct):
         """Give every fact this time."""
         self.entries["time"][: self.keys.used], self.oldest = time, time
 
+    def redate(self, after: float, time: float) -> Array:
+        """Give this time to the facts that are dated after the first, and return their entries."""
+        if self.unsorted:
+            self._sort()
+        entries = np.zeros(_count_after(self, after), np.int64)
+        if len(entries):
+            _walk(self, entries)
+            self.entries["time"][entries], self.oldest = time, min(self.oldest, time)
+        return entries
+
     def in_order(self) -> Dated:
         entries = np.zeros(len(self), np.int64)
         _walk(self, entries)
         if self.unsorted:
             entries = entries[np.argsort(self.entries["time"][entries], kind="stable")]
+        return self.dated(entries)
+
+    def dated(self, entries: Array) -> Dated:
         low, high = self.keys.records["ends"][entries].T
         firsts, seconds = np.where(low & 1, (high, low), (low, high)) >> 1
         return Dated(firsts, seconds, self.entries["time"][entries], entries)
@@ -157,9 +170,18 @@ def _take(ages: Ages, span: float, until: float) -> int:
 
 @kernel
 def _walk(ages: Ages, entries: Array) -> None:
+    """Write the newest entries, the oldest of them first."""
     entry = 0
-    for i in range(len(entries)):
-        entries[i] = entry = ages.entries[entry].newer
+    for i in range(len(entries) - 1, -1, -1):
+        entries[i] = entry = ages.entries[entry].older
+
+
+@kernel
+def _count_after(ages: Ages, time: float) -> int:
+    count, entry = 0, ages.entries[0].older
+    while entry and ages.entries[entry].time > time:
+        count, entry = count + 1, ages.entries[entry].older
+    return count
 
 
 @helper

@@ -147,3 +147,4 @@ class Graph:
         self.pair_rows.restore(edges["descriptions"])
         if self.timeline:
             self.timeline.restore(state["timeline"])
+        self.admit()  # even with no name left: examples may have the numbers that are free

@@ -68,7 +68,7 @@ class Classes:
     """
 
     def __init__(self, limit: int, assumed: Label | None = None) -> None:
-        self.limit, self._kept = limit, 0 if assumed is None else 1
+        self.limit, self.assumes = limit, assumed is not None
         self.of: dict[int, int] = {}
         self.numbers: dict[str, int] = {}
         self.names: list[Label] = []
@@ -82,13 +82,13 @@ class Classes:
         if len(self.names) < self.limit:
             return len(self.names)
         for number, count in enumerate(self.counts):
-            if count == (number == leaving) and number >= self._kept:
+            if count == (number == leaving) and number >= self.assumes:
                 return number
         raise self._past_limit(label)
 
     def check_room(self, labels: Iterable[Label]) -> None:
         """Refuse these labels, before any is applied, if they bring too many classes."""
-        texts = {text_of(key) for key in (*self.keys, *self.names[: self._kept])}
+        texts = {text_of(key) for key in (*self.keys, *self.names[: self.assumes])}
         for label in labels:
             texts.add(text_of(label))
             if len(texts) > self.limit:

@@ -113,6 +113,10 @@ class Names:
         self._free, self.retired = list(state["free"]), list(state.get("retired", ()))
 
 
+def hash_of(name: Name) -> int:
+    return np.frombuffer(hashes_of([str(name)]), "<u8")[0]
+
+
 def hashes_of(texts: Iterable[str]) -> bytes:
     """Eight bytes for each name that depend on it alone."""
     hashes, blank = bytearray(), _BLANK.copy

@@ -1,8 +1,10 @@
 """What a graph with a clock knows besides: how old each fact is, and what has expired. All as accepted."""
 
 from collections import OrderedDict
+from itertools import takewhile
 from typing import Any
 
+from sapflow.compiled import Array
 from sapflow.events.options import Options
 from sapflow.events.summaries import Expired
 from sapflow.graph.ages import Ages, Holds
@@ -11,6 +13,10 @@ from sapflow.graph.types import Roles
 
 _KINDS = ("links", "labels", "signs", "pair_features", "bare")
 _COLUMNS = ("firsts", "seconds", "times")
+
+
+def _redate(times: dict[Any, float], after: float, time: float) -> None:
+    times.update(dict.fromkeys(takewhile(lambda key: times[key] > after, reversed(times)), time))
 
 
 class Timeline:
@@ -22,8 +28,9 @@ class Timeline:
     """
 
     def __init__(self, options: Options) -> None:
-        self.clock, self.held, self.roles = Clock(options.longest_leap), Holds(), Roles()
-        self.links, self.labels, self.signs = Ages(self.held), Ages(self.held), Ages(self.held)
+        self.held, self.roles = Holds(), Roles()
+        self.links, self.labels, self.signs = held = Ages(self.held), Ages(self.held), Ages(self.held)
+        self.clock = Clock(options, lambda: sum(map(len, held)))
         self.pair_features, self.bare = Ages(), Ages()
         self.asked: OrderedDict[str, float] = OrderedDict()
         self.assumed: dict[int, float] = {}
@@ -31,9 +38,15 @@ class Timeline:
 
     def start(self, time: float) -> None:
         """What came before the first time is dated at that time."""
-        self.clock.now, self.asked = time, OrderedDict.fromkeys(self.asked, time)
+        self.asked = OrderedDict.fromkeys(self.asked, time)
         for kind in _KINDS:
             getattr(self, kind).start(time)
+
+    def redate(self, after: float, time: float) -> Array:
+        """Give this time to all that is dated after the first. Returns the entries of the links among it."""
+        _redate(self.asked, after, time)
+        _redate(self.assumed, after, time)
+        return {kind: getattr(self, kind).redate(after, time) for kind in _KINDS}["links"]
 
     def state(self) -> dict[str, Any]:
         dated = {kind: getattr(self, kind).in_order() for kind in _KINDS}

@@ -1,4 +1,4 @@
-"""Moves the clock, and does what falls due on the way as ordinary unlinks, deletes and labels."""
+"""Follows the clock, and does what falls due on the way as ordinary unlinks, deletes and labels."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping
@@ -23,14 +23,22 @@ _MOST_RETIRED = 1024  # reusing their numbers ends a batch, so it is done for ma
 
 class Expiry:
     def __init__(
-        self, options: Options, timeline: Timeline, vertices: VertexTask, signs: SignTask, describe: _Describe
+        self,
+        options: Options,
+        timeline: Timeline,
+        vertices: VertexTask,
+        signs: SignTask,
+        describe: _Describe,
+        expire_alerts: Callable[[str], None],
     ) -> None:
+        self._expire_alerts = expire_alerts  # of a name, where there is no watcher to do that in turn
         self.timeline, self.vertices, self.signs, self._describe = timeline, vertices, signs, describe
         self.tape, self.graph, self.ledger = vertices.tape, vertices.graph, vertices.ledger
         self._for_links, self._for_labels = seconds_of(options.keep_links), seconds_of(options.keep_labels)
         self._delay = seconds_of(options.assume_after)
         self.due = UNSET  # nothing falls due before this
         self.watcher: Any = None  # is told of the labels and the vertices that go
+        timeline.clock.redate = self._redate
 
     @property
     def waits_for_a_time(self) -> bool:
@@ -39,14 +47,10 @@ class Expiry:
             and min(self._for_links, self._for_labels, self._delay) < math.inf
         )
 
-    def advance(self, time: float) -> None:
+    def catch_up(self) -> None:
         """A label is assumed on the graph as it stood when its delay ended, however far the clock moves."""
         timeline, clock = self.timeline, self.timeline.clock
-        if clock.now == UNSET:
-            timeline.start(time)
-        elif time < clock.now:
-            time = clock.now
-        if time >= self.due:
+        if (time := clock.confirmed) >= self.due:
             while (moment := next(iter(timeline.asked.values()), math.inf) + self._delay) <= time:
                 self._expire(math.nextafter(moment, -math.inf))
                 self._assume(moment)
@@ -58,8 +62,16 @@ class Expiry:
             self.due = min(
                 oldest_link + self._for_links, oldest_label + self._for_labels, moment, time + self._delay
             )
-        clock.now = time
-        self.tape.set_clock(time)
+        self.tape.set_clock(clock.now)
+
+    def _redate(self, after: float, time: float) -> None:
+        if after == UNSET:
+            self.timeline.start(time)
+            return
+        entries, self.due = self.timeline.redate(after, time), UNSET
+        if len(entries) and not math.isclose(time, self.tape.now, rel_tol=0, abs_tol=1e-3):
+            ends = self.timeline.links.dated(entries)[:2]
+            self.tape.call(Call.REDATE, self.vertices.model.boosted.memories.redate, *ends, after, time)
 
     def _assume(self, moment: float) -> None:
         assert isinstance(self.vertices, AssumingTask)
@@ -88,7 +100,7 @@ class Expiry:
                 if self.watcher:
                     self.watcher.unlabelled(vertex)
             for a, b, _ in due(timeline.signs, self._for_labels):
-                self.signs.delete((names[a], names[b]))
+                self.signs.delete((names[a], names[b]), LABEL | EXPIRY)
                 expired["signs"] += 1
             for a, b, _ in timeline.pair_features.take_due(self._for_labels, until):
                 self._describe((names[a], names[b]), {})
@@ -110,6 +122,8 @@ class Expiry:
         self.ledger.dropped_predictions += self.ledger.erase(names.texts[vertex])
         if self.watcher:
             self.watcher.removing(vertex)
+        else:
+            self._expire_alerts(names.texts[vertex])
         names.remove(vertex, reusable=False)
         timeline.expired["vertices"] += 1
         if len(names.retired) >= _MOST_RETIRED:

@@ -10,7 +10,7 @@ from sapflow.compiled import Array
 from sapflow.events import Delete, Describe, Link, Predict, Tick, Unlink, Update
 from sapflow.events.kinds import Pair
 from sapflow.events.summaries import Timed
-from sapflow.events.times import LATEST, check_time, last_believed
+from sapflow.events.times import LATEST, check_time
 from sapflow.events.values import Name, text_of
 from sapflow.graph.ages import Ages
 from sapflow.graph.clock import UNSET
@@ -33,7 +33,7 @@ class Keeper:
 
     def before(self, event: Any) -> None:
         """Refuse the event, or else move the clock. What expires then leaves only more room for it."""
-        kind, time, clock, types = type(event), event.time, self.clock, self.types
+        kind, time, types = type(event), event.time, self.types
         if time is not None and time >= LATEST:
             check_time(time)
         if types and kind is not Predict:
@@ -43,12 +43,21 @@ class Keeper:
                 role = role_of(event.edge[1], event.role)
                 if len(self.timeline.roles.texts) > MAX_ROLES:
                     self._check_role(role)
-        if time is None or (time == clock.now and clock.is_steady) or (kind is Predict and not event.record):
+        if time is None or time == self.clock.steady_at or (kind is Predict and not event.record):
             return
         if kind is Update or kind is Describe:
             self._check_room(event)
-        if (time := clock.hear(time, kind is Tick)) > clock.now:
-            self.expiry.advance(time)
+        self.hear(event)
+
+    def hear(self, event: Any) -> None:
+        """Move the clock by an event that has a time, and will not be refused."""
+        time: float = event.time
+        if type(event) is Tick:
+            self.clock.tick(time)
+        else:
+            names = getattr(event, "edge", None) or (getattr(event, "vertex", ""),)
+            self.clock.hear(time, names, None if event.producer is None else str(event.producer))
+        self.expiry.catch_up()
 
     def check_names(self, names: Iterable[Name]) -> None:
         """Refuse an event's one or two vertices if they bring too many types."""
@@ -138,10 +147,11 @@ class Keeper:
             self.types.check_room(map(type_of, names))
             if seconds is not None:
                 self.timeline.roles.check_room(type_of(names[end]) for end in np.unique(seconds).tolist())
-        if times is not None and (last := last_believed(times, self.clock.most)) != UNSET:
+        if times is not None and len(believed := self.clock.pace.believed(times)):
             check_time(np.nanmax(times))
-            self.expiry.advance(last)
-            if len(stray := times[times > self.clock.now]):
+            self.clock.load(believed)
+            self.expiry.catch_up()
+            if len(stray := times[times > max(self.clock.now, believed[-1])]):
                 self.clock.count_leaps(len(stray), float(stray.max()))
 
     def loaded_links(self, firsts: Array, seconds: Array, times: Array | None) -> None:
@@ -157,16 +167,17 @@ class Keeper:
 
     def end_load(self) -> None:
         if self.clock.now != UNSET:
-            self.expiry.advance(self.clock.now)
+            self.expiry.catch_up()
 
     def _clear_scores(self, number: int) -> None:
         self._board.by_type[number] = 0
 
     def summary(self) -> Timed:
-        now = None if self.clock.now == UNSET else self.clock.now
+        now = None if self.clock.now == UNSET else self.clock.confirmed
         summary = Timed(clock=now, leaps=self.clock.leaps, expired=self.timeline.expired.copy())
         if isinstance(self.expiry.vertices, AssumingTask):
             summary["assumed"] = self.expiry.vertices.counts()
+            summary["withdrawn_mistakes"] = self.expiry.vertices.withdrawn()
         if self.types:
             rows = zip(self.types.texts, self.types.counts, self._board.by_type.tolist(), strict=False)
             summary["types"] = {

@@ -30,10 +30,14 @@ class Newton(Struct):
 
     def __init__(self, inputs: Sequence[Input], drift: float, situations: int = 1) -> None:
         self.names, self.drift = [one.name for one in inputs], drift
-        self.weights = np.transpose([np.resize(one.weight, situations) for one in inputs])
+        self._first_weights = np.transpose([np.resize(one.weight, situations) for one in inputs])
+        self.weights = self._first_weights.copy()
         self.variances = np.array([[one.variance for one in inputs]] * situations)
         self.covariances = np.array([np.diag(row) for row in self.variances])
         self.gradient, self.step = np.zeros((2, len(inputs)))
+
+    def reset(self) -> None:
+        self.weights[:], self.covariances[:] = self._first_weights, [np.diag(row) for row in self.variances]
 
     def do_without(self, inputs: list[int], source: int, target: int) -> None:
         """Give a situation what another has learned, on the condition that these inputs' weights are 0."""

@@ -109,11 +109,11 @@ def described_columns(snapshots: list[Snapshots | None], places: dict[str, int])
     return matrix
 
 
-def without(request: Request | None, name: Name) -> Request | None:
-    """The request less a vertex's examples. Columns keep their places, but lose a name that only it had."""
-    if request is None or name not in request["names"]:
+def without(request: Request, names: set[Name]) -> Request:
+    """Less these vertices' examples. Columns keep their places, but lose a name that only they had."""
+    if not (gone := [place for place, name in enumerate(request["names"]) if name in names]):
         return request
-    kept = (request["ends"] != request["names"].index(name)).all(axis=1)
+    kept = ~np.isin(request["ends"], gone).any(axis=1)
     vertices, ends = np.unique(request["ends"][kept], return_inverse=True)
     uses = request["uses"][kept]
     used = np.isin(request["entries"]["rows"], uses)

@@ -20,15 +20,33 @@ from sapflow.learning.training import Lend, Outcome
 
 _LOG = logging.getLogger("sapflow.retraining")
 _COUNTS = ("runs", "failures", "skipped", "models")
-_MODEL = ("stored", "_trees", "_columns", "_faulty")
-_STORED = (*_COUNTS, *_MODEL, "pending", "last", "last_failure", "_overtaken")
+_REQUESTS = ("pending", "stored", "overtaken")
+_STORED = (*_COUNTS, *_REQUESTS, "_trees", "_columns", "_faulty", "last", "last_failure")
+
+
+def _kept_request(role: str) -> Any:
+    """A request that vertices are erased from when it is next read, so that many erases share one copy."""
+
+    def read(schedule: "Schedule") -> Request | None:
+        request, erased = schedule._requests[role]
+        if request and erased:
+            write(schedule, request := schedule._without(request, erased))
+        return request
+
+    def write(schedule: "Schedule", request: Request | None) -> None:
+        schedule._requests[role] = request, set()
+
+    return property(read, write)
 
 
 class Schedule(ABC):
     """`runs` counts those that ended well, `failures` those that did not, and `skipped` the rest.
 
     `stored` is the request that a user's model in use was trained on: a model is code, and is not stored.
+    `overtaken` is the one that a slow driver may be at work on.
     """
+
+    pending, stored, overtaken = map(_kept_request, _REQUESTS)
 
     def __init__(self, every: int, hook: Hook | None, lend: Lend) -> None:
         self.hook, self.every, self._lend = hook, every, lend
@@ -36,11 +54,11 @@ class Schedule(ABC):
         self.scorer: Callable[[Array], Array] | None = None
         self.clock: Callable[[], float] | None = None
         self.runs = self.failures = self.skipped = self.models = 0
-        self.pending: Request | None = None
-        self.stored: Request | None = None
+        self._requests: dict[str, tuple[Request | None, set[Name]]] = {
+            role: (None, set()) for role in _REQUESTS
+        }
         self.last: Run | None = None
         self.last_failure: str | None = None
-        self._overtaken: Request | None = None  # the one that a slow driver may be at work on
         self._trees: dict[str, Any] | None = None
         self._columns: dict[str, list[str]] | None = None
         self._model: Any = None
@@ -61,8 +79,13 @@ class Schedule(ABC):
     def _erase_examples(self, vertex: int, name: Name) -> None: ...
 
     @abstractmethod
-    def _without(self, request: Request | None, name: Name) -> Request | None:
-        """The request less all that it has about this vertex."""
+    def _without(self, request: Request, names: set[Name]) -> Request:
+        """The request less all that it has about these vertices."""
+
+    @property
+    def has_pending(self) -> bool:
+        """Another thread may ask this."""
+        return self._requests["pending"][0] is not None
 
     @property
     def external(self) -> bool:
@@ -79,7 +102,7 @@ class Schedule(ABC):
         """A run is due."""
         if self.pending is not None:
             self.skipped += 1
-            self._overtaken = self._overtaken or self.pending
+            self.overtaken = self.overtaken or self.pending
         self.pending = self._freeze()
         if self.deferred:
             return
@@ -91,17 +114,17 @@ class Schedule(ABC):
 
     def begin(self) -> None:
         """The driver has taken `pending`, which must now be kept even if a newer request overtakes it."""
-        self._overtaken = None
+        self.overtaken = None
 
     def accept(self, outcome: Outcome) -> None:
         """Take the outcome of a run. Its model, if it has one, answers from the next event on."""
         number = outcome["number"]
-        requests = [request for request in (self._overtaken, self.pending) if request]
+        requests = [request for request in (self.overtaken, self.pending) if request]
         if self.pending is not None and self.pending["number"] == number:
             self.pending = None
         else:
             self.skipped = max(0, self.skipped - 1)  # it was counted when it was overtaken
-        self._overtaken = None
+        self.overtaken = None
         if outcome["skipped"]:
             self.skipped += 1
             _LOG.info("Retraining batch %d was skipped: %s.", number, outcome["skipped"])
@@ -127,8 +150,9 @@ class Schedule(ABC):
 
     def erase(self, vertex: int, name: Name) -> None:
         self._erase_examples(vertex, name)
-        self.pending, self.stored = self._without(self.pending, name), self._without(self.stored, name)
-        self._overtaken = self._without(self._overtaken, name)
+        for request, erased in self._requests.values():
+            if request:
+                erased.add(name)
         if self.last_failure and training.quotes(self.last_failure, str(name)):
             self.last_failure = "an earlier batch: the cause named an erased vertex"
             if self.last and self.last["failure"]:

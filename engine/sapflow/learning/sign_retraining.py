@@ -37,8 +37,8 @@ class Retraining(Schedule):
     def _erase_examples(self, vertex: int, name: Name) -> None:
         self.examples.erase(vertex)
 
-    def _without(self, request: Request | None, name: Name) -> Request | None:
-        return without(request, name)
+    def _without(self, request: Request, names: set[Name]) -> Request:
+        return without(request, names)
 
     def log_odds(self, rows: Array, snapshots: list[Snapshots | None], labelled: Array) -> Array:
         """A user's model's opinion of these rows: NaN where it has none."""

@@ -11,8 +11,10 @@ _MOVED_AT_ONCE = 256  # rows, which stay in the cache
 _HEAVIEST = 16  # examples that one may come to stand for
 # `hashes` are those of the names of the vertex and, if it is a row between two entities, of theirs.
 # `asked` is how many labels had come when its answer was served, and `mark` that answer's number, or 0.
-_RECORD = record_type(hashes="3u8", asked="i8", mark="i8", vertex="i4", label="i2", weight="i2")
-_FIELDS = ("hashes", "asked", "mark", "vertex", "label", "weight")
+# By the same count, its label came at `told`, and was corrected or deleted at `mended` if that is not 0.
+_COUNTS = ("asked", "told", "mended", "mark")
+_RECORD = record_type(hashes="3u8", **dict.fromkeys(_COUNTS, "i8"), vertex="i4", label="i2", weight="i2")
+_FIELDS = ("hashes", *_COUNTS, "vertex", "label", "weight")
 
 
 def rearranged(rows: Array, sources: Array) -> Array:
@@ -111,10 +113,11 @@ class VertexExamples(Struct):
 
 
 @helper
-def mend(examples: VertexExamples, vertex: int, name_hash: int, label: int) -> None:
+def mend(examples: VertexExamples, vertex: int, name_hash: int, label: int, when: int) -> None:
     """Give the vertex's latest example another class, or with none take its weight."""
     place = examples.latest[vertex]
     if place < examples.count and examples.records[place].hashes[0] == name_hash:
+        examples.records[place].mended = when
         if label < 0:
             examples.records[place].weight = 0
         else:

@@ -126,8 +126,9 @@ def thaw_vertices(request: Request, weights: Array) -> VertexBatch:
     labels = np.array(classes, object)[request["labels"]]
     labels = np.array(labels.tolist() if len(present) == 1 else [text_of(label) for label in labels])
     features = request["inputs"].astype(np.float64)
+    names, titles, stands_for = [*request["names"]], [*request["titles"]], request["stands_for"]
     return VertexBatch(
-        request["number"], [*request["names"]], features, [*request["titles"]], labels, weights
+        request["number"], names, features, titles, labels, weights, stands_for / stands_for.mean()
     )
 
 

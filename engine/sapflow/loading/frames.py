@@ -9,7 +9,7 @@ from sapflow.events.errors import EventError
 from sapflow.events.values import Name, as_time, is_missing
 from sapflow.tables import ends, roles, words
 from sapflow.tables.columns import seconds_in
-from sapflow.tables.frames import Frame, log
+from sapflow.tables.frames import Frame, is_frame, log
 
 NAMES_NO_VERTEX = "names no vertex of the graph; give their column the title 'vertex'"
 
@@ -42,6 +42,14 @@ def label_columns(frame: Frame) -> tuple[int | None, int]:
         vertex = roles.labelled_vertex_column(frame, None)
     time = roles.time_column(frame, [vertex]) if len(frame.columns) > 2 else None
     return vertex, roles.class_column(frame, [vertex, time])
+
+
+def class_title(labels: Any) -> Any:
+    """The title of a frame's class column, the name of a Series, or the attribute that the labels are in."""
+    if is_frame(labels):
+        frame = Frame(labels, "labels")
+        return frame.titles[label_columns(frame)[1]] if frame.titles else None
+    return labels if isinstance(labels, str) else getattr(labels, "name", None)
 
 
 def label_pairs(given: Any, known: Sequence[Any] = ()) -> list[tuple[Any, Any]]:

@@ -49,7 +49,7 @@ def from_networkx(
     """See `Engine.from_networkx`."""
     if not hasattr(graph, "nodes") or not hasattr(graph, "edges"):
         raise ValueError(f"expected a networkx graph, not {type(graph).__name__}")
-    nodes = list(graph.nodes)
+    nodes, label = list(graph.nodes), values_of(label)
     position = {node: i for i, node in enumerate(nodes)}
     edges = list(graph.edges(data=True))
     ends = np.array([(position[a], position[b]) for a, b, _ in edges], np.int64).reshape(-1, 2)
@@ -61,9 +61,12 @@ def from_networkx(
         _require_attribute(key, [data for _, _, data in edges], "edge")
     weights = None if weight in (None, sign) else [data.get(weight) for _, _, data in edges]
     _load_links(engine, nodes, ends, weights)
-    for node, data in zip(nodes, attributes, strict=True) if features else ():
-        engine.describe(node, {key: data[key] for key in features if not is_missing(data.get(key))})
-    _load_labels(engine, [data.get(label) for data in attributes] if isinstance(label, str) else label, nodes)
+    pairs = label_pairs([data.get(label) for data in attributes] if isinstance(label, str) else label, nodes)
+    if features:
+        given = ({key: data[key] for key in features if not is_missing(data.get(key))} for data in attributes)
+        rows = described(dict(zip(nodes, given, strict=True)), nodes, pairs, label)
+        describe_all(engine, rows, rows.values())
+    _load_labels(engine, label, pairs)
     if sign is not None:
         signs = [(a, b, data[sign]) for a, b, data in edges if not is_missing(data.get(sign))]
         both_ways = not graph.is_directed() and not engine.options.undirected
@@ -85,7 +88,7 @@ def from_scipy(engine: Any, matrix: Any, labels: Any = None, *, names: Iterable[
     upper = sparse.triu(cells.maximum(cells.T), 1, "coo")
     upper.eliminate_zeros()
     _load_links(engine, vertices, np.column_stack([upper.row, upper.col]), upper.data)
-    _load_labels(engine, labels, vertices)
+    _load_labels(engine, labels, label_pairs(labels, vertices))
 
 
 def from_edges(
@@ -102,6 +105,7 @@ def from_edges(
 ) -> None:
     """See `Engine.from_edges`."""
     frame = Frame(edges, "edges") if is_frame(edges) else None
+    is_one_table = features is labels is not None
     weights, labels, times = values_of(weights), values_of(labels), None
     if frame is None:
         columns = _array_columns(edges)
@@ -129,10 +133,11 @@ def from_edges(
             )
         labels = dict(enumerate(labels))
     _load_links(engine, names, ends, weights, times)
+    pairs = label_pairs(labels, names)
     if features is not None:
-        rows = described(features, names, labels)
+        rows = described(labels if is_one_table else features, names, pairs, labels)
         describe_all(engine, rows, rows.values())
-    _load_labels(engine, labels, names)
+    _load_labels(engine, labels, pairs)
 
 
 def from_any(engine: Any, graph: Any, labels: Any = None) -> None:
@@ -254,6 +259,8 @@ def _are_pairs(items: list[Any]) -> bool:
 
 def label_pairs(labels: Any, vertices: Sequence[Any]) -> list[Any]:
     """From a frame, a mapping or pairs; or from an entry for each of the vertices."""
+    if labels is None:
+        return []
     if is_frame(labels):
         return frames.label_pairs(labels, vertices)
     if hasattr(labels, "items"):
@@ -266,10 +273,9 @@ def label_pairs(labels: Any, vertices: Sequence[Any]) -> list[Any]:
     return list(zip(vertices, items, strict=True))
 
 
-def _load_labels(engine: Any, labels: Any, vertices: list[Any]) -> None:
+def _load_labels(engine: Any, labels: Any, pairs: list[Any]) -> None:
     if labels is None:
         return
-    pairs = label_pairs(labels, vertices)
     known = [(vertex, label) for vertex, label in pairs if not is_missing(label)]
     if len(known) < len(pairs):  # a vertex that is listed without a label exists all the same
         _load_links(engine, [vertex for vertex, label in pairs if is_missing(label)], np.empty((0, 2)), None)

@@ -7,14 +7,13 @@ from collections.abc import Iterator
 
 from sapflow.events import Describe, Event, Link, Predict, Tick, Update
 from sapflow.events.options import Options
-from sapflow.events.times import seconds_of, with_ticks
+from sapflow.events.times import HOUR, seconds_of, with_ticks
 from sapflow.graph.ages import Ages
 from sapflow.graph.clock import UNSET
 from sapflow.graph.graph import Graph
 from sapflow.graph.timeline import Timeline
 from sapflow.graph.types import type_of
 
-_LONGEST_GAP = 3600.0  # without a tick, since the next engine may allow shorter leaps than this one
 _AT_ONCE = 65_536
 _Fact = tuple[float, int, int, Event]
 """A time, the two vertices that the event names, and the event."""
@@ -24,7 +23,8 @@ def facts(graph: Graph, options: Options) -> Iterator[Event]:
     if graph.timeline is None:
         return _undated(graph)
     history = _History(graph, graph.timeline, options).events()
-    return with_ticks(history, min(_LONGEST_GAP, graph.timeline.clock.most))
+    gap = min(HOUR, options.pace.least)  # since the next engine may have no --max-leap
+    return with_ticks(history, gap, graph.timeline.clock.confirmed)
 
 
 def _undated(graph: Graph) -> Iterator[Event]:
@@ -61,19 +61,21 @@ def _rows(ages: Ages) -> Iterator[tuple[int, int, float, int]]:
         yield from zip(*(column[start : start + _AT_ONCE].tolist() for column in dated), strict=True)
 
 
-def _given(time: float) -> float | None:
-    return None if time == UNSET else time
-
-
 class _History:
     """An assumed label is written as the question that led to it, so that it never passes for a known one."""
 
     def __init__(self, graph: Graph, timeline: Timeline, options: Options) -> None:
         self.graph, self.timeline, self.options = graph, timeline, options
 
+    def _given(self, time: float) -> float | None:
+        return None if time == UNSET else self.timeline.clock.claimed(time)
+
     def events(self) -> Iterator[Event]:
-        """A vertex's features come just before the first event that names it."""
-        graph, now, seen = self.graph, self.timeline.clock.now, bytearray(len(self.graph.names.texts))
+        """A vertex's features come just before the first event that names it.
+
+        The rows of an open leap follow the last tick, for the next engine to judge.
+        """
+        graph, now, seen = self.graph, self.timeline.clock.confirmed, bytearray(len(self.graph.names.texts))
         kinds = (
             self._bare(),
             self._questions(),
@@ -82,28 +84,28 @@ class _History:
             self._pair_features(),
             self._signs(),
         )
-        for time, a, b, event in heapq.merge(*kinds, key=lambda fact: fact[0]):
+        last_tick = [] if now == UNSET else [(now, 0, 0, Tick(time=now))]
+        for time, a, b, event in heapq.merge(*kinds, last_tick, key=lambda fact: fact[0]):
             for vertex in (a, b):
                 if vertex and not seen[vertex]:
                     seen[vertex] = True
                     is_bare = type(event) is Describe and event.edge is None
                     if type(event) is Predict or (graph.features.lengths[vertex] and not is_bare):
-                        yield _features(graph, vertex, _given(time))
+                        yield _features(graph, vertex, self._given(time))
             yield event
-        if now != UNSET:
-            yield Tick(time=now)
 
     def _bare(self) -> Iterator[_Fact]:
         for vertex, _, time, _ in _rows(self.timeline.bare):
             if vertex not in self.timeline.held:
-                yield time, vertex, vertex, _features(self.graph, vertex, _given(time))
+                yield time, vertex, vertex, _features(self.graph, vertex, self._given(time))
 
     def _questions(self) -> Iterator[_Fact]:
         names = self.graph.names
         assumed = ((names.texts[vertex], time) for vertex, time in self.timeline.assumed.items())
         for text, time in itertools.chain(assumed, self.timeline.asked.items()):
             vertex = names.find(text)
-            yield time, vertex, vertex, Predict(vertex=names[vertex] if vertex else text, time=_given(time))
+            question = Predict(vertex=names[vertex] if vertex else text, time=self._given(time))
+            yield time, vertex, vertex, question
 
     def _links(self) -> Iterator[_Fact]:
         """One event for each role. Where links add up, each carries a part, and the parts sum exactly."""
@@ -114,18 +116,18 @@ class _History:
             for place, (role, is_reversed) in enumerate(roles):
                 part = math.ldexp(weight, max(place, 1) - len(roles)) if self.options.sum_links else weight
                 edge = (names[b], names[a]) if is_reversed else (names[a], names[b])
-                yield time, a, b, Link(edge=edge, weight=part, role=role or None, time=_given(time))
+                yield time, a, b, Link(edge=edge, weight=part, role=role or None, time=self._given(time))
 
     def _labels(self) -> Iterator[_Fact]:
         names, classes = self.graph.names, self.graph.classes
         for vertex, _, time, _ in _rows(self.timeline.labels):
             if vertex not in self.timeline.assumed:
                 label = classes.names[classes.of[vertex]]
-                yield time, vertex, vertex, Update(vertex=names[vertex], label=label, time=_given(time))
+                yield time, vertex, vertex, Update(vertex=names[vertex], label=label, time=self._given(time))
 
     def _signs(self) -> Iterator[_Fact]:
         for a, b, time, _ in _rows(self.timeline.signs):
-            yield time, a, b, _sign(self.graph, a, b, _given(time))
+            yield time, a, b, _sign(self.graph, a, b, self._given(time))
 
     def _pair_features(self) -> Iterator[_Fact]:
         """These keep no vertex. Where one would expire before its first other fact, they come with that."""
@@ -140,4 +142,4 @@ class _History:
         for a, b, time, _ in _rows(self.timeline.pair_features):
             rows.append((later if time + span <= (later := max(first[a], first[b])) else time, a, b))
         for time, a, b in sorted(rows, key=lambda row: row[0]):
-            yield time, a, b, _pair_features(self.graph, a, b, _given(time))
+            yield time, a, b, _pair_features(self.graph, a, b, self._given(time))

@@ -8,7 +8,7 @@ import numpy as np
 
 from sapflow.compiled import Array
 from sapflow.events import checks
-from sapflow.events.answers import BASES, KNOWN
+from sapflow.events.answers import BASES, KNOWN, NONE
 from sapflow.events.errors import EventError, brief, listed
 from sapflow.events.readings import MAX_TOP, Top
 from sapflow.events.values import Label, Name, as_label, text_of
@@ -174,7 +174,7 @@ class Ranking:
 
     def _keep(self, vertices: Array, rows: Array) -> None:
         shares = rows[:, SHARES + self.graph.classes.keys[class_named(self.graph, self._label)]]
-        if (is_kept := shares >= self._floor).any():
+        if (is_kept := (shares >= self._floor) & (rows[:, BASIS] != NONE)).any():
             self._vertices = np.concatenate([self._vertices, vertices[is_kept]])
             self._shares = np.concatenate([self._shares, shares[is_kept]])
         if len(self._shares) > 2 * self._wanted:

@@ -25,7 +25,9 @@ def is_frame(value: Any) -> bool:
 
 
 def values_of(column: Any) -> Any:
-    """An Arrow array as an array of NumPy's. Anything else stays as it is."""
+    """An Arrow array as an array of NumPy's, and a reader as a table. Anything else stays as it is."""
+    if hasattr(column, "read_all"):  # which can be read only once
+        return column.read_all()
     return _from_arrow(column) if hasattr(column, "to_pylist") and not is_frame(column) else column
 
 

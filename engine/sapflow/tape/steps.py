@@ -34,7 +34,7 @@ LEARN = 8  # learn from `label`
 LABEL = 16  # give the target `label`, or none
 QUIET = 32  # with LABEL: no news, only a label that is set aside, put back or read from a snapshot
 MEND = 64  # with SCORE: the trial has been scored already, against the assumed class
-EXPIRY = 128  # with LABEL: it goes for its age, and was not wrong
+EXPIRY = 128  # with LABEL: it goes for its age or with its vertex, and was not wrong
 QUESTION = CONSULT | ANSWER
 ADD = 128  # a LINK step's only action: its weight adds to the one that the link has
 
@@ -51,6 +51,7 @@ pack_step = _PACKED.pack_into
 CAPACITY = 4096
 AHEAD = 8  # how many steps early a loop fetches what it will read at random
 NO_SLOT = -1
+AGAIN = -2  # less the slot, for a question about a vertex whose earlier answer waits there
 VOTES, MARGINALS = 0, 1
 REMOVAL = 4  # it costs the forests as much as so many new links
 _MOST_OPINIONS = 1 << 21

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, cast
 
 from sapflow.events.summaries import Counts
-from sapflow.tape.steps import NO_SLOT
+from sapflow.tape.steps import AGAIN, NO_SLOT
 from sapflow.tasks.scoreboard import Scoreboard
 
 Key = str | tuple[str, str]
@@ -44,11 +44,11 @@ class Ledger:
         self._edges_at: dict[str, set[tuple[str, str]]] = {}
 
     def wait(self, target: Key) -> int:
-        """The slot for a prediction that is being served."""
+        """The slot for a prediction that is being served, as its step has it."""
         waiting = self.waiting
         if target in waiting:
             waiting.move_to_end(target)
-            return waiting[target]
+            return AGAIN - waiting[target] if isinstance(target, str) else waiting[target]
         board = self.vertex
         if not isinstance(target, str):
             board = self.edge

@@ -50,6 +50,7 @@ class Scoreboard(Struct):
     sums: Array = array(np.float64, 2)  # by kind of trial: trials, mistakes and log loss
     recent: Array = array(np.uint8)
     baseline_mistakes: Array = array(np.int64)
+    withdrawn: Array = array(np.int64)  # as `picks`: the mistakes that an overturned label has taken back
     picked: Array = array(np.int64, 2)  # [class, kind of trial]
     hits: Array = array(np.int64, 2)
     histogram: Array = array(np.int64, 3)  # [class, 2 * kind + whether it was true, bin of its probability]
@@ -60,6 +61,7 @@ class Scoreboard(Struct):
         self.picks = np.full(1 + len(baselines), UNLABELLED, np.int16)
         self.kept_picks = np.zeros((0, len(self.picks)), np.int16)
         self.baseline_mistakes = np.zeros(len(baselines), np.int64)
+        self.withdrawn = np.zeros(len(self.picks), np.int64)
         self.recent = np.zeros(RECENT, np.uint8)
         self.sums, self.calibration = np.zeros((len(_KINDS), 3)), np.zeros((len(_KINDS), _CONFIDENCES))
         self.free_slots: list[int] = []
@@ -230,6 +232,8 @@ def conclude(board: Scoreboard, actions: int, slot: int, truth: int, of_type: in
         trial = board.kept_trials[slot] if actions & MEND else board.trials
         if actions & MEND:
             _score(board, slot, ASSUMED, of_type, -1)
+            for i in range(len(board.picks)):
+                board.withdrawn[i] += board.kept_picks[slot, i] == truth
         wrong = _score(board, slot, truth, of_type, 1)
         if trial >= board.trials - RECENT:
             board.recent[trial % RECENT] = wrong

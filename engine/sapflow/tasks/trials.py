@@ -5,7 +5,7 @@ predict   a label, and no `fresh`    the label itself, with the basis "known"
 predict   otherwise                  a prediction, which waits for its label if `record` is set
 update    no label, or a prediction  a trial: scored against that prediction, or else a new one, and
           that waits                 learned from
-update    another label              a correction: counted, and not learned from
+update    another label              a correction: counted, and learned in the place of the old label
 update    that label                 nothing
 """
 
@@ -43,6 +43,7 @@ class Task(ABC):
         # Is told of each, with where its shares are. Those that are None are for it alone.
         self.listener: Callable[[Prediction | None, Any, int], None] | None = None
         self.answers = True  # or else they stay blank
+        self.is_stale = False  # whether so many labels have been corrected that it must `relearn` now
 
     @abstractmethod
     def find(self, target: Any) -> tuple[Key, Any, int]:
@@ -60,8 +61,14 @@ class Task(ABC):
     def hide(self, subject: Any, number: int) -> None:
         """Keep the subject's label from the model (UNLABELLED), or put it back."""
 
+    @abstractmethod
+    def relearn(self) -> None:
+        """Learn again what corrected labels had taught, with the tape settled."""
+
     def predict(self, answer: Prediction, explain: bool, record: bool, fresh: bool) -> None:
         """Have `answer`, which names the target, filled in by the time that the tape has settled."""
+        if self.is_stale and record:
+            self.tape.call(Call.RETRAIN, self.relearn)
         key, subject, known = self.find(answer.edge or answer.vertex)
         if known != UNLABELLED and not fresh:
             if self.answers:
@@ -81,6 +88,8 @@ class Task(ABC):
         key, subject, known, truth = self.admit(target, label)
         slot = self.ledger.settle(key)
         if known == UNLABELLED or slot != NO_SLOT:
+            if self.is_stale:
+                self.tape.call(Call.RETRAIN, self.relearn)
             if known != UNLABELLED:
                 self.hide(subject, UNLABELLED)
             self.write(TRIAL if counted else PRELOAD, subject, truth, slot)

@@ -1,6 +1,8 @@
 """The watches, the vertices that each has flagged, and the numbered alerts."""
 
 import bisect
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from sortedcontainers import SortedList
@@ -12,6 +14,7 @@ from sapflow.graph.names import Names
 
 KEPT_ALERTS = 100_000
 _SHOWN = 100
+_Row = tuple[int, Name, Label, float, float | None]
 
 
 class Flags:
@@ -73,38 +76,57 @@ class Flags:
 
 
 class AlertLog:
-    """The last `KEPT_ALERTS` at least, less those of erased vertices. `last` is the latest number."""
+    """The last `KEPT_ALERTS` at least, less those of vertices that have gone. `last` is the latest number.
+
+    An expired vertex's alerts are neither read nor stored. They stay in memory only for `raised_after`,
+    since the batch that raised one may also have let its vertex go.
+    """
 
     def __init__(self) -> None:
-        self.last = 0
-        self._rows: list[tuple[int, Name, Label, float, float | None]] = []
-        self._named: set[str] = set()
+        self.last, self.least_classes = 0, 2  # with one class, every vertex has it for certain
+        self._rows: list[_Row] = []
+        self._expired_at: dict[str, int] = {}  # for each name in them: `last` when it expired, or 0
 
     def add(self, name: Name, label: Label, probability: float, time: float | None) -> None:
         self.last += 1
         self._rows.append((self.last, name, label, probability, time))
-        self._named.add(str(name))
-        if len(self._rows) > KEPT_ALERTS + KEPT_ALERTS // 8:
-            self._hold(self._rows[-KEPT_ALERTS:])
+        self._expired_at.setdefault(str(name), 0)
+        if self.last % (KEPT_ALERTS // 8) == 0:
+            self._hold(self._rows[self._place_after(self.last - KEPT_ALERTS) :])
 
     def _hold(self, rows: list[Any]) -> None:
-        self._rows, self._named = rows, {str(row[1]) for row in rows}
+        self._rows, before = rows, self._expired_at
+        self._expired_at = {text: before.get(text, 0) for text in (str(row[1]) for row in rows)}
 
     def erase(self, text: str) -> None:
-        if text in self._named:
-            self._named.remove(text)
+        if self._expired_at.pop(text, None) is not None:
             self._rows = [row for row in self._rows if str(row[1]) != text]
 
+    def expire(self, text: str) -> None:
+        if text in self._expired_at:
+            self._expired_at[text] = self.last
+
     def after(self, number: int, limit: int) -> list[Alert]:
-        start = bisect.bisect_right(self._rows, number, key=lambda row: row[0])
-        return [
-            {"number": number, "vertex": name, "label": label, "probability": probability, "time": time}
-            for number, name, label, probability, time in self._rows[start : start + limit]
-        ]
+        return list(map(_alert, islice(self._standing(number), limit)))
+
+    def raised_after(self, number: int) -> list[Alert]:
+        return list(map(_alert, self._rows[self._place_after(number) :]))
+
+    def _place_after(self, number: int) -> int:
+        return bisect.bisect_right(self._rows, number, key=lambda row: row[0])
+
+    def _standing(self, after: int) -> Iterator[_Row]:
+        rows = map(self._rows.__getitem__, range(self._place_after(after), len(self._rows)))
+        return (row for row in rows if row[0] > self._expired_at[str(row[1])])
 
     def state(self) -> dict[str, Any]:
-        return {"last": self.last, "columns": [list(column) for column in zip(*self._rows, strict=True)]}
+        return {"last": self.last, "columns": list(map(list, zip(*self._standing(0), strict=True)))}
 
     def restore(self, state: dict[str, Any]) -> None:
         self.last = state["last"]
         self._hold(list(zip(*state["columns"], strict=True)))
+
+
+def _alert(row: _Row) -> Alert:
+    number, name, label, probability, time = row
+    return {"number": number, "vertex": name, "label": label, "probability": probability, "time": time}

@@ -16,7 +16,6 @@ from sapflow.events.answers import Prediction
 from sapflow.events.errors import EventError, brief, listed
 from sapflow.events.readings import Watching
 from sapflow.events.values import Name, text_of
-from sapflow.graph.clock import UNSET
 from sapflow.graph.labels import UNLABELLED
 from sapflow.graph.types import TypedNames
 from sapflow.tasks.vertices.task import VertexTask
@@ -30,7 +29,7 @@ MOST_AT_ONCE, MOST_IN_PASSING = 256, 32
 _LEAST_AT_ONCE = 4  # or else a search is not worth its own cost
 _LINKS_FOR_ONE = 16  # that a search may read for each rescoring. Four times as many cost as much.
 _TRIES = 64  # unlabelled vertices of other types that a turn of the sweep may pass
-_GONE = object()
+_UNFLAG, _EXPIRE = object(), object()
 
 
 def check_watch(watch: Watch, watcher: "Watcher | None", typed: bool) -> None:
@@ -56,8 +55,9 @@ class Watcher:
         self.watches: dict[tuple[str, str | None], Flags] = {}
         self.alerts, self.reach = alerts, Reach(task.graph.links)
         self.credit, self.cursor, self.unswept = float(MOST_CREDIT), 0, 0
-        # What is yet to be heard, in order: a question's answer, None for a rescoring, or _GONE. Each has its
-        # vertex's name as text and whether it is an integer, since the vertex may go meanwhile; and a time.
+        # What is yet to be heard, in order: a question's answer, None for a rescoring, or what to do about a
+        # vertex after those. Each has its vertex's name as text and whether it is an integer, since the
+        # vertex may go meanwhile; and a time.
         self._expected: deque[tuple[Any, str, int, float | None]] = deque()
         self._labels: set[str] = set()
         self._prefixes: tuple[str, ...] = ()
@@ -130,7 +130,7 @@ class Watcher:
         if vertex >= len(self.reach.known):
             self.reach.reserve(vertex + 1)
         is_correction, self.reach.known[vertex] = self.reach.known[vertex] > 0, True
-        self._forget(text)
+        self._in_turn(_UNFLAG, text)
         if counted and self.credit >= _LEAST_AT_ONCE:
             self._look_around(vertex, 0, is_correction or self._is_watched(vertex))
 
@@ -140,7 +140,7 @@ class Watcher:
 
     def removing(self, vertex: int) -> None:
         self.unlabelled(vertex)
-        self._forget(self.graph.names.texts[vertex])
+        self._in_turn(_EXPIRE, self.graph.names.texts[vertex])
 
     def asking(self, answer: Prediction, time: float | None) -> None:
         """A recorded question is a rescoring that is paid for."""
@@ -151,7 +151,7 @@ class Watcher:
 
     def _expect(self, answer: Prediction | None, vertex: int, text: str, time: float | None) -> None:
         if timeline := self.graph.timeline:
-            time = None if timeline.clock.now == UNSET else timeline.clock.now
+            time = timeline.clock.event_time
         self._expected.append((answer, text, self.graph.names.is_integer[vertex], time))
 
     def _is_known(self, vertex: int) -> bool:
@@ -198,13 +198,15 @@ class Watcher:
         self.task.rescore(vertex)
         return True
 
-    def _forget(self, text: str) -> None:
+    def _in_turn(self, action: object, text: str) -> None:
         if self._expected:
-            self._expected.append((_GONE, text, 0, None))
+            self._expected.append((action, text, 0, None))
         else:
-            self._unflag(text)
+            self._forget(action, text)
 
-    def _unflag(self, text: str) -> None:
+    def _forget(self, action: object, text: str) -> None:
+        if action is _EXPIRE:
+            self.alerts.expire(text)
         for flags in self.watches.values():
             if text in flags.scores:
                 flags.forget(text)
@@ -215,13 +217,13 @@ class Watcher:
         if not expected or expected[0][0] is not answer:
             return
         (_, text, is_integer, time), classes = expected.popleft(), self.graph.classes
-        for flags in self.watches.values():
+        for flags in self.watches.values() if len(classes.keys) >= self.alerts.least_classes else ():
             number = classes.numbers.get(flags.text, UNLABELLED)
             score = 0.0 if number == UNLABELLED else numbers[start + number]
             if (score > flags.above or text in flags.scores) and flags.found(text, score):
                 self.alerts.add(int(text) if is_integer else text, classes.names[number], score, time)
-        while expected and expected[0][0] is _GONE:
-            self._unflag(expected.popleft()[1])
+        while expected and (expected[0][0] is _UNFLAG or expected[0][0] is _EXPIRE):
+            self._forget(*expected.popleft()[:2])
 
     def shown(self) -> list[Watching]:
         return [flags.shown(self.graph.names) for flags in self.watches.values()]

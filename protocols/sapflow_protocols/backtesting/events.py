@@ -1,5 +1,6 @@
 """The events that a service would have been sent."""
 
+import functools
 import math
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -29,6 +30,14 @@ def batches_of(rows: Rows, plan: Plan) -> Iterator[tuple[Part, list[Event]]]:
     """
     agenda, labels, left = Agenda(), np.array(rows.labels, object), len(rows.parts)
     leap, previous, before = seconds_of(plan.options.longest_leap), list[Event](), rows.first
+
+    @functools.cache
+    def last_believed() -> float:
+        """A tick would make a stray date certain. It takes a pass over the table, which few tables need."""
+        return plan.options.pace.last_believed(
+            np.concatenate(deque((p["time"] for p in rows.parts), maxlen=2))
+        )
+
     for part in rows.parts:
         times, left = part["time"], left - len(part["time"])
         coming = {"due": part["known"], "name": part["name"], "label": part["label"]}
@@ -44,7 +53,7 @@ def batches_of(rows: Rows, plan: Plan) -> Iterator[tuple[Part, list[Event]]]:
         )
         ordered = np.concatenate(events)[np.argsort(np.concatenate(places), kind="stable")].tolist()
         if (np.append(before, times[:-1]) + leap < times).any():  # labels can only shorten the rows' gaps
-            ordered = list(with_ticks(previous + ordered, leap))[len(previous) :]
+            ordered = list(with_ticks(previous + ordered, leap, last_believed()))[len(previous) :]
         yield part, ordered
         previous, before = ordered[-1:], times[-1]
 

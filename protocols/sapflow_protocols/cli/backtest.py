@@ -10,6 +10,7 @@ import typer
 from sapflow_protocols.cli import console
 from sapflow_protocols.cli.options import with_engine_options, with_table_options
 from sapflow_protocols.cli.reading import reading_from, show_report, with_table_reading_options
+from sapflow_protocols.formats.output import is_standard_output
 
 
 def _output(metavar: str, about: str) -> Any:
@@ -60,7 +61,8 @@ def command(
     if as_json:
         console.print_json(result)
     else:
-        with contextlib.redirect_stdout(sys.stderr if "-" in (str(out), str(report)) else sys.stdout):
+        piped = is_standard_output(out) or is_standard_output(report)
+        with contextlib.redirect_stdout(sys.stderr if piped else sys.stdout):
             print(console.printable(tables.describe(result)))
             console.print_tables([tables.overall(result), tables.by_period(result)])
             print("\n" + result["conclusion"])

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from sapflow_protocols.errors import InputError, Rejection
+from sapflow_protocols.formats.output import PathLike, is_standard_output, open_output
 from sapflow_protocols.pages.parts import Table
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
@@ -24,15 +25,13 @@ def warn(message: object) -> None:
     print(printable(message), file=sys.stderr)
 
 
-def check_standard_output(out: object, as_json: bool, flag: str = "--out") -> None:
-    if as_json and str(out) == "-":
-        raise InputError(f"--json and {flag} - both need standard output: name a file with {flag}")
+def check_standard_output(out: PathLike | None, as_json: bool, flag: str = "--out") -> None:
+    if as_json and is_standard_output(out):
+        raise InputError(f"--json and {flag} {out} both need standard output: name a file with {flag}")
 
 
 def print_json(result: Mapping[str, Any]) -> None:
     import msgspec
-
-    from sapflow_protocols.formats.output import open_output
 
     with open_output("-") as stream:
         stream.write(msgspec.json.encode(result) + b"\n")

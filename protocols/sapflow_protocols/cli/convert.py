@@ -28,6 +28,7 @@ from sapflow_protocols.cli.reading import (
     with_reading_options,
 )
 from sapflow_protocols.errors import InputError
+from sapflow_protocols.formats.output import is_standard_output
 
 _OF_ANY_FILE = ("time_column", "label_column")
 
@@ -91,7 +92,7 @@ def command(
     else:
         print(
             printable(f"Wrote {counted(found['events'], 'event')} to {out}.{advice}"),
-            file=sys.stderr if str(out) == "-" else sys.stdout,
+            file=sys.stderr if is_standard_output(out) else sys.stdout,
         )
     rejections.exit_if_any()
 

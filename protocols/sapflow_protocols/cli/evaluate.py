@@ -11,6 +11,7 @@ from sapflow_protocols.cli import console
 from sapflow_protocols.cli.cluster import RayAddress, mapper_on
 from sapflow_protocols.cli.options import flag, flag_group, with_engine_options
 from sapflow_protocols.cli.reading import GraphFile, LabelsFile, SignsFile, with_reading_options
+from sapflow_protocols.formats.output import is_standard_output
 
 
 def _option(name: str, metavar: str, about: str) -> Any:
@@ -68,7 +69,7 @@ def command(
     from sapflow_protocols.evaluation import harness, loading, tables, tasks, verdict
     from sapflow_protocols.plugins import engine_arguments
 
-    to_terminal = "-" in (str(report), str(csv))
+    to_terminal = is_standard_output(report) or is_standard_output(csv)
     if as_json and to_terminal:
         raise InputError("--json prints to standard output, so --csv and --report need a file")
     if train and "protocol" not in choices:

@@ -7,6 +7,7 @@ import typer
 from sapflow_protocols.cli.console import AsJson, check_standard_output, print_json, printable
 from sapflow_protocols.cli.options import flags_for
 from sapflow_protocols.cli.state import State
+from sapflow_protocols.formats.output import is_standard_output
 
 
 def command(
@@ -24,7 +25,7 @@ def command(
     from sapflow_protocols.journal.directory import StateDirectory
     from sapflow_protocols.journal.snapshot import load
 
-    piped = str(out) == "-"
+    piped = is_standard_output(out)
     check_standard_output(out, as_json)
     if not state.is_file():
         StateDirectory(state).require_apart(out)

@@ -93,9 +93,7 @@ with_engine_options = flag_group(
     flag(bool, "sum_links", None, "A repeated link adds its weight."),
     flag(str, "keep_links", "DURATION", "Forget a link this long after it last came, such as 90d."),
     flag(str, "keep_labels", "DURATION", "The same for labels, signs and pairs' features."),
-    flag(
-        str, "max_leap", "DURATION", "The most that one event moves the clock (30d, or the shortest window)."
-    ),
+    flag(str, "max_leap", "DURATION", "The longest step of the clock to believe at once (by the pace)."),
     flag(
         str,
         "assume",

@@ -27,6 +27,7 @@ from sapflow_protocols.cli.reading import (
     with_reading_options,
 )
 from sapflow_protocols.errors import InputError
+from sapflow_protocols.formats.output import is_standard_output, open_output
 from sapflow_protocols.plugins import engine_arguments, options_from
 
 
@@ -56,7 +57,6 @@ def command(
     """Label every unlabelled vertex or, given --signs and no labels, every link without a sign."""
     from sapflow_protocols.formats.csv_out import write_rows
     from sapflow_protocols.formats.description import describe_files
-    from sapflow_protocols.formats.output import open_output
     from sapflow_protocols.formats.tables.parquet import write_parquet
     from sapflow_protocols.formats.windows import within_windows
 
@@ -82,7 +82,7 @@ def command(
     if as_json:
         print_json(describe_files(inputs) | result.summary | {"rejected": rejections.count, "out": str(out)})
     else:
-        print(_text(result, out), file=sys.stderr if str(out) == "-" else sys.stdout)
+        print(_text(result, out), file=sys.stderr if is_standard_output(out) else sys.stdout)
     rejections.exit_if_any()
 
 
@@ -128,7 +128,7 @@ def _text(result: Any, out: Path) -> str:
     from sapflow_protocols.formats.reading import counted
 
     summary, noun = result.summary, "vertex" if result.header[0] == "vertex" else "link"
-    place = "" if str(out) == "-" else f" into {printable(out)}"
+    place = "" if is_standard_output(out) else f" into {printable(out)}"
     lines = [f"Labelled {counted(len(result.rows), noun)}{place}."]
     if not result.rows:
         lines.append(f"Every {noun} has a label already; `sapflow evaluate` measures the models on them.")

@@ -30,6 +30,7 @@ from sapflow_protocols.cli.reading import (
 )
 from sapflow_protocols.cli.summary import summary_text
 from sapflow_protocols.errors import InputError
+from sapflow_protocols.formats.output import is_standard_output, open_output, rehearse_outputs
 from sapflow_protocols.plugins import engine_arguments, options_from
 
 
@@ -72,12 +73,11 @@ def command(
     from sapflow import Engine, Prediction
     from sapflow.interface import Reader
     from sapflow_protocols.formats.events import encode_answers, encode_maps
-    from sapflow_protocols.formats.output import open_output, rehearse_outputs
     from sapflow_protocols.journal.offline import replay_journal, stored_or_new
     from sapflow_protocols.journal.store import Store
     from sapflow_protocols.replay import check_logs, replay
 
-    piped = "-" in (str(out), str(alerts))
+    piped = is_standard_output(out) or is_standard_output(alerts)
     check_standard_output(out, as_json)
     check_standard_output(alerts, as_json, "--alerts")
     logs, has_files = logs or [], bool(graph or labels or signs)

@@ -1,5 +1,5 @@
 import sys
-from typing import Annotated, Any
+from typing import Annotated, Any, cast, get_args
 
 import typer
 
@@ -14,13 +14,11 @@ from sapflow_protocols.cli.reading import (
     with_reading_options,
 )
 from sapflow_protocols.cli.state import MQTT_HELP, State, Topic, log_to_stderr
+from sapflow_protocols.errors import InputError
 from sapflow_protocols.plugins import options_from
 
 _HOOK_FLAGS = ("retrain_hook", "vertex_hook", "retrain_export")
-_EXAMPLE = (
-    '[{"op":"link","edge":["a","b"]},{"op":"update","vertex":"a","label":"spam"},'
-    '{"op":"predict","vertex":"b"}]'
-)
+_HARMLESS = '{"op":"predict","vertex":"a","record":false}'
 
 
 @with_reading_options
@@ -34,6 +32,13 @@ def command(
         ),
     ] = None,
     mqtt: Annotated[str | None, typer.Option(metavar="URL", help=MQTT_HELP)] = None,
+    mqtt_session: Annotated[
+        str | None,
+        typer.Option(
+            metavar="take|new",
+            help="For a state that may be a copy: take its original's MQTT session, or begin a new one.",
+        ),
+    ] = None,
     topic: Topic = "sapflow",
     graph: GraphFile = None,
     labels: LabelsFile = None,
@@ -58,6 +63,7 @@ def command(
 
     --graph, --labels and --signs fill a new state. Listening beyond loopback needs SAPFLOW_TOKEN.
     """
+    from sapflow_protocols.journal.ownership import Choice
     from sapflow_protocols.live.mqtt.broker import Broker, Topics
     from sapflow_protocols.live.retrainer import RetrainSettings
     from sapflow_protocols.live.service import Settings, serve
@@ -71,10 +77,13 @@ def command(
             print_json({"http": url, "mqtt": mqtt, "state": str(state)})
         else:
             token = ' -H "Authorization: Bearer $SAPFLOW_TOKEN"' if settings.listener.token else ""
-            print(f"The dashboard is at {url}/ and Ctrl-C stops the service. Try:\n")
-            print(f"  curl{token} {url}/events -d '{_EXAMPLE}'\n")
+            print(f"The dashboard is at {url}/ and Ctrl-C stops the service.")
+            print("This question changes nothing:\n")
+            print(f"  curl{token} {url}/events -d '{_HARMLESS}'\n")
         sys.stdout.flush()
 
+    if mqtt_session is not None and (mqtt is None or mqtt_session not in get_args(Choice)):
+        raise InputError("--mqtt-session is take or new, and goes with --mqtt")
     if not state.exists():
         options_from(engine_options)  # so that a bad one leaves no directory behind
     hook_flags = {name: str(engine_options.pop(name)) for name in _HOOK_FLAGS if name in engine_options}
@@ -82,6 +91,7 @@ def command(
         state=state,
         listener=Listener.at(http),
         broker=None if mqtt is None else Broker.at(mqtt),
+        session=cast(Choice | None, mqtt_session),
         topics=Topics(topic),
         retraining=RetrainSettings(hook_flags, retrain_timeout),
         options=engine_options,

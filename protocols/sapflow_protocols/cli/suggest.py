@@ -24,6 +24,7 @@ from sapflow_protocols.cli.reading import (
     with_reading_options,
 )
 from sapflow_protocols.errors import InputError
+from sapflow_protocols.formats.output import is_standard_output
 from sapflow_protocols.plugins import options_from
 
 if TYPE_CHECKING:
@@ -89,7 +90,7 @@ def command(
         write_csv(out or "-", found.header, found.rows, [graph, labels, signs])
     if as_json:
         print_json(found.result)
-    elif out and str(out) != "-":
+    elif out and not is_standard_output(out):
         print(printable(f"Wrote {out}. {found.remark}"))
     else:
         warn(found.remark)

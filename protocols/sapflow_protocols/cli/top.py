@@ -56,6 +56,9 @@ def command(
     if as_json:
         print_json(top)
     elif not rows:
-        warn("Every such vertex has a label.")
+        waits = (
+            engine.options.assume_after and engine.predict(label, record=False, fresh=True).basis == "none"
+        )
+        warn("The queue fills once --assume-after has passed." if waits else "Every such vertex has a label.")
     elif not out:
         print(table(("vertex", f"probability of {label}"), [(name, f"{share:.4f}") for name, share in rows]))

@@ -15,6 +15,7 @@ from sapflow_protocols.cli.console import (
     warn,
 )
 from sapflow_protocols.cli.reading import reading_from, show_report, with_pair_reading_options
+from sapflow_protocols.formats.output import is_standard_output
 
 
 @with_pair_reading_options
@@ -45,7 +46,7 @@ def command(
     from sapflow_protocols.weighing import summary, write_weights
 
     weighting.check_parameters(beta, delta, epsilon, method, max_sweeps)
-    piped = str(out) == "-"
+    piped = is_standard_output(out)
     check_standard_output(out, as_json)
     rejections = Rejections(strict)
     pairs = read_pairs(file, reading_from(reading_options))

@@ -1,7 +1,7 @@
 """Files and Python objects as a `Dataset`."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,10 +14,12 @@ from sapflow.events.errors import brief
 from sapflow.events.options import Options
 from sapflow.events.values import Label, Name, text_of
 from sapflow.interface import described, feature_rows, frames, graphs, nearest_neighbour_graph
-from sapflow.tables.frames import Frame, is_frame
+from sapflow.tables.class_columns import class_columns
+from sapflow.tables.frames import Frame, is_frame, values_of
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.evaluation.dataset import Dataset, Topology
 from sapflow_protocols.formats import files
+from sapflow_protocols.formats.inputs.features import require_numbers
 from sapflow_protocols.formats.reading import Reading, Report
 
 NEIGHBOURS = 10
@@ -55,6 +57,9 @@ class _Recorder:
         pairs = list(pairs)
         self._vertices += self.indices(vertex for vertex, _ in pairs).tolist()
         self._labels += [values.as_label(label) for _, label in pairs]
+
+    def pairs(self) -> list[tuple[Name, Label]]:
+        return [(self._names[v], label) for v, label in zip(self._vertices, self._labels, strict=True)]
 
     def network(self) -> Topology:
         """A pair's last weight stands."""
@@ -94,21 +99,20 @@ def load(
     recorder, reading = _Recorder(), reading or Reading()
     if is_path(points) and labels is None and reading.class_column:
         labels = points
-    if is_path(points) and is_path(labels) and Path(points).samefile(labels):
+    if is_one_file := is_path(points) and is_path(labels) and Path(points).samefile(labels):
         reading = _points_with_labels(points, reading)
     is_attribute = hasattr(graph, "nodes") and isinstance(labels, str) and not Path(labels).is_file()
     paths = [x if is_path(x) else None for x in (graph, None if is_attribute else labels, signs)]
     inputs = files.read_inputs(paths[0], paths[1], paths[2], reading)
     for report in inputs.reports:
         show(report)
-    given = None if inputs.labels else labels
+    given = None if inputs.labels else values_of(labels)
     if points is None:
         _fill(recorder, inputs.graph or graph, given)
     else:
-        names, table = (
-            _read_points(points, inputs.labels, reading, show) if is_path(points) else (None, points)
-        )
-        table = np.column_stack(Frame(table, "points").columns) if is_frame(table) else table
+        given = list(given) if isinstance(given, Iterator) else given
+        of_points = replace(reading, label_column=None) if inputs.labels and not is_one_file else reading
+        names, table = _points(points, inputs.labels, given, of_points, show)
         near = nearest_neighbour_graph(table, NEIGHBOURS if neighbours is None else neighbours)
         graphs.from_scipy(recorder, near.adjacency(), given, names=names)
     if signs is not None:
@@ -119,8 +123,19 @@ def load(
     dataset = recorder.labelled(inputs.labels.times if inputs.labels else None)
     if features is None:
         return dataset
-    rows = _read_features(features, inputs, reading, show) if is_path(features) else features
-    rows = described(rows, dataset.network.names, labels)
+    if is_path(features):
+        table = files.read_vertex_features(features, inputs, reading, dataset.network.names)
+        if given is not None:
+            table = files.without_class(table, recorder.pairs(), frames.class_title(given))
+        show(table.report)
+        rows = dict(
+            zip(table.names, feature_rows(table.numbers, table.titles, table.categories), strict=True)
+        )
+    else:
+        source = inputs.labels.title if inputs.labels else given
+        rows = described(
+            given if features is labels else features, dataset.network.names, recorder.pairs(), source
+        )
     return replace(dataset, features=tuple(Describe(vertex=v, features=row) for v, row in rows.items()))
 
 
@@ -143,12 +158,6 @@ def _points_with_labels(path: Any, reading: Reading) -> Reading:
     )
 
 
-def _read_features(path: Any, inputs: files.Inputs, reading: Reading, show: Show) -> dict[Name, Any]:
-    table = files.read_vertex_features(path, inputs, reading)
-    show(table.report)
-    return dict(zip(table.names, feature_rows(table.numbers, table.titles, table.categories), strict=True))
-
-
 def is_path(source: object) -> bool:
     return isinstance(source, str | os.PathLike)
 
@@ -166,23 +175,41 @@ def _check_choice(graph: Any, labels: Any, signs: Any, points: Any, neighbours: 
         raise InputError("--neighbours is for --points")
 
 
-def _read_points(
-    path: Any, labels: files.Labels | None, reading: Reading, show: Show
-) -> tuple[list[Name], Any]:
-    """Points with no names are called by their row numbers, or else follow the labels' rows."""
-    table = files.read_points(path, reading, labels.listed if labels else None)
-    show(table.report)
-    if labels is None:
+def _points(
+    points: Any, labels: files.Labels | None, given: Any, reading: Reading, show: Show
+) -> tuple[list[Name] | None, Any]:
+    """Their names, and their coordinates without the class. The labels are from a file, or else `given`."""
+    title = labels.title if labels else frames.class_title(given)
+
+    def pairs(names: Sequence[Name]) -> Iterable[Any]:
+        return labels.as_dict().items() if labels else graphs.label_pairs(given, names)
+
+    if is_path(points):
+        table = _named_points(files.read_features(points, reading, labels.listed if labels else None), labels)
+        table = require_numbers(files.without_class(table, pairs(table.names), title))
+        show(table.report)
         return table.names, table.numbers
+    if not is_frame(points):
+        return None, points
+    frame = Frame(points, "points")
+    columns, rows = dict(zip(frame.distinct_titles(), frame.columns, strict=True)), range(len(frame))
+    classes = class_columns(columns, rows, pairs(rows), title) if frame.titles else []
+    return None, np.column_stack([cells for name, cells in columns.items() if name not in classes])
+
+
+def _named_points(table: files.Features, labels: files.Labels | None) -> files.Features:
+    """Points with no names are called by their row numbers, or else follow the labels' rows."""
+    if labels is None:
+        return table
     listed = set(labels.listed)
     if not table.named and len(listed) == len(table.names) and listed != set(table.names):
-        return labels.listed, table.numbers
+        return table._replace(names=labels.listed)
     if listed.isdisjoint(table.names):
         raise table.report.error(
             f"none of its {len(table.names):,} points is among the {len(listed):,} vertices of the labels;"
             " --vertex-column names the column of vertices"
         )
-    return table.names, table.numbers
+    return table
 
 
 def _signed(recorder: _Recorder, signs: Any, reading: Reading) -> Dataset:

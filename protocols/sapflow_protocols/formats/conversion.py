@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sapflow.events import Describe, Event, Link, Update
-from sapflow.events.times import USUAL_LEAP, last_believed, seconds_of, with_ticks
+from sapflow.events.times import USUAL_LEAP, Pace, seconds_of, with_ticks
 from sapflow.events.values import Label
 from sapflow_protocols.formats.files import Graph, Inputs, Labels, Signs
 
@@ -36,7 +36,8 @@ def events_of(
             *(events for events, _ in timed), key=lambda e: math.inf if e.time is None else e.time
         )
         gap = seconds_of(max_leap)
-        yield from with_ticks(merged, gap, last_believed(np.concatenate([times for _, times in timed]), gap))
+        last = Pace(gap, gap).last_believed(np.concatenate([times for _, times in timed]))
+        yield from with_ticks(merged, gap, last)
 
 
 def _links(graph: Graph) -> Iterator[Event]:

@@ -14,7 +14,7 @@ import numpy as np
 from sapflow.events.errors import brief
 from sapflow.events.values import Label, Name, text_of
 from sapflow_protocols.formats.inputs import features as feature_tables
-from sapflow_protocols.formats.inputs.features import Features
+from sapflow_protocols.formats.inputs.features import Features, without_class
 from sapflow_protocols.formats.inputs.labels import NUMBERED_ROWS, Labels, attribute_choices, labels_of
 from sapflow_protocols.formats.inputs.links import Graph, graph_of
 from sapflow_protocols.formats.inputs.pairs import Pairs, lists_vertices, pairs_of, positions_in, vertex_names
@@ -40,9 +40,9 @@ __all__ = [
     "read_inputs",
     "read_labels",
     "read_pairs",
-    "read_points",
     "read_signs",
     "read_vertex_features",
+    "without_class",
 ]
 _DEFAULT = Reading()
 _HARDLY_ANY = 0.2
@@ -81,11 +81,6 @@ def read_features(
         return feature_tables.sparse_features(data, reading, report)
     table = read_table(data, text_if_any(data, reading, report), "features", reading, report)
     return feature_tables.features_of(table, reading, None if known is None else frozenset(known))
-
-
-def read_points(path: PathLike, reading: Reading = _DEFAULT, known: Iterable[Name] | None = None) -> Features:
-    """A table of features whose `numbers` are all present; columns of text are left out."""
-    return feature_tables.require_numbers(read_features(path, reading, known))
 
 
 class Inputs(NamedTuple):
@@ -153,12 +148,16 @@ class Inputs(NamedTuple):
             engine.load_signs(self.signs.triples(engine.options.edge_labels), times=self.signs.times)
 
 
-def read_vertex_features(path: PathLike, inputs: Inputs, reading: Reading = _DEFAULT) -> Features:
-    """The features of these inputs' vertices. Rows without names follow the labels file, or count from 0."""
-    vertices, listed = inputs.names(), inputs.labels.listed if inputs.labels else []
+def read_vertex_features(
+    path: PathLike, inputs: Inputs, reading: Reading = _DEFAULT, vertices: list[Name] | None = None
+) -> Features:
+    """The features of the inputs' `vertices`. Rows without names follow the labels file, or count from 0."""
+    vertices, listed = vertices or inputs.names(), inputs.labels.listed if inputs.labels else []
     if inputs.labels and inputs.labels.report.source == str(path):  # one table holds both
         column = inputs.labels.report.facts["columns"]["label"]
         reading = dataclasses.replace(reading, label_column=str(column))
+    elif inputs.labels:  # a column's number says nothing about another file
+        reading = dataclasses.replace(reading, label_column=None)
     features = read_features(path, reading, vertices)
     report, rows = features.report, len(features.names) + len(features.report.rejected)
     if features.named:
@@ -181,7 +180,9 @@ def read_vertex_features(path: PathLike, inputs: Inputs, reading: Reading = _DEF
             f"{len(listed):,} nor vertices numbered from 0; --vertex-column names one"
         )
     report.count("undescribed", len(set(vertices).difference(features.names)), "vertex", "without features")
-    return features
+    if inputs.labels is None:
+        return features
+    return without_class(features, inputs.labels.as_dict().items(), inputs.labels.title)
 
 
 def read_inputs(

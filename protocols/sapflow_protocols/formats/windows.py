@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 from sapflow.events.options import Options
-from sapflow.events.times import last_believed, seconds_of
+from sapflow.events.times import seconds_of
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.formats.files import Inputs
 
@@ -20,7 +20,7 @@ def within_windows(inputs: Inputs, options: Options) -> Inputs:
         raise InputError(
             "--keep-links and --keep-labels need times, and the files have none: see --time-column"
         )
-    now = last_believed(np.concatenate(timed), seconds_of(options.longest_leap))
+    now = options.pace.last_believed(np.concatenate(timed))
     graph, labels, signs = inputs
 
     def kept(times: np.ndarray, window: str | None) -> np.ndarray:

@@ -1,16 +1,17 @@
 """The state directory: snapshots, the journal, and recovery from them. See docs/storage.md.
 
-The format, version 2. Integers are little-endian, and a file's generation has eight digits. The lock is an
+The format, version 3. Integers are little-endian, and a file's generation has eight digits. The lock is an
 `flock` on the directory itself. A draft, `.NAME.*.part`, becomes NAME once it is synced; one that a crash
 left is deleted.
 
-`settings.json` holds `version`, `identity` and `keep_journal`.
+`settings.json` holds `version`, `identity` and `keep_journal`; `home`, `claim` and `is_renewed`, which
+`ownership` explains; and `topics`, all that the MQTT session has subscribed to.
 
-A snapshot, or an origin, is the line `sapflow snapshot 2`, one MessagePack map, and that map's CRC-32 in
+A snapshot, or an origin, is the line `sapflow snapshot 3`, one MessagePack map, and the CRC-32 of both in
 4 bytes. The map is `Engine.state`, and has its own `version`. An array in it is extension type 1, holding
 a `.npy` file. Learned weights are stored by name, so a release with other experts can open them.
 
-A segment is the line `sapflow journal 2`, the size of the previous segment in 8 bytes, and then frames.
+A segment is the line `sapflow journal 3`, the size of the previous segment in 8 bytes, and then frames.
 The last segment cannot show that whole records were cut from its end.
 
     record   its length (4), the CRC-32 of that length and the record (4), and a MessagePack array
@@ -27,10 +28,11 @@ The last segment cannot show that whole records were cut from its end.
     ["retrained", {...}]              A run's outcome, at the place where it took effect. One for vertices
                                       has "task": "vertex".
 
-`aside-ID` is the line `sapflow aside 2`, a line of JSON with the message's places in the journal, and its
+`aside-ID` is the line `sapflow aside 3`, a line of JSON with the message's places in the journal, and its
 payload. ID is the start of the payload's SHA-256. `in-hand` has the ID, size and place of the message being
 applied, and of the last that the process died on.
 
-Version 1 has the same layout. Its segments are read by the rules in `first_format`, with no limit on the
-bytes of waiting predictions, and new records go to a new segment.
+Versions 1 and 2 have the same layout, but a snapshot's CRC-32 covers only its map, and `settings.json` has
+only its first three keys. Their events do what they did then, by `Driver.replaying`, and new records go to
+a new segment. Version 1's payloads are read by the rules in `first_format`.
 """

@@ -12,7 +12,7 @@ import numpy as np
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.journal.disk import replacing
 
-VERSION = 2
+VERSION = 3
 _ARRAY = 1  # the MessagePack extension type that holds one .npy file
 _CHECKSUM = struct.Struct("<I")
 
@@ -68,18 +68,23 @@ def check_first_line(path: Path, kind: str, start: bytes) -> int:
     raise DamageError(path, f"it does not start as a sapflow {kind} does")
 
 
+def _checksum(body: bytes | memoryview, version: int) -> bytes:
+    """From version 3 it covers the first line too, where one bit could make an earlier version."""
+    return _CHECKSUM.pack(zlib.crc32(body, zlib.crc32(first_line("snapshot", version)) * (version > 2)))
+
+
 def write_snapshot(path: Path, packed_state: bytes) -> None:
     """The file appears whole or not at all."""
     with replacing(path) as stream:
         stream.write(first_line("snapshot"))
         stream.write(packed_state)
-        stream.write(_CHECKSUM.pack(zlib.crc32(packed_state)))
+        stream.write(_checksum(packed_state, VERSION))
 
 
 def read_snapshot(path: Path, data: bytes) -> dict[str, Any]:
-    check_first_line(path, "snapshot", data)
+    version = check_first_line(path, "snapshot", data)
     body = memoryview(data)[len(first_line("snapshot")) : -_CHECKSUM.size]
-    if not body or _CHECKSUM.pack(zlib.crc32(body)) != data[-_CHECKSUM.size :]:
+    if not body or _checksum(body, version) != data[-_CHECKSUM.size :]:
         raise DamageError(path, "its checksum does not match")
     try:
         return unpack(body, dict[str, Any])

@@ -8,7 +8,7 @@ made before its snapshot, so a snapshot without one is damage.
 import re
 import secrets
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 
@@ -16,6 +16,7 @@ from sapflow_protocols.errors import InputError
 from sapflow_protocols.formats.output import DRAFT_SUFFIX
 from sapflow_protocols.journal import disk
 from sapflow_protocols.journal.codec import VERSION, DamageError
+from sapflow_protocols.journal.home import Home
 from sapflow_protocols.journal.segment import HEADER_SIZE
 
 _SETTINGS, _IN_HAND = "settings.json", "in-hand"
@@ -25,12 +26,26 @@ _OWN = re.compile(f"{_NAME.pattern}|{_ASIDE.pattern}|{_SETTINGS}|{_IN_HAND}")
 _DRAFT = re.compile(rf"\.({_OWN.pattern})\.\w+{re.escape(DRAFT_SUFFIX)}")
 
 
+Claim = Literal["unused", "held", "unconfirmed", "contested"]
+
+
+def new_identity() -> str:
+    return secrets.token_hex(8)
+
+
 class Settings(msgspec.Struct):
-    """`identity` names the directory to a broker, which keeps a session for it."""
+    """`identity` names the directory to a broker, which keeps a session for it.
+
+    `ownership` decides by `home`, `claim` and `is_renewed` whether that session is this directory's.
+    """
 
     version: int
     identity: str
     keep_journal: bool
+    home: Home | None = None
+    claim: Claim = "unconfirmed"
+    is_renewed: bool = False  # the user has asked for a new session
+    topics: list[str] = []  # all that the session has been subscribed to
 
 
 class Generation(NamedTuple):
@@ -109,7 +124,9 @@ class StateDirectory:
     def read_settings(self) -> Settings:
         """The stored settings, or new ones."""
         if not self._settings.exists():
-            return Settings(VERSION, secrets.token_hex(8), keep_journal=False)
+            return Settings(
+                VERSION, new_identity(), keep_journal=False, home=Home.of(self.path), claim="unused"
+            )
         try:
             settings = msgspec.json.decode(self._settings.read_bytes(), type=Settings)
         except (msgspec.MsgspecError, UnicodeError) as error:

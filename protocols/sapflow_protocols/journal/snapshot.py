@@ -7,14 +7,17 @@ from typing import Unpack
 from sapflow import Engine
 from sapflow.events.options import Choices
 from sapflow.events.training import Hook
+from sapflow_protocols.errors import InputError
 from sapflow_protocols.journal import codec
 from sapflow_protocols.journal.directory import StateDirectory
 from sapflow_protocols.journal.recovery import engine_from, for_offline_use, recover
 from sapflow_protocols.journal.store import Store
 
+_SNAPSHOT = b"sapflow snapshot "
+
 
 def save(engine: Engine, path: str | os.PathLike[str]) -> None:
-    """Store the engine atomically, in place of what `path` held.
+    """Store the engine atomically, in place of any engine that `path` held. Another file is a ValueError.
 
     Args:
         engine: Its hooks are code, and are not stored.
@@ -29,10 +32,20 @@ def save(engine: Engine, path: str | os.PathLike[str]) -> None:
     engine.apply(())  # one that is no longer whole says so before any file is touched
     target = Path(path)
     if target.is_file() or (target.suffix and not target.is_dir() and not os.fspath(path).endswith(os.sep)):
+        _require_replaceable(target)
         codec.write_snapshot(target.resolve(), codec.pack(engine.state()))
     else:
         with Store(target) as store:
             store.begin(engine)
+
+
+def _require_replaceable(target: Path) -> None:
+    StateDirectory(target.resolve().parent).require_apart(target)
+    if target.is_file():
+        with target.open("rb") as stream:
+            start = stream.read(len(_SNAPSHOT))
+        if start and start != _SNAPSHOT:
+            raise InputError(f"{target}: is not a sapflow snapshot; delete it, or choose another name")
 
 
 def load(

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
@@ -12,9 +13,10 @@ from sapflow import Engine
 from sapflow.events.options import Options
 from sapflow_protocols.drivers import retrain_elsewhere
 from sapflow_protocols.errors import InputError
-from sapflow_protocols.journal import codec, disk
+from sapflow_protocols.journal import codec, disk, ownership
 from sapflow_protocols.journal.aside import SetAside
 from sapflow_protocols.journal.directory import Generation, StateDirectory
+from sapflow_protocols.journal.home import Home
 from sapflow_protocols.journal.in_hand import InHand, fingerprint_of
 from sapflow_protocols.journal.records import Message, Place, Record
 from sapflow_protocols.journal.recovery import Prepare, Recovered, engine_from, find_end, recover
@@ -26,7 +28,8 @@ log = logging.getLogger("sapflow.journal")
 class Store:
     """Holds the directory's lock. Call `resume` or `begin` before `append`.
 
-    `keep_journal` is remembered in the directory; None leaves it as it was.
+    `keep_journal` is remembered in the directory; None leaves it as it was. Changes to `settings` are
+    stored by `resume`, by each snapshot, and by `write_settings`.
     """
 
     def __init__(self, path: Path, keep_journal: bool | None = None) -> None:
@@ -36,14 +39,15 @@ class Store:
             disk.sync_directory(path.resolve().parent)
         self._lock = disk.lock_directory(path)
         try:
-            self._settings = self.directory.read_settings()
+            self.settings, self.home = self.directory.read_settings(), Home.of(path)
+            ownership.follow_move(self.settings, self.home)
             self.in_hand, self.aside = InHand(self.directory), SetAside(self.directory)
         except BaseException:
             os.close(self._lock)
             raise
         if keep_journal is not None:
-            self._settings.keep_journal = keep_journal
-        self.identity = self._settings.identity
+            self.settings.keep_journal = keep_journal
+        self._writing_settings = threading.Lock()  # or a prune could delete their draft
         self.snapshot_bytes = 0
         self.is_past_snapshot = False
         self._generation = 0
@@ -134,10 +138,14 @@ class Store:
                 self.is_past_snapshot = True
                 raise
             self.snapshot_bytes = len(packed)
-            self.directory.write_settings(self._settings)
-            self.directory.prune(self._settings.keep_journal)
+            self._tidy()
 
         return write
+
+    def write_settings(self) -> None:
+        """Any thread may call this."""
+        with self._writing_settings:
+            self.directory.write_settings(self.settings)
 
     def _recover(self, prepare: Prepare) -> Recovered:
         in_hand = self.in_hand
@@ -172,8 +180,12 @@ class Store:
         self._segment.adopt()
         self.is_past_snapshot = len(generations) > 1 or segment.end > HEADER_SIZE
         self.snapshot_bytes = snapshot.stat().st_size if snapshot else 0
-        self.directory.write_settings(self._settings)
-        self.directory.prune(self._settings.keep_journal)
+        self._tidy()
+
+    def _tidy(self) -> None:
+        with self._writing_settings:
+            self.directory.write_settings(self.settings)
+            self.directory.prune(self.settings.keep_journal)
 
     def _start_segment(self) -> None:
         path, old = self.directory.file("journal", self._generation + 1), self._segment

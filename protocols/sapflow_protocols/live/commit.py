@@ -7,6 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from sapflow import Engine
+from sapflow.events import Erase
 from sapflow.events.readings import Alert
 from sapflow.interface import Reader
 from sapflow_protocols.journal.applying import apply_batch, standing
@@ -102,4 +103,5 @@ def _apply(taken: _Taken, place: Place, engine: Engine, store: Store) -> Reply |
     if submission.confirm:
         reached = standing(engine, submission.confirm)
         result.confirmed.append({key: value for key, value in reached.items() if value is not None})
-    return Reply(result, answers, as_msgpack, isinstance(message, Refused) and not message.payload)
+    erased = [item.vertex for item in batch.items if type(item) is Erase]
+    return Reply(result, answers, as_msgpack, isinstance(message, Refused) and not message.payload, erased)

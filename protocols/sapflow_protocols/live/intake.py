@@ -24,7 +24,7 @@ from sapflow_protocols.live.monitor import Monitor
 from sapflow_protocols.live.retrainer import Retrainers
 from sapflow_protocols.live.slices import Slicer
 from sapflow_protocols.live.snapshots import Snapshots
-from sapflow_protocols.live.ways import Returned, Submission
+from sapflow_protocols.live.ways import Reply, Returned, Submission
 
 log = logging.getLogger("sapflow.live")
 Value = TypeVar("Value")
@@ -118,6 +118,8 @@ class Intake:
         if alerts:
             self.last_alert = alerts[-1]["number"]
             self.on_alerts(alerts)
+        if any(isinstance(outcome, Reply) and outcome.erased for outcome in outcomes):
+            await self.review.current()  # or a slow message would have the last reading shown, names and all
         for submission, outcome in zip(group, outcomes, strict=True):
             if isinstance(outcome, Returned):
                 assert submission.give_back is not None
@@ -127,6 +129,7 @@ class Intake:
                 self._monitor.note_result(
                     submission.source, outcome.result, time.perf_counter() - submission.arrived
                 )
+                self._monitor.forget(outcome.erased)
         self.store.in_hand.put_down()
         if write_seconds is not None:
             self._monitor.note_write(write_seconds)

@@ -1,5 +1,6 @@
 """Prometheus metrics. The engine's counts are read from its summary, so they survive a restart."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -74,12 +75,11 @@ def _engine_metrics(summary: Mapping[str, Any]) -> Iterator[Metric]:
     yield counter("duplicates", "Events that came again.", summary["duplicates"])
     for name in ("vertices", "links", "labelled_vertices", "labelled_edges", "classes"):
         yield gauge(name, f"The graph's {name.replace('_', ' ')}.", summary["graph"][name])
-    for name in ("trials", "mistakes", "corrections"):
+    for name in ("trials", "corrections"):
         yield counter(name, f"The ledger's {name}.", {kind: summary[kind][name] for kind in _KINDS}, "target")
+    yield from _mistake_metrics(summary)
     recent = {kind: summary[kind]["recent_error"] for kind in _KINDS}
     yield gauge("recent_error", "The share of mistakes in the latest trials.", recent, "target")
-    baselines = {(k, name): b["mistakes"] for k in _KINDS for name, b in summary[k]["baselines"].items()}
-    yield counter("baseline_mistakes", "Mistakes of the baselines.", baselines, "target", "baseline")
     for name in ("trials", "precision", "recall"):
         scores = {(k, label): c[name] for k in _KINDS for label, c in summary[k]["classes"].items()}
         yield gauge(f"class_{name}", f"Each label's {name}.", scores, "target", "label")
@@ -89,6 +89,22 @@ def _engine_metrics(summary: Mapping[str, Any]) -> Iterator[Metric]:
     yield counter("alerts", "Alerts raised.", summary.get("alerts", 0))
     if "clock" in summary:
         yield from _clock_metrics(summary)
+
+
+def _mistake_metrics(summary: Mapping[str, Any]) -> Iterator[Metric]:
+    """The summary takes a mistake back when its label is overturned, and Prometheus would see a reset."""
+    withdrawn = Counter({("vertex", name): n for name, n in summary.get("withdrawn_mistakes", {}).items()})
+    mistakes = {kind: summary[kind]["mistakes"] + withdrawn[kind, "model"] for kind in _KINDS}
+    yield counter("mistakes", "Mistakes, those since withdrawn included.", mistakes, "target")
+    yield counter("mistakes_withdrawn", "Right answers, once scored as wrong.", withdrawn["vertex", "model"])
+    baselines = {
+        (kind, name): baseline["mistakes"] + withdrawn[kind, name]
+        for kind in _KINDS
+        for name, baseline in summary[kind]["baselines"].items()
+    }
+    yield counter(
+        "baseline_mistakes", "Mistakes of the baselines, likewise.", baselines, "target", "baseline"
+    )
 
 
 def _clock_metrics(summary: Mapping[str, Any]) -> Iterator[Metric]:

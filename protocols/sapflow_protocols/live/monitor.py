@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 from prometheus_client import CollectorRegistry, Histogram
 
+from sapflow.events.values import Name
 from sapflow_protocols.journal.applying import Result
 
 log = logging.getLogger("sapflow.live")
@@ -69,10 +70,21 @@ class Monitor:
                 "source": source,
                 "cause": rejection["cause"],
                 "event": event if isinstance(event, str) else msgspec.json.encode(event).decode(),
+                "is_whole": isinstance(event, dict),
                 "count": count,
             }
         for kind in list(self.rejections)[:-_KINDS_OF_REJECTION]:
             del self.rejections[kind]
+
+    def forget(self, erased: list[Name]) -> None:
+        """Drop the rejections that name these vertices, and those whose excerpts may do so in part."""
+        for name in erased if self.rejections else ():
+            spelled = msgspec.json.encode(str(name)).decode()[1:-1]
+            self.rejections = {
+                kind: shown
+                for kind, shown in self.rejections.items()
+                if shown["is_whole"] and spelled not in shown["event"]
+            }
 
     def lately(self) -> dict[str, float]:
         """The rate and the latency over the last minute."""

@@ -87,24 +87,24 @@ class Retrainer:
 
     @property
     def is_due(self) -> bool:
-        return self._driver.pending is not None and not self.is_running and self.outcome is None
+        return self._driver.has_pending and not self.is_running and self.outcome is None
 
     @property
     def has_work(self) -> bool:
         """From when a run falls due until its outcome has taken effect."""
-        return self._driver.pending is not None or self.is_running or self.outcome is not None
+        return self._driver.has_pending or self.is_running or self.outcome is not None
 
     def activity(self) -> str:
         return self._activity
 
     async def start_due_run(self) -> None:
-        def begin() -> bytes:
+        def begin() -> tuple[dict[str, Any], bytes]:
+            request = self._driver.pending
+            assert request is not None
             self._driver.begin()
-            return codec.pack({"train": request})
+            return request, codec.pack({"train": request})
 
-        request = self._driver.pending
-        assert request is not None
-        self._start(request, await self._thread.run(begin), "training {}batch {}", self._hold)
+        self._start(*await self._thread.run(begin), "training {}batch {}", self._hold)
 
     async def accept_outcome(self) -> None:
         def accept(outcome: dict[str, Any]) -> None:

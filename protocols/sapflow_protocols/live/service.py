@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from sapflow import Engine
 from sapflow_protocols.cluster.connection import connected
+from sapflow_protocols.journal.ownership import Choice, choose_session
 from sapflow_protocols.journal.store import Store
 from sapflow_protocols.live.engine_thread import EngineThread
 from sapflow_protocols.live.intake import Intake
@@ -47,6 +48,7 @@ class Settings:
     state: Path
     listener: Listener
     broker: Broker | None = None
+    session: Choice | None = None
     topics: Topics = field(default_factory=lambda: Topics("sapflow"))
     options: dict[str, Any] = field(default_factory=dict)
     fill: Callable[[Engine], None] | None = None
@@ -76,7 +78,8 @@ async def _run(settings: Settings, announce: Callable[[str], None], thread: Engi
         stack.push_async_callback(_cancel, running)
         status.ways.append(server := Server(settings.listener, status))
         if settings.broker is not None:
-            status.ways.append(Consumer(settings.broker, settings.topics, store.identity, status))
+            choose_session(store.settings, store.home, settings.session)
+            status.ways.append(Consumer(settings.broker, settings.topics, store, status))
         for way in status.ways:
             await way.open()
             stack.push_async_callback(way.close)

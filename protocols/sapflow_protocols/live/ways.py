@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 
 from prometheus_client.core import Metric
 
+from sapflow.events.values import Name
 from sapflow_protocols.journal.applying import Result
 from sapflow_protocols.journal.records import Message
 
@@ -35,6 +36,7 @@ class Reply(NamedTuple):
     answers: list[bytes]
     is_msgpack: bool
     is_refused: bool
+    erased: list[Name]
 
 
 class Returned(NamedTuple):

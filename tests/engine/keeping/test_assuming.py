@@ -3,6 +3,8 @@ import random
 import pytest
 
 from sapflow import Engine
+from sapflow.interface import Reader
+from tests.engine import payments
 from tests.engine.keeping.twins import DAY, START
 from tests.engine.streams import assert_close
 
@@ -95,3 +97,22 @@ def test_an_erased_name_leaves_the_state(engine):
         engine.predict(name)
         engine.erase(name)
     assert engine.state()["timeline"]["asked"] == [[], []]
+
+
+@pytest.mark.parametrize("model", ["blend", "shazoo", "dprop", "vote"])
+def test_bad_news_alone_gives_no_answer_and_no_alert(model):
+    engine = Engine(model, typed=True, assume="ok", assume_after="3d")
+    engine.watch("fraud", 0.5)
+    stream = [event for event in payments.events(0, 250) if event["op"] != "update"]
+    answers = engine.apply([*stream[:40], payments.label(payments.ROWS[0], "fraud"), *stream[40:]])
+    answers.append(engine.predict(payments.ROWS[5], explain=True))
+    assert {(answer.label, answer.basis, len(answer.probabilities)) for answer in answers} == {
+        (None, "none", 0)
+    }
+    assert (engine.alerts()["alerts"], engine.top("fraud")["vertices"]) == ([], [])
+    assert set(engine.predict_frame()["basis"]) == {engine.vertex("card:50")["answer"]["basis"]} == {"none"}
+    assert Reader(engine).case("card:50", "fraud")["view"] is None
+    assert "no answer" in engine.summary()["warnings"][0]
+    later = engine.apply(payments.only_bad_news(payments.events(250, 600)))[100:]
+    mean = sum(answer.probabilities["fraud"] for answer in later) / len(later)
+    assert mean < (0.05 if model == "blend" else 0.2)  # only the blend's are calibrated

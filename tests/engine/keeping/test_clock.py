@@ -135,7 +135,7 @@ def test_a_duplicate_or_an_unrecorded_question_does_not_move_it():
     assert clock(engine) == START
 
 
-def test_one_wrong_date_empties_nothing_and_ten_are_a_pause(caplog):
+def test_in_a_new_stream_one_wrong_date_empties_nothing_and_ten_rows_are_a_pause(caplog):
     engine = Engine(keep_links="7d")
     engine.link("a", "b", time=START)
     engine.link("b", "c", time=START + 900 * DAY)
@@ -145,7 +145,7 @@ def test_one_wrong_date_empties_nothing_and_ten_are_a_pause(caplog):
     for day in range(60, 50, -1):
         assert clock(engine) == START + 1
         engine.link("late", day, time=START + day * DAY)
-    assert (clock(engine), engine.vertices()) == (START + 51 * DAY, ["late", 51])
+    assert (clock(engine), engine.vertices()) == (START + 51 * DAY, ["late", *range(60, 50, -1)])
 
 
 def test_a_clock_that_is_far_ahead_of_the_events_is_warned_of():

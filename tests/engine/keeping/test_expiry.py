@@ -49,11 +49,13 @@ def undated(engine):
 @pytest.mark.parametrize(("model", "size"), [("shazoo", 1), ("dprop", 10**6), ("shazoo", 61)])
 @pytest.mark.parametrize("case", WINDOWS)
 def test_expiry_gives_the_answers_of_explicit_unlinks_and_deletes(case, model, size):
-    events, twin = list(timed_events(size + len(case), 1500)), PlainClock(**WINDOWS[case])
     engine, plain = engine_for(WINDOWS[case], model), Engine(model, 2)
+    events, twin = list(timed_events(size + len(case), 1500)), PlainClock(engine.options, **WINDOWS[case])
     expected = in_batches(plain, [each for event in events for each in twin.explicit(event)], 10**6)
     for found, wanted in zip(in_batches(engine, events, size), expected, strict=True):
         if "vertex" in wanted:
+            if engine.options.assume and "ok" not in wanted["probabilities"] and wanted["basis"] != "known":
+                wanted |= {"label": None, "probabilities": {}, "basis": "none"}
             assert_close(found, wanted, 1e-9)
         else:
             assert (found["basis"] == "known") == (wanted["basis"] == "known")
@@ -61,9 +63,9 @@ def test_expiry_gives_the_answers_of_explicit_unlinks_and_deletes(case, model, s
     assert undated(engine) == undated(plain)
     assert engine.labels() == {v: label for v, label in plain.labels().items() if v not in twin.assumed}
     assert summary["graph"] == plain.summary()["graph"]
-    assert (summary["clock"], summary["leaps"]) == (twin.now, twin.leaps)
+    assert (summary["clock"], summary["leaps"]) == (twin.clock.confirmed, twin.clock.leaps)
     assert {kind: count for kind, count in summary["expired"].items() if count} == +twin.expired
-    assert summary["expired"]["vertices"] > 0 < twin.leaps
+    assert summary["expired"]["vertices"] > 0 < twin.clock.leaps
 
 
 @pytest.mark.parametrize("case", WINDOWS)
@@ -97,6 +99,8 @@ def stated(engine):
 def test_the_facts_rebuild_an_engine_that_forgets_at_the_same_times(case, count):
     engine, again = engine_for(WINDOWS[case], "dprop"), engine_for(WINDOWS[case], "dprop")
     engine.apply(timed_events(count, count))
+    if time := engine._machine.keeper.clock.event_time:
+        engine.tick(time)  # which settles any leap
     again.apply(fact.to_dict() for fact in engine.facts())
     assert not again.summary()["leaps"] and not any(again.summary()["expired"].values())
     assert stated(again) == stated(engine)

@@ -43,10 +43,15 @@ def test_a_pair_holds_several_roles_until_it_is_unlinked():
     assert [link for link in links(engine) if "account:7" in link] == [("tx:1", "account:7", "account", 1)]
 
 
-def test_a_near_miss_of_role_is_only_an_unknown_key():
-    engine = Engine(typed=True)
-    engine.apply([{"op": "link", "edge": [1, 2], "roles": "x", "Role": "y"}])
-    assert engine.summary()["ignored_keys"] == 2
+@pytest.mark.parametrize("key", ["Role", "rolle", "roles", "rloe"])
+def test_a_slip_of_role_is_refused_where_a_role_would_count(key):
+    link, typed, untyped = {"op": "link", "edge": [1, 2], key: "payer"}, Engine(typed=True), Engine()
+    with pytest.raises(EventError, match=f"unknown key '{key}': did you mean \"role\""):
+        typed.apply([link])
+    assert typed.vertices() == []
+    typed.apply([link | {"role": "payee"}])
+    untyped.apply([link])
+    assert typed.summary()["ignored_keys"] == untyped.summary()["ignored_keys"] == 1
 
 
 def test_summed_links_add_up_to_the_greatest_weight():

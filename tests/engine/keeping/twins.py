@@ -1,9 +1,10 @@
-"""The clock's rules, taken literally: a timed stream becomes the events that a user would otherwise send."""
+"""Expiry, taken literally: a timed stream becomes the events that a user would otherwise send."""
 
 import math
 import random
 from collections import Counter
 
+from sapflow.graph.clock import UNSET, Clock
 from tests.engine.streams import WEIGHTS
 
 DAY = 86400
@@ -50,19 +51,31 @@ def timed_events(seed, count, vertices=30, labels=("ok", "bad", "worse"), **mix)
 
 
 class PlainClock:
-    """`facts` has the time of each (kind, a, b). The windows are in days."""
+    """`facts` has the time of each (kind, a, b). The windows are in days. `Clock` judges the times."""
 
-    def __init__(self, links=math.inf, labels=math.inf, delay=math.inf, sums=False):
+    def __init__(self, options, links=math.inf, labels=math.inf, delay=math.inf, sums=False):
         self.spans = dict.fromkeys(("labels", "signs", "pair_features"), labels * DAY)
         self.spans |= {"links": links * DAY, "bare": links * DAY, "asked": delay * DAY}
-        self.leap, self.sums = min(30, links, labels) * DAY, sums
-        self.now, self.ahead, self.leaps, self.expired = None, [], 0, Counter()
+        self.clock, self.sums, self.expired = Clock(options, self._count_facts), sums, Counter()
+        self.clock.redate = self._redate
         self.facts, self.weights, self.vertices, self.assumed = {}, {}, set(), set()
+
+    @property
+    def now(self):
+        return self.clock.now
+
+    def _count_facts(self):
+        return sum(fact[0] in ("links", "labels", "signs") for fact in self.facts)
+
+    def _redate(self, after, time):
+        self.facts = {
+            fact: time if was > after or after == UNSET else was for fact, was in self.facts.items()
+        }
 
     def explicit(self, event):
         op, time = event["op"], event.get("time")
         if time is not None and event.get("record", True):
-            yield from self._hear(time, op == "tick")
+            yield from self._hear(time, event)
         event = {key: value for key, value in event.items() if key not in ("time", "role")}
         a, b = event.get("edge") or [event.get("vertex")] * 2
         kind = "links" if op in ("link", "unlink") else "signs" if "edge" in event else "labels"
@@ -96,23 +109,17 @@ class PlainClock:
             self.facts.pop(("asked", a, a), None) if op == "update" else None
         yield from [event] * (op != "tick")
 
-    def _hear(self, time, is_tick):
-        if self.now is None:
-            self.now, self.facts = time, dict.fromkeys(self.facts, time)
-        if time > self.now + self.leap and not is_tick:
-            self.leaps += 1
-            self.ahead.append(time)
-            if len(self.ahead) < 10:
-                return
-            time = min(self.ahead)
-        self.ahead = []
+    def _hear(self, time, event):
+        if event["op"] == "tick":
+            self.clock.tick(time)
+        else:
+            self.clock.hear(time, event.get("edge") or [event["vertex"]])
         while self.facts:
             due, _, fact = min((t + self.spans[f[0]], f[0] != "asked", f) for f, t in self.facts.items())
-            if due > time:
+            if due > self.clock.confirmed:
                 break
             del self.facts[fact]
             yield from self._fall_due(due, *fact)
-        self.now = max(self.now, time)
 
     def _fall_due(self, due, kind, a, b):
         if kind == "asked":

@@ -5,6 +5,9 @@ import pytest
 from sklearn.tree import DecisionTreeClassifier
 
 from sapflow import Engine, edge_weights
+from sapflow.interface import Driver
+from sapflow_protocols.journal import codec
+from tests.engine import payments as sample
 from tests.engine.vertices.synthetic import payments, quadrants
 
 
@@ -128,3 +131,39 @@ def test_the_summary_says_why_a_hook_has_not_run(options, cause):
     engine = Engine(vertex_hook=pytest.fail, **options)
     engine.apply(quadrants(range(50)))
     assert cause in engine.summary()["warnings"][0]
+
+
+def test_sample_weight_only_undoes_the_thinning_and_weights_has_the_fptas():
+    batches = []
+    Engine(typed=True, retrain_window=400, vertex_hook=batches.append).apply(sample.events(0, 1500))
+    assert (batches[0].sample_weight == 1).all() and len(set(batches[0].weights)) > 10
+    last = batches[-1]
+    assert (last.sample_weight.mean(), last.weights.sum()) == pytest.approx((1, 1))
+    assert set((last.sample_weight / last.sample_weight.min()).round(9)) <= {1, 2, 4, 8, 16}
+    assert len(set(last.sample_weight[last.labels == "fraud"])) == 1 < len(set(last.sample_weight))
+
+
+@pytest.mark.parametrize("task", ["vertex", "edge"])
+def test_many_erases_copy_a_waiting_batch_once(task, monkeypatch):
+    engine, copies = Engine(typed=True, retrain_every=300), []
+    (driver := Driver(engine, task)).retrain_elsewhere()
+    engine.apply(sample.events(0, 700))
+    engine.load_signs((row, "card:1", n % 3 > 0) for n, row in enumerate(sample.ROWS[:300]))
+    size, without = len(driver.pending["labels"]), driver._retraining._without
+    monkeypatch.setattr(driver._retraining, "_without", lambda *given: copies.append(1) or without(*given))
+    for row in sample.ROWS[100:150]:
+        engine.erase(row)
+        assert driver.has_pending
+    stored = codec.pack(engine.state())
+    assert not any(row.encode() in stored for row in sample.ROWS[100:150])
+    assert len(driver.pending["labels"]) == size - 50
+    assert len(copies) == 1 + (task == "vertex")  # whose second run has overtaken its first
+
+
+def test_a_stored_batch_names_no_expired_vertex():
+    engine = Engine(typed=True, **sample.WINDOWS)
+    Driver(engine, "vertex").retrain_elsewhere()
+    engine.apply(sample.events(0, 700))
+    assert b"row:synthetic" in codec.pack(engine.state()["vertices"]["model"])
+    engine.tick(engine.summary()["clock"] + 45 * sample.DAY)
+    assert b"row:synthetic" not in codec.pack(engine.state())

@@ -51,7 +51,7 @@ def names(engine, after=0):
 @pytest.mark.parametrize("timed", [False, True])
 @pytest.mark.parametrize("model", MODELS)
 def test_each_alert_was_true_and_came_once_and_none_was_late(model, timed):
-    options, watch, events = stream(MODELS.index(model), timed)
+    options, watch, events = stream(MODELS.index(model), timed, 1500 if timed else 900)
     engine, last, most_vertices = Engine(model, 3, **options), 0, 0
     alerted, above_since = set(), {}  # both since the vertex was last clearly below, or not open
     for event in events:
@@ -64,7 +64,7 @@ def test_each_alert_was_true_and_came_once_and_none_was_late(model, timed):
             assert (alert["number"], alert["label"]) == (last, watch["label"])
             assert alert["probability"] == pytest.approx(scores[vertex], abs=1e-9)
             assert alert["probability"] > ABOVE
-            assert alert["time"] == engine.summary().get("clock")
+            assert alert["time"] == (engine._machine.graph.timeline.clock.event_time if timed else None)
             assert vertex not in alerted
             alerted.add(vertex)
         alerted = {v for v in alerted if scores.get(v, 0) >= ABOVE / (2 - ABOVE)}
@@ -106,11 +106,15 @@ def test_the_alerts_do_not_depend_on_batches_threads_or_restarts(model, timed):
         random.Random(0),
     )
     whole.apply(events, ignore)
+    heard = []
     for event in events:
         restarted.apply([event], ignore)
+        heard += raised(restarted, len(heard))
         if rng.random() < 0.002:
             restarted = Engine.from_state(codec.unpack(codec.pack(restarted.state())), workers=1)
-    assert_close(raised(restarted), raised(whole), 1e-9)
+    assert_close([heard[alert["number"] - 1] for alert in raised(whole)], raised(whole), 1e-9)
+    assert len(heard) == whole.summary()["alerts"]
+    assert_close(restarted.alerts(), whole.alerts(), 1e-9)
     assert len(raised(whole)) > 20
 
 
@@ -262,3 +266,26 @@ def test_a_watch_that_can_raise_nothing_says_so():
     about_class, about_type = engine.summary()["warnings"]
     assert about_class.endswith("the classes are 'fraud', 'ok'.")
     assert about_type.endswith("the types are 'card', 'shop'.")
+
+
+def test_one_class_alone_raises_nothing():
+    engine = Engine.from_edges([("a", "b"), ("c", "d")], {"a": "bad"})
+    engine.watch("bad", ABOVE)
+    assert names(engine) == []
+    engine.update("c", "ok")
+    engine.apply([TICK] * 16)
+    assert names(engine) == ["b"]
+
+
+@pytest.mark.parametrize("keeps_watch", [False, True])
+def test_an_expired_vertex_takes_its_alerts_along_but_a_driver_still_hears_them(keeps_watch):
+    engine = Engine(keep_links="1d")
+    engine.load_labels({"ring": "bad", "shop": "ok"})
+    link = {"op": "link", "edge": ["Rumpel", "ring"], "time": 0}
+    watch = {"op": "watch", "label": "bad", "above": ABOVE}
+    engine.apply([watch, link, *[watch | {"above": None}] * (not keeps_watch), TICK | {"time": 86_400}])
+    assert [alert["vertex"] for alert in raised(engine)] == ["Rumpel"]
+    assert names(engine) == Reader(engine).review()["alerts"] == []
+    assert b"Rumpel" not in codec.pack(engine.state())
+    engine.apply([watch, link])
+    assert [(alert["number"], alert["vertex"]) for alert in engine.alerts()["alerts"]] == [(2, "Rumpel")]

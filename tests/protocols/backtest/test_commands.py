@@ -207,3 +207,12 @@ def test_the_page_opens_with_the_conclusion_keeps_names_as_text_and_changes_no_s
     )
     assert drivers.startswith(f"the {nasty}'s past labels")
     assert f"were {nasty}" in caught and f"row:={nasty}" in missed
+
+
+@pytest.mark.parametrize("days", [4, 400])
+def test_a_stray_date_at_the_end_of_a_table_does_not_empty_the_state(cli, save, tmp_path, days):
+    table = payments(900)
+    save(table.assign(time=table["time"] + days * DAY * (table.index == 899)))
+    cli(f"backtest t.csv {FLAGS} --keep-links 5d --keep-labels 5d --from 2025-03-10 --state state")
+    summary = load(tmp_path / "state").summary()
+    assert summary["clock"] <= table["time"].max() + 2 * DAY and summary["graph"]["links"] > 150

@@ -13,6 +13,7 @@ from sapflow_protocols.errors import InputError
 from sapflow_protocols.formats import files
 from sapflow_protocols.formats.csv_out import guard, unguard, write_csv
 from sapflow_protocols.formats.files import Reading, read_inputs, read_labels, read_signs
+from sapflow_protocols.formats.inputs.features import require_numbers
 from sapflow_protocols.formats.reading import Report
 from sapflow_protocols.formats.tables import times
 from sapflow_protocols.formats.tables.table import Table, text_column
@@ -171,9 +172,9 @@ def test_features_are_numbers_and_categories_and_never_the_class(write):
 
 
 def test_points_need_every_number(write):
-    assert files.read_points(write("0.5,1\n2,3\n")).numbers.tolist() == [[0.5, 1], [2, 3]]
+    assert require_numbers(files.read_features(write("0.5,1\n2,3\n"))).numbers.tolist() == [[0.5, 1], [2, 3]]
     with pytest.raises(InputError, match="point 1 has no value in column 2"):
-        files.read_points(write("0.5,1\n2,\n3,4\n"))
+        require_numbers(files.read_features(write("0.5,1\n2,\n3,4\n")))
 
 
 def test_unnamed_feature_rows_follow_the_labels_file(write, tmp_path):

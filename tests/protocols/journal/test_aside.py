@@ -61,9 +61,9 @@ def test_no_other_message_can_be_set_aside(tmp_path, failing):
 
 
 def test_a_spoiled_note_stops_nothing_and_a_spoiled_aside_is_named(tmp_path, failing):
-    (tmp_path / "in-hand").write_bytes(b"sapflow in-hand 2\nnonsense")
+    (tmp_path / "in-hand").write_bytes(b"sapflow in-hand 3\nnonsense")
     with Store(tmp_path) as store:
         assert store.in_hand.suspect is None
-    (tmp_path / f"aside-{failing}").write_bytes(b"sapflow aside 2\nnonsense")
+    (tmp_path / f"aside-{failing}").write_bytes(b"sapflow aside 3\nnonsense")
     with pytest.raises(InputError, match=f"aside-{failing}: is damaged"):
         load(tmp_path)

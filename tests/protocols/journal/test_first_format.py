@@ -24,7 +24,7 @@ def left_by_the_release(path, *payloads):
         store.begin(Engine("vote"))
         store.append(Messages(list(payloads)))
     journal, settings = path / "journal-00000001", path / "settings.json"
-    journal.write_bytes(journal.read_bytes().replace(b"journal 2", b"journal 1", 1))
+    journal.write_bytes(journal.read_bytes().replace(b"journal 3", b"journal 1", 1))
     settings.write_text(json.dumps(json.loads(settings.read_text()) | {"version": 1}))
     return path
 
@@ -74,4 +74,4 @@ def test_what_comes_after_an_upgrade_is_read_by_the_new_rules(tmp_path):
         apply_message(engine, payload)
     for found in (engine, load(tmp_path)):
         assert [found.summary()[key] for key in ("rejected", "events", "duplicates")] == [1, 1, 0]
-    assert json.loads((tmp_path / "settings.json").read_text())["version"] == 2
+    assert json.loads((tmp_path / "settings.json").read_text())["version"] == 3

@@ -55,8 +55,8 @@ def test_a_changed_byte_in_any_acknowledged_record_is_damage(written):
 
 def test_a_later_version_is_named(written):
     path, data, _ = written
-    path.write_bytes(data.replace(b"journal 2", b"journal 3"))
-    with pytest.raises(InputError, match="format version 3"):
+    path.write_bytes(data.replace(b"journal 3", b"journal 4"))
+    with pytest.raises(InputError, match="format version 4"):
         read(path)
 
 

@@ -59,6 +59,17 @@ def test_saving_again_keeps_a_file_private(tmp_path):
     assert file.stat().st_mode & 0o777 == 0o600
 
 
+def test_save_replaces_only_an_engine(state, write):
+    table, before = write("id,amount\n", "payments.csv"), contents(state)
+    with pytest.raises(ValueError, match="is not a sapflow snapshot"):
+        save(Engine("vote"), table)
+    with pytest.raises(ValueError, match="would be a file of the state"):
+        save(Engine("vote"), state / "origin-00000001")
+    assert (table.read_text(), contents(state)) == ("id,amount\n", before)
+    save(Engine("vote"), empty := write("", "temporary"))
+    assert load(empty).options.model == "vote"
+
+
 def test_load_applies_the_journal_and_writes_nothing(state):
     expected, before = Engine(trees=2), contents(state)
     expected.apply(event for seed in range(4) for event in mixed_events(50, seed))

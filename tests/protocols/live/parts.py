@@ -99,14 +99,19 @@ class Relay:
                     ends[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                     threading.Thread(target=self._pass_on, args=ends, daemon=True).start()
 
+    @staticmethod
+    def read_packet(stream):
+        kind, digits = stream.read(1)[0], [stream.read(1)[0]]
+        while digits[-1] & 128:
+            digits.append(stream.read(1)[0])
+        return kind, stream.read(sum((d & 127) << 7 * n for n, d in enumerate(digits)))
+
     def _pass_on(self, source, target, alter):
         with contextlib.suppress(OSError, IndexError), source, source.makefile("rb") as stream:
             try:
                 while True:
-                    kind, digits = stream.read(1)[0], [stream.read(1)[0]]
-                    while digits[-1] & 128:
-                        digits.append(stream.read(1)[0])
-                    body = alter(kind, stream.read(sum((d & 127) << 7 * n for n, d in enumerate(digits))))
+                    kind, body = self.read_packet(stream)
+                    body = alter(kind, body)
                     if body is None:
                         break
                     if isinstance(body, list):

@@ -148,6 +148,28 @@ def test_tls_and_a_password_come_from_the_environment(start_broker, tmp_path, mo
     assert "secret" not in repr(Broker.at(url))
 
 
+def test_a_clean_session_has_a_client_id_and_a_lone_password_is_sent(start_broker, start_relay, monkeypatch):
+    greetings = []
+
+    def inward(kind, body):
+        greetings.extend([body] * (kind == 0x10))
+        return body
+
+    async def scenario(url):
+        async with listening(url, None):
+            pass
+
+    monkeypatch.setenv("SAPFLOW_MQTT_PASSWORD", "token")
+    asyncio.run(scenario(start_relay(start_broker("allow_zero_length_clientid false"), inward=inward).url))
+    assert greetings[0].endswith(b"\0\5token")
+
+
+def test_a_key_without_its_certificate_is_refused(monkeypatch):
+    monkeypatch.setenv("SAPFLOW_MQTT_KEY", "key.pem")
+    with pytest.raises(InputError, match="SAPFLOW_MQTT_CERT"):
+        Broker.at("mqtts://localhost")
+
+
 def test_back_off_doubles_up_to_its_limit():
     waits = delays(longest=5.0)
     first, *_, last = [next(waits) for _ in range(20)]

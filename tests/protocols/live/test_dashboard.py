@@ -1,7 +1,10 @@
 """The dashboard in a real browser."""
 
 import http.server
+import json
+import os
 import resource
+import shlex
 import signal
 import subprocess
 import threading
@@ -11,6 +14,7 @@ import pytest
 from sapflow.tasks.signs.model import LAYOUT as SIGNS
 from sapflow.tasks.vertices.experts import EXPERTS
 from tests.protocols.journal.streams import mixed_events
+from tests.protocols.live.parts import SAPFLOW
 from tests.protocols.live.test_slowness import SLOW_WHILE_A_FILE_EXISTS
 
 MARKUP = "<img src=x onerror=\"document.title='run'\">"
@@ -108,11 +112,37 @@ def test_with_a_token_everything_but_readiness_needs_it(serve, page, playwright)
     assert "sesame" not in service.log
 
 
-def test_the_empty_page_says_what_to_send_and_that_fills_the_queue(serve, page, playwright):
-    expect = playwright.expect
-    page.goto(serve().url)
-    expect(page.locator("#example")).to_contain_text("curl")
-    subprocess.run(page.inner_text("#example"), shell=True, check=True, capture_output=True)
+def test_the_empty_page_offers_only_what_leaves_its_state_alone(serve, page, playwright, tmp_path, cleanup):
+    expect, service = playwright.expect, serve()
+    page.goto(service.url)
+    expect(page.locator("#question")).to_contain_text("curl")
+    before = service.summary()
+    asked = subprocess.run(page.inner_text("#question"), shell=True, check=True, capture_output=True)
+    assert len(json.loads(asked.stdout)["answers"]) == 1
+    script = f'sapflow() {{ {shlex.join(SAPFLOW)} "$@"; }}\n{page.inner_text("#example")}'
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    shell = subprocess.Popen(
+        script, shell=True, env=environment, stdout=subprocess.PIPE, text=True, process_group=0
+    )
+    cleanup(shell.communicate)
+    cleanup(os.killpg, shell.pid, signal.SIGKILL)
+    url = next(line for line in shell.stdout if line.startswith("The dashboard is at")).split()[4]
+    assert service.summary() == before
+
+    page.goto(url)
+    expect(page.locator("#queue .name")).to_have_text(["b", "d"])
+    printed = next(line for line in shell.stdout if "curl" in line)
+    before = page.request.get(f"{url}summary").json()
+    assert b"answers" in subprocess.run(printed, shell=True, check=True, capture_output=True).stdout
+    assert page.request.get(f"{url}summary").json() == before
+
+
+def test_the_first_events_fill_the_empty_page(serve, page, playwright):
+    expect, service = playwright.expect, serve()
+    page.goto(service.url)
+    expect(page.locator("#welcome")).to_be_visible()
+    links = [{"op": "link", "edge": list(pair)} for pair in ("ab", "cd")]
+    service.post(links + [{"op": "update", "vertex": v, "label": y} for v, y in ("ax", "cy")])
     expect(page.locator("#queue .name")).to_have_text(["b", "d"])
     expect(page.locator("#welcome")).to_be_hidden()
     expect(page.locator("#rate")).not_to_have_text("0")

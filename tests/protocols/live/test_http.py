@@ -118,7 +118,13 @@ def two_members(payload):
 
 @pytest.mark.parametrize(
     ("pack", "encoding"),
-    [(gzip.compress, "gzip"), (two_members, "GZIP"), (zlib.compress, "deflate"), (raw_deflate, "deflate")],
+    [
+        (gzip.compress, "gzip"),
+        (gzip.compress, "x-gzip"),
+        (two_members, "GZIP"),
+        (zlib.compress, "deflate"),
+        (raw_deflate, "deflate"),
+    ],
 )
 def test_a_packed_body_that_is_cut_applies_nothing(service, pack, encoding):
     body = pack(json_lines({"op": "link", "edge": [n, n + 1]} for n in range(500)))
@@ -128,6 +134,15 @@ def test_a_packed_body_that_is_cut_applies_nothing(service, pack, encoding):
     assert service.summary() == before
     assert service.request("POST", "/events", body, headers)[0] == 200
     assert service.summary()["events"] == before["events"] + 500
+
+
+def test_an_encoding_that_is_not_read_gets_415(service):
+    body, before = json_lines([{"op": "link", "edge": [1, 2]}]), service.summary()
+    for encoding in ("snappy", "br", "zstd", "compress", "gzip, br", "gzip, gzip", "identity, gzip"):
+        status, reply = service.request("POST", "/events", body, {"Content-Encoding": encoding})
+        assert (status, encoding in json.loads(reply)["error"]) == (415, True)
+    assert service.summary() == before
+    assert service.request("POST", "/events", body, {"Content-Encoding": "identity"})[0] == 200
 
 
 @pytest.mark.parametrize(
@@ -264,3 +279,41 @@ def test_a_full_disk_stops_acknowledgements_until_there_is_room(serve, broker, c
     assert [client.receive_json()[1]["id"] for _ in numbers] == list(numbers)
     service.kill()
     assert service.start().summary()["events"] == 1000 + len(numbers)
+
+
+def test_no_rejection_is_shown_that_names_an_erased_vertex(service):
+    name = 'Rumpel"stiltskin' * 4
+    bad = [
+        {"op": "link", "edge": [name]},
+        {"op": name},
+        {"op": "link", "edge": [name, 1], "weight": "w" * 5000},
+    ]
+    service.post([{"op": "link", "edge": [name, "a"]}, *bad, {"op": "tick", "id": "unrelated"}])
+    service.request("POST", "/events", b'{"op" "link", "edge": ["\\u0052umpel\\"stiltskin"]}\n\n')
+    assert b"umpel" in service.request("GET", "/dashboard/status")[1]
+    service.post([{"op": "erase", "vertex": name}])
+    shown = service.request("GET", "/dashboard/status")[1]
+    assert (b"umpel" in shown, b"unrelated" in shown) == (False, True)
+
+
+def test_no_counter_falls_when_an_assumed_label_is_overturned_or_after_a_crash(serve):
+    def counters():
+        return {key: value for key, value in service.metrics().items() if "mistakes_total" in key[0]}
+
+    service = serve("--assume", "ok", "--assume-after", "1d")
+    service.post([{"op": "update", "vertex": "ring", "label": "fraud", "time": 0}])
+    service.post([{"op": "update", "vertex": "shop", "label": "ok"}])
+    for row in range(5):
+        service.post([{"op": "link", "edge": [row, "ring"]}, {"op": "predict", "vertex": row}])
+    service.post([{"op": "tick", "time": 2 * 86_400}])
+    before, mistakes = counters(), service.summary()["vertex"]["mistakes"]
+    assert before["sapflow_mistakes_total", "vertex"] == mistakes
+    service.post({"op": "update", "vertex": row, "label": "fraud"} for row in range(5))
+    assert service.summary()["vertex"]["mistakes"] < mistakes
+    after = counters()
+    assert all(after[key] >= before[key] for key in before)
+    withdrawn = service.metrics()["sapflow_mistakes_withdrawn_total",]
+    assert after["sapflow_mistakes_total", "vertex"] - withdrawn == service.summary()["vertex"]["mistakes"]
+    service.kill()
+    service.start()
+    assert counters() == after

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+from openapi_spec_validator import validate
 
 from sapflow_protocols.live.status import Status
 from sapflow_protocols.live.web.guards import Listener
@@ -24,8 +25,10 @@ vertex = "card:known"
 """
 
 
-def test_every_route_is_described(serve):
-    described = serve().get("/openapi.json")["paths"]
+def test_the_description_is_valid_and_has_every_route(serve):
+    validate(description := serve().get("/openapi.json"))
+    described = description["paths"]
+    assert "415" in described["/events"]["post"]["responses"]
     served = {(r.method.lower(), r.path) for r in Routes(Status(), Listener.at(None)).table()}
     any_name = r"{name:[\s\S]+}"
     assert {(m, path.replace("{name}", any_name)) for path, item in described.items() for m in item} == served

@@ -119,6 +119,13 @@ def first_pass(model: SignModel, start: int, stop: int) -> int:
     return stop
 
 
+@kernel
+def refit_online(model: SignModel, places: Array) -> None:
+    """Learn these examples, as they stand now."""
+    for place in places:
+        logistic_step(model.online, model.examples.rows[place], model.examples.records[place].label > 0)
+
+
 @helper
 def _repeats(page: Page, position: int) -> bool:
     """Whether the step before was a question about the same pair, whose row still stands."""

@@ -17,11 +17,12 @@ from sapflow.tape.steps import CAPACITY, CONSULT, LABEL, LEARN, NO_SLOT, SIGN, S
 from sapflow.tape.tape import Tape
 from sapflow.tasks.ledger import Key, Ledger
 from sapflow.tasks.scoreboard import Scoreboard
-from sapflow.tasks.signs.model import BASELINES, SignModel, first_pass, second_pass
+from sapflow.tasks.signs.model import BASELINES, SignModel, first_pass, refit_online, second_pass
 from sapflow.tasks.trials import Task
 
 _ACTIONS = list(STEP.fields or ()).index("actions")
 _MOST_SCORED = 1024  # rows in one call to a user's model
+_MANY_CORRECTIONS, _ENOUGH_EXAMPLES = 64, 1000
 
 
 class SignTask(Task):
@@ -33,6 +34,8 @@ class SignTask(Task):
         ledger.edge = self.board
         self.model = SignModel(tape.page, self.board, retraining)
         self.memories = []  # until the first step, so that features cost nothing here without signs
+        self.relearns = True
+        self._corrected: set[int] = set()  # the numbers of their examples, since the last new sign
         self.last = 0  # the position of the last step that ran
         self._snapshots: dict[int, Snapshots | None] = {}  # by position
 
@@ -67,7 +70,24 @@ class SignTask(Task):
             signs.set(pair, number, actions & LEARN > 0)
         if actions & LEARN and self.retraining.every:
             self.is_due = signs.now % self.retraining.every == 0
+            self._corrected.clear()
+        elif actions == LABEL and self.retraining.every and self.relearns:
+            self._corrected.add(abs(stamped) - 1)
+            self.is_stale = len(self._corrected) >= _MANY_CORRECTIONS
         self.tape.write(SIGN, actions, number, subject[0], subject[1], slot, stamped, row)
+
+    def relearn(self) -> None:
+        """The weights start again from the window of examples. Scattered corrections wash out without that.
+
+        The corrected ones are left out, since each had the wrong signs before it among its inputs.
+        """
+        numbers, places = self.retraining.examples.live()
+        places = places[~np.isin(numbers, list(self._corrected))]
+        self.is_stale, self._corrected = False, set()
+        if len(places) >= _ENOUGH_EXAMPLES:
+            self.model.online.reset()
+            self.model.mixer.reset()
+            refit_online(self.model, places)
 
     def hide(self, subject: Pair, number: int) -> None:
         """Each step carries the pair's sign, and the experts leave it out."""
@@ -123,10 +143,12 @@ class SignTask(Task):
 
     def state(self) -> dict[str, Any]:
         model = self.model.state() | self.remembered() if self.signs.now else None
-        return {"model": model, "retraining": self.retraining.state()}
+        return {"model": model, "retraining": self.retraining.state(), "corrected": sorted(self._corrected)}
 
     def restore(self, state: dict[str, Any]) -> None:
         self.retraining.restore(state["retraining"])
+        self._corrected = set(state.get("corrected", ()))
+        self.is_stale = len(self._corrected) >= _MANY_CORRECTIONS
         if state["model"] is not None:
             self._wake()
             self.model.restore(state["model"])

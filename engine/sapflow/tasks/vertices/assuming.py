@@ -79,9 +79,13 @@ class AssumingTask(VertexTask):
         labels, waiting = len(self.timeline.assumed), len(self.timeline.asked)
         return {"labels": labels, "waiting": waiting, "total": self.total, "overturned": self.overturned}
 
+    def withdrawn(self) -> dict[str, int]:
+        return dict(zip(("model", *self.board.baselines), self.board.withdrawn.tolist(), strict=True))
+
     def state(self) -> dict[str, Any]:
-        return super().state() | {"assumed": [self.total, self.overturned]}
+        return super().state() | {"assumed": [self.total, self.overturned], "withdrawn": self.withdrawn()}
 
     def restore(self, state: dict[str, Any]) -> None:
         super().restore(state)
         self.total, self.overturned = state["assumed"]
+        self.board.withdrawn[:] = [state.get("withdrawn", {}).get(name, 0) for name in self.withdrawn()]

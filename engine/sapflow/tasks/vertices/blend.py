@@ -41,7 +41,8 @@ class Blend(Survey):
     by_frequency: int = integer()  # whether it was a name never seen, which nothing learned is about
     run_class: int = integer()  # the class last learned
     run_surprise: float = real()  # less the log of the chance of its repeats since another class
-    lessons: int = integer()  # the labels that have been offered to learn from
+    run_is_new: int = integer()  # whether that run began with the first label of its class
+    lessons: int = integer()  # the labels that have been offered to learn from, or corrected
 
     def __init__(self, graph: Graph) -> None:
         self.links, self.labels, self.features = graph.links, graph.labels, graph.features
@@ -61,6 +62,7 @@ class Blend(Survey):
         return {
             "mixer": {"inputs": list(LAYOUT.names), "situations": situations},
             "run": [self.run_class, self.run_surprise],
+            "order": [self.run_is_new, self.in_sorted_files],
             "lessons": self.lessons,
             "label_ages": self.tallies.state(),
         }
@@ -69,6 +71,7 @@ class Blend(Survey):
         for name, stored in state["mixer"]["situations"].items():
             self.mixer.restore(state["mixer"]["inputs"], stored, _SITUATIONS.index(name))
         self.run_class, self.run_surprise = state["run"]
+        self.run_is_new, self.in_sorted_files = state.get("order", (self.run_surprise >= SORTED, False))
         self.lessons = state.get("lessons", 0)
         self.tallies.restore(state["label_ages"], self.labels)
 
@@ -129,11 +132,11 @@ def follow_run(blend: Blend, truth: int) -> None:
     """
     labels = blend.labels
     if not labels.counts[truth]:
-        blend.run_surprise = SORTED
+        blend.run_surprise, blend.run_is_new = SORTED, True
     elif truth == blend.run_class:
         blend.run_surprise += math.log(labels.labelled / labels.counts[truth])
     else:
-        blend.run_surprise = 0.0
+        blend.run_surprise, blend.run_is_new = 0.0, False
     blend.run_class = truth
     blend.lessons += 1
 

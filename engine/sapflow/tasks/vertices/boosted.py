@@ -131,11 +131,12 @@ def learn_mix(boosted: Boosted, vectors: Array, truth: int) -> None:
 
 
 @helper
-def add_example(boosted: Boosted, vertex: int, truth: int, asked: int, mark: int) -> None:
+def add_example(boosted: Boosted, vertex: int, truth: int, asked: int, told: int, mark: int) -> None:
     """There must be room."""
     examples, links = boosted.examples, boosted.memories.links
     record, start = examples.records[examples.count], links.lists[vertex].start
     record.vertex, record.label, record.weight, record.asked, record.mark = vertex, truth, 1, asked, mark
+    record.told, record.mended = told, 0
     record.hashes[0], record.hashes[1], record.hashes[2] = links.name_hashes[vertex], 0, 0
     for end in range(2 if boosted.memories.seated and links.lists[vertex].degree == 2 else 0):
         record.hashes[1 + end] = links.name_hashes[links.neighbours[start + end].vertex]

@@ -63,9 +63,8 @@ def twin_of(task: VertexTask) -> VertexModel | None:
     model, graph = task.model, task.graph
     if model.boosted.source == EXTERNAL:
         return None
-    return model.twin(
-        graph.links, graph.labels, graph.features, model.blend.tallies, model.boosted.examples, model.served
-    )
+    learning = model.boosted.examples, model.served, model.replay, model.files
+    return model.twin(graph.links, graph.labels, graph.features, model.blend.tallies, *learning)
 
 
 def _collect(model: VertexModel) -> Array:

@@ -22,7 +22,7 @@ LEAST_EARNED = 0.005  # of the log loss
 ENOUGH_LESSONS = 4000
 REST = 20  # times `retrain_every`
 EXPERTS = ("shazoo", "dprop")
-_OF_FORESTS = [place for place, one in enumerate(LAYOUT.inputs) if one.expert in EXPERTS]
+OF_FORESTS = tuple(place for place, one in enumerate(LAYOUT.inputs) if one.expert in EXPERTS)
 _LEAST = 1e-300
 _STORED = ("forests", "weighs", "lessons", "loss", "loss_alone", "wakes_at", "has_rested")
 
@@ -68,7 +68,7 @@ class ForestUse(Struct):
         self.weighs = not self.wakes_at
         self._ask()
         for situation in range(ALONE):
-            blend.mixer.do_without(_OF_FORESTS, situation, ALONE + situation)
+            blend.mixer.do_without([*OF_FORESTS], situation, ALONE + situation)
 
     def state(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _STORED}

@@ -1,23 +1,24 @@
 """Runs the steps about vertices and links: it predicts, scores and learns, and moves the graph along."""
 
-from sapflow.compiled import Array, helper, integer, kernel
+import numpy as np
+
+from sapflow.compiled import Array, array, helper, integer, kernel
 from sapflow.events.answers import EVIDENCE, NONE, PRIOR
 from sapflow.events.options import MODELS, Options
-from sapflow.graph.labels import UNLABELLED, pick, set_label
+from sapflow.graph.labels import ASSUMED, UNLABELLED, pick, set_label
 from sapflow.graph.links import attach, detach, entries, expect_end, move_last
-from sapflow.learning.vertex_examples import mend
 from sapflow.tape import steps
-from sapflow.tape.steps import AHEAD, ISOLATE, LINK, REWEIGH, Page
+from sapflow.tape.steps import AGAIN, AHEAD, ISOLATE, LINK, NO_SLOT, REWEIGH, Page
 from sapflow.tasks.scoreboard import Scoreboard, conclude
 from sapflow.tasks.vertices.blend import Blend, consult, count_features, relabel
-from sapflow.tasks.vertices.boosted import Boosted
 from sapflow.tasks.vertices.experts import EXPERTS
 from sapflow.tasks.vertices.experts.tallies import count_link, has_room
 from sapflow.tasks.vertices.forest_use import ForestUse, note_linked
 from sapflow.tasks.vertices.inputs.memories import LATEST
+from sapflow.tasks.vertices.lessons import correct
+from sapflow.tasks.vertices.replay import ReplayBuffer
+from sapflow.tasks.vertices.retraining import VertexRetraining
 from sapflow.tasks.vertices.revising import GIVEN, Reviser, lacks_room, revise
-from sapflow.tasks.vertices.ripening import Ripening
-from sapflow.tasks.vertices.served import Served
 
 _BLEND, _SHAZOO, _VOTE = map(MODELS.index, ("blend", "shazoo", "vote"))
 
@@ -26,11 +27,13 @@ class VertexModel(Reviser):
     """The models that learn nothing use `blend` only for the graph, and to hold the committees' shares."""
 
     kind: int = integer()
+    assumes: int = integer()
+    keeps_first: int = integer()  # whether an answer waits on, if its vertex is asked about again unchanged
+    changed: Array = array(np.uint8)  # by vertex: whether its links or features have, since its last answer
 
-    def __init__(
-        self, options: Options, page: Page, boosted: Boosted, served: Served, ripening: Ripening
-    ) -> None:
-        self.boosted, self.served, self.ripening = boosted, served, ripening
+    def __init__(self, options: Options, page: Page, retraining: VertexRetraining) -> None:
+        self.boosted, self.served, self.ripening = retraining.boosted, retraining.served, retraining.ripening
+        self.replay, self.files = ReplayBuffer(self.boosted.examples.window), retraining.files
         self.name, self.kind, self.page = options.model, MODELS.index(options.model), page
         self.blend, self.forest_use = Blend(page.graph), ForestUse(page, options)
         self.board = Scoreboard(EXPERTS if self.kind == _BLEND else ["majority"])
@@ -42,6 +45,9 @@ def run_steps(model: VertexModel, start: int, stop: int) -> int:
     for position in range(start, stop):
         step = model.page.steps[position]
         if step.kind == steps.VERTEX:
+            if step.slot <= AGAIN:
+                is_replaced = not model.keeps_first or model.changed[step.vertex]
+                step.slot = AGAIN - step.slot if is_replaced else NO_SLOT
             if lacks_room(model, step.actions, step.slot):
                 return position
             if step.actions & steps.CONSULT and model.opinion != GIVEN:
@@ -50,17 +56,21 @@ def run_steps(model: VertexModel, start: int, stop: int) -> int:
             revises = model.kind == _BLEND and (step.actions & (steps.CONSULT | steps.LEARN)) > 0
             if revises and not revise(model, position):
                 return position
+            if model.assumes and not model.blend.labels.counts[ASSUMED]:
+                _abstain(model.board)
+            if step.actions & steps.ANSWER and step.slot >= 0 and len(model.changed):
+                model.changed[step.vertex] = False
             conclude(model.board, step.actions, step.slot, step.label, step.other)
             if step.actions & steps.LABEL and model.kind == _BLEND:
                 if step.actions == steps.LABEL:  # a correction or a deletion
-                    name_hash = model.blend.links.name_hashes[step.vertex]
-                    mend(model.boosted.examples, step.vertex, name_hash, step.label)
+                    correct(model, step.vertex, step.label, True)
                 relabel(model.blend, step.vertex, step.label, not step.actions & steps.QUIET)
             elif step.actions & steps.LABEL:
                 set_label(model.blend.labels, step.vertex, step.label)
         elif step.kind == steps.DESCRIBE:
             model.blend.features.starts[step.vertex] = step.stamped
             model.blend.features.lengths[step.vertex] = step.other
+            _note_change(model, step.vertex)
             if model.kind == _BLEND:
                 count_features(model.blend, step.vertex, 1)
         elif step.kind > ISOLATE or (step.kind and not _change_links(model, position)):
@@ -87,6 +97,8 @@ def _change_links(model: VertexModel, position: int) -> bool:
         return False
     if kind in (LINK, REWEIGH):
         note_linked(model.forest_use, links.records[link].ends[1])
+        _note_change(model, vertex)
+        _note_change(model, step.other)
         blend.only_weight = blend.only_weight or links.records[link].weight
         blend.weighted |= links.records[link].weight != blend.only_weight
     for _ in range(links.lists[vertex].degree if kind == ISOLATE else int(kind != REWEIGH)):
@@ -94,6 +106,8 @@ def _change_links(model: VertexModel, position: int) -> bool:
             link = links.neighbours[links.lists[vertex].start].link
         a, b = links.records[link].ends[0], links.records[link].ends[1]
         if kind != LINK:
+            _note_change(model, a)
+            _note_change(model, b)
             for side in range(2 * memories.typed):
                 if kind != ISOLATE or links.records[link].ends[side] != vertex:
                     move_last(links, link, side, LATEST)
@@ -101,6 +115,20 @@ def _change_links(model: VertexModel, position: int) -> bool:
         if model.kind == _BLEND:
             count_link(blend.tallies, links, blend.labels, a, b, 1 if kind == LINK else -1)
     return True
+
+
+@helper
+def _note_change(model: VertexModel, vertex: int) -> None:
+    if len(model.changed):
+        model.changed[vertex] = True
+
+
+@helper
+def _abstain(board: Scoreboard) -> None:
+    """Until a vertex has the assumed class, the labels are all bad news, and would make every case bad."""
+    board.basis, board.picks[0] = NONE, UNLABELLED
+    for number in range(board.classes):
+        board.shares[number] = 0.0
 
 
 @helper

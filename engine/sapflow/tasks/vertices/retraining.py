@@ -7,6 +7,7 @@ The first run is due after `FIRST` labels, and the gaps grow with the labels so 
 from collections import Counter
 from collections.abc import Collection
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from sapflow.events.options import Options
 from sapflow.events.training import Hook
 from sapflow.events.values import Name
 from sapflow.graph.graph import Graph
-from sapflow.graph.names import hashes_of
+from sapflow.graph.names import hash_of
 from sapflow.learning import training
 from sapflow.learning.requests import Request
 from sapflow.learning.schedule import Schedule
@@ -35,6 +36,7 @@ from sapflow.tasks.vertices.inputs.columns import (
 from sapflow.tasks.vertices.inputs.seats import is_contested, reseated, welcomed
 from sapflow.tasks.vertices.ripening import Ripening
 from sapflow.tasks.vertices.served import Served
+from sapflow.tasks.vertices.sorted_files import SortedFiles
 
 FIRST = 200
 _KEPT_CLASSES = 64  # with more, the blend's own inputs are too many to keep for each waiting answer
@@ -48,10 +50,6 @@ _OF_BOOSTED = ("awake", "online_loss", "mixed_loss")
 _BY_EXAMPLE = ("hashes", "asked", "labels", "stands_for", "inputs")
 
 
-def _hash_of(name: Name) -> int:
-    return np.frombuffer(hashes_of([str(name)]), "<u8")[0]
-
-
 class VertexRetraining(Schedule):
     """`labels` counts those accepted to learn from, and a run is due when it reaches `due_at`."""
 
@@ -59,6 +57,7 @@ class VertexRetraining(Schedule):
         self.learns = options.model == "blend"
         super().__init__(options.retrain_every * self.learns, hook, lend)
         self.graph, self.served, self.ripening = graph, Served(options.max_waiting), Ripening()
+        self.files = SortedFiles()
         self.boosted = Boosted(
             graph, options.typed and self.learns, options.retrain_window * bool(self.every)
         )
@@ -68,6 +67,7 @@ class VertexRetraining(Schedule):
         self.shape, self._welcomed = Shape(-1), 0  # and how many features it has heard of
         self._places: dict[str, int] = {}
         self._sources = np.zeros(0, np.int64)  # of a user's model's columns
+        self._lost_features = True  # whether any may have gone since the last erase
         self.refit()
 
     def refit(self, lost: Collection[int] = (), roles: int = 0) -> None:
@@ -77,12 +77,14 @@ class VertexRetraining(Schedule):
         graph, boosted, memories, shape = self.graph, self.boosted, self.boosted.memories, self.shape
         classes, features = len(graph.classes.names), len(graph.columns.keys)
         boosted.examples.latest = grown(boosted.examples.latest, graph.room)
+        self.served.latest = grown(self.served.latest, graph.room)
         if features > self._welcomed:
             memories.reserve(features)
             shape, self._welcomed = welcomed(shape, graph, self._welcomed), features
         shape = shape._replace(classes=min(classes, MOST_CLASSES), roles=max(roles, shape.roles))
         if shape != self.shape or self.served.vectors.shape[1] < min(classes, _KEPT_CLASSES):
             self._lay_out(shape)
+        self._lost_features |= any(graph.columns.keys[n] is None for n in lost)
         if gone := {n for n in lost if graph.columns.keys[n] is None and any(memories.seats[n].item())}:
             self._blank([column.feature in gone for column in columns_of(shape).values()])
             for feature in gone.intersection(shape.averaged):
@@ -115,18 +117,17 @@ class VertexRetraining(Schedule):
                 self.boosted.memories.hints.forget_term(1 + place)
 
     def _fit_to_learn(self) -> Array:
-        """The places of the examples that are neither withdrawn nor too young."""
-        examples = self.boosted.examples
+        """The places of the examples that are not withdrawn, too young, or in an unfinished sorted file."""
+        examples, files = self.boosted.examples, self.files
         live = np.flatnonzero(examples.records["weight"][: examples.count])
+        if files.holds:
+            live = live[examples.records["asked"][live] < files.began_at]
         return live[self.ripening.ripe(examples.records["mark"][live], self.served.last)]
 
     def _still_there(self, records: Array) -> Array:
         """The examples' vertices, or 0 for one that has gone."""
         vertices = records["vertex"]
         return vertices * (self.graph.links.name_hashes[vertices] == records["hashes"][:, 0])
-
-    def make_room(self, for_label: bool) -> None:
-        (self.boosted.examples if for_label else self.served).make_room()
 
     def _blank(self, columns: list[bool]) -> None:
         """These columns are about to stand for something else."""
@@ -171,6 +172,12 @@ class VertexRetraining(Schedule):
     def end_load(self, count: int) -> None:
         """After a load of many labels the next ones may be far off, so the last are trained on now."""
         if self.boosted.awake and self.labels > FIRST and count > self.labels // 4:
+            self.request()
+
+    def run_early(self) -> None:
+        """The trees may have learned from wrong labels, or have been sent to rest for them."""
+        if self._number:
+            self.boosted.awake, self._idle = True, 0
             self.request()
 
     def titles(self, keys: Collection[str] = ()) -> list[str]:
@@ -252,17 +259,18 @@ class VertexRetraining(Schedule):
 
     def _erase_examples(self, vertex: int, name: Name) -> None:
         for table in (self.boosted.examples, self.served):
-            table.erase(_hash_of(name))
+            table.erase(hash_of(name))
+        for request, _ in self._requests.values():  # a category that has gone may be its name
+            if request and self._lost_features:
+                request["titles"] = self.titles(request["input_names"])
+        self._lost_features = False
 
-    def _without(self, request: Request | None, name: Name) -> Request | None:
-        if request is None:
-            return None
-        kept = (request["hashes"] != _hash_of(name)).all(axis=1)
-        request = {**request, "titles": self.titles(request["input_names"])}  # a category may be a name
-        if not kept.all():
-            request["names"] = [request["names"][i] for i in np.flatnonzero(kept).tolist()]
-            request |= {field: request[field][kept] for field in _BY_EXAMPLE}
-        return request
+    def _without(self, request: Request, names: set[Name]) -> Request:
+        kept = ~np.isin(request["hashes"], list(map(hash_of, names))).any(axis=1)
+        if kept.all():
+            return request
+        request = request | {field: request[field][kept] for field in _BY_EXAMPLE}
+        return request | {"names": list(compress(request["names"], np.asarray(kept)))}
 
     def warnings(self, events: int) -> list[str]:
         found = []
@@ -285,6 +293,15 @@ class VertexRetraining(Schedule):
                 f"{self.served.limit:,} are kept. Such labels make no examples for retraining."
             )
         return found + self._troubles("Retraining for vertices")
+
+    def state(self) -> dict[str, Any]:
+        """A request is stored without the names of the vertices that have expired since it was made."""
+        state, find = super().state(), self.graph.names.find
+        for request in filter(None, map(state.get, self._requests)):
+            request["names"] = [
+                name if name is not None and find(name) else None for name in request["names"]
+            ]
+        return state
 
     def whole_state(self, marks: Array) -> dict[str, Any]:
         """`marks` are those of the answers that wait."""

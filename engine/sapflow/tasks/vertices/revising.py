@@ -3,13 +3,21 @@
 from sapflow.compiled import helper, integer, nested
 from sapflow.events.answers import EVIDENCE
 from sapflow.graph.labels import UNLABELLED, pick
-from sapflow.learning.vertex_examples import mend
 from sapflow.tape import steps
 from sapflow.tape.steps import Page
 from sapflow.tasks.scoreboard import Scoreboard
 from sapflow.tasks.vertices.blend import SORTED
 from sapflow.tasks.vertices.boosted import BUILT_IN, EXTERNAL, ask_trees, mix, write_row, write_shares
-from sapflow.tasks.vertices.lessons import FOR_ANSWER, Learner, keep_example, keep_inputs, learn_ripe, teach
+from sapflow.tasks.vertices.lessons import (
+    FOR_ANSWER,
+    Learner,
+    correct,
+    keep_example,
+    keep_inputs,
+    learn_file,
+    learn_ripe,
+    teach,
+)
 from sapflow.tasks.vertices.ripening import last_ripe
 from sapflow.tasks.vertices.served import give_back, place_of
 
@@ -24,10 +32,11 @@ class Reviser(Learner):
 
 @helper
 def lacks_room(model: Reviser, actions: int, slot: int) -> bool:
-    """If so, call `VertexRetraining.make_room`."""
-    examples, served = model.boosted.examples, model.served
+    """If so, call `VertexTask.make_room`."""
+    examples, served, files = model.boosted.examples, model.served, model.files
     if actions & steps.LEARN:
-        return 0 < len(examples.rows) == examples.count
+        is_full = 0 < len(examples.rows) == examples.count or 0 < len(files.records) == files.count
+        return is_full or model.replay.count >= model.replay.checkpoint_at
     is_kept = (actions & steps.ANSWER) > 0 and slot >= 0
     return is_kept and served.last + 2 >= len(served.records) < served.limit
 
@@ -64,10 +73,12 @@ def revise(model: Reviser, position: int) -> bool:
         board.kept_marks[step.slot] = keep_inputs(model, step.vertex, size)
         boosted.opined = board.kept_marks[step.slot] if size else 0
     if step.actions & steps.MEND:
-        mend(boosted.examples, step.vertex, model.blend.links.name_hashes[step.vertex], UNLABELLED)
+        correct(model, step.vertex, UNLABELLED, False)
     mark = board.kept_marks[step.slot] if is_served else 0
-    if step.actions & steps.LEARN and teach(model, step.label, size, mark) and model.has_row:
+    if step.actions & steps.LEARN and teach(model, step.vertex, step.label, size, mark) and model.has_row:
         keep_example(model, step.vertex, step.label, mark)
+    if model.files.is_whole:
+        learn_file(model, step.weight)
     if step.actions & steps.LEARN and model.blend.run_surprise < SORTED:  # else other classes are yet to come
         learn_ripe(model)
     may_be_overturned = len(board.kept_trials) > 0  # as an assumed label may

@@ -12,10 +12,10 @@ from sapflow.tasks.vertices.inputs.columns import MOST_CLASSES
 FIRST_BYTES, MOST_BYTES = 128 << 20, 2 << 30
 # `classes` is 0 if the blend's vectors are not kept, and `filled` is 0 if the trees' row is not.
 # `size` is that of the mix, or 0. `one_sided` says that all labels were of one class.
-# If the label has come and its lesson `waits`, `truth` is its class.
+# If the label has come and its lesson `waits`, `vertex` has it and `truth` is its class.
 _SMALL = ("classes", "situation", "filled", "one_sided", "waits", "truth", "size")
-_RECORD = record_type(mark="i8", name_hash="u8", lessons="i8", **dict.fromkeys(_SMALL, "i2"))
-_FIELDS = ("mark", "name_hash", "lessons", *_SMALL)
+_RECORD = record_type(mark="i8", name_hash="u8", lessons="i8", vertex="i4", **dict.fromkeys(_SMALL, "i2"))
+_FIELDS = ("mark", "name_hash", "lessons", "vertex", *_SMALL)
 _TABLES = ("rows", "vectors", "mixes")
 
 
@@ -32,6 +32,7 @@ class Served(Struct):
     rows: Array = array(np.float32, 2)
     vectors: Array = array(np.float64, 3)  # the blend's inputs, by class
     mixes: Array = array(np.float64, 3)  # and the mixer's
+    latest: Array = array(np.int64)  # by vertex: the mark of its latest lesson that had to wait
 
     def __init__(self, most: int) -> None:
         self._most, self._granted = most, 0
@@ -90,6 +91,8 @@ class Served(Struct):
         self.last, self.needed, self._granted = state["last"], state["needed"], state["granted"]
         self.make_room()
         self._put(state)
+        waits = state["waits"] > 0
+        np.maximum.at(self.latest, state["vertex"][waits], state["mark"][waits])
 
 
 @helper
@@ -117,6 +120,14 @@ def place_of(served: Served, mark: int) -> int:
     if mark and served.records[place].mark != mark:
         served.needed = max(served.needed, served.last + 2 - mark)
     return place if mark and served.records[place].mark == mark else -1
+
+
+@helper
+def mend_waiting(served: Served, vertex: int, name_hash: int, label: int) -> None:
+    """Give the vertex's lesson another class, or with none drop it, if it still waits."""
+    record = served.records[served.latest[vertex] % len(served.records)]
+    if record.mark == served.latest[vertex] and record.name_hash == name_hash:
+        record.truth, record.waits = label, record.waits and label >= 0
 
 
 @helper

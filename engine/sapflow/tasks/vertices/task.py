@@ -4,19 +4,22 @@ from collections.abc import Callable, Collection
 from functools import cached_property
 from typing import Any
 
-from sapflow.compiled import Array, entry_point
+import numpy as np
+
+from sapflow.compiled import Array, entry_point, grown
 from sapflow.events.options import Options
 from sapflow.events.summaries import Scores
 from sapflow.events.values import Label, Name, text_of
 from sapflow.graph.labels import UNLABELLED
-from sapflow.graph.names import NOBODY
+from sapflow.graph.names import NOBODY, hash_of
 from sapflow.tape.steps import CONSULT, LABEL, LEARN, NO_SLOT, QUESTION, QUIET, SCORE, VERTEX
 from sapflow.tape.tape import Call, Tape
 from sapflow.tasks.ledger import Ledger
 from sapflow.tasks.trials import Task
 from sapflow.tasks.vertices import forest_use
-from sapflow.tasks.vertices.blend import recount_features
+from sapflow.tasks.vertices.blend import LAYOUT, recount_features
 from sapflow.tasks.vertices.boosted import read_row
+from sapflow.tasks.vertices.corrections import Corrections
 from sapflow.tasks.vertices.model import VertexModel, run_steps
 from sapflow.tasks.vertices.retraining import VertexRetraining
 from sapflow.tasks.vertices.revising import GIVEN, WANTED
@@ -30,15 +33,20 @@ class VertexTask(Task):
     def __init__(self, tape: Tape, ledger: Ledger, options: Options, retraining: VertexRetraining) -> None:
         self.retraining, self.is_due = retraining, False
         self.ask_model: Callable[[bool], None] = retraining.ask_model
-        self.model = VertexModel(
-            options, tape.page, retraining.boosted, retraining.served, retraining.ripening
-        )
+        self.model = VertexModel(options, tape.page, retraining)
         super().__init__(tape, ledger, tape.graph.classes, self.model.board)
         self.blend, self.learns, ledger.vertex = self.model.blend, options.model == "blend", self.board
         self.memories = self.blend.each if self.learns else []
-        self.board.marks = self.learns
+        self.board.marks, self._is_typed = self.learns, options.typed
+        self.corrections = Corrections(self.model, retraining)
         self._types = getattr(self.graph.names, "type_numbers", None)
         self.run_compiled = entry_point(run_steps, self.model, 0, 0)
+
+    def follow_format(self, version: int) -> None:
+        """Have events do what they did in a journal of this version."""
+        self.model.keeps_first = self._is_typed and version > 2
+        self.model.assumes = self.graph.classes.assumes and version > 2
+        self._relearns = self.retraining.every > 0 and version > 2
 
     def run(self, start: int, stop: int) -> int:
         reached = self.run_compiled(start, stop)
@@ -48,9 +56,20 @@ class VertexTask(Task):
                 self.ask_model(is_label)
                 self.model.opinion = GIVEN
             else:
-                self.retraining.make_room(is_label)
+                self.make_room(is_label)
             reached = self.run_compiled(reached, stop)
         return reached
+
+    def make_room(self, for_label: bool) -> None:
+        examples, files = self.model.boosted.examples, self.model.files
+        if not for_label:
+            self.model.served.make_room()
+        elif 0 < len(examples.rows) == examples.count:
+            examples.make_room()
+        elif 0 < len(files.records) == files.count:
+            files.thin_out()
+        else:
+            self.corrections.add_checkpoint()
 
     def find(self, target: Name) -> tuple[str, int, int]:
         text = str(target)
@@ -79,6 +98,7 @@ class VertexTask(Task):
         if number < len(self.classes.names):
             self.board.forget_class(number)
             self.retraining.forget_class(number)
+            self.model.replay.clear()
             for memory in self.memories:
                 memory.forget_class(number)
         else:
@@ -99,6 +119,9 @@ class VertexTask(Task):
         if actions & LEARN:
             self.retraining.labels += 1
             self.is_due |= self.retraining.labels == self.retraining.due_at
+        elif actions == LABEL and self._relearns:
+            self.corrections.count += 1
+            self.is_stale = self.corrections.are_many
         if self.graph.classes.set(subject, number):
             tape.call(Call.RECLASSIFY, self.graph.classes.refresh)
 
@@ -130,7 +153,29 @@ class VertexTask(Task):
         if not self.model.has_row:
             read_row(self.retraining.boosted, vertex, self.board.shares, self.tape.now)
 
+    def note_change(self, vertex: int) -> None:
+        if self._is_typed:
+            self.model.changed[vertex] = True
+
+    def relearn(self) -> None:
+        self.is_stale = False
+        self.corrections.run_early()
+
+    def end_load(self, count: int) -> None:
+        if self.is_stale:
+            self.relearn()
+        else:
+            self.retraining.end_load(count)
+
+    def erase(self, vertex: int, name: Name) -> None:
+        """All that is kept to learn from, of a vertex that may have expired."""
+        self.retraining.erase(vertex, name)
+        for updates in (self.model.replay, self.model.files):
+            updates.erase(hash_of(name))
+
     def fall_due(self) -> None:
+        self.is_stale = False
+        self.corrections.before_run()
         self.model.forest_use.review(self.blend, self.retraining.labels)
         self.retraining.fall_due()
 
@@ -156,6 +201,10 @@ class VertexTask(Task):
         self.board.reserve(len(self.classes.names), 2 * self.tape.page.opinions.shape[1])
         self.blend.reserve(self.graph, self.learns)
         self.model.forest_use.reserve(len(self.classes.names))
+        self.model.changed = grown(self.model.changed, self.graph.room * self._is_typed)
+        if self.learns:
+            for updates in (self.model.replay, self.model.files):
+                updates.reserve(self.graph.room, len(self.classes.names), len(LAYOUT.names))
         self.refit()
 
     def grow(self) -> None:
@@ -165,14 +214,19 @@ class VertexTask(Task):
 
     def state(self) -> dict[str, Any]:
         """What cannot be rebuilt from the links, the labels and the features."""
+        changed = {"changed": np.flatnonzero(self.model.changed)} if self._is_typed else {}
         if not self.learns:
-            return {}
+            return changed
         retraining = self.retraining.whole_state(self.board.kept_marks[self.ledger.vertex_slots()])
-        later = {"retraining": retraining, "forest_use": self.model.forest_use.state()}
-        return self.blend.state() | self.remembered() | later
+        later: dict[str, Any] = {"retraining": retraining, "forest_use": self.model.forest_use.state()}
+        later |= {"corrections": self.corrections.state(), "files": self.model.files.state()}
+        later["is_stale"] = self.is_stale
+        return self.blend.state() | self.remembered() | later | changed
 
     def restore(self, state: dict[str, Any]) -> None:
         """Called last, once those are back."""
+        self.model.changed[:] = False
+        self.model.changed[state.get("changed", [])] = True
         if self.learns:
             self.blend.restore(state)
             self.recall(state)
@@ -180,3 +234,7 @@ class VertexTask(Task):
                 self.retraining.restore(state["retraining"])
             if "forest_use" in state:
                 self.model.forest_use.restore(state["forest_use"])
+            if "corrections" in state:
+                self.corrections.restore(state["corrections"])
+                self.model.files.restore(state["files"])
+                self.is_stale = state["is_stale"]

@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from sapflow.events.errors import brief
 from sapflow.events.values import MAX_FEATURE_SIZE, Name
 from sapflow.tables.cells import MISSING, is_quantity, mostly
+from sapflow.tables.class_columns import class_columns, is_class_title
 from sapflow.tables.roles import described_vertex_column
 from sapflow_protocols.formats.inputs.labels import row_names
 from sapflow_protocols.formats.opening import ZIP
@@ -46,7 +48,7 @@ def features_of(table: Table, reading: Reading, known: frozenset[Name] | None) -
     )
     names, rows = row_names(table, vertex, reading)
     titles = table.distinct_titles()
-    classes = [i for i, title in enumerate(titles) if i == label or title.lower() in ("label", "class")]
+    classes = [i for i, title in enumerate(titles) if i == label or is_class_title(title)]
     if classes:
         report.note(f"column {table.listing(classes)} is the class, and so not a feature")
     free = table.others([vertex, *classes])
@@ -70,6 +72,25 @@ def features_of(table: Table, reading: Reading, known: frozenset[Name] | None) -
         [titles[i] for i in numeric],
         {titles[i]: _categories(table, i) for i in sorted(set(free) - set(numeric))},
         report,
+    )
+
+
+def without_class(features: Features, labels: Iterable[tuple[Any, Any]], title: object) -> Features:
+    """`labels` are pairs of a vertex and its label, and `title` is that of their column."""
+    if not isinstance(features.numbers, np.ndarray):
+        return features
+    columns = dict(zip(features.titles, features.numbers.T, strict=True)) | features.categories
+    if not (classes := class_columns(columns, features.names, labels, title)):
+        return features
+    features.report.note(f"column {', '.join(map(brief, classes))} is the class, and so not a feature")
+    if len(classes) == len(columns):
+        raise features.report.error("has no column of features")
+    features.report.facts["features"] -= len(classes)
+    kept = [i for i, title in enumerate(features.titles) if title not in classes]
+    return features._replace(
+        numbers=features.numbers[:, kept],
+        titles=[features.titles[i] for i in kept],
+        categories={title: cells for title, cells in features.categories.items() if title not in classes},
     )
 
 

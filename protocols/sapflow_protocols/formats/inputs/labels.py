@@ -29,6 +29,12 @@ class Labels(NamedTuple):
     listed: list[Name]
     report: Report
 
+    @property
+    def title(self) -> str | None:
+        """That of the class's column, if it has one."""
+        title = self.report.facts.get("columns", {}).get("label")
+        return title if isinstance(title, str) else None
+
     def as_dict(self) -> dict[Name, Label]:
         """Each vertex's last label."""
         return dict(zip(self.vertices, self.labels, strict=True))

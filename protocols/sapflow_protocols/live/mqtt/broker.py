@@ -48,6 +48,8 @@ def _setting(name: str) -> str | None:
 
 
 def _tls_context() -> ssl.SSLContext:
+    if _setting("KEY") and not _setting("CERT"):
+        raise InputError("SAPFLOW_MQTT_KEY is the key of a certificate: set SAPFLOW_MQTT_CERT too")
     reading = "CA"
     try:
         context = ssl.create_default_context(cafile=_setting("CA"))

@@ -7,12 +7,15 @@ paho client inside, is in this file, and tests/protocols/live/test_connection.py
 import asyncio
 import contextlib
 import random
+import secrets
 import socket
 import time
+from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any, NamedTuple, cast
 
 import aiomqtt
+from paho.mqtt.enums import MessageType
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import MQTTException, Properties
 from paho.mqtt.subscribeoptions import SubscribeOptions
@@ -70,10 +73,10 @@ class Connection:
         self._client = aiomqtt.Client(
             broker.host,
             broker.port,
-            username=broker.username,
+            username=broker.username or ("" if broker.password else None),  # or paho sends no password
             password=broker.password,
             tls_context=broker.tls,
-            identifier=session,
+            identifier=session or f"sapflowp{secrets.token_hex(7)}",  # a broker may refuse an empty one
             protocol=aiomqtt.ProtocolVersion.V5,
             clean_start=session is None,
             properties=properties,
@@ -93,6 +96,11 @@ class Connection:
         self._paho._handle_pubackcomp = self._on_verdict_packet
         self._paho_keep_alive = self._paho.loop_misc
         self._paho.loop_misc = self._keep_alive
+        self._paho_ping = self._paho._send_pingreq
+        self._paho._send_pingreq = self._ping_to_keep_alive
+        self._parse_pong = self._paho._handle_pingresp
+        self._paho._handle_pingresp = self._on_pong_packet
+        self._pings: deque[Callable[[], None]] = deque()
         self._receive = receive
         self._packets_read = 0
         self._paused = False
@@ -121,14 +129,23 @@ class Connection:
                 ended.exception()  # seen, so that asyncio does not print it
 
     async def until_lost(self) -> None:
-        async for _ in self._client.messages:  # none comes this way, but the end does
-            pass
+        """Raises `ConnectionLost`."""
+        try:
+            async for _ in self._client.messages:  # none comes this way, but the end does
+                pass
+        except aiomqtt.MqttError as error:
+            raise ConnectionLost(error) from None
 
     async def drained(self) -> None:
         """Return once the broker has dealt with all that was sent, acknowledgements included."""
-        self._paho._send_pingreq()  # an acknowledgement gets no reply, so follow it with something that does
-        while self._paho.socket() and self._paho._ping_t:
+        self.ping((replied := asyncio.Event()).set)
+        while self._paho.socket() and not replied.is_set():
             await asyncio.sleep(0.01)
+
+    def ping(self, then: Callable[[], None]) -> None:
+        """`then` is called once the broker has read all that was sent before. A PUBACK gets no reply."""
+        self._pings.append(then)
+        self._paho._send_simple_command(MessageType.PINGREQ)
 
     @property
     def is_writing(self) -> bool:
@@ -226,6 +243,16 @@ class Connection:
         if self._paused:
             self._paho._ping_t = 0
         return self._paho_keep_alive()
+
+    def _ping_to_keep_alive(self) -> Any:
+        self._pings.append(lambda: None)
+        return self._paho_ping()
+
+    def _on_pong_packet(self) -> Any:
+        self._packets_read += 1
+        if self._pings:
+            self._pings.popleft()()
+        return self._parse_pong()
 
     def _on_connect(self, paho: Any, user: Any, flags: Any, reason: Any, properties: Any) -> None:
         self.resumed_session = flags.session_present

@@ -5,20 +5,22 @@ import contextlib
 import functools
 import logging
 import time
-from collections import OrderedDict
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import msgspec
 from prometheus_client.core import Metric
 
 from sapflow.events.readings import Alert
+from sapflow_protocols.journal import ownership
+from sapflow_protocols.journal.directory import Claim
 from sapflow_protocols.journal.records import Message, Refused
+from sapflow_protocols.journal.store import Store
 from sapflow_protocols.live import limits
 from sapflow_protocols.live.intake import Intake
 from sapflow_protocols.live.metrics import counter, gauge
 from sapflow_protocols.live.mqtt.broker import Broker, Topics
 from sapflow_protocols.live.mqtt.connection import NEVER_EXPIRES, Connection, ConnectionLost, Incoming, delays
+from sapflow_protocols.live.mqtt.inflight import Delivery, InFlight
 from sapflow_protocols.live.mqtt.outbox import Letter, Loss, Outbox
 from sapflow_protocols.live.status import Status
 from sapflow_protocols.live.ways import Reply, Submission
@@ -27,19 +29,11 @@ log = logging.getLogger("sapflow.live")
 
 SOURCE = "mqtt"
 _SINGLE_REJECTIONS = 1000
-_REMEMBERED = 32_768  # half of the packet ids, so that one is forgotten before a broker counts round to it
+PROBATION_SECONDS = 6.0  # longer than an evicted service waits to reconnect
+_EVICTIONS = 2  # one lost connection may be the network's doing
 _STEADY_SECONDS = 10.0
 _GOODBYE_SECONDS = 2.0
 _to_json = msgspec.json.Encoder().encode
-
-
-@dataclass(slots=True)
-class _Taken:
-    """A message that the broker sends again if a connection ends before it has the acknowledgement."""
-
-    content: int
-    attempt: int  # the connection that it last came on
-    is_answered: bool = False
 
 
 class Consumer:
@@ -47,14 +41,16 @@ class Consumer:
 
     _intake: Intake
 
-    def __init__(self, broker: Broker, topics: Topics, identity: str, status: Status) -> None:
+    def __init__(self, broker: Broker, topics: Topics, store: Store, status: Status) -> None:
         self._broker, self._topics, self._status = broker, topics, status
-        self._session = f"sapflow{identity}"
+        self._store, self._session = store, f"sapflow{store.settings.identity}"
+        self._former_topics = [topic for topic in store.settings.topics if topic != topics.events]
+        store.settings.topics = [*self._former_topics, topics.events]
         self._outbox = Outbox(self._note_loss)
-        self._taken: OrderedDict[int, _Taken] = OrderedDict()  # by packet id
+        self._in_flight = InFlight()
         self._connection: Connection | None = None
         self._subscribed = self._paused = False
-        self._attempts = self._connections = self._losses = 0
+        self._connections = self._losses = 0
         self._loss_logged = float("-inf")
 
     async def open(self) -> None:
@@ -70,6 +66,8 @@ class Consumer:
         while True:
             start = time.monotonic()
             try:
+                if self._store.settings.claim != "held":
+                    await self._pass_probation()
                 await self._consume()
             except ConnectionLost as lost:
                 if self._subscribed:
@@ -91,6 +89,7 @@ class Consumer:
         except TimeoutError:
             log.warning("the broker has not taken the last answers")
             self._outbox.abandon()
+        self._in_flight.release()
         if self._connection and self._subscribed:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._connection.drained(), _GOODBYE_SECONDS)
@@ -103,10 +102,38 @@ class Consumer:
         yield counter("mqtt_connections", "Connections made to the broker.", self._connections)
         yield counter("mqtt_replies_dropped", "Replies that the broker would not take.", self._losses)
 
+    async def _pass_probation(self) -> None:
+        """Hold the session and take nothing from it. A service that is using it will come back for it."""
+        for _ in range(_EVICTIONS):
+            if not await self._is_evicted():
+                return await self._record("held")
+        await self._record("contested")
+        raise ownership.refusal(self._store.home, ownership.CONTESTED)
+
+    async def _is_evicted(self) -> bool:
+        async with Connection(self._broker, self._session, lambda *ignored: None).opened() as connection:
+            if not connection.resumed_session:
+                return False
+            log.info("waiting %g s to see whether another service uses the MQTT session", PROBATION_SECONDS)
+            try:
+                await asyncio.wait_for(connection.until_lost(), PROBATION_SECONDS)
+            except TimeoutError:
+                return False
+            except ConnectionLost:
+                pass
+            return True
+
+    async def _record(self, claim: Claim) -> None:
+        self._store.settings.claim = claim
+        with contextlib.suppress(OSError):  # the next start then has a probation too
+            await asyncio.to_thread(self._store.write_settings)
+
     async def _consume(self) -> None:
         self._connection, self._paused = Connection(self._broker, self._session, self._receive), False
-        self._attempts += 1
+        self._in_flight.attach(self._connection)
         async with self._connection.opened(self._topics.events) as connection:
+            for topic in self._former_topics:
+                connection.unsubscribe(topic)
             self._subscribed = True
             self._connections += 1
             session = "resumed its session" if connection.resumed_session else "began a new session"
@@ -117,35 +144,19 @@ class Consumer:
                     "the events that it held for the service are lost",
                     connection.session_expiry,
                 )
-            if not connection.resumed_session:  # nothing of the last one will come again
-                self._taken = OrderedDict(
-                    item for item in self._taken.items() if item[1].attempt == self._attempts
-                )
+            if not connection.resumed_session:
+                self._in_flight.forget_session()
             self._outbox.attach(connection)
             await connection.until_lost()
 
     def _receive(self, connection: Connection, message: Incoming) -> None:
         """Once the service is stopping, messages stay unacknowledged, and so stay with the broker."""
-        taken = _Taken(hash((message.payload, message.correlation)), self._attempts)
-        if (
-            message.is_repeat
-            and (known := self._taken.get(message.packet_id))
-            and known.content == taken.content
-        ):
-            known.attempt = self._attempts
-            if known.is_answered:
-                connection.acknowledge(message.packet_id)
+        if self._in_flight.recognise(message) or self._status.stopping.is_set():
             return
-        if self._status.stopping.is_set():
-            return
-        if message.qos:
-            self._taken.pop(message.packet_id, None)
-            self._taken[message.packet_id] = taken
-            if len(self._taken) > _REMEMBERED:
-                self._taken.popitem(last=False)
-        if message.topic != self._topics.events:  # the session had another --topic before
+        delivery = self._in_flight.take(message) if message.qos else None
+        if message.topic != self._topics.events:  # a former --topic, which formats 1 and 2 did not record
             connection.unsubscribe(message.topic)
-        reply = functools.partial(self._reply, message._replace(payload=b""), taken)
+        reply = functools.partial(self._reply, message._replace(payload=b""), delivery)
         self._intake.submit(
             Submission(self._content(message), SOURCE, time.perf_counter(), reply, confirm=message.confirm)
         )
@@ -164,7 +175,7 @@ class Consumer:
             return Refused(cause)
         return limits.TOO_LARGE if len(message.payload) > limits.MAX_PAYLOAD_BYTES else message.payload
 
-    def _reply(self, request: Incoming, taken: _Taken, reply: Reply) -> None:
+    def _reply(self, request: Incoming, delivery: Delivery | None, reply: Reply) -> None:
         def post(topic: str, parts: list[bytes]) -> None:
             self._outbox.post(Letter(topic, parts, request.qos, request.correlation))
 
@@ -178,8 +189,8 @@ class Consumer:
             post(self._topics.rejected, rest)
         for confirmation in reply.result.confirmed:
             post(self._topics.confirmed, [_to_json(confirmation)])
-        if request.qos:
-            self._outbox.then(functools.partial(self._acknowledge, request.packet_id, taken))
+        if delivery:
+            self._outbox.then(functools.partial(self._in_flight.answer, delivery))
         if self._connection:
             self._connection.flush()
 
@@ -188,12 +199,6 @@ class Consumer:
             self._outbox.post(Letter(self._topics.alerts, [_to_json(alert)]))
         if self._connection:
             self._connection.flush()
-
-    def _acknowledge(self, packet_id: int, taken: _Taken) -> None:
-        """If it came on an earlier connection, it is acknowledged when it comes again."""
-        taken.is_answered = True
-        if self._connection and taken.attempt == self._attempts:
-            self._connection.acknowledge(packet_id)
 
     def _note_loss(self, loss: Loss) -> None:
         self._losses += 1

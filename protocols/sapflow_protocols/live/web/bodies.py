@@ -7,10 +7,13 @@ import zlib
 
 from aiohttp import web
 
+from sapflow.events.errors import brief
 from sapflow_protocols.journal.records import Message
 from sapflow_protocols.live import limits
 from sapflow_protocols.live.intake import Intake
 from sapflow_protocols.live.web.replies import TurnedAway
+
+ENCODINGS = ("gzip", "x-gzip", "deflate", "identity")
 
 
 def come_back(status: int, cause: str) -> TurnedAway:
@@ -28,6 +31,7 @@ class Uploads:
         self._count = self._bytes = 0
 
     async def read(self, request: web.Request, intake: Intake) -> Message:
+        encoding = _encoding_of(request)
         if intake.is_full or self._count + intake.depth >= limits.MAX_QUEUED_MESSAGES:
             raise come_back(507, intake.stall) if intake.stall else come_back(429, "the queue is full")
         if (request.content_length or 0) > limits.MAX_PAYLOAD_BYTES:
@@ -40,8 +44,8 @@ class Uploads:
                     body += chunk
                     self._bytes += len(chunk)
                     self._check_room(intake)
-            payload, encoding = bytes(body), request.headers.get("Content-Encoding", "").lower()
-            if encoding in ("gzip", "deflate", "br", "zstd") and len(body) <= limits.MAX_PAYLOAD_BYTES:
+            payload = bytes(body)
+            if encoding != "identity" and len(body) <= limits.MAX_PAYLOAD_BYTES:
                 payload = await asyncio.to_thread(_unpacked, payload, encoding)
                 self._check_room(intake, len(payload))
         except TimeoutError:
@@ -58,15 +62,21 @@ class Uploads:
             raise come_back(429, "the queue is full")
 
 
+def _encoding_of(request: web.Request) -> str:
+    encoding = ", ".join(request.headers.getall("Content-Encoding", ())).strip().lower() or "identity"
+    if encoding not in ENCODINGS:
+        cause = f"the content encoding {brief(encoding)} is not read: use gzip; nothing was applied"
+        raise TurnedAway(415, cause, {"Accept-Encoding": ", ".join(ENCODINGS)})
+    return encoding
+
+
 def _unpacked(body: bytes, encoding: str) -> bytes:
     """Up to one byte past the limit."""
     most = limits.MAX_PAYLOAD_BYTES + 1
     if not body:
         raise EOFError
-    if encoding == "gzip":
-        return gzip.GzipFile(fileobj=io.BytesIO(body)).read(most)
     if encoding != "deflate":
-        raise broken(f"the content encoding {encoding} is not read: use gzip")
+        return gzip.GzipFile(fileobj=io.BytesIO(body)).read(most)
     # Clients send deflate both with zlib's header, which starts so, and without.
     unpacker = zlib.decompressobj(zlib.MAX_WBITS if body[0] & 15 == 8 else -zlib.MAX_WBITS)
     payload = unpacker.decompress(body, most)

@@ -59,6 +59,9 @@ def describe(routes: list[Route], has_token: bool) -> dict[str, Any]:
         event = components[kind.__name__]
         del event["properties"]["ignored"], event["additionalProperties"]
         event["properties"]["time"] = _TIME
+        for field in event["properties"].values():
+            if field.get("default", ...) is None:  # it stands for an absent field, and may not fit the type
+                del field["default"]
     components["Describe"]["properties"]["features"] = {"type": "object"}
     components["Event"] = {"oneOf": [schemas[kind] for kind in KINDS.values()]}
     return {

@@ -20,7 +20,7 @@ from sapflow_protocols.live.intake import Intake
 from sapflow_protocols.live.status import NotStarted, Status
 from sapflow_protocols.live.ways import Reply, Returned, Submission
 from sapflow_protocols.live.web import guards
-from sapflow_protocols.live.web.bodies import Uploads, broken, come_back
+from sapflow_protocols.live.web.bodies import ENCODINGS, Uploads, broken, come_back
 from sapflow_protocols.live.web.dashboard import Dashboard
 from sapflow_protocols.live.web.openapi import MSGPACK, Applied, Health, Standing, describe
 from sapflow_protocols.live.web.reads import Reads
@@ -32,6 +32,7 @@ _OF_EVENTS = {
     400: "The body is broken or cut short.",
     408: "The body was too slow to arrive.",
     413: "The payload is over a limit.",
+    415: f"The Content-Encoding is not one of {', '.join(ENCODINGS)}.",
     429: "The queue is full.",
     503: "The service is stopping.",
     507: "The journal cannot be written.",

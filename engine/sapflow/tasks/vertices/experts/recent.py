@@ -9,5 +9,6 @@ INPUTS = {"recent_lift": Input(0.0, 0.02)}
 
 @helper
 def read(survey: Survey, inputs: Inputs) -> int:
-    write_lifts(survey, survey.tallies.recent, inputs.recent_lift)
+    if not survey.in_sorted_files:
+        write_lifts(survey, survey.tallies.recent, inputs.recent_lift)
     return best(survey, inputs, inputs.recent_lift, True)

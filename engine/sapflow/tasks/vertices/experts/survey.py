@@ -42,6 +42,7 @@ class Survey(Struct):
     near: int = integer()  # whether there is any
     beyond: int = integer()  # whether a label was found two links away
     described: int = integer()  # whether features have something to say
+    in_sorted_files: int = integer()  # if so, the latest labels say only which class came last
     only_weight: float = real()  # while every link so far has had one weight, none need be read
     weighted: int = integer()
     warmed: int = integer()  # written only so that the compiler keeps the reads in `_warm`

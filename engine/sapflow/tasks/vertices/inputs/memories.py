@@ -47,6 +47,12 @@ class Memories(Around):
             self.dates, self.roles = grown(self.dates, links), grown(self.roles, links)
         return short
 
+    def redate(self, firsts: Array, seconds: Array, after: float, time: float) -> None:
+        """Give this time to those of these links that were made after the first, to the millisecond."""
+        if self.typed:
+            links = self.links.between(firsts, seconds)
+            self.dates[links[self.dates[links] >= int(after * 1000) / 1000]] = int(time * 1000) / 1000
+
     def state(self) -> dict[str, Any]:
         self.grow()
         live = self.links.live() if self.typed else np.zeros(0, np.int64)

@@ -127,8 +127,10 @@ function showWelcome({ summary }) {
     { op: "update", vertex: "c", label: "honest" },
   ];
   const token = sessionStorage.getItem("token") ? ' -H "Authorization: Bearer $SAPFLOW_TOKEN"' : "";
+  const question = JSON.stringify({ op: "predict", vertex: "a", record: false });
+  fill("question", `curl${token} ${new URL("events", location)} -d '${question}'`);
   const lines = events.map((event) => JSON.stringify(event)).join("\n");
-  fill("example", `curl${token} ${new URL("events", location)} --data-binary '\n${lines}'`);
+  fill("example", `trial=$(mktemp -d)\necho '${lines}' | sapflow replay - --state "$trial"\nsapflow serve --state "$trial" --http 0`);
 }
 
 function showHealth(state) {

@@ -62,7 +62,10 @@ function showQueue() {
       element("span", "number", percent(probability)),
     ),
   );
-  const nothing = label === null ? "The queue fills once some vertices have labels." : vertices ? "Every such vertex has a label." : "Scoring every vertex…";
+  const { assume = null, classes = [] } = service.state ?? {};
+  const waits = assume !== null && !classes.map(String).includes(String(assume));
+  const done = waits ? `The queue fills once some vertex is ${assume}.` : "Every such vertex has a label.";
+  const nothing = label === null ? "The queue fills once some vertices have labels." : vertices ? done : "Scoring every vertex…";
   fill("queue-note", error ?? "");
   fill("queue", ...(rows.length || error ? rows : [empty(nothing)]));
   showAges();

@@ -43,7 +43,7 @@ const BASES = {
   known: "its label is known",
   evidence: "from the evidence",
   prior: "no label reaches it, so overall frequencies decide",
-  none: "no labels exist yet",
+  none: "the labels so far cannot give an answer",
 };
 
 const TROUBLES = {
