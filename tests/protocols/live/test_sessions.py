@@ -39,6 +39,7 @@ def test_a_copy_takes_no_events_and_a_moved_state_keeps_them(serve, broker, conn
     send(client, 5)
     wait_for_events(moved, 305)
     wait_for_events(copy, 5)
+    assert "resumed its session" in moved.log and "began a new session" in copy.log
 
 
 def test_a_copy_with_no_recorded_home_gives_way_to_the_running_original(

@@ -50,6 +50,7 @@ class Consumer:
         self._in_flight = InFlight()
         self._connection: Connection | None = None
         self._subscribed = self._paused = False
+        self._began_in_probation = False  # the broker calls such a session resumed, though it is empty
         self._connections = self._losses = 0
         self._loss_logged = float("-inf")
 
@@ -113,6 +114,7 @@ class Consumer:
     async def _is_evicted(self) -> bool:
         async with Connection(self._broker, self._session, lambda *ignored: None).opened() as connection:
             if not connection.resumed_session:
+                self._began_in_probation = True
                 return False
             log.info("waiting %g s to see whether another service uses the MQTT session", PROBATION_SECONDS)
             try:
@@ -136,7 +138,9 @@ class Consumer:
                 connection.unsubscribe(topic)
             self._subscribed = True
             self._connections += 1
-            session = "resumed its session" if connection.resumed_session else "began a new session"
+            is_new = self._began_in_probation or not connection.resumed_session
+            self._began_in_probation = False
+            session = "began a new session" if is_new else "resumed its session"
             log.info("subscribed to %s at %s, and %s", self._topics.events, self._broker.url, session)
             if connection.session_expiry != NEVER_EXPIRES:
                 log.warning(
