@@ -24,7 +24,6 @@ from sapflow.events.training import Hook
 from sapflow.events.values import Label, Name, as_flag
 from sapflow.forests.committee import Committee, compile_forests
 from sapflow.graph.graph import Graph
-from sapflow.graph.labels import ASSUMED
 from sapflow.keeping.expiry import Expiry
 from sapflow.keeping.keeper import Keeper
 from sapflow.learning.sign_retraining import Retraining
@@ -35,6 +34,7 @@ from sapflow.plain import Plain
 from sapflow.reads.facts import facts
 from sapflow.reads.sign_reasons import explain_sign
 from sapflow.reads.vertex_reasons import explain_vertex
+from sapflow.reads.warnings import class_warnings
 from sapflow.tape.steps import EXPIRY, ISOLATE, LABEL, LINK, QUIET, UNLINK, VERTEX, Page
 from sapflow.tape.tape import Call, Tape
 from sapflow.tasks.ledger import Ledger
@@ -293,19 +293,9 @@ class Machine:
         self.tape.write_link(ISOLATE, vertex)
 
     def summary(self) -> Summary:
-        warnings, classes = self.retraining.warnings(self.ledger.events), [*self.graph.classes.keys]
+        warnings = self.retraining.warnings(self.ledger.events)
         warnings += self.vertex_retraining.warnings(self.ledger.events)
-        if classes and self.options.assume_after and not self.graph.classes.counts[ASSUMED]:
-            warnings.append(
-                f"No vertex is {brief(self.options.assume)} yet, so questions get no answer: "
-                "wait for --assume-after, or replay that much history first."
-            )
-        elif len(classes) == 1:
-            warnings.append(
-                f"Only one class is known, so every answer will be {brief(classes[0])}: "
-                "label some vertices of the other kind too"
-                + ("." if self.options.assume_after else ". If you hear only of the bad cases, see --assume.")
-            )
+        warnings += class_warnings(self.graph.classes, self.options)
         if self.keeper:
             warnings += self.keeper.clock.warnings()
             if self.ledger.events and self.keeper.expiry.waits_for_a_time:
