@@ -52,9 +52,13 @@ def _to_numpy(code: int, data: memoryview) -> np.ndarray:
     return np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
 
 
+def signature(kind: str) -> bytes:
+    """How a stored file of this kind starts, in any version."""
+    return f"sapflow {kind} ".encode()
+
+
 def first_line(kind: str, version: int = VERSION) -> bytes:
-    """How a stored file of this kind starts."""
-    return f"sapflow {kind} {version}\n".encode()
+    return signature(kind) + b"%d\n" % version
 
 
 def check_first_line(path: Path, kind: str, start: bytes) -> int:
@@ -62,7 +66,7 @@ def check_first_line(path: Path, kind: str, start: bytes) -> int:
     for known in range(1, VERSION + 1):
         if start.startswith(first_line(kind, known)):
             return known
-    version = start[:40].partition(b"\n")[0].removeprefix(f"sapflow {kind} ".encode())
+    version = start[:40].partition(b"\n")[0].removeprefix(signature(kind))
     if version.isdigit() and int(version) > VERSION:
         raise InputError(f"{path}: has format version {int(version)}, and this release reads up to {VERSION}")
     raise DamageError(path, f"it does not start as a sapflow {kind} does")

@@ -13,8 +13,6 @@ from sapflow_protocols.journal.directory import StateDirectory
 from sapflow_protocols.journal.recovery import engine_from, for_offline_use, recover
 from sapflow_protocols.journal.store import Store
 
-_SNAPSHOT = b"sapflow snapshot "
-
 
 def save(engine: Engine, path: str | os.PathLike[str]) -> None:
     """Store the engine atomically, in place of any engine that `path` held. Another file is a ValueError.
@@ -42,9 +40,10 @@ def save(engine: Engine, path: str | os.PathLike[str]) -> None:
 def _require_replaceable(target: Path) -> None:
     StateDirectory(target.resolve().parent).require_apart(target)
     if target.is_file():
+        signature = codec.signature("snapshot")
         with target.open("rb") as stream:
-            start = stream.read(len(_SNAPSHOT))
-        if start and start != _SNAPSHOT:
+            start = stream.read(len(signature))
+        if start and start != signature:
             raise InputError(f"{target}: is not a sapflow snapshot; delete it, or choose another name")
 
 
