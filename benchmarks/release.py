@@ -18,7 +18,7 @@ from benchmarks.rounds import MILLION, QUICK, Loaded, duration
 
 ROOT = Path(__file__).resolve().parent.parent
 MARKETPLACE = ROOT / "replay_logs" / "synthetic-marketplace.jsonl.gz"
-RELEASE, PACKAGES = "e1c0fba", ("engine", "protocols")
+RELEASE, PACKAGES = "089baa7", ("engine", "protocols")
 TURNS = 2 if QUICK else 20
 Turn = Callable[[], float]
 
