@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks.common import GRAPHS, SIGNED, data_folder, print_table, public_graph
 from sapflow import suggest
-from sapflow.selection.network import Network
+from sapflow.offline.selection.network import Network
 from sapflow_protocols import evaluate
 from sapflow_protocols.formats.files import read_signs
 

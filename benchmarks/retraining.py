@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.common import SIGNED, print_table
 from benchmarks.signs import Run, ratings_of, run_engine, warm_up
-from sapflow.learning.training import fit_to
+from sapflow.models.training import fit_to
 
 
 class Contrary:

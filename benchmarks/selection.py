@@ -17,7 +17,7 @@ from benchmarks.common import (
     seconds,
 )
 from sapflow import k_centers, suggest
-from sapflow.selection.network import Network
+from sapflow.offline.selection.network import Network
 
 Job = Callable[[Network], Any]
 

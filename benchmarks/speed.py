@@ -17,7 +17,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from benchmarks.common import LabelledGraph, print_table, public_graph, random_graph, refit_seconds, seconds
 from benchmarks.pushes import Pushes
 from benchmarks.rounds import LABELLED, MILLION, QUICK, Loaded, duration, round_times
-from sapflow.tasks.vertices import forest_use
+from sapflow.models import forest_use
 
 PLOT = Path(__file__).resolve().parent.parent / "docs" / "images" / "cost.png"
 PUBLIC = ("pubmed", "github", "lastfm-asia")

@@ -33,8 +33,8 @@ from benchmarks.trees_data import (
     split_of,
     table_named,
 )
-from sapflow.learning import training, vertex_training
-from sapflow.learning.vertex_training import FAMILIES
+from sapflow.models import training, vertex_training
+from sapflow.models.vertex_training import FAMILIES
 
 SIDES = {"sapflow": trees_engine, "LightGBM": trees_peer}
 SPLITS = tuple(f"{name}-split" for name in SPLIT_GRAPHS)

@@ -11,8 +11,8 @@ import pandas as pd
 
 from benchmarks.common import print_table, seconds
 from sapflow import edge_weights
-from sapflow.learning.fptas.grid import Grid
-from sapflow.learning.fptas.program import Program
+from sapflow.models.fptas.grid import Grid
+from sapflow.models.fptas.program import Program
 
 SAMPLED = 20
 # On Linux a child inherits its parent's peak memory, so a small go-between starts the command.

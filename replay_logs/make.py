@@ -10,7 +10,7 @@ from typing import Any
 import networkx as nx
 from sklearn.datasets import load_digits
 
-from sapflow.batch.nearest import nearest_neighbour_graph
+from sapflow.offline.nearest import nearest_neighbour_graph
 from sapflow_protocols.formats.csv_out import write_csv
 from sapflow_protocols.formats.events import encode_maps
 from sapflow_protocols.formats.output import open_output

@@ -16,15 +16,15 @@ from sapflow.events.readings import MAX_PAGE, Alerts, Top, VertexPage, Watches
 from sapflow.events.summaries import Partition, Summary
 from sapflow.events.training import Hook
 from sapflow.events.values import Given, GivenFeatures, GivenTime, Label, Name, as_label, as_name
-from sapflow.guard import Guard, Result
 from sapflow.loading import frames, graphs
 from sapflow.loading.arrays import checked_links, checked_times
 from sapflow.reads.partition import partition
+from sapflow.runtime.guard import Guard, Result
 from sapflow.tables.frames import DataFrame, is_frame
 
 if TYPE_CHECKING:
-    from sapflow.learning.sign_retraining import Retraining
-    from sapflow.machine import Machine
+    from sapflow.feedback.sign_retraining import Retraining
+    from sapflow.runtime.machine import Machine
 
 _KINDS = frozenset(kinds.KINDS.values())
 _NOT_PLAIN = 16  # events that are not tried as plain, after two in a row that were not
@@ -95,7 +95,9 @@ class Engine:
         self._machine = self._guard.run(self._new_machine, retrain_hook, vertex_hook)
 
     def _new_machine(self, hook: Hook | None, vertex_hook: Hook | None) -> "Machine":
-        from sapflow.machine import Machine  # and with it Numba, which Ctrl-C could leave half imported
+        from sapflow.runtime.machine import (
+            Machine,  # and with it Numba, which Ctrl-C could leave half imported
+        )
 
         return Machine(self.options, hook, self._workers, self._guard.lend, vertex_hook)
 
@@ -622,8 +624,8 @@ class Engine:
         checked = [((as_name(a), as_name(b)), known.number_of(values.as_edge_label(s))) for a, b, s in rows]
         dates = checked_times(times, len(checked)) if self.options.has_clock else None
         with self._guard.lock:
-            if keeper := self._machine.keeper:
-                self._guard.run(keeper.begin_load, [end for edge, _ in checked for end in edge], dates)
+            if retention := self._machine.retention:
+                self._guard.run(retention.begin_load, [end for edge, _ in checked for end in edge], dates)
             self._preload(((edge, known.names[number]) for edge, number in checked), dates)
 
     def summary(self) -> Summary:
@@ -880,8 +882,8 @@ class Engine:
                 labels, repeat(nan) if times is None else times.tolist(), strict=False
             ):
                 self._guard.run(self._machine.update, target, label, False, time)
-            if keeper := self._machine.keeper:
-                self._guard.run(keeper.end_load)
+            if retention := self._machine.retention:
+                self._guard.run(retention.end_load)
 
         self._in_bulk(learn_all)
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from sapflow.events.errors import brief
 from sapflow.events.values import Label, Name
-from sapflow.interface import Network
-from sapflow.interface import edges as edge_selection
+from sapflow.offline.selection import edges as edge_selection
+from sapflow.offline.selection.network import Network
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.formats.files import Inputs
 

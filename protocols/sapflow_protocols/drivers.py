@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Literal
 
 from sapflow import Engine
-from sapflow.interface import Driver
+from sapflow.runtime.driver import Driver
 
 Task = Literal["edge", "vertex"]
 TASKS: tuple[Task, ...] = ("edge", "vertex")

@@ -16,7 +16,7 @@ from msgspec import Meta, Raw
 from sapflow import Engine
 from sapflow.compiled import grown
 from sapflow.events.values import MAX_NAME_LENGTH, MAX_WEIGHT
-from sapflow.interface import Driver
+from sapflow.runtime.driver import Driver
 from sapflow_protocols.formats.events import MAX_EVENT_BYTES, NOT_DECODED
 from sapflow_protocols.formats.tables.interning import Interner
 

@@ -9,7 +9,8 @@ from sapflow.events import Predict
 from sapflow.events.answers import Prediction
 from sapflow.events.errors import EventError
 from sapflow.events.values import text_of
-from sapflow.interface import describe_all, feature_rows, learn_labels
+from sapflow.loading.features import describe_all, feature_rows
+from sapflow.offline.labelling import learn_labels
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.estimate import estimate_error
 from sapflow_protocols.formats.files import Features, Inputs

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from sapflow.interface import weights as weighting
+from sapflow.models import weights as weighting
 from sapflow_protocols.formats.csv_out import cell
 from sapflow_protocols.formats.files import Pairs
 from sapflow_protocols.formats.output import PathLike, open_output

@@ -16,7 +16,7 @@ import pytest
 
 import sapflow
 import sapflow_protocols
-from sapflow import Engine, RiverClassifier, Summary, interface
+from sapflow import Engine, RiverClassifier, Summary
 from sapflow.events.options import Arguments, Options
 from tests.engine.released.streams import Centroids
 from tests.engine.streams import all_events, assert_close
@@ -62,9 +62,8 @@ def test_the_typed_keywords_are_the_options():
 
 
 def test_the_declared_names_exist_and_cost_nothing_until_used():
-    assert all(getattr(interface, name) is not None for name in interface.__all__)
     assert {"Engine", "suggest"} <= {*sapflow.__all__} <= {*dir(sapflow)}
-    code = "import sys, sapflow.interface; print('numpy' in sys.modules)"
+    code = "import sys, sapflow, sapflow_protocols; print('numpy' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
 
 

@@ -8,7 +8,7 @@ import pytest
 from sapflow import Engine, EventError
 from sapflow.events import duplicates
 from sapflow.events.options import MODELS
-from sapflow.tasks import ledger
+from sapflow.feedback import ledger
 from tests.engine.streams import random_events
 
 

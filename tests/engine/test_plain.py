@@ -8,8 +8,8 @@ import pytest
 from sapflow import Engine, EventError
 from sapflow.events import parse
 from sapflow.graph.features import Rows
-from sapflow.plain import Plain
-from tests.engine.keeping.twins import timed_events
+from sapflow.runtime.plain import Plain
+from tests.engine.retention.twins import timed_events
 from tests.engine.streams import all_events
 from tests.engine.vertices.synthetic import payments
 

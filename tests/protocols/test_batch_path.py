@@ -8,7 +8,7 @@ from sapflow import GraphClassifier
 from sapflow_protocols.evaluation.loading import load
 from sapflow_protocols.evaluation.models.catalogue import make_model
 from sapflow_protocols.evaluation.predictor import Context
-from tests.engine.batch.test_labelling import planted
+from tests.engine.offline.test_labelling import planted
 
 
 @pytest.mark.parametrize(("known", "described"), [(20, False), (150, False), (150, True)])

@@ -9,12 +9,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from sapflow.batch.labelling import Labelling, learn_labels
 from sapflow.engine import Engine
 from sapflow.events.answers import Prediction
 from sapflow.events.values import Given, NetworkxGraph, SparseMatrix, as_flag, is_missing, plain, text_of
 from sapflow.loading import graphs
 from sapflow.loading.features import describe_all, described
+from sapflow.offline.labelling import learn_labels
 from sapflow.tables.frames import Frame, is_frame, values_of
 
 GivenVertices = ArrayLike | Iterable[Given]
@@ -109,13 +109,6 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.one_d_array = tags.input_tags.string = tags.input_tags.categorical = True
         tags.input_tags.two_d_array = False
         return tags
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """Release 0.1 stored an engine's state, whose labels were the columns, and did not diffuse."""
-        if "_fitted" in state:
-            state["_labelling"] = Labelling(Engine.from_state(state.pop("_fitted")))
-            state["_columns"] = {column: column for column in range(len(state["classes_"]))}
-        super().__setstate__({"diffuse": True} | state)
 
 
 def _vertices(X: Any) -> list[Any]:

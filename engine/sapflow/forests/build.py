@@ -4,10 +4,10 @@ import numpy as np
 
 from sapflow.compiled import Array, helper, kernel, record_type, zeros
 from sapflow.compiled.intrinsics import prefetch
-from sapflow.forests.forest import SPARES, Forest
+from sapflow.forests.forest import NON_TREE, Forest
 from sapflow.forests.keys import key_from, pair_hash, rank_of, wins_tie
+from sapflow.forests.non_tree_edges import hash_of
 from sapflow.forests.spanning import count_member
-from sapflow.forests.spares import hash_of
 from sapflow.forests.splay import new_rake, pull, set_link, sketch_below
 from sapflow.graph.links import Links
 
@@ -32,13 +32,13 @@ def build(forest: Forest, vertices: int, numbers: Array, hashes: Array) -> None:
     order = zeros(np.int64, len(numbers))
     _write_keys(forest, numbers, hashes, order)
     order.sort()
-    work, spares = zeros(_WORK, vertices), zeros(SPARES, vertices)
-    _kruskal(forest, order, work, np.full(vertices, -1, np.int32).view(_LEADER), spares)
+    work, non_tree = zeros(_WORK, vertices), zeros(NON_TREE, vertices)
+    _kruskal(forest, order, work, np.full(vertices, -1, np.int32).view(_LEADER), non_tree)
     del order  # each goes as soon as it can, since the process peaks here
     peeled, sizes, heavy = zeros(np.int32, 3, vertices)
     _peel(work, peeled)
-    _place(forest, work, peeled, sizes, spares)
-    del work, spares
+    _place(forest, work, peeled, sizes, non_tree)
+    del work, non_tree
     _assemble(forest, sizes, heavy, zeros(np.int32, 2 * vertices), zeros(np.int64, 2 * vertices))
 
 
@@ -68,7 +68,7 @@ def _leader(leaders: Array, vertex: int) -> int:
 
 
 @kernel
-def _kruskal(forest: Forest, order: Array, work: Array, leaders: Array, spares: Array) -> None:
+def _kruskal(forest: Forest, order: Array, work: Array, leaders: Array, non_tree: Array) -> None:
     links, mask = forest.links, (1 << _LINK_BITS) - 1
     for i in range(1, len(order)):
         while i and order[i] ^ order[i - 1] <= mask and wins_tie(links, order[i] & mask, order[i - 1] & mask):
@@ -79,7 +79,7 @@ def _kruskal(forest: Forest, order: Array, work: Array, leaders: Array, spares: 
             prefetch(links.records[order[i + 2 * _AHEAD] & mask])
             for end in links.records[order[i + _AHEAD] & mask].ends:
                 prefetch(leaders[end])
-                prefetch(spares[end])
+                prefetch(non_tree[end])
         link = order[i] & mask
         record = links.records[link]
         a, b = _leader(leaders, record.ends[0]), _leader(leaders, record.ends[1])
@@ -95,9 +95,9 @@ def _kruskal(forest: Forest, order: Array, work: Array, leaders: Array, spares: 
         else:
             key = np.float64(np.int32(order[i] >> _LINK_BITS).view(np.float32))
             for side in range(2):
-                spare = spares[record.ends[side]]
-                spare.sketch ^= hash_of(forest, link)
-                spare.own = max(spare.own, rank_of(key))
+                known = non_tree[record.ends[side]]
+                known.sketch ^= hash_of(forest, link)
+                known.own = max(known.own, rank_of(key))
 
 
 @helper
@@ -132,13 +132,13 @@ def _peel(work: Array, order: Array) -> None:
 
 
 @kernel
-def _place(forest: Forest, work: Array, order: Array, sizes: Array, spares: Array) -> None:
+def _place(forest: Forest, work: Array, order: Array, sizes: Array, non_tree: Array) -> None:
     """Number the nodes in preorder, each heaviest child last, so that a question reads few memory pages."""
     work[0].next_place = 1
     for i in range(len(work) - 2, -1, -1):
         if i >= 2 * _AHEAD:
             prefetch(work[order[i - 2 * _AHEAD]])
-            prefetch(spares[order[i - 2 * _AHEAD]])
+            prefetch(non_tree[order[i - 2 * _AHEAD]])
             prefetch(work[work[order[i - _AHEAD]].parent])
         v = order[i]
         item, parent = work[v], work[work[v].parent]
@@ -150,7 +150,7 @@ def _place(forest: Forest, work: Array, order: Array, sizes: Array, spares: Arra
         forest.places[v], item.next_place, sizes[x] = x, x + 1, item.size
         key, weight = np.float64(np.int32(item.key).view(np.float32)), np.int64(item.weight).view(np.float64)
         set_link(forest, x, 0, item.link, key, weight)
-        forest.spares[x] = spares[v]
+        forest.non_tree[x] = non_tree[v]
         forest.nodes[x].label = forest.labels.of[v] + 1
 
 
@@ -204,7 +204,7 @@ def _balance(forest: Forest, items: Array, sums: Array, start: int, stop: int) -
             if below:
                 nodes[below].parent = items[top]
             below = items[top]
-            forest.spares[below].sketch ^= sketch_below(forest, below)
+            forest.non_tree[below].sketch ^= sketch_below(forest, below)
             pull(forest, below)
         if i == stop:
             break

@@ -5,7 +5,7 @@ equal effort, and the first to end has the answer:
 
 - The *scan* lists the vertices of the smaller part, and then reads all their links. It is quick where that
   part is small, as it mostly is.
-- The *descent* goes down a part's top tree, to its vertices in the order of their first spare links, until
+- The *descent* goes down a part's top tree, to its vertices in the order of their first non-tree edges, until
   those come after a link that is known to cross. It is quick where early links cross, as they do between
   large parts of most graphs.
 
@@ -20,7 +20,7 @@ from sapflow.compiled import Array, helper
 from sapflow.compiled.intrinsics import prefetch
 from sapflow.forests.forest import Forest
 from sapflow.forests.keys import key_of, rank_of, wins_tie
-from sapflow.forests.spares import flip_bit, has_bit, is_spare, link_with_hash
+from sapflow.forests.non_tree_edges import flip_bit, has_bit, is_non_tree, link_with_hash
 from sapflow.graph.links import NO_LINK, entries
 
 Choice = tuple[int, float]
@@ -35,7 +35,7 @@ _NEVER = 1 << 62
 def best_crossing(forest: Forest, removed: int, floor: float, leaving: int) -> Choice:
     """Call just after `sever`. `floor` was the removed link's key, and no link that crosses has a lesser."""
     links, ends = forest.links, forest.links.records[removed].ends
-    bits = forest.spares[forest.places[ends[0]]].sketch
+    bits = forest.non_tree[forest.places[ends[0]]].sketch
     if not bits:
         return _NONE
     link = link_with_hash(forest, bits)
@@ -54,7 +54,7 @@ def _search(forest: Forest, removed: int, floor: float, leaving: int) -> Choice:
         queue[part * half], forest.heaps[part, 0] = ends[part], 0
         flip_bit(seen, ends[part])
         _push(
-            forest.heaps[part], forest.spares[forest.places[ends[part]]].first, forest.places[ends[part]], 0
+            forest.heaps[part], forest.non_tree[forest.places[ends[part]]].first, forest.places[ends[part]], 0
         )
     # Each part's scan is (start, next, end, effort); the one whose turn it is comes first.
     scan, other = (0, 0, 1, 0), (half, half, half + 1, 0)
@@ -79,7 +79,7 @@ def _search(forest: Forest, removed: int, floor: float, leaving: int) -> Choice:
         flip_bit(seen, queue[at])
     for at in range(scan[0], scan[2] if scan[1] == scan[2] else 0):
         for i in entries(forest.links, queue[at]) if queue[at] != leaving else range(0):
-            if not has_bit(seen, neighbours[i].vertex) and is_spare(forest, i, removed, leaving):
+            if not has_bit(seen, neighbours[i].vertex) and is_non_tree(forest, i, removed, leaving):
                 key = key_of(forest.links, neighbours[i].link, forest.salt)
                 if _comes_before(forest, neighbours[i].link, key, best):
                     best = int(np.int64(neighbours[i].link)), key
@@ -100,7 +100,7 @@ def _descend(
     leaving: int,
 ) -> tuple[int, Choice]:
     """Go on in one part. The effort returned is -1 once `best` is proven, and `_NEVER` if it gives up."""
-    heap, links, spares = forest.heaps[part], forest.links, forest.spares
+    heap, links, non_tree = forest.heaps[part], forest.links, forest.non_tree
     end = links.records[removed].ends[part]
     root = forest.places[end]
     while effort < allowed:
@@ -116,14 +116,14 @@ def _descend(
         effort += _CLUSTER
         if not is_own:
             node = forest.nodes[x]
-            _push(heap, spares[x].own, x, 1)
+            _push(heap, non_tree[x].own, x, 1)
             for below in (node.child[0], node.child[1], node.mid):
                 prefetch(forest.nodes[below])
-                _push(heap, spares[below].first, below, 0)
+                _push(heap, non_tree[below].first, below, 0)
             continue
         for i in entries(links, vertex):
             effort += 1
-            if is_spare(forest, i, removed, leaving):
+            if is_non_tree(forest, i, removed, leaving):
                 link = int(np.int64(links.neighbours[i].link))
                 key = key_of(links, link, forest.salt)
                 if key >= floor and _comes_before(forest, link, key, best):

@@ -32,8 +32,8 @@ MARKED = 1  # the cluster holds a label
 BLOCKED = 2  # the cluster's path holds a label, so that nothing passes through
 REVERSED = 4  # the children's sides are yet to be swapped; the node's own have been
 
-# A spare link is one outside the forest. spares.py says what a node knows of those that touch its cluster.
-SPARES = record_type(sketch="i8", first="i4", own="i4")
+# A non-tree edge is one outside the forest. non_tree_edges.py says what a node knows of those that touch its cluster.
+NON_TREE = record_type(sketch="i8", first="i4", own="i4")
 
 # A summary is a HEAD and then CELLs, in one pool. messages.py says what they mean.
 CELL = record_type(lane="i8", whole="i8", part="i8", mantissa="f8", exponent="i8")
@@ -59,7 +59,7 @@ class Forest(Struct):
     free_rake: int = integer()  # heads a chain through `parent`
     depth_limit: int = integer()  # a walk that is longer than this splays
     members: Array = array(np.uint8)  # a bit for each link: whether it is in the forest
-    spares: Array = array(SPARES)  # by node
+    non_tree: Array = array(NON_TREE)  # by node
     scales: Array = array(np.int64)  # the forest's links, counted by their weight's binary exponent
     tolerance: float = real()  # a difference of cuts up to this is a tie
     two_classes: int = integer()  # then one lane serves both
@@ -92,7 +92,9 @@ class Forest(Struct):
 
     def _reserve_vertices(self, vertices: int) -> None:
         if 2 * vertices > len(self.nodes):
-            self.nodes, self.spares = (self._widened(old, 2 * vertices) for old in (self.nodes, self.spares))
+            self.nodes, self.non_tree = (
+                self._widened(old, 2 * vertices) for old in (self.nodes, self.non_tree)
+            )
             self.places = np.concatenate([self.places, np.arange(len(self.places), vertices, dtype=np.int32)])
             self.heaps = np.zeros((2, min(4 * vertices, _LARGEST_HEAP)), np.int64)
             self.stack, self.seen = zeros(np.int32, 2 * vertices), np.zeros(vertices // 8 + 1, np.uint8)

@@ -9,8 +9,8 @@ from sapflow.compiled import Array, helper
 from sapflow.forests.crossing import best_crossing
 from sapflow.forests.forest import REVERSED, Forest
 from sapflow.forests.keys import key_from, key_of, pair_hash, wins_tie
+from sapflow.forests.non_tree_edges import flip_bit, has_bit, rank, sketch, unrank
 from sapflow.forests.numbers import TIE_BITS
-from sapflow.forests.spares import flip_bit, has_bit, rank, sketch, unrank
 from sapflow.forests.splay import access, climb_both, evert, is_alone, join, sever
 from sapflow.graph.links import NO_LINK, entries
 from sapflow.graph.names import NOBODY
@@ -95,9 +95,9 @@ def add_link(forest: Forest, link: int) -> None:
     """If the link closes a cycle, the cycle's last link stays outside the forest."""
     links = forest.links
     a, b = forest.places[links.records[link].ends[0]], forest.places[links.records[link].ends[1]]
-    key, worst, spare = key_of(links, link, forest.salt), _worst_between(forest, a, b), link
+    key, worst, left_out = key_of(links, link, forest.salt), _worst_between(forest, a, b), link
     if worst == _APART:
-        spare = NO_LINK
+        left_out = NO_LINK
     elif key <= worst:
         evert(forest, a)
         access(forest, b)
@@ -106,12 +106,12 @@ def add_link(forest: Forest, link: int) -> None:
             node = forest.nodes[end]
             count_member(forest, last, node.weight[int(node.link[1] == last)], -1)
             sever(forest, end, last)
-            spare = last
-    if spare != link:
+            left_out = last
+    if left_out != link:
         _enter(forest, link, key)
-    if spare:
-        sketch(forest, spare)
-        rank(forest, spare, key if spare == link else worst)
+    if left_out:
+        sketch(forest, left_out)
+        rank(forest, left_out, key if left_out == link else worst)
 
 
 @helper
@@ -158,7 +158,7 @@ def reweigh(forest: Forest, link: int, old_weight: float) -> None:
 
 @helper
 def isolate(forest: Forest, vertex: int) -> None:
-    """Remove all of a vertex's links, the spare ones first."""
+    """Remove all of a vertex's links, the non-tree edges first."""
     links = forest.links
     for member in (False, True):
         for i in entries(links, vertex):

@@ -1,6 +1,6 @@
 """Reshaping the top tree: link, cut and re-root, each in O(log n) amortised.
 
-Only flags, the greatest key and `spares` are kept up to date here. A summary that a change reaches is
+Only flags, the greatest key and `non_tree` are kept up to date here. A summary that a change reaches is
 dropped, and worked out again when a question needs it.
 """
 
@@ -28,16 +28,16 @@ def _flags(forest: Forest, x: int) -> int:
 
 
 @helper
-def first_spare(forest: Forest, x: int) -> int:
-    node, spares = forest.nodes[x], forest.spares
-    children = max(spares[node.child[0]].first, spares[node.child[1]].first)
-    return max(children, max(spares[node.mid].first, spares[x].own))
+def first_non_tree(forest: Forest, x: int) -> int:
+    node, non_tree = forest.nodes[x], forest.non_tree
+    children = max(non_tree[node.child[0]].first, non_tree[node.child[1]].first)
+    return max(children, max(non_tree[node.mid].first, non_tree[x].own))
 
 
 @helper
 def sketch_below(forest: Forest, x: int) -> int:
-    node, spares = forest.nodes[x], forest.spares
-    return spares[node.child[0]].sketch ^ spares[node.child[1]].sketch ^ spares[node.mid].sketch
+    node, non_tree = forest.nodes[x], forest.non_tree
+    return non_tree[node.child[0]].sketch ^ non_tree[node.child[1]].sketch ^ non_tree[node.mid].sketch
 
 
 @helper
@@ -45,9 +45,9 @@ def pull(forest: Forest, x: int) -> None:
     """Bring a node up to date with its children, but for a vertex's sketch, which changes by differences."""
     nodes = forest.nodes
     node = nodes[x]
-    node.flags, forest.spares[x].first = _flags(forest, x), first_spare(forest, x)
+    node.flags, forest.non_tree[x].first = _flags(forest, x), first_non_tree(forest, x)
     if x < 0:
-        forest.spares[x].sketch = sketch_below(forest, x)
+        forest.non_tree[x].sketch = sketch_below(forest, x)
     node.worst = max(
         max(node.key[0], node.key[1]), max(nodes[node.child[0]].worst, nodes[node.child[1]].worst)
     )
@@ -99,8 +99,8 @@ def _rotate(forest: Forest, x: int) -> None:
     node.parent, parent.parent = parent.parent, x
     if inner:
         nodes[inner].parent = p
-    spares, whole = forest.spares, forest.spares[p].sketch
-    spares[p].sketch, spares[x].sketch = whole ^ spares[x].sketch ^ spares[inner].sketch, whole
+    non_tree, whole = forest.non_tree, forest.non_tree[p].sketch
+    non_tree[p].sketch, non_tree[x].sketch = whole ^ non_tree[x].sketch ^ non_tree[inner].sketch, whole
     pull(forest, p)
 
 
@@ -248,15 +248,15 @@ def join(forest: Forest, a: int, b: int, link: int, key: float, weight: float) -
     if is_alone(forest, b):
         a, b = b, a
     # A lone vertex hangs anywhere without upsetting the balance, if there is nothing of it to pass upwards.
-    if not is_alone(forest, a) or forest.spares[a].first:
+    if not is_alone(forest, a) or forest.non_tree[a].first:
         evert(forest, a)
         access(forest, b)
     set_link(forest, a, 0, link, key, weight)
     pull(forest, a)
     _hang(forest, new_rake(forest, a, link, key, weight), b)
-    if forest.spares[a].first:
-        forest.spares[b].sketch ^= forest.spares[a].sketch
-        forest.spares[b].first = first_spare(forest, b)
+    if forest.non_tree[a].first:
+        forest.non_tree[b].sketch ^= forest.non_tree[a].sketch
+        forest.non_tree[b].first = first_non_tree(forest, b)
     if forest.nodes[a].flags & MARKED:
         refresh(forest, b)
 
@@ -269,7 +269,7 @@ def sever(forest: Forest, x: int, link: int) -> None:
     side = int(nodes[x].link[1] == link)
     y = nodes[x].child[side]
     nodes[x].child[side] = nodes[y].parent = 0
-    forest.spares[x].sketch ^= forest.spares[y].sketch
+    forest.non_tree[x].sketch ^= forest.non_tree[y].sketch
     _push(forest, y)
     while nodes[y].child[1 - side]:
         y = nodes[y].child[1 - side]

@@ -43,7 +43,7 @@ def warm(page: Page, home: Forest, addresses: Array, start: int, stop: int) -> N
                 _warm_summaries(forest, climbs[i, _BELOW])
                 patience -= node.flags & BLOCKED != 0
             else:
-                prefetch(forest.spares[x])
+                prefetch(forest.non_tree[x])
             climbs[going, _TREE], climbs[going, _NODE] = climbs[i, _TREE], node.parent if patience > 0 else 0
             climbs[going, _PATIENCE], climbs[going, _BELOW] = patience, x
             going += x != 0

@@ -37,7 +37,7 @@ _LOG = logging.getLogger("sapflow.clock")
 _STORED = ("now", "confirmed", "leaps", "_behind", "_last_leap", "_refuted", "_ticked")
 
 
-class Rows:
+class RowCount:
     """Counts different rows, and has the `times` of the latest. A row is a vertex's events in one second."""
 
     def __init__(self, count: int = 0, times: Iterable[float] = (), keys: Iterable[int] = ()) -> None:
@@ -59,7 +59,7 @@ class Leap:
     """The rows that agree on a leap. `followed` counts the events that happened at their own times."""
 
     def __init__(self, time: float, producer: str | None, is_early: bool) -> None:
-        self.rows, self.least, self.followed = Rows(), time, 0
+        self.rows, self.least, self.followed = RowCount(), time, 0
         self.producer, self.is_alone, self.is_early = producer, True, is_early
 
 
@@ -80,7 +80,7 @@ class Clock:
         self._refuted = 0  # the most rows that have agreed on a wrong leap, since the last real one
         self._steps: deque[float] = deque(maxlen=_STEPS)
         self._producers: deque[str | None] = deque(maxlen=_STEPS)  # of those steps
-        self._first = Rows()
+        self._first = RowCount()
         self._leap: Leap | None = None
 
     @property
@@ -272,12 +272,12 @@ class Clock:
             setattr(self, name, state[name.lstrip("_")])
         self._steps.extend(state["steps"])
         self._producers.extend(state["producers"])
-        self._first = Rows(*state["first"])
+        self._first = RowCount(*state["first"])
         if stored := state["leap"]:
             self._leap = Leap(stored["least"], stored["producer"], stored["is_early"])
-            vars(self._leap).update(stored, rows=Rows(*stored["rows"]))
+            vars(self._leap).update(stored, rows=RowCount(*stored["rows"]))
 
 
-def _steps_in(rows: Rows) -> list[float]:
+def _steps_in(rows: RowCount) -> list[float]:
     """Between the times that every later row has reached, so that a stray row among them makes none."""
     return steps_of(np.minimum.accumulate(np.array(rows.times)[::-1])[::-1]).tolist()

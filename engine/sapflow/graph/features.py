@@ -19,7 +19,7 @@ NO_FEATURES: Snapshot = ([], [])
 _STAGED = -1  # a row's start, until its staged entries are shown
 
 
-class Columns:
+class FeatureIndex:
     """Numbers the distinct features. One that nothing carries any more is forgotten, name and all.
 
     `promised` counts the features that wait on the tape, each of which may need a number.
@@ -87,7 +87,7 @@ class Columns:
                 self.keys[column] = None
                 self._free.append(column)
 
-    def spell(self, rows: "Rows", row: int, features: Mapping[str, Feature]) -> bool:
+    def spell(self, rows: "SparseRows", row: int, features: Mapping[str, Feature]) -> bool:
         """Whether a row of as many entries holds just these features, in any order."""
         return dict(zip(*self.look_up(features), strict=True)) == dict(zip(*rows.get(row), strict=True))
 
@@ -109,7 +109,7 @@ def _keys_of(features: Mapping[str, Feature]) -> list[Column]:
     return [(name, value) if isinstance(value, str | bool) else name for name, value in features.items()]
 
 
-class Rows(Struct):
+class SparseRows(Struct):
     """Row r has `lengths[r]` entries of `columns` and `values`, from `starts[r]` on."""
 
     starts: Array = array(np.int64)
@@ -137,7 +137,7 @@ class Rows(Struct):
         self._write(start, columns, values)
         self.lengths[row] = length
 
-    def stage(self, row: int, numbering: Columns, features: Mapping[str, Feature]) -> int:
+    def stage(self, row: int, numbering: FeatureIndex, features: Mapping[str, Feature]) -> int:
         """Write an empty row's entries where nothing reads them yet, and return their start.
 
         -1, with nothing done, if that takes more room or a new column, or the row is in use or staged.
@@ -183,7 +183,7 @@ class Rows(Struct):
 
 
 @helper
-def cells(rows: Rows, row: int) -> range:
+def cells(rows: SparseRows, row: int) -> range:
     """Where a row's entries are."""
     return range(rows.starts[row], rows.starts[row] + rows.lengths[row])
 
@@ -192,7 +192,7 @@ class PairRows:
     """`numbers` gives each described pair its row in `rows`, as soon as it is accepted. Row 0 is empty."""
 
     def __init__(self) -> None:
-        self.rows = Rows()
+        self.rows = SparseRows()
         self.rows.reserve(1)
         self.numbers: dict[Pair, int] = {}
         self.at: dict[int, set[Pair]] = {}  # by vertex
@@ -216,7 +216,7 @@ class PairRows:
 
     def state(self) -> dict[str, Any]:
         """The rows are renumbered from 1, in the order of `pairs`."""
-        numbers, packed = [0, *self.numbers.values()], Rows()
+        numbers, packed = [0, *self.numbers.values()], SparseRows()
         packed.starts, packed.lengths = self.rows.starts[numbers], self.rows.lengths[numbers]
         packed.columns, packed.values = self.rows.columns, self.rows.values
         return {"pairs": np.array(list(self.numbers), np.int32).reshape(-1, 2), "rows": packed.state()}

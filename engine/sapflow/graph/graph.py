@@ -20,7 +20,7 @@ from sapflow.compiled import Array, grown
 from sapflow.events.options import Options
 from sapflow.events.summaries import Sizes
 from sapflow.events.values import Feature, Label, Name
-from sapflow.graph.features import NO_FEATURES, Columns, PairRows, Rows, Snapshot
+from sapflow.graph.features import NO_FEATURES, FeatureIndex, PairRows, Snapshot, SparseRows
 from sapflow.graph.labels import UNLABELLED, Classes, Labels
 from sapflow.graph.links import Links
 from sapflow.graph.names import Names, hashes_of
@@ -38,7 +38,11 @@ class Graph:
         self.timeline = Timeline(options) if options.has_clock else None
         self.classes, self.labels = Classes(options.max_classes, options.assume), Labels()
         self.signs, self.signed_pairs = Signs(options), SignedPairs(options.undirected)
-        self.columns, self.features, self.pair_rows = Columns(options.max_features), Rows(), PairRows()
+        self.columns, self.features, self.pair_rows = (
+            FeatureIndex(options.max_features),
+            SparseRows(),
+            PairRows(),
+        )
         self.size, self.room = 1, 64
         self._snapshots: dict[int, Snapshot] = {}  # of vertices
 
@@ -67,7 +71,7 @@ class Graph:
         new.clear()
         return outgrown
 
-    def put_features(self, rows: Rows, number: int, features: Mapping[str, Feature]) -> set[int]:
+    def put_features(self, rows: SparseRows, number: int, features: Mapping[str, Feature]) -> set[int]:
         """Replace a vertex's or a pair's row, and return the columns that it has lost."""
         old, row = rows.get(number)[0], self.columns.acquire(features)
         rows.put(number, *row)
@@ -77,7 +81,7 @@ class Graph:
             self._snapshots.pop(number, None)
         return set(old).difference(row[0])
 
-    def snapshot(self, rows: Rows, number: int) -> Snapshot:
+    def snapshot(self, rows: SparseRows, number: int) -> Snapshot:
         if not rows.lengths[number]:
             return NO_FEATURES
         shared = self._snapshots if rows is self.features else {}

@@ -12,7 +12,7 @@ from sapflow.events.values import Label, text_of
 UNLABELLED = -1
 ASSUMED = 0  # the class that is assumed, if one is
 TIE = 1e-9
-"""Shares this close count as equal, since their rounding depends on the order of events."""
+"""Probabilities this close count as equal, since their rounding depends on the order of events."""
 
 
 class Labels(Struct):
@@ -38,22 +38,22 @@ def set_label(labels: Labels, vertex: int, label: int) -> None:
 
 
 @helper
-def pick(labels: Labels, shares: Array, second: Array) -> int:
+def pick(labels: Labels, probabilities: Array, second: Array) -> int:
     """The likeliest class. Ties go by `second`, then to the commoner class, then by the names' order."""
     top = below = runner_up = -np.inf
     best = UNLABELLED
     for number in range(labels.classes):
-        share = shares[number] if labels.counts[number] else -np.inf
+        share = probabilities[number] if labels.counts[number] else -np.inf
         best = number if share > top else best
         top, below = max(top, share), max(below, min(top, share))
     if below < top - TIE:
         return best
     for number in range(labels.classes):
-        if labels.counts[number] and shares[number] >= top - TIE:
+        if labels.counts[number] and probabilities[number] >= top - TIE:
             runner_up = max(runner_up, second[number])
     best = UNLABELLED
     for number in range(labels.classes):
-        if labels.counts[number] and shares[number] >= top - TIE and second[number] >= runner_up - TIE:
+        if labels.counts[number] and probabilities[number] >= top - TIE and second[number] >= runner_up - TIE:
             lead = labels.counts[number] - labels.counts[best]
             if best == UNLABELLED or lead > 0 or (lead == 0 and labels.ranks[number] < labels.ranks[best]):
                 best = number

@@ -11,7 +11,7 @@ from sapflow.graph.ages import Ages, Holds
 from sapflow.graph.clock import Clock
 from sapflow.graph.types import Roles
 
-_KINDS = ("links", "labels", "signs", "pair_features", "bare")
+_KINDS = ("links", "labels", "signs", "pair_features", "isolated")
 _COLUMNS = ("firsts", "seconds", "times")
 
 
@@ -22,7 +22,7 @@ def _redate(times: dict[Any, float], after: float, time: float) -> None:
 class Timeline:
     """A link is dated under its lesser end first. A vertex is `held` while it has a link, a label or a sign.
 
-    `bare` has when a vertex that was not held was last named. It may have been held since.
+    `isolated` has when a vertex that was not held was last named. It may have been held since.
     `asked` has the first question about each name that has had no label since, and `assumed` the same for
     each vertex whose label that question has brought about. Both have the oldest first.
     """
@@ -31,7 +31,7 @@ class Timeline:
         self.held, self.roles = Holds(), Roles()
         self.links, self.labels, self.signs = held = Ages(self.held), Ages(self.held), Ages(self.held)
         self.clock = Clock(options, lambda: sum(map(len, held)))
-        self.pair_features, self.bare = Ages(), Ages()
+        self.pair_features, self.isolated = Ages(), Ages()
         self.asked: OrderedDict[str, float] = OrderedDict()
         self.assumed: dict[int, float] = {}
         self.expired = Expired(links=0, labels=0, signs=0, pair_features=0, vertices=0)

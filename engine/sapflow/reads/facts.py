@@ -77,7 +77,7 @@ class _History:
         """
         graph, now, seen = self.graph, self.timeline.clock.confirmed, bytearray(len(self.graph.names.texts))
         kinds = (
-            self._bare(),
+            self._isolated(),
             self._questions(),
             self._links(),
             self._labels(),
@@ -89,13 +89,13 @@ class _History:
             for vertex in (a, b):
                 if vertex and not seen[vertex]:
                     seen[vertex] = True
-                    is_bare = type(event) is Describe and event.edge is None
-                    if type(event) is Predict or (graph.features.lengths[vertex] and not is_bare):
+                    is_isolated = type(event) is Describe and event.edge is None
+                    if type(event) is Predict or (graph.features.lengths[vertex] and not is_isolated):
                         yield _features(graph, vertex, self._given(time))
             yield event
 
-    def _bare(self) -> Iterator[_Fact]:
-        for vertex, _, time, _ in _rows(self.timeline.bare):
+    def _isolated(self) -> Iterator[_Fact]:
+        for vertex, _, time, _ in _rows(self.timeline.isolated):
             if vertex not in self.timeline.held:
                 yield time, vertex, vertex, _features(self.graph, vertex, self._given(time))
 
@@ -135,7 +135,7 @@ class _History:
             return
         first: dict[int, float] = {}
         for time, a, b, _ in itertools.chain(
-            self._bare(), self._questions(), self._links(), self._labels(), self._signs()
+            self._isolated(), self._questions(), self._links(), self._labels(), self._signs()
         ):
             first[a], first[b] = min(time, first.get(a, time)), min(time, first.get(b, time))
         rows, span = [], seconds_of(self.options.keep_links)

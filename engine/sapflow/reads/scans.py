@@ -12,18 +12,18 @@ from sapflow.events.answers import BASES, KNOWN, NONE
 from sapflow.events.errors import EventError, brief, listed
 from sapflow.events.readings import MAX_TOP, Top
 from sapflow.events.values import Label, Name, as_label, text_of
-from sapflow.forests import census
+from sapflow.forests import batch_inference
 from sapflow.forests.committee import Committee
 from sapflow.graph.graph import Graph
 from sapflow.graph.labels import UNLABELLED
 from sapflow.graph.types import TypedNames
-from sapflow.tasks.vertices import bulk
-from sapflow.tasks.vertices.bulk import BASIS, PICK, SHARES
-from sapflow.tasks.vertices.task import VertexTask
+from sapflow.reads import bulk
+from sapflow.reads.bulk import BASIS, PICK, PROBABILITIES
+from sapflow.runtime.tasks.vertices import VertexTask
 
 Run = Callable[..., Any]
 """`run(work, *arguments)` does work that must not stop half way."""
-WORTH_A_CENSUS = 4000  # vertices to score, if they are also a sixteenth of all
+WORTH_A_BATCH = 4000  # vertices to score, if they are also a sixteenth of all
 
 
 def class_named(graph: Graph, label: Any) -> Label:
@@ -69,22 +69,25 @@ def unlabelled_after(
 class Scorer:
     """Gives rows as in `tasks/vertices/bulk.py`. Make it, and call it, with the tape settled.
 
-    Where it is to score many, it has a `census`, which must be taken before anything is scored.
+    Where it is to score many, it has a batch `inference`, which must be taken before anything is scored.
     """
 
     def __init__(self, task: VertexTask, committee: Committee, run: Run, count: int) -> None:
         self.task, self.graph, self._committee, self._run = task, task.graph, committee, run
-        graph, classes, self.census = task.graph, task.graph.labels.classes, None
-        fits = classes <= census.MOST_CLASSES and graph.size * classes <= census.MOST_CELLS
-        if fits and count >= max(WORTH_A_CENSUS, graph.size // 16) and task.tape.forests is committee:
-            self.census = census.Census(graph, run(committee.awake))
+        graph, classes, self.inference = task.graph, task.graph.labels.classes, None
+        fits = classes <= batch_inference.MOST_CLASSES and graph.size * classes <= batch_inference.MOST_CELLS
+        if fits and count >= max(WORTH_A_BATCH, graph.size // 16) and task.tape.forests is committee:
+            self.inference = batch_inference.BatchInference(graph, run(committee.awake))
 
     def some(self, vertices: Array) -> Array:
-        """On this thread. The engine may have moved on since the census."""
-        rows, size = np.zeros((len(vertices), SHARES + self.graph.labels.classes)), bulk.page_size(self.task)
+        """On this thread. The engine may have moved on since that ran."""
+        rows, size = (
+            np.zeros((len(vertices), PROBABILITIES + self.graph.labels.classes)),
+            bulk.page_size(self.task),
+        )
         is_counted = self._is_counted(vertices)
         for places in _parts(np.flatnonzero(is_counted), size):
-            opinions = self.census.opinions[vertices[places]]  # type: ignore[union-attr]
+            opinions = self.inference.opinions[vertices[places]]  # type: ignore[union-attr]
             rows[places] = self._run(bulk.ask_with_opinions, self.task, vertices[places], opinions)
         for places in _parts(np.flatnonzero(~is_counted), size):
             rows[places] = self._run(bulk.ask_tape, self.task, vertices[places])
@@ -93,7 +96,7 @@ class Scorer:
     def all(self, vertices: Array) -> Iterator[tuple[Array, Array]]:
         """Parts of the vertices in no fixed order, each with its rows. It uses every worker."""
         threads, each, size = *self._committee.pool(), bulk.page_size(self.task)
-        if (taken := self.census) is not None:
+        if (taken := self.inference) is not None:
             taken.take(threads, each)
             twins: queue.SimpleQueue[Any] = queue.SimpleQueue()
             while twins.qsize() < threads and (twin := bulk.twin_of(self.task)):
@@ -115,9 +118,9 @@ class Scorer:
             yield part, self.some(part)
 
     def _is_counted(self, vertices: Array) -> Array:
-        if self.census is None or self.census.opinions.shape[2] != self.graph.labels.classes:
+        if self.inference is None or self.inference.opinions.shape[2] != self.graph.labels.classes:
             return np.zeros(len(vertices), bool)
-        return (vertices < len(self.census.opinions)) & (self.graph.labels.of[vertices] == UNLABELLED)
+        return (vertices < len(self.inference.opinions)) & (self.graph.labels.of[vertices] == UNLABELLED)
 
 
 def _parts(values: Array, size: int) -> Iterator[Array]:
@@ -160,31 +163,35 @@ class Ranking:
         self._keep(vertices, self.scorer.some(vertices))
         if len(self._left):
             return None
-        vertices, shares = self._best()
+        vertices, probabilities = self._best()
         if self._is_first:
-            self._left, self._is_first, self.scorer.census = vertices, False, None
+            self._left, self._is_first, self.scorer.inference = vertices, False, None
             self._forget()
             return None
         still = np.isin(vertices, unlabelled(self.graph, vertices, self._type))
-        pairs = zip(vertices[still][: self._k].tolist(), shares[still].tolist(), strict=False)
-        return {"vertices": [{"vertex": self.graph.names[v], "probability": share} for v, share in pairs]}
+        pairs = zip(vertices[still][: self._k].tolist(), probabilities[still].tolist(), strict=False)
+        return {
+            "vertices": [
+                {"vertex": self.graph.names[v], "probability": probability} for v, probability in pairs
+            ]
+        }
 
     def _forget(self) -> None:
-        self._vertices, self._shares, self._floor = np.zeros(0, np.int64), np.zeros(0), -1.0
+        self._vertices, self._probabilities, self._floor = np.zeros(0, np.int64), np.zeros(0), -1.0
 
     def _keep(self, vertices: Array, rows: Array) -> None:
-        shares = rows[:, SHARES + self.graph.classes.keys[class_named(self.graph, self._label)]]
-        if (is_kept := (shares >= self._floor) & (rows[:, BASIS] != NONE)).any():
+        probabilities = rows[:, PROBABILITIES + self.graph.classes.keys[class_named(self.graph, self._label)]]
+        if (is_kept := (probabilities >= self._floor) & (rows[:, BASIS] != NONE)).any():
             self._vertices = np.concatenate([self._vertices, vertices[is_kept]])
-            self._shares = np.concatenate([self._shares, shares[is_kept]])
-        if len(self._shares) > 2 * self._wanted:
-            self._vertices, self._shares = self._best()
-            self._floor = self._shares[-1]
+            self._probabilities = np.concatenate([self._probabilities, probabilities[is_kept]])
+        if len(self._probabilities) > 2 * self._wanted:
+            self._vertices, self._probabilities = self._best()
+            self._floor = self._probabilities[-1]
 
     def _best(self) -> tuple[Array, Array]:
         """Equals stand in the order of `Engine.vertices`."""
-        order = np.lexsort((self._vertices, -self._shares))[: self._wanted]
-        return self._vertices[order], self._shares[order]
+        order = np.lexsort((self._vertices, -self._probabilities))[: self._wanted]
+        return self._vertices[order], self._probabilities[order]
 
 
 def answer_columns(
@@ -199,9 +206,9 @@ def answer_columns(
         vertices = np.fromiter(map(graph.names.find, names), np.int64, len(names))
         distinct = np.unique(vertices)
         asked = np.concatenate([distinct[distinct == 0], unlabelled(graph, distinct)])
-    rows = np.zeros((len(distinct), SHARES + len(classes.names)))
+    rows = np.zeros((len(distinct), PROBABILITIES + len(classes.names)))
     rows[:, PICK], rows[:, BASIS] = graph.labels.of[distinct], KNOWN
-    rows[:, SHARES:] = rows[:, [PICK]] == np.arange(len(classes.names))
+    rows[:, PROBABILITIES:] = rows[:, [PICK]] == np.arange(len(classes.names))
     for part, answers in Scorer(task, committee, run, len(asked)).all(asked):
         rows[np.searchsorted(distinct, part)] = answers
     rows = rows[np.searchsorted(distinct, vertices)]
@@ -209,9 +216,11 @@ def answer_columns(
     return {
         "vertex": names,
         "label": _chosen([*classes.names, None], picks),
-        "probability": np.where(picks == UNLABELLED, np.nan, rows[np.arange(len(rows)), SHARES + picks]),
+        "probability": np.where(
+            picks == UNLABELLED, np.nan, rows[np.arange(len(rows)), PROBABILITIES + picks]
+        ),
         "basis": _chosen(BASES, rows[:, BASIS].astype(np.int64)),
-        **{f"p_{text_of(key)}": rows[:, SHARES + number] for key, number in classes.keys.items()},
+        **{f"p_{text_of(key)}": rows[:, PROBABILITIES + number] for key, number in classes.keys.items()},
     }
 
 

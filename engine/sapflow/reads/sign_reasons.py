@@ -6,9 +6,9 @@ import math
 from sapflow.events.answers import Prediction
 from sapflow.graph.graph import Graph
 from sapflow.graph.signs import POSITIVE, Pair
-from sapflow.tasks.signs.experts.survey import MOST_SCANNED
-from sapflow.tasks.signs.model import LAYOUT, SignModel
-from sapflow.tasks.signs.task import SignTask
+from sapflow.models.sign_experts.survey import MOST_SCANNED
+from sapflow.runtime.tasks.sign_steps import LAYOUT, SignModel
+from sapflow.runtime.tasks.signs import SignTask
 
 NEAREST = 5
 

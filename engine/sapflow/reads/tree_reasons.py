@@ -12,11 +12,11 @@ import numpy as np
 
 from sapflow.compiled import Array
 from sapflow.events.values import text_of
+from sapflow.features.columns import Column, columns_of, feature_title
+from sapflow.feedback.learning import FOR_ANSWER
 from sapflow.graph.graph import Graph
-from sapflow.tasks.vertices.boosted import BUILT_IN, find_entity
-from sapflow.tasks.vertices.inputs.columns import Column, columns_of, feature_title
-from sapflow.tasks.vertices.lessons import FOR_ANSWER
-from sapflow.tasks.vertices.task import VertexTask
+from sapflow.models.ensemble import BUILT_IN, find_entity
+from sapflow.runtime.tasks.vertices import VertexTask
 
 MOST_REASONS = 5
 _LEAST_SHARE = 0.02
@@ -96,7 +96,7 @@ def _path_parts(task: VertexTask, answer: int) -> dict[Column, float]:
     model, boosted = task.retraining.built_in or {}, task.retraining.boosted
     is_opposite = answer == model["opposite"]
     own = np.flatnonzero((model["owners"] == answer) | is_opposite)
-    values, trees = np.hstack([model["forks"], model["leaves"]]), boosted.trees
+    values, trees = np.hstack([model["splits"], model["leaves"]]), boosted.trees
     nodes, parts = np.zeros(len(own), np.int64), np.zeros(len(boosted.row))
     for _ in range(trees.inputs.shape[1].bit_length()):
         read = trees.inputs[own, nodes]

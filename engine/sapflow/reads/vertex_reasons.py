@@ -9,12 +9,12 @@ import numpy as np
 
 from sapflow.events.answers import Prediction
 from sapflow.events.values import Label
+from sapflow.feedback.learning import FOR_ANSWER
 from sapflow.graph.graph import Graph
 from sapflow.graph.labels import UNLABELLED
+from sapflow.models.blend import LAYOUT
 from sapflow.reads.tree_reasons import drivers, reasons
-from sapflow.tasks.vertices.blend import LAYOUT
-from sapflow.tasks.vertices.lessons import FOR_ANSWER
-from sapflow.tasks.vertices.task import VertexTask
+from sapflow.runtime.tasks.vertices import VertexTask
 
 NEAREST, RETRAINED = 5, "retrained"
 _MOST_STEPS = 5000  # vertices that the search may queue
@@ -59,7 +59,9 @@ def _online(experts: list[tuple[str, float, int]]) -> dict[str, float]:
 
 
 def _rival(task: VertexTask, answer: int) -> int:
-    return max(task.classes.keys.values(), key=lambda number: (number != answer, task.board.shares[number]))
+    return max(
+        task.classes.keys.values(), key=lambda number: (number != answer, task.board.probabilities[number])
+    )
 
 
 def _experts(task: VertexTask, basis: str, answer: int) -> list[tuple[str, float, int]]:
@@ -72,7 +74,7 @@ def _experts(task: VertexTask, basis: str, answer: int) -> list[tuple[str, float
     parts = LAYOUT.by_expert(np.where(abs(leads) > 1e-12, leads, 0))
     pick_of, boosted = dict(zip(task.board.baselines, picks, strict=True)), task.retraining.boosted
     if task.model.has_row == FOR_ANSWER and boosted.source:
-        ours, theirs = np.log(task.board.shares[[answer, rival]].clip(1e-300)).tolist()
+        ours, theirs = np.log(task.board.probabilities[[answer, rival]].clip(1e-300)).tolist()
         opinion = boosted.opinion[: task.retraining.shape.classes]
         parts[RETRAINED] = ours - theirs - sum(parts.values())
         pick_of[RETRAINED] = int(opinion.argmax()) if opinion.max() >= 0 else answer

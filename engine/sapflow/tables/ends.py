@@ -9,7 +9,7 @@ from sapflow.events.values import Name
 from sapflow.tables import words
 from sapflow.tables.cells import is_number, mostly
 from sapflow.tables.columns import Columns, Taken
-from sapflow.tables.doubts import Doubts, Pair
+from sapflow.tables.validation import ColumnValidation, Pair
 
 _OWN_NUMBERS = ("", "id", "index", "unnamed0")
 
@@ -21,7 +21,7 @@ def end_columns(
     check: bool = True,
     taken: Taken = (),
 ) -> Pair:
-    """`source` and `target` are the user's choices, which are never doubted. `taken` have other roles."""
+    """`source` and `target` are the user's choices, which are never validated. `taken` have other roles."""
     options = f"{table.option('source')} and {table.option('target')}"
     if source is not None and target is not None:
         if source == target:
@@ -31,12 +31,12 @@ def end_columns(
     pair, titled = _titled(table, source, target, taken)
     guess = _completed(table, *pair, taken, options)
     if check and len(table):
-        doubts = Doubts(table)
+        validation = ColumnValidation(table)
         if not titled and not given and not {0, 1} & set(taken) and table.titles and table.titles[0]:
-            guess = (0, 1) if doubts.were_set_aside_wrongly(guess) else guess
-        if cause := doubts.about(guess, given, titled):
-            if given or guess == (0, 1) or {0, 1} & set(taken) or not doubts.favour_the_first_two(guess):
-                better = doubts.better_pair()
+            guess = (0, 1) if validation.were_set_aside_wrongly(guess) else guess
+        if cause := validation.about(guess, given, titled):
+            if given or guess == (0, 1) or {0, 1} & set(taken) or not validation.favour_the_first_two(guess):
+                better = validation.better_pair()
                 hint = f", perhaps {table.title(better[0])} and {table.title(better[1])}" if better else ""
                 raise table.error(
                     f"cannot tell which columns are the ends: {cause}; {options} name them{hint}"

@@ -9,9 +9,9 @@ import numpy as np
 
 from sapflow.compiled import Array, kernel
 from sapflow.events.times import seconds_of
-from sapflow_protocols.backtesting.agenda import Agenda
 from sapflow_protocols.backtesting.checks import Truth, start_of
 from sapflow_protocols.backtesting.classifier import Classifier
+from sapflow_protocols.backtesting.delay_queue import DelayQueue
 from sapflow_protocols.backtesting.plan import Plan
 from sapflow_protocols.backtesting.rows import Rows, entity_key, feature_key, is_filled
 from sapflow_protocols.backtesting.spool import Part, joined, selected
@@ -90,7 +90,7 @@ class _Shares:
 
     def __init__(self, labels: _Labels, columns: int, keep: str | None, prior_rows: int) -> None:
         self._labels, self._keep, self._prior_rows = labels, seconds_of(keep), prior_rows
-        self._agenda, self._tallies = Agenda(), [_Tally() for _ in range(columns)]
+        self._queue, self._tallies = DelayQueue(), [_Tally() for _ in range(columns)]
         self._totals = np.zeros((1, 2), np.int64)
 
     def of(self, part: Part, keys: Array) -> tuple[Array, Array]:
@@ -100,7 +100,7 @@ class _Shares:
         start = {"due": labels["due"], "keys": keys[labels["row"]], "steps": steps}
         end = start | {"due": np.minimum(labels["end"], labels["due"] + self._keep), "steps": -steps}
         added = joined([start, selected(end, end["due"] < self._labels.last)])
-        due = self._agenda.exchange(added, part["time"][-1])
+        due = self._queue.exchange(added, part["time"][-1])
         passed = np.searchsorted(due["due"], part["time"])
         self._totals = np.concatenate([self._totals[-1:], due["steps"]]).cumsum(axis=0)
         rates = self._totals[passed, 1] / np.maximum(1, self._totals[passed, 0])
@@ -142,14 +142,14 @@ class FeaturesAlone:
         self._numbers = [key for key in is_numeric if is_numeric[key]]
         self._codes = {key: dict[str | None, int]() for key in is_numeric if not is_numeric[key]}
         self._shares = _Shares(self._labels, len(self._codes), plan.options.keep_labels, _CATEGORY_PRIOR_ROWS)
-        self._agenda, self._examples = Agenda(), _Examples(plan.options.assume is not None)
+        self._queue, self._examples = DelayQueue(), _Examples(plan.options.assume is not None)
         self._model: Classifier | None = None
         self._next_fit = 1
 
     def scores(self, part: Part) -> Array:
         inputs, labels, times = self._inputs(part), self._labels.of(part), part["time"]
         added = selected({"inputs": inputs, "number": part["number"], "time": times}, labels["row"])
-        due = self._agenda.exchange(added | {key: labels[key] for key in ("due", "truth")}, times[-1])
+        due = self._queue.exchange(added | {key: labels[key] for key in ("due", "truth")}, times[-1])
         passed, heard = np.searchsorted(due["due"], times), self._examples.heard
         scores, row, taken = np.zeros(len(times)), np.searchsorted(times, self._start), 0
         while row < len(times):

@@ -3,7 +3,8 @@
 import numpy as np
 
 from sapflow.compiled import Array, kernel
-from sapflow.interface import Trees, fit_vertex_trees, leaf_of
+from sapflow.models.boosting import Trees, leaf_of
+from sapflow.models.vertex_training import fit_vertex_trees
 
 _RIDGE, _STEPS, _OUTLIER = 5.0, 25, 5.0
 
@@ -17,7 +18,7 @@ class Classifier:
         self._means = weights @ np.nan_to_num(inputs) / counts
         deviations = np.sqrt(weights @ np.nan_to_num(inputs - self._means) ** 2 / counts)
         self._scales = np.where(deviations > 1e-9 * np.abs(self._means), deviations, np.inf)
-        self._slopes = _regression(self._standard(inputs), truths, weights)
+        self._coefficients = _regression(self._standard(inputs), truths, weights)
         names = [f"features.{place}" for place in range(inputs.shape[1])]
         self._boosted = fit_vertex_trees(
             {
@@ -34,7 +35,7 @@ class Classifier:
 
     def chances(self, inputs: Array) -> Array:
         """A row's answer is the same to the last digit in any batch, as a product of matrices is not."""
-        linear = _chance((self._standard(inputs) * self._slopes).sum(axis=1))
+        linear = _chance((self._standard(inputs) * self._coefficients).sum(axis=1))
         if self._boosted is None:
             return linear
         log_odds = np.full(len(inputs), self._boosted["bases"][0])
@@ -51,15 +52,15 @@ def _regression(rows: Array, truths: Array, weights: Array) -> Array:
     """By Newton's method, with steps of at most 1 so that it cannot overshoot far."""
     good, bad = np.bincount(truths, weights, 2) + 0.5
     prior = np.append(np.log(bad / good), np.zeros(rows.shape[1] - 1))
-    slopes = prior.copy()
+    fitted = prior.copy()
     for _ in range(_STEPS):
-        chances = _chance(rows @ slopes)
-        curvature = (rows.T * (weights * chances * (1 - chances))) @ rows + _RIDGE * np.eye(len(slopes))
-        step = np.linalg.solve(curvature, (weights * (truths - chances)) @ rows - _RIDGE * (slopes - prior))
-        slopes += step / max(1, size := np.abs(step).max())
+        chances = _chance(rows @ fitted)
+        hessian = (rows.T * (weights * chances * (1 - chances))) @ rows + _RIDGE * np.eye(len(fitted))
+        step = np.linalg.solve(hessian, (weights * (truths - chances)) @ rows - _RIDGE * (fitted - prior))
+        fitted += step / max(1, size := np.abs(step).max())
         if size < 1e-3:
             break
-    return slopes
+    return fitted
 
 
 def _chance(log_odds: Array) -> Array:

@@ -25,7 +25,7 @@ class Entity(NamedTuple):
 
 
 @dataclass
-class Columns:
+class Positions:
     """Each by its position. `elsewhere` is as a `Table`'s, and `repeated` has the hashes that ids share."""
 
     entities: list[Entity]
@@ -39,7 +39,7 @@ class Columns:
     repeated: set[int] = field(default_factory=set)
 
 
-def surveyed(blocks: Iterator[Table], plan: Plan) -> Columns:
+def surveyed(blocks: Iterator[Table], plan: Plan) -> Positions:
     """Goes through the whole table, so that every block is then read as the whole would be."""
     first = next(blocks)
     columns, samples, hashes = _found(first, plan), defaultdict[int, list[str]](list), []
@@ -65,12 +65,12 @@ def surveyed(blocks: Iterator[Table], plan: Plan) -> Columns:
     return columns
 
 
-def _found(table: Table, plan: Plan) -> Columns:
+def _found(table: Table, plan: Plan) -> Positions:
     def optional(wanted: str | None, flag: str) -> int | None:
         return None if wanted is None else table.require(wanted, flag)
 
     features = {table.require(wanted, "--feature"): wanted for wanted in plan.features}
-    columns = Columns(
+    columns = Positions(
         list(dict.fromkeys(_entity(table, given) for given in plan.entities)),
         {_name(table, column, wanted): column for column, wanted in features.items()},
         table.require(plan.time_column, "--time-column"),

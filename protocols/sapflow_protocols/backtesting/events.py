@@ -13,7 +13,7 @@ from msgspec.structs import force_setattr
 from sapflow.compiled import Array
 from sapflow.events import Describe, Event, Link, Predict, Update
 from sapflow.events.times import seconds_of, with_ticks
-from sapflow_protocols.backtesting.agenda import Agenda
+from sapflow_protocols.backtesting.delay_queue import DelayQueue
 from sapflow_protocols.backtesting.plan import ROW, Plan
 from sapflow_protocols.backtesting.rows import Rows, entity_key, feature_key, is_filled
 from sapflow_protocols.backtesting.spool import Part, selected
@@ -28,7 +28,7 @@ def batches_of(rows: Rows, plan: Plan) -> Iterator[tuple[Part, list[Event]]]:
 
     A label comes after all the rows of its instant, since nothing says that they could have seen it.
     """
-    agenda, labels, left = Agenda(), np.array(rows.labels, object), len(rows.parts)
+    queue, labels, left = DelayQueue(), np.array(rows.labels, object), len(rows.parts)
     leap, previous, before = seconds_of(plan.options.longest_leap), list[Event](), rows.first
 
     @functools.cache
@@ -41,7 +41,7 @@ def batches_of(rows: Rows, plan: Plan) -> Iterator[tuple[Part, list[Event]]]:
     for part in rows.parts:
         times, left = part["time"], left - len(part["time"])
         coming = {"due": part["known"], "name": part["name"], "label": part["label"]}
-        due = agenda.exchange(selected(coming, part["known"] <= rows.last), times[-1] if left else math.inf)
+        due = queue.exchange(selected(coming, part["known"] <= rows.last), times[-1] if left else math.inf)
         updates = _like(
             Update(vertex=ROW, label=0),
             time=due["due"].tolist(),

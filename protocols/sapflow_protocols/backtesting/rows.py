@@ -16,7 +16,7 @@ from sapflow.events.options import typed_label
 from sapflow.events.times import LATEST, seconds_of, text_of_time
 from sapflow.events.values import MAX_FEATURE_SIZE, Label, text_of
 from sapflow.tables.frames import is_frame
-from sapflow_protocols.backtesting.columns import Columns, surveyed
+from sapflow_protocols.backtesting.columns import Positions, surveyed
 from sapflow_protocols.backtesting.plan import ROW, Plan, longer_than_links
 from sapflow_protocols.backtesting.spool import Part, Spool, selected
 from sapflow_protocols.formats.reading import Reading, Report
@@ -38,7 +38,7 @@ class Rows:
     """
 
     parts: Spool
-    columns: Columns
+    columns: Positions
     labels: list[Label]
     report: Report
     first: float
@@ -95,7 +95,7 @@ def rows_of(source: Any, plan: Plan, reading: Reading) -> Iterator[Rows]:
 class _Reader:
     """Turns one block after another into parts, and refuses their bad rows."""
 
-    def __init__(self, columns: Columns, plan: Plan, reading: Reading, report: Report) -> None:
+    def __init__(self, columns: Positions, plan: Plan, reading: Reading, report: Report) -> None:
         self.columns, self._plan, self._reading, self._report = columns, plan, reading, report
         self.labels: list[Label] = []
         self._codes: dict[str, int] = {}

@@ -11,7 +11,7 @@ from sapflow import Engine, Prediction
 from sapflow.compiled import Array
 from sapflow.events import Event, Predict
 from sapflow.events.values import Label
-from sapflow.interface import Reader
+from sapflow.reads.reader import Reader
 from sapflow_protocols.backtesting.baselines import FeaturesAlone, PastShare, windows_of
 from sapflow_protocols.backtesting.checks import Truth, start_of
 from sapflow_protocols.backtesting.events import batches_of

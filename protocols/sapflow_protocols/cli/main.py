@@ -13,7 +13,7 @@ from typing import Annotated
 
 import typer
 
-from sapflow.interface import abandon
+from sapflow.runtime.guard import abandon
 from sapflow_protocols.cli.console import showing_notices, warn
 
 COMMANDS = (

@@ -71,7 +71,7 @@ def command(
 ) -> None:
     """Run event logs through an engine, and report its mistakes."""
     from sapflow import Engine, Prediction
-    from sapflow.interface import Reader
+    from sapflow.reads.reader import Reader
     from sapflow_protocols.formats.events import encode_answers, encode_maps
     from sapflow_protocols.journal.offline import replay_journal, stored_or_new
     from sapflow_protocols.journal.store import Store

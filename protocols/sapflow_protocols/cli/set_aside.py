@@ -21,7 +21,7 @@ def command(
 
     StateDirectory(state).require_state()
     with Store(state) as store:
-        path, has_payload = set_aside(store.directory, store.in_hand.suspect, message)
+        path, has_payload = set_aside(store.directory, store.in_flight.suspect, message)
     if as_json:
         print_json({"message": message, "file": str(path), "has_payload": has_payload})
     else:

@@ -105,8 +105,8 @@ def _check(count: int | None, edges: bool, for_vertices: dict[str, Any], for_edg
         if value is not None:
             raise InputError(f"--{name} goes with {'--vertices' if edges else '--edges'}")
 
-    from sapflow.interface import edges as edge_selection
-    from sapflow.interface import suggestions
+    from sapflow.offline.selection import edges as edge_selection
+    from sapflow.offline.selection import suggestions
 
     suggestions.checked_strategy(**for_vertices)
     edge_selection.checked_rho(
@@ -115,7 +115,7 @@ def _check(count: int | None, edges: bool, for_vertices: dict[str, Any], for_edg
 
 
 def _edges(inputs: "Inputs", settings: dict[str, Any]) -> _Suggestion:
-    from sapflow.interface import edges as edge_selection
+    from sapflow.offline.selection import edges as edge_selection
     from sapflow_protocols.asking import network_of, summary_of
 
     selection = edge_selection.EdgeSelection(network_of(inputs), **settings)
@@ -138,7 +138,7 @@ def _vertices(
     import msgspec
 
     from sapflow import Engine
-    from sapflow.interface import suggestions
+    from sapflow.offline.selection import suggestions
     from sapflow_protocols.asking import network_of
 
     def doubts() -> Any:

@@ -31,7 +31,8 @@ def command(
 ) -> None:
     """List a state's unlabelled vertices that are likeliest to have a label. The service may be running."""
     from sapflow.events.values import text_of
-    from sapflow.interface import Driver, Reader
+    from sapflow.reads.reader import Reader
+    from sapflow.runtime.driver import Driver
     from sapflow_protocols.formats.csv_out import write_csv
     from sapflow_protocols.journal.directory import StateDirectory
     from sapflow_protocols.journal.snapshot import load

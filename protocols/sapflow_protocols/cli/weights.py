@@ -41,7 +41,7 @@ def command(
     reading_options: dict[str, Any],
 ) -> None:
     """Weigh examples that share vertices, so that hubs do not dominate training."""
-    from sapflow.interface import weights as weighting
+    from sapflow.models import weights as weighting
     from sapflow_protocols.formats.files import read_pairs
     from sapflow_protocols.weighing import summary, write_weights
 

@@ -12,7 +12,10 @@ from typing import Any, NoReturn, Protocol
 
 from sapflow import Engine
 from sapflow.compiled import Array
-from sapflow.interface import Driver, Forests, Page, Shipment
+from sapflow.runtime.driver import Driver
+from sapflow.runtime.replica import Shipment
+from sapflow.tape.steps import Page
+from sapflow.tape.tape import Forests
 from sapflow_protocols.errors import InputError
 
 MOST_HELD = 1 << 16  # steps that wait for a question before they are sent without one

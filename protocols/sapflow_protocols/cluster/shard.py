@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from sapflow.compiled import Array
-from sapflow.interface import Replica, Shipment
+from sapflow.runtime.replica import Replica, Shipment
 
 
 class Shard:

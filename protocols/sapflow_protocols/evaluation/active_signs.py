@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sapflow.compiled import Array
-from sapflow.interface import Network
-from sapflow.interface import edges as edge_selection
+from sapflow.offline.selection import edges as edge_selection
+from sapflow.offline.selection.network import Network
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.evaluation import summaries
 from sapflow_protocols.evaluation.camps import violations

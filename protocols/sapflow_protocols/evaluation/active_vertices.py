@@ -7,7 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sapflow.compiled import Array
-from sapflow.interface import Network, Walks, farthest_first, ranks, suggestions
+from sapflow.offline.selection import suggestions
+from sapflow.offline.selection.centers import farthest_first
+from sapflow.offline.selection.network import Network, ranks
+from sapflow.offline.selection.uncertainty import Walks
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.evaluation import summaries
 from sapflow_protocols.evaluation.active_signs import SELECTORS, outcome_of

@@ -9,7 +9,8 @@ import math
 import numpy as np
 
 from sapflow.compiled import Array, kernel
-from sapflow.interface import Network, RootedForest, adjacency_of, arcs_of
+from sapflow.offline.selection.network import Network, adjacency_of, arcs_of
+from sapflow.offline.selection.rooted import RootedForest
 
 _SMOOTHING_STEPS = 100
 _TEMPERATURES = np.concatenate([np.linspace(1.0, 0.1, 30), np.zeros(3)])

@@ -10,7 +10,7 @@ from scipy.sparse import csgraph
 from sapflow.compiled import Array
 from sapflow.events import Describe
 from sapflow.events.values import Label, Name
-from sapflow.interface import hashes_of
+from sapflow.graph.names import hashes_of
 
 NO_CLASS = -1
 

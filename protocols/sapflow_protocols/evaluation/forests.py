@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sapflow.compiled import Array, allocating_kernel, helper
-from sapflow.interface import keys as link_keys
+from sapflow.forests import keys as link_keys
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.evaluation.dataset import Topology
 from sapflow_protocols.evaluation.randomness import generator

@@ -11,7 +11,7 @@ import numpy as np
 from sapflow.events.errors import brief
 from sapflow.events.options import Options
 from sapflow.events.values import GivenFeatures, NetworkxGraph, SparseMatrix
-from sapflow.interface import graphs
+from sapflow.loading import graphs
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.evaluation import tables
 from sapflow_protocols.evaluation.dataset import Dataset

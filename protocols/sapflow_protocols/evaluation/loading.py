@@ -13,7 +13,9 @@ from sapflow.events import Describe, values
 from sapflow.events.errors import brief
 from sapflow.events.options import Options
 from sapflow.events.values import Label, Name, text_of
-from sapflow.interface import described, feature_rows, frames, graphs, nearest_neighbour_graph
+from sapflow.loading import frames, graphs
+from sapflow.loading.features import described, feature_rows
+from sapflow.offline.nearest import nearest_neighbour_graph
 from sapflow.tables.class_columns import class_columns
 from sapflow.tables.frames import Frame, is_frame, values_of
 from sapflow_protocols.errors import InputError

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from sapflow.events.values import Name, text_of
-from sapflow.interface import partition
+from sapflow.reads.partition import partition
 from sapflow_protocols.evaluation.plans import Plan
 from sapflow_protocols.pages.plots import COLOURS, LEGEND, WIDTH, plain_text
 

@@ -16,7 +16,7 @@ from sapflow.compiled import Array
 from sapflow.events import Describe
 from sapflow.events.options import Options
 from sapflow.events.values import Label
-from sapflow.interface import TIE
+from sapflow.graph.labels import TIE
 from sapflow_protocols.evaluation.dataset import NO_CLASS, Topology
 from sapflow_protocols.evaluation.forests import sampler
 

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from sapflow.events.training import Batch, Hook
-from sapflow.interface import built_in
+from sapflow.models.training import built_in
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.formats.csv_out import cell
 from sapflow_protocols.formats.output import PathLike, open_output

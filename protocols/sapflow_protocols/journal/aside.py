@@ -7,7 +7,7 @@ import msgspec
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.journal import codec, disk
 from sapflow_protocols.journal.directory import StateDirectory
-from sapflow_protocols.journal.in_hand import Suspect, fingerprint_of
+from sapflow_protocols.journal.in_flight import Suspect, fingerprint_of
 from sapflow_protocols.journal.playback import records_of
 from sapflow_protocols.journal.records import Message, Messages, Place, Refused
 from sapflow_protocols.journal.segment import SegmentReader

@@ -19,10 +19,10 @@ from sapflow_protocols.journal.codec import VERSION, DamageError
 from sapflow_protocols.journal.home import Home
 from sapflow_protocols.journal.segment import HEADER_SIZE
 
-_SETTINGS, _IN_HAND = "settings.json", "in-hand"
+_SETTINGS, _IN_FLIGHT = "settings.json", "in-hand"
 _NAME = re.compile(r"(journal|snapshot|origin)-(\d{8,})")
 _ASIDE = re.compile(r"aside-[0-9a-f]{16}")
-_OWN = re.compile(f"{_NAME.pattern}|{_ASIDE.pattern}|{_SETTINGS}|{_IN_HAND}")
+_OWN = re.compile(f"{_NAME.pattern}|{_ASIDE.pattern}|{_SETTINGS}|{_IN_FLIGHT}")
 _DRAFT = re.compile(rf"\.({_OWN.pattern})\.\w+{re.escape(DRAFT_SUFFIX)}")
 
 
@@ -66,7 +66,7 @@ class StateDirectory:
                 "in Python, save(load(FILE), DIRECTORY) makes one from a snapshot file"
             )
         self.path = path
-        self._settings, self.in_hand = path / _SETTINGS, path / _IN_HAND
+        self._settings, self.in_flight = path / _SETTINGS, path / _IN_FLIGHT
 
     def file(self, kind: str, generation: int) -> Path:
         return self.path / f"{kind}-{generation:08d}"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sapflow import Engine
-from sapflow.interface import Driver
+from sapflow.runtime.driver import Driver
 from sapflow_protocols.drivers import TASKS
 from sapflow_protocols.journal import codec
 from sapflow_protocols.journal.applying import OnAnswers, Result, apply_batch, decode_message

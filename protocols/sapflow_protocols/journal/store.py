@@ -17,7 +17,7 @@ from sapflow_protocols.journal import codec, disk, ownership
 from sapflow_protocols.journal.aside import SetAside
 from sapflow_protocols.journal.directory import Generation, StateDirectory
 from sapflow_protocols.journal.home import Home
-from sapflow_protocols.journal.in_hand import InHand, fingerprint_of
+from sapflow_protocols.journal.in_flight import InFlight, fingerprint_of
 from sapflow_protocols.journal.records import Message, Place, Record
 from sapflow_protocols.journal.recovery import Prepare, Recovered, engine_from, find_end, recover
 from sapflow_protocols.journal.segment import HEADER_SIZE, SegmentReader, SegmentWriter
@@ -41,7 +41,7 @@ class Store:
         try:
             self.settings, self.home = self.directory.read_settings(), Home.of(path)
             ownership.follow_move(self.settings, self.home)
-            self.in_hand, self.aside = InHand(self.directory), SetAside(self.directory)
+            self.in_flight, self.aside = InFlight(self.directory), SetAside(self.directory)
         except BaseException:
             os.close(self._lock)
             raise
@@ -60,7 +60,7 @@ class Store:
     def __exit__(self, *exception: object) -> None:
         if self._segment:
             self._segment.close()
-        self.in_hand.close()
+        self.in_flight.close()
         os.close(self._lock)
 
     @property
@@ -148,27 +148,29 @@ class Store:
             self.directory.write_settings(self.settings)
 
     def _recover(self, prepare: Prepare) -> Recovered:
-        in_hand = self.in_hand
-        if in_hand.has_died and in_hand.suspect and in_hand.suspect.deaths > 1:
+        in_flight = self.in_flight
+        if in_flight.has_died and in_flight.suspect and in_flight.suspect.deaths > 1:
             log.error(
-                "the process has died %d times on %s", in_hand.suspect.deaths, in_hand.advice(in_hand.suspect)
+                "the process has died %d times on %s",
+                in_flight.suspect.deaths,
+                in_flight.advice(in_flight.suspect),
             )
 
         def screen(message: Message, place: Place) -> Message:
             if isinstance(message := self.aside.screen(message, place), bytes):
-                in_hand.take(fingerprint_of(message), len(message), place)
+                in_flight.take(fingerprint_of(message), len(message), place)
             else:
-                in_hand.put_down()
+                in_flight.put_down()
             return message
 
         try:
             recovered = recover(self.directory, screen=screen, prepare=prepare)
         except (InputError, OSError, KeyboardInterrupt):
-            in_hand.put_down()
+            in_flight.put_down()
             raise
         except Exception as error:
-            raise in_hand.failure(error) from error
-        in_hand.put_down()
+            raise in_flight.failure(error) from error
+        in_flight.put_down()
         return recovered
 
     def _continue_after(self, generations: list[Generation], segment: SegmentReader) -> None:

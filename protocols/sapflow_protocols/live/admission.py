@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sapflow import Engine
 from sapflow.events import Predict, Update
 from sapflow.events.values import MAX_NAME_LENGTH, Label, text_of
-from sapflow.interface import Reader
+from sapflow.reads.reader import Reader
 from sapflow_protocols.formats.events import Decoded
 from sapflow_protocols.formats.payloads import split_payload
 from sapflow_protocols.journal.applying import decode_message

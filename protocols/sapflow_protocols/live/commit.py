@@ -9,9 +9,9 @@ import msgspec
 from sapflow import Engine
 from sapflow.events import Erase
 from sapflow.events.readings import Alert
-from sapflow.interface import Reader
+from sapflow.reads.reader import Reader
 from sapflow_protocols.journal.applying import apply_batch, standing
-from sapflow_protocols.journal.in_hand import NOT_JOURNALLED, fingerprint_of
+from sapflow_protocols.journal.in_flight import NOT_JOURNALLED, fingerprint_of
 from sapflow_protocols.journal.records import Messages, Place, Refused, Scores
 from sapflow_protocols.journal.store import Store
 from sapflow_protocols.live import limits
@@ -41,7 +41,7 @@ class _Taken(NamedTuple):
 
 
 def commit(waiting: Iterable[Submission], engine: Engine, store: Store, retrainers: Retrainers) -> Committed:
-    """After an OSError nothing has been journalled or applied. The last message is left in hand."""
+    """After an OSError nothing has been journalled or applied. The last message is left in flight."""
     start, place = time.perf_counter(), None
     try:
         group = _admit_some(waiting, engine, store)
@@ -51,7 +51,7 @@ def commit(waiting: Iterable[Submission], engine: Engine, store: Store, retraine
     except OSError:
         raise
     except Exception as error:
-        raise store.in_hand.failure(error) from error
+        raise store.in_flight.failure(error) from error
     written = time.perf_counter() - writing if messages else None
     outcomes, scores, events, position = list[Reply | Returned](), Scores(b""), 0, 0
     alerted = (reader := Reader(engine)).last_alert
@@ -66,8 +66,8 @@ def commit(waiting: Iterable[Submission], engine: Engine, store: Store, retraine
     except Exception as error:  # left in the journal, the message would stop every later start too
         if place:
             store.take_back(place)
-            store.in_hand.take(taken.fingerprint, taken.submission.size)
-        raise store.in_hand.failure(error) from error
+            store.in_flight.take(taken.fingerprint, taken.submission.size)
+        raise store.in_flight.failure(error) from error
     seconds = time.perf_counter() - start - written if written is not None else 0.0
     said = scores if scores.scores or scores.vertex_scores else None
     return Committed(outcomes, reader.alerts_after(alerted), said, written, events, seconds)
@@ -80,13 +80,13 @@ def _admit_some(waiting: Iterable[Submission], engine: Engine, store: Store) -> 
         message = submission.message
         fingerprint = fingerprint_of(message if isinstance(message, bytes) else b"")
         if submission.size > _HARMLESS_BYTES:
-            store.in_hand.take(fingerprint, submission.size)
+            store.in_flight.take(fingerprint, submission.size)
         admitted = admit(store.aside.screen(message), engine, events)
         if admitted is None or (shares := shares + admitted.shares) > limits.MAX_PAYLOAD_SHARES:
             break
         if admitted.is_cut and submission.give_back:
             admitted = admitted._replace(message=None)
-        store.in_hand.put_down()
+        store.in_flight.put_down()
         group.append(_Taken(submission, admitted, fingerprint))
         events += len(admitted.batch.items)
     return group
@@ -96,7 +96,7 @@ def _apply(taken: _Taken, place: Place, engine: Engine, store: Store) -> Reply |
     submission, (message, batch, _, is_cut), fingerprint = taken
     if is_cut and submission.give_back:
         return Returned(str(batch.items[0]), is_cut=True)
-    store.in_hand.take(fingerprint, submission.size, place)
+    store.in_flight.take(fingerprint, submission.size, place)
     as_msgpack = batch.is_msgpack if submission.as_msgpack is None else submission.as_msgpack
     encode, answers = _to_msgpack if as_msgpack else _to_json, list[bytes]()
     result = apply_batch(engine, batch, lambda some: answers.extend([encode(a.to_dict()) for a in some]))

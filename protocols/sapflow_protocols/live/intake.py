@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from sapflow import Engine
 from sapflow.events.readings import Alert
-from sapflow.interface import Reader
+from sapflow.reads.reader import Reader
 from sapflow_protocols.journal.records import Record, Retrained, Training
 from sapflow_protocols.journal.store import Store
 from sapflow_protocols.live import limits
@@ -130,7 +130,7 @@ class Intake:
                     submission.source, outcome.result, time.perf_counter() - submission.arrived
                 )
                 self._monitor.forget(outcome.erased)
-        self.store.in_hand.put_down()
+        self.store.in_flight.put_down()
         if write_seconds is not None:
             self._monitor.note_write(write_seconds)
         self.snapshots.note(events, seconds)
@@ -157,7 +157,7 @@ class Intake:
 
     async def _wait_for_room(self, error: OSError) -> None:
         """`stall` is left set if the service is told to stop first."""
-        self.store.in_hand.put_down()
+        self.store.in_flight.put_down()
         self.stall = f"cannot write the journal: {error.filename}: {error.strerror}"
         log.error("%s; nothing is acknowledged until there is room", self.stall)
         queued, self._queue, self.queued_bytes = self._queue, deque(), 0

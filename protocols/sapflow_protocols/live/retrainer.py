@@ -15,7 +15,8 @@ from typing import Any
 import numpy as np
 
 from sapflow import Engine
-from sapflow.interface import Driver, failed
+from sapflow.models.training import failed
+from sapflow.runtime.driver import Driver
 from sapflow_protocols.drivers import TASKS, Task
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.journal import codec

@@ -139,7 +139,7 @@ async def _recover(
 
 def _abandon(store: Store, status: int) -> NoReturn:
     """As safe as a crash, and no message is blamed for it."""
-    store.in_hand.put_down()
+    store.in_flight.put_down()
     os._exit(status)  # the engine's work cannot be stopped, and must not write on without the lock
 
 

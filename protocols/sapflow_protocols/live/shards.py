@@ -11,7 +11,8 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from sapflow import Engine
-from sapflow.interface import Driver, Page
+from sapflow.runtime.driver import Driver
+from sapflow.tape.steps import Page
 from sapflow_protocols.cluster.actors import Actors
 from sapflow_protocols.cluster.connection import is_member
 from sapflow_protocols.cluster.forests import ShardedForests

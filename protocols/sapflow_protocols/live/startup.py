@@ -8,7 +8,10 @@ from collections.abc import Callable
 from typing import Any
 
 from sapflow import Engine
-from sapflow.interface import Driver, Forests, Page, Reader
+from sapflow.reads.reader import Reader
+from sapflow.runtime.driver import Driver
+from sapflow.tape.steps import Page
+from sapflow.tape.tape import Forests
 from sapflow_protocols.drivers import retrain_elsewhere
 from sapflow_protocols.journal.store import Store
 
@@ -84,5 +87,5 @@ def _warm_up(engine: Engine, has_forests: bool) -> None:
         scratch.apply(events)
         Reader(scratch).case("b", "x")
     if has_forests:
-        Reader(scratch).load_census()
+        Reader(scratch).load_batch_inference()
     scratch.state()

@@ -4,7 +4,7 @@ import functools
 import time
 from typing import Any
 
-from sapflow.interface import failed, score, score_each, train
+from sapflow.models.training import failed, score, score_each, train
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.plugins import hook_of
 

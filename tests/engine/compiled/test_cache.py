@@ -92,9 +92,9 @@ def test_code_without_bounds_checks_is_not_taken_for_code_with_them(run):
 @pytest.mark.parametrize(
     ("kernels", "source"),
     [
-        ("sapflow.tasks.vertices.model", "events/answers.py"),
-        ("sapflow.tasks.vertices.model", "tasks/vertices/experts/recent.py"),
-        ("sapflow.tasks.signs.model", "tasks/signs/experts/camps.py"),
+        ("sapflow.runtime.tasks.vertex_steps", "events/answers.py"),
+        ("sapflow.runtime.tasks.vertex_steps", "tasks/vertices/experts/recent.py"),
+        ("sapflow.runtime.tasks.sign_steps", "tasks/signs/experts/camps.py"),
         ("sapflow_protocols.evaluation.models.sweeps", "forests/numbers.py"),
     ],
 )

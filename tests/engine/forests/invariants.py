@@ -31,7 +31,7 @@ def _check_forest(forest, vertices):
     members = {link for link in links.live().tolist() if forest.members[link >> 3] >> (link & 7) & 1}
     found, deepest, vertex_at = [], 0, forest.places.argsort()
 
-    def spares_at(vertex):
+    def non_tree_at(vertex):
         start, degree, _ = links.lists[vertex].item()
         return set(links.neighbours["link"][start : start + degree].tolist()) - members
 
@@ -49,8 +49,8 @@ def _check_forest(forest, vertices):
         inside = children | nodes["flags"][node["mid"]]
         assert bool(node["flags"] & MARKED) == bool(node["label"] or inside & MARKED)
         assert bool(node["flags"] & BLOCKED) == bool(node["label"] or children & BLOCKED)
-        known, beneath = forest.spares[x], forest.spares[[*node["child"], node["mid"]]]
-        own = [] if x < 0 else spares_at(vertex_at[x])
+        known, beneath = forest.non_tree[x], forest.non_tree[[*node["child"], node["mid"]]]
+        own = [] if x < 0 else non_tree_at(vertex_at[x])
         assert known["own"] == max((rank_of(forest, link) for link in own), default=0)
         assert known["first"] == max(known["own"], *beneath["first"])
         hashes = [scramble((link ^ forest.salt) % WORD) for link in own]
@@ -77,5 +77,5 @@ def _check_forest(forest, vertices):
             walk(0, visit(root, 0, 0, 1))
     assert sorted(found) == sorted(members)
     assert not forest.seen.any()
-    assert not any(nodes[:1].tobytes() + forest.spares[:1].tobytes())
+    assert not any(nodes[:1].tobytes() + forest.non_tree[:1].tobytes())
     return deepest

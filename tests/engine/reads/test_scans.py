@@ -8,21 +8,21 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 from sapflow import Engine
-from sapflow.forests.census import Census
-from sapflow.interface import Reader
+from sapflow.forests.batch_inference import BatchInference
 from sapflow.reads import scans
-from tests.engine.keeping.twins import timed_events
+from sapflow.reads.reader import Reader
+from tests.engine.retention.twins import timed_events
 from tests.engine.streams import WEIGHTS, all_events, assert_close, random_events
 from tests.engine.vertices.synthetic import payments
 
 MODELS = ("blend", "shazoo", "dprop", "vote")
 WINDOWS = {"typed": True, "keep_links": "12d", "keep_labels": "9d", "assume": "ok", "assume_after": "2d"}
-WAYS = {"by the tape": 10**9, "by a census": 1}
+WAYS = {"by the tape": 10**9, "by batch inference": 1}
 
 
 @pytest.fixture(params=WAYS)
 def either_way(request, monkeypatch):
-    monkeypatch.setattr(scans, "WORTH_A_CENSUS", WAYS[request.param])
+    monkeypatch.setattr(scans, "WORTH_A_BATCH", WAYS[request.param])
 
 
 def fed(events, **options):
@@ -65,7 +65,7 @@ def test_top_and_the_frame_equal_asking_every_vertex(monkeypatch, model, classes
             engine.apply(events[start : start + 300])
             asked = ask_each(engine)
             for least in WAYS.values():
-                monkeypatch.setattr(scans, "WORTH_A_CENSUS", least)
+                monkeypatch.setattr(scans, "WORTH_A_BATCH", least)
                 assert_as(asked, engine)
 
 
@@ -154,12 +154,12 @@ def test_a_scan_in_slices_equals_a_whole_one_and_outlasts_any_events(either_way)
     assert untouched.top("c1") == engine.top("c1")
 
 
-def test_a_census_of_links_that_have_since_closed_a_cycle_gives_no_opinion_there():
+def test_batch_inference_on_links_that_have_since_closed_a_cycle_gives_no_opinion_there():
     engine = Engine.from_edges([(1, 2), (2, 3), (3, 4), (5, 6)], {5: "a"}, trees=1)
-    census = Census(engine._machine.graph, engine._machine.committee.awake())
+    inference = BatchInference(engine._machine.graph, engine._machine.committee.awake())
     engine.apply([{"op": "unlink", "edge": [3, 4]}, {"op": "link", "edge": [3, 1]}])
-    census.take()
-    assert census.opinions.sum(axis=(1, 2)).tolist() == [0, 0, 0, 0, 0, 0, 2]
+    inference.take()
+    assert inference.opinions.sum(axis=(1, 2)).tolist() == [0, 0, 0, 0, 0, 0, 2]
 
 
 def test_a_frame_of_given_names_keeps_their_order_and_answers_each_as_predict_does():

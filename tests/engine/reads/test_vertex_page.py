@@ -1,7 +1,7 @@
 import pytest
 
 from sapflow import Engine
-from sapflow.interface import Reader
+from sapflow.reads.reader import Reader
 from tests.engine.streams import random_events
 
 

@@ -1,15 +1,11 @@
-"""Answers are the release's, but for what the blend learns. What the release pickled still opens."""
+"""Answers are the release's, but for what the blend learns."""
 
 import gzip
 import json
-import pickle
-import subprocess
-import sys
 
 import pytest
 
-from sapflow import Engine, GraphClassifier
-from sapflow.learning.training import fit_to
+from sapflow.models.training import fit_to
 from tests.engine.released.streams import CASES, RECORDED, outcome
 from tests.engine.streams import assert_close
 
@@ -54,36 +50,3 @@ def test_the_answers_are_the_releases_in_batches_of_any_size(case, size):
         ours, theirs = take_what_the_blend_learns(found), take_what_the_blend_learns(expected)
         assert ours["log_loss"] == pytest.approx(theirs["log_loss"], rel=0.05)
     assert_close(found, expected)
-
-
-def test_each_class_is_found_where_the_release_had_it():
-    places = [
-        "retraining.bounds.RiskBound",
-        "retraining.batch.Batch",
-        "retraining.kernel.DataDependentKernel",
-        "retraining.learners.KernelClassifier",
-        "retraining.weights.EdgeWeights",
-        "answers.Prediction",
-        "errors.EventError",
-        "events.Link",
-        "options.Options",
-        "selection.network.Network",
-    ]
-    homes = [f"sapflow.{place}".rsplit(".", 1) for place in places]
-    references = b"".join(pickle.GLOBAL + f"{module}\n{name}\n".encode() for module, name in homes)
-    code = "import pickle, sys; print(*(kind.__name__ for kind in pickle.loads(sys.stdin.buffer.read())))"
-    stored = pickle.MARK + references + pickle.TUPLE + pickle.STOP
-    done = subprocess.run([sys.executable, "-c", code], input=stored, capture_output=True, check=True)
-    assert done.stdout.decode().split() == [name for _, name in homes]
-
-
-def test_a_classifier_as_the_release_pickled_it_answers_as_it_did():
-    edges = [("a", "b"), ("c", "d")]
-    engine, fitted = Engine.from_edges(edges, {"a": 1, "c": 0}), GraphClassifier(edges).fit("ac", ["y", "x"])
-    state = {key: value for key, value in fitted.__getstate__().items() if key not in ("diffuse", "_columns")}
-    del state["_labelling"]
-    model = GraphClassifier.__new__(GraphClassifier)
-    model.__setstate__(state | {"_fitted": engine.state()})
-    assert model.predict("bd").tolist() == ["y", "x"]
-    assert model.predict_proba("b")[0, 1] == engine.predict("b").probabilities[1]
-    assert model.get_params() == fitted.get_params()

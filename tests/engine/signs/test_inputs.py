@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from sapflow import Engine
-from sapflow.learning.layout import Input
-from sapflow.learning.newton import Newton
+from sapflow.models.experts import Input
+from sapflow.models.newton import Newton
 from tests.engine.signs.twins import PlainSigns, sign_events, trolls
 
 

@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import log_loss
 
 from sapflow import Engine
-from sapflow.tasks.vertices import replay
+from sapflow.feedback import replay_buffer as replay
 from tests.engine.payments import ROWS, TRUTH, events, label, precision, undisturbed, waiting
 
 

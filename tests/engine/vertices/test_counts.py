@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from sapflow import Engine
-from sapflow.tasks.vertices.experts.regression import POOLED
-from sapflow.tasks.vertices.experts.tallies import FEW, HUB
+from sapflow.models.vertex_experts.regression import POOLED
+from sapflow.models.vertex_experts.tallies import FEW, HUB
 from tests.engine.streams import random_events
 from tests.engine.vertices import twins
 
@@ -103,7 +103,7 @@ def test_feature_counts_and_pooling_follow_from_the_facts_alone(seed):
         for u, mass in twins.pooled_masses(facts, v).items():
             masses.update(dict.fromkeys(facts.features.get(u, {}).items(), mass))
         length, described = np.linalg.norm(list(masses.values())), sum(map(bool, facts.features.values()))
-        terms = blend.memories.regression.terms[POOLED, : blend.memories.regression.term_counts[POOLED]]
+        terms = blend.states.regression.terms[POOLED, : blend.states.regression.term_counts[POOLED]]
         assert {graph.columns.keys[column]: value for column, _, value in terms} == pytest.approx(
             {k: m / length * max(1 - uses[k] / described, len(masses) ** -0.5) for k, m in masses.items()}
         )

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from sapflow import Engine
-from sapflow.learning.layout import Input
-from sapflow.learning.newton import Newton
-from sapflow.tasks.vertices import forest_use
+from sapflow.models import forest_use
+from sapflow.models.experts import Input
+from sapflow.models.newton import Newton
 from tests.engine.streams import random_events
 from tests.engine.vertices.synthetic import payments
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from sapflow import Engine
-from sapflow.tasks.vertices import sorted_files
+from sapflow.feedback import sorted_files
 
 NOTHING, NOISE = (lambda row, rng: {}), (lambda row, rng: {"x": rng.random()})
 

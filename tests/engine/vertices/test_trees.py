@@ -9,8 +9,8 @@ from sklearn.metrics import average_precision_score
 
 from benchmarks import trees_data, trees_engine
 from sapflow import Engine, GraphClassifier
-from sapflow.learning import vertex_examples
-from sapflow.tasks.vertices import served
+from sapflow.feedback import feature_log as served
+from sapflow.feedback import vertex_examples
 from tests.engine.streams import all_events, assert_close
 from tests.engine.vertices.synthetic import cluttered, mines, payments, quadrants
 

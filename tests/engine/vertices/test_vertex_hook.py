@@ -5,7 +5,7 @@ import pytest
 from sklearn.tree import DecisionTreeClassifier
 
 from sapflow import Engine, edge_weights
-from sapflow.interface import Driver
+from sapflow.runtime.driver import Driver
 from sapflow_protocols.journal import codec
 from tests.engine import payments as sample
 from tests.engine.vertices.synthetic import payments, quadrants

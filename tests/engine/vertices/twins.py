@@ -6,7 +6,7 @@ from collections import Counter
 import networkx as nx
 import numpy as np
 
-from sapflow.tasks.vertices.experts.tallies import FEW, HUB, WINDOW
+from sapflow.models.vertex_experts.tallies import FEW, HUB, WINDOW
 
 
 class Facts:

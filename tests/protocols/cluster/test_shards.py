@@ -6,14 +6,15 @@ import numpy as np
 import pytest
 
 from sapflow import Engine
-from sapflow.interface import Driver, Shipment
+from sapflow.models import forest_use
+from sapflow.runtime.driver import Driver
+from sapflow.runtime.replica import Shipment
 from sapflow.tape.steps import CAPACITY
-from sapflow.tasks.vertices import forest_use
 from sapflow_protocols.cluster import forests
 from sapflow_protocols.cluster.forests import LostError, ShardedForests, sharding
 from sapflow_protocols.cluster.shard import Shard
 from sapflow_protocols.errors import InputError
-from tests.engine.keeping.twins import timed_events
+from tests.engine.retention.twins import timed_events
 from tests.engine.streams import WEIGHTS, random_events
 from tests.engine.vertices.synthetic import payments
 from tests.protocols.cluster.answers import assert_same

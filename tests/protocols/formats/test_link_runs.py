@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from sapflow import Engine
-from sapflow.linking import Linker
+from sapflow.runtime.linking import Linker
 from sapflow_protocols.formats.logs import read_log
 from sapflow_protocols.link_runs import LinkRuns
 from sapflow_protocols.replay import apply_batches, replay

@@ -44,7 +44,7 @@ def failing(tmp_path, monkeypatch):
 
 def test_only_that_copy_is_passed_over_and_later_numbers_still_count(tmp_path, failing):
     with Store(tmp_path) as store:
-        path, has_payload = set_aside(store.directory, store.in_hand.suspect, failing)
+        path, has_payload = set_aside(store.directory, store.in_flight.suspect, failing)
     assert (has_payload, path.read_bytes().split(b"\n", 2)[2]) == (True, POISON)
     with Store(tmp_path) as store:
         for engine in (store.resume({}), load(tmp_path)):
@@ -57,13 +57,13 @@ def test_only_that_copy_is_passed_over_and_later_numbers_still_count(tmp_path, f
 
 def test_no_other_message_can_be_set_aside(tmp_path, failing):
     with Store(tmp_path) as store, pytest.raises(InputError, match=f"the last was {failing}"):
-        set_aside(store.directory, store.in_hand.suspect, "../settings.json")
+        set_aside(store.directory, store.in_flight.suspect, "../settings.json")
 
 
 def test_a_spoiled_note_stops_nothing_and_a_spoiled_aside_is_named(tmp_path, failing):
     (tmp_path / "in-hand").write_bytes(b"sapflow in-hand 3\nnonsense")
     with Store(tmp_path) as store:
-        assert store.in_hand.suspect is None
+        assert store.in_flight.suspect is None
     (tmp_path / f"aside-{failing}").write_bytes(b"sapflow aside 3\nnonsense")
     with pytest.raises(InputError, match=f"aside-{failing}: is damaged"):
         load(tmp_path)

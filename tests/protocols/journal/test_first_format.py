@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from sapflow import Engine
-from sapflow.tasks import ledger
+from sapflow.feedback import ledger
 from sapflow_protocols import load
 from sapflow_protocols.formats.events import MAX_EVENT_BYTES
 from sapflow_protocols.journal.records import Messages

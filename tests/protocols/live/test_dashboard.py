@@ -11,8 +11,8 @@ import threading
 
 import pytest
 
-from sapflow.tasks.signs.model import LAYOUT as SIGNS
-from sapflow.tasks.vertices.experts import EXPERTS
+from sapflow.models.vertex_experts import EXPERTS
+from sapflow.runtime.tasks.sign_steps import LAYOUT as SIGNS
 from tests.protocols.journal.streams import mixed_events
 from tests.protocols.live.parts import SAPFLOW
 from tests.protocols.live.test_slowness import SLOW_WHILE_A_FILE_EXISTS

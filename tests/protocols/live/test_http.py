@@ -11,7 +11,7 @@ import pytest
 
 from sapflow import Engine
 from sapflow_protocols.live import limits
-from tests.engine.keeping.twins import timed_events
+from tests.engine.retention.twins import timed_events
 from tests.protocols.journal.streams import as_dicts, assert_same, mixed_events
 from tests.protocols.live.parts import Served, json_lines, wait_until
 

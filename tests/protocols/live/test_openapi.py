@@ -9,7 +9,7 @@ from openapi_spec_validator import validate
 from sapflow_protocols.live.status import Status
 from sapflow_protocols.live.web.guards import Listener
 from sapflow_protocols.live.web.routes import Routes
-from tests.engine.keeping.twins import timed_events
+from tests.engine.retention.twins import timed_events
 
 # A class or a name may fit the schema and still not exist.
 CONFIGURATION = """

@@ -11,7 +11,7 @@ from sapflow import Engine
 from sapflow.compiled import Array
 from sapflow.events import Event, Predict, Update
 from sapflow.events.answers import Prediction
-from sapflow.interface import learn_labels
+from sapflow.offline.labelling import learn_labels
 from sapflow_protocols.evaluation.dataset import NO_CLASS
 from sapflow_protocols.evaluation.predictor import Answer, Answers, Context, Predictor
 

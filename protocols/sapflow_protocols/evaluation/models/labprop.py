@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from sapflow.compiled import Array, allocating_kernel
-from sapflow.interface import LaplacianSolver
+from sapflow.offline.laplacian import LaplacianSolver
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.evaluation.dataset import NO_CLASS, Topology, labelling
 from sapflow_protocols.evaluation.predictor import Answers, Context, Scorer

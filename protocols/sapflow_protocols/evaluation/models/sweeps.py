@@ -11,7 +11,7 @@ import numpy as np
 
 from sapflow.compiled import Array, allocating_kernel, helper
 from sapflow.events.values import MAX_WEIGHT
-from sapflow.interface import numbers
+from sapflow.forests import numbers
 from sapflow_protocols.evaluation.dataset import NO_CLASS
 from sapflow_protocols.evaluation.forests import ROOT, Rooted
 from sapflow_protocols.evaluation.predictor import normalised

@@ -10,7 +10,7 @@ from aiohttp import web
 
 from sapflow import Engine
 from sapflow.events.values import as_name
-from sapflow.interface import Reader
+from sapflow.reads.reader import Reader
 from sapflow_protocols.live.status import Status
 from sapflow_protocols.live.web.guards import Listener
 from sapflow_protocols.live.web.reads import OF_NAMES, OF_SCANS, Reads, TopQuery, durable

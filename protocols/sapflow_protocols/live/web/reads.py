@@ -10,7 +10,7 @@ from aiohttp import web
 from msgspec import Meta
 
 from sapflow.events.readings import MAX_PAGE, MAX_TOP, Alerts, Answer, Top, VertexPage, Watches
-from sapflow.interface import Reader
+from sapflow.reads.reader import Reader
 from sapflow_protocols.live import limits
 from sapflow_protocols.live.admission import shares_of
 from sapflow_protocols.live.intake import Intake

@@ -1,1 +1,0 @@
-"""What an engine with a clock does around each event: it checks, lets old facts go, and dates new ones."""

@@ -1,1 +1,0 @@
-"""What both tasks learn with: layouts of inputs, the Newton learner, examples, weights, boosting."""

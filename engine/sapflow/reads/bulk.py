@@ -1,0 +1,98 @@
+"""Answers for many vertices at once, as rows of numbers. Each is the one that a question would get."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from sapflow.compiled import Array
+from sapflow.graph.labels import ASSUMED, UNLABELLED
+from sapflow.models.ensemble import EXTERNAL
+from sapflow.runtime.tasks.vertex_steps import VertexModel, run_steps
+from sapflow.runtime.tasks.vertices import VertexTask
+from sapflow.tape.steps import LABEL, NO_SLOT, QUESTION, QUIET, VERTEX
+
+PICK, BASIS, PROBABILITIES = 0, 1, 2  # a row's class, its basis, and where its classes' probabilities start
+
+
+def page_size(task: VertexTask) -> int:
+    """The most vertices that one call below may be given."""
+    return max(1, task.tape.page.opinions.shape[1] // 2)
+
+
+def ask_tape(task: VertexTask, vertices: Array) -> Array:
+    """They have no label, or an assumed one, which is set aside. The tape must be settled."""
+    is_assumed = task.graph.labels.of[vertices] != UNLABELLED
+    asks = np.cumsum(1 + is_assumed) - 1
+    actions = np.full(asks[-1] + 1, LABEL | QUIET)
+    actions[asks] = QUESTION | (LABEL | QUIET) * is_assumed
+    labels = np.full(len(actions), UNLABELLED)
+    labels[asks[is_assumed]] = ASSUMED
+    steps = {"actions": actions, "label": labels, "vertex": np.repeat(vertices, 1 + is_assumed)}
+
+    def run() -> Array:
+        task.tape.write_many(kind=VERTEX, **steps)
+        return _collect(task.model)
+
+    return _in_one_batch(task, run)
+
+
+def ask_with_opinions(
+    task: VertexTask, vertices: Array, opinions: Array, twin: VertexModel | None = None
+) -> Array:
+    """The same for unlabelled vertices, given the sums of the forests' opinions of them."""
+    model, count = twin or task.model, len(vertices)
+    steps = model.page.steps[:count]
+    steps["kind"], steps["actions"], steps["slot"] = VERTEX, QUESTION, NO_SLOT
+    steps["vertex"], steps["weight"] = vertices, task.tape.now
+    model.page.opinions[0, :count], model.page.opinions[1:, :count] = opinions, 0
+    if twin:
+        run_steps(twin, 0, count)
+        return _collect(twin)
+    task.tape.asked = -1
+
+    def run() -> Array:
+        task.run(0, count)
+        return _collect(model)
+
+    return _in_one_batch(task, run)
+
+
+def twin_of(task: VertexTask) -> VertexModel | None:
+    """A model that can answer on another thread, until the engine changes. A user's model has none."""
+    model, graph = task.model, task.graph
+    if model.boosted.source == EXTERNAL:
+        return None
+    learning = model.boosted.examples, model.served, model.replay, model.files
+    return model.twin(graph.links, graph.labels, graph.features, model.blend.tallies, *learning)
+
+
+def _collect(model: VertexModel) -> Array:
+    answers = model.board.answers
+    rows = answers[1 : 1 + int(answers[0])].reshape(-1, PROBABILITIES + model.board.classes).copy()
+    answers[0] = 0.0
+    return rows
+
+
+def _in_one_batch(task: VertexTask, run: Callable[[], Array]) -> Array:
+    """A user's model is called once: a first run gathers its rows, and a second mixes in its opinions."""
+    retraining, boosted = task.retraining, task.model.boosted
+    if boosted.source != EXTERNAL:
+        return run()
+    rows: list[Array] = []
+    with _asking(task, lambda is_label: rows.append(boosted.row.copy())):
+        answers = run()
+    if not rows:
+        return answers
+    opinions = iter(retraining.opinions_of(np.array(rows), {}))
+    with _asking(task, lambda is_label: retraining.give_opinion(next(opinions))):
+        return run()
+
+
+@contextlib.contextmanager
+def _asking(task: VertexTask, ask: Callable[[bool], None]) -> Iterator[None]:
+    usual, task.ask_model = task.ask_model, ask
+    try:
+        yield
+    finally:
+        task.ask_model = usual

@@ -1,0 +1,1 @@
+"""Applies each event to the state, and stores and restores that state."""
