@@ -34,7 +34,7 @@ class Case(NamedTuple):
 def case(graph: Path) -> Case:
     loaded = Loaded(graph)
     round_seconds = loaded.rounds(loaded.size // 20).mean()
-    machine = loaded.engine._machine
+    machine = loaded.engine._runtime.machine
     forests = machine.committee.forests
     summaries = sum(forest.cells_used * forest.cells.itemsize for forest in forests)
     predicted = loaded.size * (200 + len(forests) * 130) + machine.graph.links.count * 70 + summaries

@@ -102,7 +102,10 @@ def reported_at_once(loaded: Loaded, label: int, as_confirmations: bool) -> list
     for vertex, truth in [pair for pair in labels if pair[1] == label or not as_confirmations][:TRIED]:
         engine.apply(QUIET * as_confirmations)
         engine.predict(vertex)
-        flagged, earlier = set(next(iter(engine._machine.watcher.watches.values())).scores), engine.summary()
+        flagged, earlier = (
+            set(next(iter(engine._runtime.machine.watcher.watches.values())).scores),
+            engine.summary(),
+        )
         engine.update(vertex, truth)
         before, after = after, engine.predict_frame().set_index("vertex")[f"p_{label}"]
         if engine.summary()["vertex_retraining"]["runs"] != earlier["vertex_retraining"]["runs"]:

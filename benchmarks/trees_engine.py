@@ -8,6 +8,7 @@ import pandas as pd
 from benchmarks.trees_data import Graph, Table
 from sapflow import Engine, GraphClassifier, Prediction
 from sapflow.events import Describe, Event, Predict, Update
+from sapflow_protocols.backtesting.checks import truth_of
 from sapflow_protocols.backtesting.events import events_of
 from sapflow_protocols.backtesting.plan import plan_of
 from sapflow_protocols.backtesting.rows import rows_of
@@ -36,7 +37,7 @@ def on_table(table: Table) -> np.ndarray:
         | {"time_column": "time", "label_column": "label", "label_time_column": "known"}
     )
     with rows_of(frame, plan, Reading()) as rows:
-        answers = Engine(typed=True, workers=1).apply(events_of(rows, plan))
+        answers = Engine(workers=1).apply(events_of(rows, plan, truth_of(rows, plan)))
     return _probabilities(answers[table.first_scored :], 2)
 
 

@@ -1,39 +1,35 @@
-"""The engine's public face. It checks what it is given, and hands it to the machine under the guard."""
+"""The engine's public face: signatures and docstrings. Its runtime applies events, and a reader answers."""
+
+# mypy: disable-error-code="arg-type"
+# An event takes values in any of the forms below, and its types are those of its plain forms.
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from itertools import chain, repeat
-from math import nan
-from typing import TYPE_CHECKING, Any, Self, Unpack
+from typing import Any, Self, Unpack
 
-import msgspec
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from sapflow.events import checks, kinds, values
+from sapflow import reads
+from sapflow.events import kinds, values
 from sapflow.events.answers import Prediction
-from sapflow.events.errors import EventError, brief
-from sapflow.events.options import STATE_VERSION, Arguments, Choices, Options, Tuning, reopened
+from sapflow.events.errors import EventError
+from sapflow.events.options import Arguments, Choices, Options, Tuning
 from sapflow.events.readings import MAX_PAGE, Alerts, Top, VertexPage, Watches
 from sapflow.events.summaries import Partition, Summary
 from sapflow.events.training import Hook
-from sapflow.events.values import Given, GivenFeatures, GivenTime, Label, Name, as_label, as_name
-from sapflow.loading import frames, graphs
-from sapflow.loading.arrays import checked_links, checked_times
-from sapflow.reads.partition import partition
-from sapflow.runtime.guard import Guard, Result
-from sapflow.tables.frames import DataFrame, is_frame
-
-if TYPE_CHECKING:
-    from sapflow.feedback.sign_retraining import Retraining
-    from sapflow.runtime.machine import Machine
-
-_KINDS = frozenset(kinds.KINDS.values())
-_NOT_PLAIN = 16  # events that are not tried as plain, after two in a row that were not
-
-
-def _names(vertices: Iterable[Given]) -> list[Name]:
-    if isinstance(vertices, str):
-        raise ValueError(f"vertices must be a list of names, not the text {brief(vertices)}")
-    return [as_name(vertex) for vertex in vertices]
+from sapflow.events.values import (
+    Given,
+    GivenFeatures,
+    GivenTime,
+    Label,
+    Name,
+    as_edge_label,
+    as_label,
+    as_name,
+)
+from sapflow.loading import graphs
+from sapflow.reads.reader import Reader
+from sapflow.runtime.runtime import Retraining, Runtime, options_for
+from sapflow.tables.frames import DataFrame
 
 
 class Engine:
@@ -47,6 +43,7 @@ class Engine:
         model: For vertices: "blend", "shazoo", "dprop" or "vote".
         trees: Spanning forests in the committee.
         seed: Chooses the forests.
+        schema: The columns of the rows that `row` takes, as in docs/tables.md. It implies `typed`.
         retrain_hook: Trains a model on a `Batch` of signs, in place of the built-in learner.
         vertex_hook: The same for a batch of vertices.
         workers: Threads for a large batch; by default one for each core. It changes no answer.
@@ -80,26 +77,35 @@ class Engine:
         trees: int = 8,
         seed: int = 0,
         *,
+        schema: Mapping[str, Any] | None = None,
         retrain_hook: Hook | None = None,
         vertex_hook: Hook | None = None,
         workers: int | None = None,
         **options: Unpack[Tuning],
     ) -> None:
-        self.options = Options(model=model, trees=trees, seed=seed, **options)  # type: ignore[arg-type]
-        for name, hook in (("retrain_hook", retrain_hook), ("vertex_hook", vertex_hook)):
-            if hook is not None and not callable(hook):
-                raise ValueError(f"{name} must be a function of one batch, not {brief(hook)}")
-        if workers is not None and (type(workers := values.plain(workers)) is not int or workers < 1):
-            raise ValueError(f"workers must be an integer from 1 up, not {brief(workers)}")
-        self._guard, self._workers = Guard(), workers
-        self._machine = self._guard.run(self._new_machine, retrain_hook, vertex_hook)
+        chosen = Options.of(model=model, trees=trees, seed=seed, **options)
+        self._runtime = Runtime(chosen, retrain_hook, vertex_hook, workers, reads.explain)
+        self._runtime.configure(schema)
 
-    def _new_machine(self, hook: Hook | None, vertex_hook: Hook | None) -> "Machine":
-        from sapflow.runtime.machine import (
-            Machine,  # and with it Numba, which Ctrl-C could leave half imported
-        )
+    @property
+    def options(self) -> Options:
+        """The options in force, as attributes.
 
-        return Machine(self.options, hook, self._workers, self._guard.lend, vertex_hook)
+        Example:
+            >>> Engine(trees=4).options.trees
+            4
+        """
+        return self._runtime.machine.options
+
+    @property
+    def schema(self) -> dict[str, Any] | None:
+        """The schema in force, or None. A `schema` event replaces it.
+
+        Example:
+            >>> Engine(schema={"numbers": ["amount"]}).schema
+            {'id': 'id', 'numbers': ['amount']}
+        """
+        return Reader(self).schema()
 
     @classmethod
     def from_networkx(
@@ -202,6 +208,22 @@ class Engine:
         )
         return engine
 
+    def row(self, values: Mapping[str, Any], explain: bool = False) -> Prediction:
+        """Add a row of the schema's table as the vertex `row:ID`, and answer for it: all of that, or nothing.
+
+        Args:
+            values: Every column of the schema, with None for a missing value. Other keys are ignored.
+            explain: Add the reasons, as for `predict`.
+
+        Example:
+            >>> engine = Engine(schema={"entities": {"card": "card"}, "labels": ["ok", "fraud"]})
+            >>> _ = engine.row({"id": 1, "card": 50})
+            >>> engine.update("row:1", "fraud")
+            >>> engine.row({"id": 2, "card": "50"}).label
+            'fraud'
+        """
+        return self._runtime.ask(kinds.Row(values=values, explain=explain))
+
     def link(
         self,
         a: Given,
@@ -226,10 +248,7 @@ class Engine:
             >>> engine.forest()
             [('a', 'b', 2.0)]
         """
-        if time is None and role is None:
-            self._guard.run(self._machine.link, as_name(a), as_name(b), values.as_weight(weight))
-        else:
-            self._take(kinds.Link, edge=(a, b), weight=weight, role=role, time=time)
+        self._runtime.send(kinds.Link(edge=(a, b), weight=weight, role=role, time=time))
 
     def unlink(self, a: Given, b: Given, *, time: GivenTime | None = None) -> None:
         """Remove a link, if it is there. Its ends stay.
@@ -245,7 +264,7 @@ class Engine:
             >>> engine.forest()
             []
         """
-        self._take(kinds.Unlink, edge=(a, b), time=time)
+        self._runtime.send(kinds.Unlink(edge=(a, b), time=time))
 
     def update(self, vertex: Given, label: Given, *, time: GivenTime | None = None) -> None:
         """Reveal a vertex's label, which is a trial, or correct it.
@@ -261,10 +280,7 @@ class Engine:
             >>> engine.labels()
             {'a': 'spam'}
         """
-        if time is not None:
-            self._take(kinds.Update, vertex=as_name(vertex), label=as_label(label), time=time)
-        elif not ((plain := self._machine.plain) and self._guard.run_two(plain.update, vertex, label)):
-            self._guard.run(self._machine.update, as_name(vertex), as_label(label))
+        self._runtime.send(kinds.Update(vertex=as_name(vertex), label=as_label(label), time=time))
 
     def delete(self, vertex: Given, *, time: GivenTime | None = None) -> None:
         """Forget a vertex's label.
@@ -279,7 +295,7 @@ class Engine:
             >>> engine.labels()
             {}
         """
-        self._take(kinds.Delete, vertex=as_name(vertex), time=time)
+        self._runtime.send(kinds.Delete(vertex=as_name(vertex), time=time))
 
     def predict(
         self,
@@ -304,15 +320,9 @@ class Engine:
             >>> answer.label, answer.probabilities, answer.basis
             ('spam', {'spam': 1.0}, 'evidence')
         """
-        if time is not None:
-            return self._ask(vertex=as_name(vertex), explain=explain, record=record, fresh=fresh, time=time)
-        name = as_name(vertex)
-        if (plain := self._machine.plain) and explain is False and record is True and fresh is False:
-            answer = self._guard.run_two(plain.predict, name, str(name))
-            if answer is not None:
-                return answer
-        blank = Prediction(None, {}, "", name)
-        return self._guard.run(self._machine.answer, blank, explain, record, fresh)
+        return self._runtime.ask(
+            kinds.Predict(vertex=as_name(vertex), explain=explain, record=record, fresh=fresh, time=time)
+        )
 
     def update_edge(self, a: Given, b: Given, label: Given, *, time: GivenTime | None = None) -> None:
         """Reveal the sign that one vertex gives another, which is a trial, or correct it.
@@ -329,10 +339,7 @@ class Engine:
             >>> engine.predict_edge("a", "b").label
             -1
         """
-        if time is None:
-            self._guard.run(self._machine.update, values.as_pair((a, b)), values.as_edge_label(label))
-        else:
-            self._take(kinds.Update, edge=(a, b), label=values.as_edge_label(label), time=time)
+        self._runtime.send(kinds.Update(edge=(a, b), label=as_edge_label(label), time=time))
 
     def delete_edge(self, a: Given, b: Given, *, time: GivenTime | None = None) -> None:
         """Forget a sign.
@@ -349,7 +356,7 @@ class Engine:
             >>> engine.predict_edge("a", "b").basis
             'none'
         """
-        self._take(kinds.Delete, edge=(a, b), time=time)
+        self._runtime.send(kinds.Delete(edge=(a, b), time=time))
 
     def predict_edge(
         self,
@@ -377,10 +384,9 @@ class Engine:
             >>> engine.predict_edge("b", "a").label
             1
         """
-        if time is not None:
-            return self._ask(edge=(a, b), explain=explain, record=record, fresh=fresh, time=time)
-        blank = Prediction(None, {}, "", None, values.as_pair((a, b)))
-        return self._guard.run(self._machine.answer, blank, explain, record, fresh)
+        return self._runtime.ask(
+            kinds.Predict(edge=(a, b), explain=explain, record=record, fresh=fresh, time=time)
+        )
 
     def describe(self, vertex: Given, features: GivenFeatures, *, time: GivenTime | None = None) -> None:
         """Replace a vertex's features.
@@ -396,7 +402,7 @@ class Engine:
             >>> next(engine.facts()).features
             {'age': 3.0, 'country': 'NL'}
         """
-        self._take(kinds.Describe, vertex=as_name(vertex), features=features, time=time)
+        self._runtime.send(kinds.Describe(vertex=as_name(vertex), features=features, time=time))
 
     def describe_edge(
         self, a: Given, b: Given, features: GivenFeatures, *, time: GivenTime | None = None
@@ -415,7 +421,7 @@ class Engine:
             >>> engine.vertices()
             ['a', 'b']
         """
-        self._take(kinds.Describe, edge=(a, b), features=features, time=time)
+        self._runtime.send(kinds.Describe(edge=(a, b), features=features, time=time))
 
     def erase(self, vertex: Given, *, time: GivenTime | None = None) -> None:
         """Remove a vertex and everything that names it.
@@ -430,7 +436,7 @@ class Engine:
             >>> engine.vertices()
             ['b']
         """
-        self._take(kinds.Erase, vertex=vertex, time=time)
+        self._runtime.send(kinds.Erase(vertex=vertex, time=time))
 
     def tick(self, time: GivenTime) -> None:
         """Move the clock forward, any distance. Without a clock it does nothing.
@@ -445,7 +451,7 @@ class Engine:
             >>> engine.vertices()
             []
         """
-        self._take(kinds.Tick, time=time)
+        self._runtime.send(kinds.Tick(time=time))
 
     def watch(
         self, label: Given, above: float | None, type: str | None = None, *, time: GivenTime | None = None
@@ -464,14 +470,14 @@ class Engine:
             >>> [alert["vertex"] for alert in engine.alerts()["alerts"]]
             ['b']
         """
-        self._take(kinds.Watch, label=label, above=above, type=type, time=time)
+        self._runtime.send(kinds.Watch(label=label, above=above, type=type, time=time))
 
     def apply(
         self,
         events: Iterable[Mapping[str, object] | kinds.Event],
         on_error: Callable[[int, EventError], None] | None = None,
     ) -> list[Prediction]:
-        """Apply events in order, and return one prediction for each `predict`. It is the fastest way in.
+        """Apply events in order, and return the answer to each `predict` and `row`. It is the fastest way in.
 
         Args:
             events: Dicts as in docs/events.md, or the events of `facts`.
@@ -483,27 +489,7 @@ class Engine:
             >>> [answer.basis for answer in Engine().apply(events)]
             ['prior']
         """
-        if isinstance(events, Mapping | str | bytes):
-            raise TypeError("apply takes an iterable of events: put a single event in a list")
-        answers: list[Prediction] = []
-
-        def take_all() -> None:
-            run, take = self._guard.run, self._machine.take
-            for index, given in self._not_plain(events, answers):
-                try:
-                    answer = run(take, given if type(given) in _KINDS else kinds.parse(given))
-                except EventError as error:
-                    error.index, error.predictions = index, answers
-                    if on_error is None:
-                        raise
-                    self.reject(*kinds.numbering(given))
-                    on_error(index, error)
-                else:
-                    if answer is not None:
-                        answers.append(answer)
-
-        self._in_bulk(take_all)
-        return answers
+        return self._runtime.apply(events, on_error)
 
     def reject(self, producer: Name | None = None, seq: int | None = None, offset: int | None = None) -> None:
         """Count an event that was refused before it got here.
@@ -519,7 +505,7 @@ class Engine:
             >>> engine.summary()["rejected"], engine.confirmed("shop")
             (1, 1)
         """
-        self._guard.run(self._machine.reject, producer, seq, offset)
+        self._runtime.reject(producer, seq, offset)
 
     def confirmed(self, producer: Name) -> int:
         """A producer's last `seq` with no gap before it, or 0.
@@ -531,7 +517,7 @@ class Engine:
             >>> Engine().confirmed("shop")
             0
         """
-        return self._guard.run(self._machine.duplicates.confirmed, producer)
+        return self._runtime.guard.run(self._runtime.machine.duplicates.confirmed, producer)
 
     def last_offset(self, producer: Name) -> int | None:
         """A producer's greatest `offset`, or None if it has sent none.
@@ -545,7 +531,7 @@ class Engine:
             >>> engine.last_offset("orders/0")
             41
         """
-        return self._guard.run(self._machine.duplicates.last_offset, producer)
+        return self._runtime.guard.run(self._runtime.machine.duplicates.last_offset, producer)
 
     def load_links(
         self,
@@ -571,9 +557,9 @@ class Engine:
             >>> engine.forest()
             [('a', 'c', 1.0)]
         """
-        links = checked_links(names, sources, targets, weights)
-        dates = checked_times(times, len(links[1])) if self.options.has_clock else None
-        self._guard.run(self._machine.linker.load, *links, dates)
+        from sapflow.loading.loads import load_links
+
+        load_links(self._runtime, names, sources, targets, weights, times)
 
     def load_labels(
         self,
@@ -593,13 +579,9 @@ class Engine:
             >>> engine.summary()["vertex"]["trials"]
             0
         """
-        pairs = graphs.checked_labels(labels)
-        order = graphs.learning_order(pairs, self.options.seed)
-        dates = graphs.label_times(order, labels, times) if self.options.has_clock else None
-        with self._guard.lock:
-            self._guard.run(self._machine.expect_labels, pairs, dates)
-            self._preload(order, dates)
-            self._guard.run(self._machine.end_labels, len(order))
+        from sapflow.loading.loads import load_labels
+
+        load_labels(self._runtime, labels, times)
 
     def load_signs(
         self, signs: Iterable[tuple[Given, Given, Given]] | DataFrame, *, times: ArrayLike | None = None
@@ -617,16 +599,9 @@ class Engine:
             >>> engine.summary()["graph"]["labelled_edges"]
             2
         """
-        known = self._machine.graph.signs
-        rows: Any = signs
-        if is_frame(signs):
-            rows, times = frames.signs_in_order(signs, times)
-        checked = [((as_name(a), as_name(b)), known.number_of(values.as_edge_label(s))) for a, b, s in rows]
-        dates = checked_times(times, len(checked)) if self.options.has_clock else None
-        with self._guard.lock:
-            if retention := self._machine.retention:
-                self._guard.run(retention.begin_load, [end for edge, _ in checked for end in edge], dates)
-            self._preload(((edge, known.names[number]) for edge, number in checked), dates)
+        from sapflow.loading.loads import load_signs
+
+        load_signs(self._runtime, signs, times)
 
     def summary(self) -> Summary:
         """The counts and scores that docs/events.md lists, as a dict.
@@ -635,7 +610,7 @@ class Engine:
             >>> Engine.from_edges([("a", "b")]).summary()["graph"]["links"]
             1
         """
-        return self._read(self._machine.summary)
+        return Reader(self).summary()
 
     def top(self, label: Given, k: int = 100, type: str | None = None) -> Top:
         """The unlabelled vertices that are likeliest to have a label, with the scores that `predict` gives.
@@ -650,9 +625,7 @@ class Engine:
             >>> [each["vertex"] for each in engine.top("spam")["vertices"]]
             ['b', 'd']
         """
-        from sapflow.reads.scans import Ranking
-
-        return self._read(lambda: Ranking(*self._scanning, label, k, type).whole())
+        return Reader(self).top(label, k, type)
 
     def predict_frame(self, vertices: Iterable[Given] | None = None) -> DataFrame:
         """Answers as a pandas frame: `vertex`, `label`, `probability`, `basis`, and `p_CLASS` for each class.
@@ -664,12 +637,7 @@ class Engine:
             >>> Engine.from_edges([("a", "b")], {"a": "spam"}).predict_frame().values.tolist()
             [['b', 'spam', 1.0, 'evidence', 1.0]]
         """
-        import pandas
-
-        from sapflow.reads.scans import answer_columns
-
-        names = None if vertices is None else _names(vertices)
-        return pandas.DataFrame(self._read(lambda: answer_columns(*self._scanning, names)))
+        return Reader(self).frame(vertices)
 
     def vertex(self, name: Given, offset: int = 0, limit: int = 100) -> VertexPage:
         """A vertex's type, label, features, neighbours and explained answer. It leaves no trace.
@@ -683,16 +651,7 @@ class Engine:
             >>> Engine.from_edges([("a", "b")], {"a": "spam"}).vertex("b")["neighbours"]
             [{'vertex': 'a', 'label': 'spam', 'weight': 1.0}]
         """
-        from sapflow.reads.vertex_page import vertex_named, vertex_page
-
-        offset, limit = checks.count("offset", offset, 0), checks.count("limit", limit, 0, MAX_PAGE)
-
-        def read() -> VertexPage:
-            vertex = vertex_named(graph := self._machine.graph, as_name(name))
-            answer = self.predict(graph.names[vertex], explain=True, record=False)
-            return vertex_page(graph, vertex, offset, limit, answer.to_dict())
-
-        return self._read(read)
+        return Reader(self).vertex(name, offset, limit)
 
     def alerts(self, after: int = 0, limit: int = MAX_PAGE) -> Alerts:
         """A page of the watches' alerts, the oldest first. Ask after its last number until one is empty.
@@ -705,8 +664,7 @@ class Engine:
             >>> Engine().alerts()
             {'alerts': []}
         """
-        after, limit = checks.count("after", after, 0), checks.count("limit", limit, 1, MAX_PAGE)
-        return {"alerts": self._read(lambda: self._machine.alerts.after(after, limit))}
+        return Reader(self).alerts(after, limit)
 
     def watches(self) -> Watches:
         """Each watch, with the number of vertices that it has flagged, and the 100 highest as last scored.
@@ -715,8 +673,7 @@ class Engine:
             >>> Engine().watches()
             {'watches': []}
         """
-        machine = self._machine
-        return {"watches": self._read(lambda: machine.watcher.shown() if machine.watcher else [])}
+        return Reader(self).watches()
 
     def inputs(self, vertices: Iterable[Given]) -> DataFrame:
         """The columns that a vertex hook gets, for these `vertices` as they stand, as a pandas frame.
@@ -727,15 +684,7 @@ class Engine:
             >>> Engine.from_edges([("a", "b"), ("a", "c")]).inputs(["a", "b"])["degree"].tolist()
             [2.0, 1.0]
         """
-        import pandas
-
-        if self.options.model != "blend":
-            raise ValueError(f"only the model blend has inputs, and this one is {self.options.model}")
-        names, task = _names(vertices), self._machine.vertices
-        with self._guard.lock:
-            rows = [self._guard.run(task.inputs, name) for name in names]
-            titles = self._read(task.retraining.titles)
-        return pandas.DataFrame(rows, pandas.Index(names, name="vertex"), titles, float)
+        return Reader(self).inputs(vertices)
 
     def vertices(self) -> list[Name]:
         """Every vertex, in the form that it first came in.
@@ -744,7 +693,7 @@ class Engine:
             >>> Engine.from_edges([("a", 7), ("7", "b")]).vertices()
             ['a', 7, 'b']
         """
-        return self._read(lambda: list(self._machine.graph.names))
+        return self._runtime.read(list, self._runtime.machine.graph.names)
 
     def labels(self) -> dict[Name, Label]:
         """The label of every vertex that has one, unless it is only assumed.
@@ -753,7 +702,7 @@ class Engine:
             >>> Engine.from_edges([("a", "b")], {"a": "spam"}).labels()
             {'a': 'spam'}
         """
-        return self._read(self._machine.graph.named_labels)
+        return self._runtime.read(self._runtime.machine.graph.named_labels)
 
     def forest(self, tree: int = 0) -> list[tuple[Name, Name, float]]:
         """The links of one of the committee's spanning forests, with their weights.
@@ -765,10 +714,7 @@ class Engine:
             >>> len(Engine.from_edges([("a", "b"), ("b", "c"), ("c", "a")]).forest())
             2
         """
-        if type(tree := values.plain(tree)) is not int or not 0 <= tree < self.options.trees:
-            raise ValueError(f"tree must be an integer from 0 to {self.options.trees - 1}, not {brief(tree)}")
-        graph, links_of = self._machine.graph, self._machine.committee.links_of
-        return self._read(lambda: list(graph.named_links(self._guard.run(links_of, tree))))
+        return Reader(self).forest(tree)
 
     def partition(self, tree: int = 0) -> Partition:
         """Shazoo's view of a forest: its `forks`, and its `hinge_trees`.
@@ -782,30 +728,28 @@ class Engine:
             >>> Engine.from_edges([("hub", v) for v in "abc"], dict.fromkeys("abc", 1)).partition()["forks"]
             ['hub']
         """
-        labelled = self._machine.graph.named_labels
-        return self._read(lambda: partition(self.vertices(), self.forest(tree), labelled(True).keys()))
+        return Reader(self).partition(tree)
 
     @property
-    def retraining(self) -> "Retraining":
-        """The retraining schedule. Set its `clock` to have the summary time each run.
+    def retraining(self) -> Retraining:
+        """Set its `clock` to have the summary time each retraining run.
 
         Example:
             >>> import time
             >>> Engine().retraining.clock = time.perf_counter
         """
-        return self._read(lambda: self._machine.retraining)
+        return Retraining(self._runtime)
 
     def facts(self) -> Iterator[kinds.Event]:
-        """Events that rebuild the links, features, labels, signs and watches. Change nothing meanwhile.
+        """Events that rebuild the schema, links, features, labels, signs and watches.
 
-        With a clock they come in time order, with their times and roles.
+        With a clock they come in the order in which they were known. Change nothing meanwhile.
 
         Example:
             >>> [event.to_dict() for event in Engine.from_edges([("a", "b")]).facts()]
             [{'op': 'link', 'edge': ('a', 'b'), 'weight': 1.0}]
         """
-        self._read(tuple)  # a broken engine says so now, and a whole one is read from the first fact on
-        return chain.from_iterable(map(self._read, [self._machine.facts]))
+        return Reader(self).facts()
 
     def state(self) -> dict[str, Any]:
         """A copy of everything, as plain values and NumPy arrays. It is what `pickle` and `save` store.
@@ -814,7 +758,7 @@ class Engine:
             >>> Engine().state()["version"]
             3
         """
-        return self._read(self._machine.state)
+        return self._runtime.state()
 
     @classmethod
     def from_state(
@@ -823,6 +767,7 @@ class Engine:
         retrain_hook: Hook | None = None,
         workers: int | None = None,
         vertex_hook: Hook | None = None,
+        schema: Mapping[str, Any] | None = None,
         **options: Unpack[Choices],
     ) -> Self:
         """The engine that a state came from.
@@ -832,73 +777,24 @@ class Engine:
             retrain_hook: A hook is code, and is not in the state.
             workers: As for `Engine`.
             vertex_hook: Likewise.
+            schema: It replaces the stored one, as an event would, unless it was given so last time too.
             options: They must match the stored ones, but limits may be raised.
 
         Example:
             >>> Engine.from_state(Engine.from_edges([("a", "b")]).state(), max_classes=500).vertices()
             ['a', 'b']
         """
-        if state["version"] > STATE_VERSION:
-            raise ValueError(f"the state has version {state['version']}, from a later release of sapflow")
-        chosen = msgspec.structs.asdict(reopened(state["options"], options))
-        engine = cls(retrain_hook=retrain_hook, vertex_hook=vertex_hook, workers=workers, **chosen)
-        engine._guard.run(engine._machine.restore, state)
+        engine = cls(
+            retrain_hook=retrain_hook, vertex_hook=vertex_hook, workers=workers, **options_for(state, options)
+        )
+        engine._runtime.restore(state)
+        engine._runtime.configure(schema)
         return engine
 
     def __reduce__(self) -> tuple[Any, ...]:
-        vertex_hook = self._machine.vertex_retraining.hook
-        return self.from_state, (self.state(), self.retraining.hook, self._workers, vertex_hook)
+        return self.from_state, self._runtime.arguments()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        rebuild, arguments = self.__reduce__()  # the state is a copy already, and the hook is shared
-        return rebuild(*arguments)
-
-    @property
-    def _scanning(self) -> tuple[Any, Any, Any]:
-        return self._machine.vertices, self._machine.committee, self._guard.run
-
-    def _not_plain(self, events: Any, answers: list[Prediction]) -> Iterator[tuple[int, Any]]:
-        """Take a list's plain events, and give the others with their places, each in its turn."""
-        if type(events) is not list or not (plain := self._machine.plain):
-            yield from enumerate(events)
-            return
-        place = 0
-        while (start := place) < len(events):
-            place = self._guard.run(plain.take, events, start, answers, self._machine.take)
-            for _ in range(1 if place > start else _NOT_PLAIN):
-                if place < len(events):
-                    yield place, events[place]
-                    place += 1
-
-    def _take(self, kind: type[kinds.Event], **fields: Any) -> None:
-        self._guard.run(self._machine.take, kind(**fields))
-
-    def _ask(self, **fields: Any) -> Prediction:
-        return self._guard.run(self._machine.take_now, kinds.Predict(**fields))
-
-    def _preload(self, labels: Iterable[tuple[Name | kinds.Pair, Label]], times: NDArray | None) -> None:
-        def learn_all() -> None:
-            for (target, label), time in zip(
-                labels, repeat(nan) if times is None else times.tolist(), strict=False
-            ):
-                self._guard.run(self._machine.update, target, label, False, time)
-            if retention := self._machine.retention:
-                self._guard.run(retention.end_load)
-
-        self._in_bulk(learn_all)
-
-    def _read(self, read: Callable[[], Result]) -> Result:
-        """A read changes nothing, so it may fail or be interrupted anywhere."""
-        return self._guard.call(lambda: self._guard.run(self._machine.tape.settle) or read())
-
-    def _in_bulk(self, many: Callable[[], object]) -> None:
-        """Run a function that does much work, and leave none of that waiting, however it ends."""
-
-        def then_settle() -> None:
-            try:
-                many()
-            finally:
-                if not self._guard.failure:
-                    self._guard.run(self._machine.tape.settle)
-
-        self._guard.call(then_settle)
+        return self.from_state(
+            *self._runtime.arguments()
+        )  # the state is a copy already, and hooks are shared

@@ -51,7 +51,7 @@ def options_from(flags: Mapping[str, Any]) -> "Options":
     """Of the flags or keywords, those that decide an engine's answers."""
     from sapflow.events.options import Options
 
-    return Options(**{name: flags[name] for name in flags.keys() & Options.__struct_fields__})
+    return Options.of(**{name: flags[name] for name in flags.keys() & Options.__struct_fields__})
 
 
 def hook_of(flags: Mapping[str, str]) -> Any:

@@ -144,7 +144,10 @@ def test_a_clone_is_untrained_and_keeps_the_options_the_hook_and_the_given_graph
     model = RiverClassifier(Engine.from_edges([("a", "b", 2)], {"a": "x"}, trees=3, retrain_hook=print))
     model.learn_one({"vertex": "c", "neighbours": ["a"], "size": 1}, "y")
     for fresh in (model.clone(), model.clone().clone()):
-        assert (fresh.engine.options, fresh.engine.retraining.hook) == (model.engine.options, print)
+        assert (fresh.engine.options, fresh.engine._runtime.machine.sign_retraining.hook) == (
+            model.engine.options,
+            print,
+        )
         assert (fresh.engine.forest(), fresh.engine.labels()) == ([("a", "b", 2)], {})
         assert fresh.predict_one({"vertex": "b"}) is None
     assert model.clone(include_attributes=True).engine.labels() == model.engine.labels()

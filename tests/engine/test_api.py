@@ -55,6 +55,7 @@ def test_a_method_has_a_real_signature(method):
 def test_the_typed_keywords_are_the_options():
     assert Arguments.__annotations__.keys() == {
         *Options.__struct_fields__,
+        "schema",
         "retrain_hook",
         "vertex_hook",
         "workers",

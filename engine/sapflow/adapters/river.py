@@ -83,8 +83,8 @@ class RiverClassifier(Classifier):
         if include_attributes:
             return copy.deepcopy(self)
         engine = Engine(
-            retrain_hook=self.engine.retraining.hook,
-            vertex_hook=self.engine._machine.vertex_retraining.hook,
+            retrain_hook=self.engine._runtime.machine.sign_retraining.hook,
+            vertex_hook=self.engine._runtime.machine.vertex_retraining.hook,
             **msgspec.structs.asdict(self.engine.options),
         )
         if self._given is not None:

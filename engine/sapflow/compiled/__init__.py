@@ -1,5 +1,5 @@
 """How the project uses Numba: cached kernels, and structs that they share with Python."""
 
 from sapflow.compiled.intrinsics import prefetch
-from sapflow.compiled.kernels import allocating_kernel, entry_point, helper, kernel
+from sapflow.compiled.kernels import allocating_kernel, entry_point, helper, in_turn, kernel
 from sapflow.compiled.structs import Array, Struct, array, grown, integer, nested, real, record_type, zeros

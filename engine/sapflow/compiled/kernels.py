@@ -34,6 +34,20 @@ def allocating_kernel(function: Function) -> Function:
     return _cached(numba.njit(_nrt=True, **_OPTIONS)(function))
 
 
+def in_turn(calls: list[Any]) -> Any:
+    """One helper that calls each of these, with the same arguments."""
+    if len(calls) == 1:
+        return calls[0]
+    first, second = in_turn(calls[: len(calls) // 2]), in_turn(calls[len(calls) // 2 :])
+
+    def both(*arguments: Any) -> None:
+        first(*arguments)
+        second(*arguments)
+
+    both.__qualname__ = f"{calls[0].__module__}.{calls[0].__qualname__}.and_{len(calls) - 1}_more"
+    return helper(both)
+
+
 def entry_point(function: Any, struct: Struct, *examples: object) -> Callable[..., Any]:
     """The kernel as a method of this struct, which must outlive it, for further arguments like these.
 

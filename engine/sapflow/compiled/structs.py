@@ -131,9 +131,12 @@ class Struct:
             for name in self._fields.keys() & vars(self).keys():
                 if isinstance(value := getattr(self, name), Struct):
                     setattr(twin, name, value._twin(made))
-                elif value.size:  # two fields may be views of one memory
-                    memory = made.setdefault((value.ctypes.data, value.nbytes), value.copy())
-                    setattr(twin, name, np.ndarray(value.shape, value.dtype, memory))
+                elif value.size:  # several fields may be views of one memory
+                    whole = value.base if isinstance(value.base, np.ndarray) else value
+                    if id(whole) not in made:
+                        made[id(whole)] = whole.copy()
+                    offset = value.ctypes.data - whole.ctypes.data
+                    setattr(twin, name, np.ndarray(value.shape, value.dtype, made[id(whole)], offset))
         return made[self.address]
 
     def __reduce__(self) -> Any:

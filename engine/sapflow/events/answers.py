@@ -22,6 +22,7 @@ class Prediction(msgspec.Struct, repr_omit_defaults=True, gc=False):
         vertex: What was asked about; or else `edge`.
         id: The question's, as is `meta`.
         explanation: If the question asked for one.
+        missing: Under a schema, the columns that a row built by hand still lacks, if there are any.
 
     Example:
         >>> Prediction("spam", {"spam": 1.0}, "known", "ann").to_dict()
@@ -36,6 +37,7 @@ class Prediction(msgspec.Struct, repr_omit_defaults=True, gc=False):
     id: Name | None = None
     meta: Any = None
     explanation: dict[str, Any] | None = None
+    missing: list[str] | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The answer as it is written to logs and sent to clients."""
@@ -47,6 +49,8 @@ class Prediction(msgspec.Struct, repr_omit_defaults=True, gc=False):
         answer["label"] = self.label
         answer["probabilities"] = {text_of(label): p for label, p in self.probabilities.items()}
         answer["basis"] = self.basis
+        if self.missing is not None:
+            answer["missing"] = self.missing
         if self.explanation is not None:
             answer["explanation"] = self.explanation
         if self.meta is not None:

@@ -32,11 +32,16 @@ class Duplicates:
         self._runs: dict[str, list[int]] = {}
         self._offsets: dict[str, int] = {}
 
-    def remember(self, digest: int) -> None:
-        if len(self._order) == REMEMBERED:
-            self.digests.remove(self._order.popleft())
-        self.digests.add(digest)
-        self._order.append(digest)
+    def remember(
+        self, digest: int | None, producer: Name | None, seq: int | None, offset: int | None
+    ) -> None:
+        if digest is not None:
+            if len(self._order) == REMEMBERED:
+                self.digests.remove(self._order.popleft())
+            self.digests.add(digest)
+            self._order.append(digest)
+        if producer is not None:
+            self.use(producer, seq, offset)
 
     def is_used(self, producer: Name, seq: int | None, offset: int | None) -> bool:
         if seq is None:
@@ -72,4 +77,4 @@ class Duplicates:
         self._order = deque(state["digests"].tolist())
         self.digests = set(self._order)
         self._runs = {producer: list(bounds) for producer, bounds in state["producers"]}
-        self._offsets = dict(state.get("offsets", ()))  # version 1 has none
+        self._offsets = dict(state["offsets"])

@@ -1,7 +1,8 @@
 """The error that a bad event raises."""
 
+import difflib
 import reprlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 _MOST_LISTED = 30
@@ -38,6 +39,13 @@ def listed(noun: str, known: Collection[object]) -> str:
     """The choices, for a message about one that is not among them."""
     shown = briefs(sorted(known, key=str), _MOST_LISTED)
     return f"the {noun} are {shown}" if known else f"there are no {noun} yet"
+
+
+def suggestion(given: object, known: Iterable[object]) -> str:
+    """The end of a message about a name that is probably a slip of a known one, or else nothing."""
+    texts = {str(name).casefold(): name for name in known}
+    near = difflib.get_close_matches(str(given)[:100].casefold(), texts, 1, 0.7)
+    return f"; did you mean {brief(texts[near[0]])}?" if near else ""
 
 
 def briefs(values: Sequence[object], most: int) -> str:

@@ -1,15 +1,15 @@
-"""The nine events. Each is frozen, and checks itself when it is made."""
+"""The events. Each checks itself when it is made, and puts its values in their plain form."""
 
 import contextlib
-from collections.abc import Iterable, Mapping
-from math import isfinite
+from collections.abc import Iterable, Iterator, Mapping
+from math import inf, isfinite
 from typing import TYPE_CHECKING, Any
 
 import msgspec
-from msgspec.structs import force_setattr
 
 from sapflow.events import values
 from sapflow.events.errors import EventError, Unreadable, brief
+from sapflow.events.schema import Schema
 from sapflow.events.values import Feature, Label, Name
 
 Pair = tuple[Name, Name]
@@ -28,7 +28,6 @@ else:  # so that a decoder leaves other values to `parse`, for which they may be
 
 class Event(
     msgspec.Struct,
-    frozen=True,
     kw_only=True,
     omit_defaults=True,
     gc=False,
@@ -49,24 +48,24 @@ class Event(
     def __post_init__(self) -> None:
         self._check()
         if self.id is not None:
-            force_setattr(self, "id", values.as_name(self.id, "id"))
+            self.id = values.as_name(self.id, "id")
         if self.time is not None and not (type(self.time) is float and isfinite(self.time)):
-            force_setattr(self, "time", values.as_time(self.time))
+            self.time = values.as_time(self.time)
         if self.meta is not None:
-            force_setattr(self, "meta", values.as_meta(self.meta))
+            self.meta = values.as_meta(self.meta)
         if self.offset is not None:
             if self.producer is None or self.seq is not None:
                 raise EventError("an offset goes with a producer, and with no seq")
-            force_setattr(self, "producer", values.as_name(self.producer, "producer"))
-            force_setattr(self, "offset", values.as_offset(self.offset))
+            self.producer = values.as_name(self.producer, "producer")
+            self.offset = values.as_offset(self.offset)
         elif self.producer is not None or self.seq is not None:
             if self.producer is None or self.seq is None:
                 raise EventError("producer and seq go together: this event has only one of them")
-            force_setattr(self, "producer", values.as_name(self.producer, "producer"))
-            force_setattr(self, "seq", values.as_seq(self.seq))
+            self.producer = values.as_name(self.producer, "producer")
+            self.seq = values.as_seq(self.seq)
 
     def _check(self) -> None:
-        raise EventError("an event is one of the nine kinds, not their base class")
+        raise EventError("an event is one of the kinds, not their base class")
 
     def to_dict(self) -> dict[str, Any]:
         """The plain map that `parse` turns into an equal event."""
@@ -74,8 +73,12 @@ class Event(
         fields.update(dict.fromkeys(fields.pop("ignored", ())))
         return fields
 
+    def to_encode(self) -> object:
+        """What msgspec is to write for it: itself if that will do, which is faster."""
+        return self.to_dict() if self.ignored or type(self) is SetSchema else self
 
-class Link(Event, frozen=True):
+
+class Link(Event):
     """Only a typed engine looks at `role`, and refuses a bad one."""
 
     edge: Pair
@@ -83,40 +86,40 @@ class Link(Event, frozen=True):
     role: _Role = None
 
     def _check(self) -> None:
-        force_setattr(self, "edge", values.as_pair(self.edge))
-        force_setattr(self, "weight", values.as_weight(self.weight))
+        self.edge = values.as_pair(self.edge)
+        self.weight = values.as_weight(self.weight)
         if self.role is not None and not (type(self.role) is str and self.role.isascii()):
             try:
-                force_setattr(self, "role", values.as_meta(self.role))
+                self.role = values.as_meta(self.role)
             except EventError:
-                force_setattr(self, "role", "")
+                self.role = ""
 
     def untyped(self) -> "Link":
         """The event that it is to an engine without types, to which `role` is a key of the user's own."""
         return msgspec.structs.replace(self, role=None, ignored=tuple(sorted((*self.ignored, "role"))))
 
 
-class Unlink(Event, frozen=True):
+class Unlink(Event):
     edge: Pair
 
     def _check(self) -> None:
-        force_setattr(self, "edge", values.as_pair(self.edge))
+        self.edge = values.as_pair(self.edge)
 
 
-class Erase(Event, frozen=True):
+class Erase(Event):
     vertex: Name
 
     def _check(self) -> None:
-        force_setattr(self, "vertex", values.as_name(self.vertex))
+        self.vertex = values.as_name(self.vertex)
 
 
-class Tick(Event, frozen=True):
+class Tick(Event):
     def _check(self) -> None:
         if self.time is None:
             raise EventError('tick needs the field "time"')
 
 
-class Watch(Event, frozen=True, kw_only=True):
+class Watch(Event, kw_only=True):
     """An `above` of None removes the watch."""
 
     label: Label
@@ -124,21 +127,21 @@ class Watch(Event, frozen=True, kw_only=True):
     type: str | None = None
 
     def _check(self) -> None:
-        force_setattr(self, "label", values.as_label(self.label))
+        self.label = values.as_label(self.label)
         if (above := values.plain(self.above)) is not None:
             if type(above) not in (int, float) or not 0 <= above < 1:
                 raise EventError(
                     "above must be a probability from 0 to below 1, such as 0.8, "
                     f"or null to remove the watch, not {brief(above)}"
                 )
-            force_setattr(self, "above", float(above))
+            self.above = float(above)
         if self.type is not None:
             if type(of_type := values.as_name(self.type, "type")) is not str or ":" in of_type:
                 raise EventError(f'type must be text with no colon, such as "account", not {brief(of_type)}')
-            force_setattr(self, "type", of_type)
+            self.type = of_type
 
 
-class Targeted(Event, frozen=True, kw_only=True):
+class Targeted(Event, kw_only=True):
     """An event about either one vertex or one edge."""
 
     vertex: Name | None = None
@@ -149,12 +152,12 @@ class Targeted(Event, frozen=True, kw_only=True):
             both = "" if self.vertex is None else ", not both"
             raise EventError(f"{type(self).__name__.lower()} needs a vertex or an edge{both}")
         if self.edge is None:
-            force_setattr(self, "vertex", values.as_name(self.vertex))
+            self.vertex = values.as_name(self.vertex)
         else:
-            force_setattr(self, "edge", values.as_pair(self.edge))
+            self.edge = values.as_pair(self.edge)
 
 
-class Update(Targeted, frozen=True, kw_only=True):
+class Update(Targeted, kw_only=True):
     label: Label | float
 
     def _check(self) -> None:
@@ -162,15 +165,15 @@ class Update(Targeted, frozen=True, kw_only=True):
         if self.label is None:
             raise EventError("label is null: send a delete event to forget a label")
         check = values.as_label if self.edge is None else values.as_edge_label
-        force_setattr(self, "label", check(self.label))
+        self.label = check(self.label)
 
 
-class Delete(Targeted, frozen=True, kw_only=True):
+class Delete(Targeted, kw_only=True):
     def _check(self) -> None:
         self._check_target()
 
 
-class Predict(Targeted, frozen=True, kw_only=True):
+class Predict(Targeted, kw_only=True):
     explain: bool = False
     record: bool = True
     fresh: bool = False
@@ -179,20 +182,54 @@ class Predict(Targeted, frozen=True, kw_only=True):
         self._check_target()
         if self.explain is not False or self.record is not True or self.fresh is not False:
             for flag in ("explain", "record", "fresh"):
-                force_setattr(self, flag, values.as_flag(getattr(self, flag), flag))
+                setattr(self, flag, values.as_flag(getattr(self, flag), flag))
 
 
-class Describe(Targeted, frozen=True, kw_only=True):
+class Describe(Targeted, kw_only=True):
     features: dict[str, Feature]
 
     def _check(self) -> None:
         self._check_target()
-        force_setattr(self, "features", values.as_features(self.features))
+        self.features = values.as_features(self.features)
+
+
+class Row(Event):
+    """The engine's schema reads the `values`."""
+
+    values: dict[Any, Any]
+    explain: bool = False
+    record: bool = True
+
+    def _check(self) -> None:
+        if type(self.values) is not dict:
+            if not hasattr(self.values, "keys"):
+                raise EventError(f"values must be an object of columns and values, not {brief(self.values)}")
+            self.values = dict(self.values)
+        if self.explain is not False:
+            self.explain = values.as_flag(self.explain, "explain")
+        if self.record is not True:
+            raise EventError('a row is always recorded: leave "record" out')
+
+    def to_dict(self) -> dict[str, Any]:
+        return Event.to_dict(msgspec.structs.replace(self, values={})) | {"values": dict(self.values)}
+
+
+class SetSchema(Event, tag="schema"):
+    """As it is sent, the schema's keys stand beside `op`. So its `id` and `time` are names of columns."""
+
+    schema: dict[str, Any]
+
+    def _check(self) -> None:
+        self.schema = Schema(self.schema).to_dict()
+
+    def to_dict(self) -> dict[str, Any]:
+        fields = Event.to_dict(self)
+        return {"op": "schema", **fields.pop("schema"), **fields}
 
 
 KINDS: dict[str, type[Event]] = {
-    kind.__name__.lower(): kind
-    for kind in (Link, Unlink, Update, Delete, Predict, Describe, Erase, Tick, Watch)
+    str(kind.__struct_config__.tag): kind
+    for kind in (Link, Unlink, Update, Delete, Predict, Describe, Erase, Tick, Watch, Row, SetSchema)
 }
 # These two may be keys of the user's own. Only an engine with types looks for slips of `role`.
 _KEYS = {op: frozenset(kind.__struct_fields__) - {"ignored", "offset", "role"} for op, kind in KINDS.items()}
@@ -220,6 +257,9 @@ def parse(given: object) -> Event:
     if not isinstance(op, str) or op not in KINDS:
         problem = 'the event has no "op"' if op is None else f"unknown op {brief(op)}"
         raise EventError(f"{problem}: expected one of {', '.join(KINDS)}")
+    if op == "schema":
+        common = {key: fields.pop(key) for key in ("meta", "producer", "seq", "offset") if key in fields}
+        return SetSchema(schema=fields, **common)
     if not fields.keys() <= _KEYS[op]:
         later = {"offset": fields.pop("offset")} if _has_offset(fields) else {}
         if op == "link" and fields.get("role") is not None:
@@ -231,6 +271,17 @@ def parse(given: object) -> Event:
         if name not in fields:
             raise EventError(f'{op} needs the field "{name}"')
     return KINDS[op](**fields)
+
+
+def with_ticks(events: Iterable[Event], gap: float, until: float = inf) -> Iterator[Event]:
+    """Events in time order, with a tick at the end of each longer gap up to a time."""
+    last = inf
+    for event in events:
+        if event.time is not None:
+            if last + gap < event.time <= until and type(event) is not Tick:
+                yield Tick(time=event.time)
+            last = event.time
+        yield event
 
 
 def numbering(given: object) -> Number:

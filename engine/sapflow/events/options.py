@@ -6,7 +6,6 @@ from numbers import Integral, Real
 from typing import Any, TypedDict
 
 import msgspec
-from msgspec.structs import force_setattr
 
 from sapflow.events.errors import brief
 from sapflow.events.times import HOUR, USUAL_LEAP, Pace, as_duration, seconds_of
@@ -33,7 +32,7 @@ _MAX_COUPLING = 1000
 
 
 class Options(msgspec.Struct, frozen=True, kw_only=True):
-    """Everything besides the events that decides an engine's answers."""
+    """Everything besides the events that decides an engine's answers. A user's values go through `of`."""
 
     model: str = "blend"
     trees: int = 8
@@ -54,30 +53,14 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     assume: Label | None = None
     assume_after: str | None = None
 
-    def __post_init__(self) -> None:
-        if self.model not in MODELS:
-            raise ValueError(f"model must be one of {', '.join(MODELS)}, not {brief(self.model)}")
-        for name, (low, high) in _RANGES.items():
-            value = getattr(self, name)
-            if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
-                raise ValueError(f"{name} must be an integer from {low} to {high}, not {brief(value)}")
-            force_setattr(self, name, int(value))
-        if not isinstance(self.coupling, Real) or not 0 < float(self.coupling) <= _MAX_COUPLING:
-            raise ValueError(
-                f"coupling must be above 0 and at most {_MAX_COUPLING}, not {brief(self.coupling)}"
-            )
-        force_setattr(self, "coupling", float(self.coupling))
-        for name in ("undirected", "typed", "sum_links"):
-            if plain(value := getattr(self, name)) not in (True, False, None):
-                raise ValueError(f"{name} must be True or False, not {brief(value)}")
-            force_setattr(self, name, bool(value))
-        if self.edge_labels is not None:
-            force_setattr(self, "edge_labels", _two_labels(self.edge_labels))
-        for name in DURATIONS:
-            if (value := getattr(self, name)) is not None:
-                force_setattr(self, name, as_duration(value, name))
-        if self.assume is not None or self.assume_after is not None:
-            self._check_assumption()
+    @classmethod
+    def of(cls, **given: Any) -> "Options":
+        """With each value checked, and in its plain form."""
+        cls(**given)  # which refuses a name that is no option
+        options = cls(**{name: _checked(name, value) for name, value in given.items()})
+        if options.assume is not None or options.assume_after is not None:
+            options._check_assumption()
+        return options
 
     def _check_assumption(self) -> None:
         if self.assume is None or self.assume_after is None:
@@ -85,7 +68,6 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
                 "--assume and --assume-after go together, as in --assume ok --assume-after 30d "
                 '(in Python, assume="ok", assume_after="30d")'
             )
-        force_setattr(self, "assume", as_label(self.assume, "assume"))
         if seconds_of(self.assume_after) > seconds_of(self.keep_links):
             raise ValueError(
                 f"--assume-after {self.assume_after} is longer than --keep-links {self.keep_links}, so a "
@@ -107,6 +89,29 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
         most = seconds_of(self.longest_leap)
         shortest = min(map(seconds_of, (self.keep_links, self.keep_labels, self.assume_after)))
         return Pace(most if self.max_leap else min(HOUR, shortest / 50), most)
+
+
+def _checked(name: str, value: Any) -> Any:
+    if name == "model" and value not in MODELS:
+        raise ValueError(f"model must be one of {', '.join(MODELS)}, not {brief(value)}")
+    if name in _RANGES:
+        low, high = _RANGES[name]
+        if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
+            raise ValueError(f"{name} must be an integer from {low} to {high}, not {brief(value)}")
+        return int(value)
+    if name == "coupling":
+        if not isinstance(value, Real) or not 0 < float(value) <= _MAX_COUPLING:
+            raise ValueError(f"coupling must be above 0 and at most {_MAX_COUPLING}, not {brief(value)}")
+        return float(value)
+    if name in ("undirected", "typed", "sum_links"):
+        if plain(value) not in (True, False, None):
+            raise ValueError(f"{name} must be True or False, not {brief(value)}")
+        return bool(value)
+    if value is None or name == "model":
+        return value
+    if name in DURATIONS:
+        return as_duration(value, name)
+    return as_label(value, name) if name == "assume" else _two_labels(value)
 
 
 class Tuning(TypedDict, total=False):
@@ -140,6 +145,7 @@ class Choices(Tuning, total=False):
 class Arguments(Choices, total=False):
     """All the keywords of `Engine`."""
 
+    schema: Mapping[str, Any] | None
     retrain_hook: Hook | None
     vertex_hook: Hook | None
     workers: int | None
@@ -147,7 +153,7 @@ class Arguments(Choices, total=False):
 
 def reopened(stored: Mapping[str, Any], given: Mapping[str, Any]) -> Options:
     """The options of a stored engine that is opened with `given`, which may only raise its limits."""
-    old, new = Options(**stored), Options(**{**stored, **given})
+    old, new = Options.of(**stored), Options.of(**{**stored, **given})
     for name in given:
         before, after = getattr(old, name), getattr(new, name)
         if name in LIMITS and after < before:

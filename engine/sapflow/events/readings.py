@@ -17,6 +17,7 @@ class Answer(TypedDict):
     label: Label | None
     probabilities: dict[str, float]
     basis: Literal["none", "prior", "evidence", "known"]
+    missing: NotRequired[list[str]]
     explanation: NotRequired[dict[str, Any]]
     meta: NotRequired[Any]
 

@@ -118,6 +118,14 @@ class Timed(TypedDict):
     types: NotRequired[dict[str, TypeCounts]]
 
 
+class LeftOut(TypedDict, total=False):
+    """What the models have no room for."""
+
+    categories: int
+    classes: list[str]
+    roles: list[str]
+
+
 class Summary(Counts, Timed):
     """What `Engine.summary` returns: a plain dict, with these keys."""
 
@@ -129,6 +137,7 @@ class Summary(Counts, Timed):
     retraining: Runs
     vertex_retraining: Runs
     alerts: NotRequired[int]
+    left_out: NotRequired[LeftOut]
     warnings: list[str]
 
 

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import NamedTuple
@@ -11,10 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sapflow.events.errors import EventError, brief
-from sapflow.events.kinds import Event, Tick
 
 USUAL_LEAP = "30d"
-HOUR = 3600.0
+HOUR, DAY = 3600.0, 86_400.0
 MANY_ROWS = 64
 """Fewer than these, far ahead of the others, may be wrongly dated."""
 LATEST = datetime(3001, 1, 1, tzinfo=UTC).timestamp()
@@ -85,14 +84,3 @@ class Pace(NamedTuple):
 
     def last_believed(self, times: NDArray) -> float:
         return float(self.believed(times).max(initial=-math.inf))
-
-
-def with_ticks(events: Iterable[Event], gap: float, until: float = math.inf) -> Iterator[Event]:
-    """Events in time order, with a tick at the end of each longer gap up to a time."""
-    last = math.inf
-    for event in events:
-        if event.time is not None:
-            if last + gap < event.time <= until and type(event) is not Tick:
-                yield Tick(time=event.time)
-            last = event.time
-        yield event

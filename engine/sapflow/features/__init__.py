@@ -3,7 +3,20 @@
 Nothing is tallied ahead, so a retraction, an expiry or an erasure leaves nothing behind, and the order in
 which labels came does not show. Around a hub a sample is read, so the work for a row is bounded.
 
-The sample is an even one of 256 neighbours, and of 1,024 vertices beyond 64 of them. Fewer give the means if
-they have over 64 features each. Of an entity's rows it is the latest 128, and then a stride that doubles
-after every 16. A vertex with several entities in one role has the history of the latest.
+A family of columns is one module here, and its name in `FAMILIES`. The module holds:
+
+    BLOCKS   its columns, as `Block`s by name
+    write    compiled: `write(source, vertex, now)` fills `source.out.BLOCK`. What it skips is NaN.
+    topic    `topic(column)`: the same for all columns that make one reason
+    subject  `subject(graph, topic)`: what kind of evidence that is, in a few words
+    reason   `reason(facts, topic)`: the fact behind it, in a sentence
+
+And if it needs them:
+
+    STATE    a subclass of `FamilyState`, which compiled code finds as `source.states.MODULE`
+    learn    compiled: `learn(source, vertex, truth)` is called for each training example
+
+Families are written in this order, so each may read the states of those before it.
 """
+
+FAMILIES = ("own", "neighbourhood", "neighbour_regression", "entity_aggregates", "entity_labels")

@@ -1,41 +1,46 @@
-"""The columns of a row, in the order that `around` and `memories` write them."""
+"""How a family names its columns, and which classes, roles and features they are repeated for."""
 
-import functools
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from itertools import product
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from sapflow.compiled import Array
 from sapflow.events.values import text_of
 from sapflow.graph.graph import Graph
 
-# Classes and roles have columns in the order that they first came. For features, see `seats`.
-MOST_CLASSES, MOST_FEATURES, MOST_ROLES = 16, 64, 6
-AVERAGED_FEATURES, REMEMBERED_CLASSES, REMEMBERED_FEATURES = 32, 4, 4
-
-_OF_PACE = ("rows", "rows_hour", "rows_day", "rows_week", "rows_month", "since_last", "since_first")
-_SHARES = ("share", "share_last_2", "share_last_8", "share_day", "share_week", "share_month")
-OF_ROWS = (*_OF_PACE, "labelled", "labelled_week", "since_labelled")
-OF_CLASS = (*_SHARES, "since", "run", "since_run")
-OF_FEATURE = ("mean_day", "mean_week", "mean_month", "over_mean_month", "over_mean")
+MOST_CLASSES, TRACKED_CLASSES, MOST_ROLES, MOST_ENTITY_LABELS = 16, 4, 12, 4
+MOST_FEATURES, AVERAGED_FEATURES, TRACKED_FEATURES = 64, 32, 4
 
 
-class Shape(NamedTuple):
-    """How many classes and roles have columns, and which features have each kind of column."""
+class Selection(NamedTuple):
+    """The numbers of what has columns. `selection.py` chooses them.
 
-    classes: int = 0
-    roles: int = 0
+    Entities' aggregates cover only the `tracked` classes and features. A role is `shared` if its entities may
+    have other roles too.
+    """
+
+    classes: tuple[int, ...] = ()
+    tracked_classes: tuple[int, ...] = ()
+    roles: tuple[int, ...] = ()
+    shared_roles: tuple[int, ...] = ()
+    entity_labels: tuple[int, ...] = ()
     own: tuple[int, ...] = ()
     averaged: tuple[int, ...] = ()
-    remembered: tuple[int, ...] = ()
+    tracked: tuple[int, ...] = ()
 
 
 class Column(NamedTuple):
-    """`label`, `feature` and `role` are numbers, or -1. With `others`, it is of the entity's other roles."""
+    """The numbers are -1 where they do not apply. With `others`, it is of the entity's other roles."""
 
     family: str
     what: str
     label: int = -1
     feature: int = -1
     role: int = -1
-    others: bool = False
+    others: int = 0
+    entity_label: int = -1
 
     @property
     def reads_labels(self) -> bool:
@@ -44,38 +49,30 @@ class Column(NamedTuple):
     @property
     def key(self) -> str:
         """Stands for the column in a stored model, and holds no text of a user's."""
-        return f"{self.family}.{self.what}.{self.label}.{self.feature}.{self.role}.{self.others:d}"
+        return "/".join(map(str, self))
+
+    @classmethod
+    def of(cls, key: str) -> "Column":
+        family, what, *numbers = key.split("/")
+        return cls(family, what, *map(int, numbers))
+
+    def title(self, graph: Graph) -> str:
+        """What a hook and `Engine.inputs` call it."""
+        parts = [self.what]
+        if self.role >= 0:
+            parts.insert(0, role_title(graph, self.role) + ".other_roles" * self.others)
+        if self.label >= 0:
+            parts.append(text_of(graph.classes.names[self.label]))
+        if self.entity_label >= 0:
+            parts.append(text_of(graph.entity_classes.names[self.entity_label]))
+        if self.feature >= 0:
+            parts.append(feature_title(graph, self.feature))
+        return ".".join(parts)
 
 
-def column_of(key: str) -> Column:
-    """The column that a key stands for, even if its feature has since lost its seat."""
-    family, rest = key.split(".", 1)
-    what, label, feature, role, others = rest.rsplit(".", 4)
-    return Column(family, what, int(label), int(feature), int(role), others == "1")
-
-
-@functools.lru_cache(maxsize=16)
-def columns_of(shape: Shape) -> dict[str, Column]:
-    """By key."""
-    classes = range(shape.classes)
-    found = [Column("online", "log_odds", label) for label in classes]
-    found += [Column("features", "own", feature=feature) for feature in shape.own]
-    found.append(Column("features", "features"))
-    found += [Column("degrees", what) for what in ("degree", "hop1.least", "hop1.most", "hop1.inflow")]
-    for hop in ("hop1", "hop2"):
-        found += [Column("degrees", f"{hop}.log_degree"), Column("nearby_labels", f"{hop}.labelled")]
-        for what in ("count", "share"):
-            found += [Column("nearby_labels", f"{hop}.{what}", label) for label in classes]
-        found += [Column("nearby_features", f"{hop}.mean", feature=feature) for feature in shape.averaged]
-        found.append(Column("nearby_features", f"{hop}.features"))
-    hinted = classes[: REMEMBERED_CLASSES if shape.own else 0]
-    found += [Column("hints", f"hint.{what}", n) for n in hinted for what in ("least", "most", "mean")]
-    memory = [Column("memories", what) for what in OF_ROWS]
-    memory += [Column("memories", what, n) for n in classes[:REMEMBERED_CLASSES] for what in OF_CLASS]
-    memory += [Column("memories", what, -1, n) for n in shape.remembered for what in OF_FEATURE]
-    for role in range(1, shape.roles + 1):
-        found += [column._replace(role=role, others=others) for others in (False, True) for column in memory]
-    return {column.key: column for column in found}
+def role_title(graph: Graph, role: int) -> str:
+    assert graph.timeline
+    return graph.timeline.roles.texts[role]
 
 
 def feature_title(graph: Graph, feature: int) -> str:
@@ -85,13 +82,42 @@ def feature_title(graph: Graph, feature: int) -> str:
     return key if isinstance(key, str) else f"{key[0]}={text_of(key[1])}"
 
 
-def title(graph: Graph, column: Column) -> str:
-    """What a hook and `Engine.inputs` call the column."""
-    parts = ["online_log_odds" if column.family == "online" else column.what]
-    if column.role >= 0 and graph.timeline:
-        parts.insert(0, graph.timeline.roles.texts[column.role] + ".other_roles" * column.others)
-    if column.label >= 0:
-        parts.append(text_of(graph.classes.names[column.label]))
-    if column.feature >= 0:
-        parts.append(feature_title(graph, column.feature))
-    return ".".join(parts)
+Axis = Callable[[Selection], list[dict[str, Any]]]
+"""For each place along it, the fields of `Column` that it sets. A `prefix` goes before the name."""
+
+
+def each(field: str, selected: str) -> Axis:
+    """As in `each("label", "classes")`: one place for each of a field of `Selection`."""
+    return lambda selection: [{field: number} for number in getattr(selection, selected)]
+
+
+class Block:
+    """Columns with these names, repeated along some axes.
+
+    Compiled code sees an array of records, with a dimension for each axis, or a single record at [0]. A
+    field is the last part of a name.
+    """
+
+    def __init__(self, names: str, *axes: Axis) -> None:
+        self._names = names.split()
+        self._axes: tuple[Axis, ...] = axes or (lambda selection: [{}],)
+        self.dtype = np.dtype([(name.rpartition(".")[2], np.float32) for name in self._names])
+        self.ndim = len(self._axes)
+
+    def shape(self, selection: Selection) -> tuple[int, ...]:
+        return tuple(len(axis(selection)) for axis in self._axes)
+
+    def columns(self, family: str, selection: Selection) -> Iterator[Column]:
+        for places in product(*(axis(selection) for axis in self._axes)):
+            fields = {field: value for place in places for field, value in place.items()}
+            prefix = fields.pop("prefix", "")
+            yield from (Column(family, prefix + name, **fields) for name in self._names)
+
+
+def rearranged(rows: Array, sources: Array) -> Array:
+    """`sources` has each new column's old place, or -1 for a column of NaN."""
+    if np.array_equal(sources, np.arange(rows.shape[1])):
+        return rows.astype(np.float32, copy=False)
+    new = np.full((len(rows), len(sources)), np.nan, np.float32)
+    new[:, sources >= 0] = rows[:, sources[sources >= 0]]
+    return new

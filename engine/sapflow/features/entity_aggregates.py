@@ -1,122 +1,113 @@
-"""What the entities of a row remember: their other rows, by role and by recency.
+"""Aggregates over the other rows of a row's entities, by role and by recency.
 
-A link's first vertex is a row, and its second is that row's entity in the link's role. A row's time is
-that of the link. A label counts at its row's time, however late it came.
+A row's time is that of its link, and a label counts at its row's time, however late it came. A vertex with
+several entities in one role has the aggregates of the latest.
 """
 
+import math
 from typing import Any
 
 import numpy as np
 
-from sapflow.compiled import Array, array, grown, helper, integer, prefetch
-from sapflow.features.columns import OF_CLASS, OF_FEATURE, OF_ROWS, REMEMBERED_CLASSES
-from sapflow.features.neighbourhood import AHEAD, FIRST_HOP, Around, tamed
+from sapflow.compiled import Array, array, helper, integer, prefetch, record_type
+from sapflow.events.times import DAY, HOUR
+from sapflow.features.columns import Block, Column, Selection, each, feature_title, role_title
+from sapflow.features.roles import ANY_ROLE, entity_of, roles_of
+from sapflow.features.source import AHEAD, FamilyState, Source, clipped
+from sapflow.features.words import Facts, Reason, Topic, ago, counted, number
 from sapflow.graph.graph import Graph
 from sapflow.graph.links import entries
 
 LATEST, THEN = 128, 16
 """An entity's latest rows are all read. Beyond them the stride doubles after every so many."""
-HOUR, DAY, WEEK, MONTH = 3600.0, 86_400.0, 7 * 86_400.0, 30 * 86_400.0
-_ROWS, _CLASS, _FEATURE = len(OF_ROWS), len(OF_CLASS), len(OF_FEATURE)
-_HALVES = HOUR**-3, DAY**-3, WEEK**-3, MONTH**-3
-_AGE, _WEIGHT, _BACK, _VALUE, _FADES = range(5)
+_HALF_LIVES = HOUR**-3, DAY**-3, (7 * DAY) ** -3, (30 * DAY) ** -3
+_HOUR, _DAY, _WEEK, _MONTH = range(4)
+_GROUP = record_type(bit="i8", others="i8")
 
 
-class Memories(Around):
-    """By link, `dates` is when it was made and `roles` its role, negated if its lower end is the entity."""
+def _groups(selection: Selection) -> list[dict[str, Any]]:
+    """The rows of each role's entity in that role, and then those in its other roles."""
+    shared = selection.shared_roles
+    return [{"role": role, "others": n} for role in selection.roles for n in range(1 + (role in shared))]
 
-    typed: int = integer()
-    seated: int = integer()  # the roles that have columns
-    dates: Array = array(np.float64)
-    roles: Array = array(np.int16)
-    # The rows being read, newest first. A number that all have is a row of `past`, so that loops vectorise.
+
+BLOCKS = {
+    "activity": Block("rows rows_hour rows_day rows_week rows_month since_last since_first", _groups),
+    "labelling": Block("labelled labelled_week since_labelled", _groups),
+    "past_labels": Block(
+        "share share_last_2 share_last_8 share_day share_week share_month since run since_run",
+        _groups,
+        each("label", "tracked_classes"),
+    ),
+    "past_values": Block(
+        "mean_day mean_week mean_month over_mean_month over_mean", _groups, each("feature", "tracked")
+    ),
+}
+
+
+class Past(FamilyState):
+    """The first `count` rows of the group that is being read, the newest first."""
+
+    groups: Array = array(_GROUP)
+    count: int = integer()
     vertices: Array = array(np.int64)
-    past: Array = array(np.float64, 2)
-    labelled: Array = array(np.int64)  # the classes of those that have one
-    has_others: int = integer()  # whether the last search passed a row in another role
+    ages: Array = array(np.float64)
+    weights: Array = array(np.float64)  # how many rows each stands for
+    faded: Array = array(np.float64, 2)  # those weights, by half-life
+    values: Array = array(np.float64)
+    labels: Array = array(np.int64)
 
-    def __init__(self, graph: Graph, typed: bool) -> None:
-        super().__init__(graph)
-        self.typed, self.past = typed, np.zeros((_FADES + len(_HALVES), LATEST + 32 * THEN))
-        self.vertices, self.labelled = np.zeros((2, self.past.shape[1]), np.int64)
+    def __init__(self) -> None:
+        most = LATEST + 32 * THEN
+        self.vertices, self.labels = np.zeros((2, most), np.int64)
+        self.ages, self.weights, self.values = np.zeros((3, most))
+        self.faded = np.zeros((len(_HALF_LIVES), most))
 
-    def grow(self) -> bool:
-        """Make room for every link. False if there was room."""
-        links = self.typed * len(self.links.records)
-        if short := links > len(self.dates):
-            self.dates, self.roles = grown(self.dates, links), grown(self.roles, links)
-        return short
+    def follow(self, old: Selection, new: Selection) -> None:
+        groups = [(1 << new.roles.index(group["role"]), group["others"]) for group in _groups(new)]
+        self.groups = np.array(groups, _GROUP)
 
-    def redate(self, firsts: Array, seconds: Array, after: float, time: float) -> None:
-        """Give this time to those of these links that were made after the first, to the millisecond."""
-        if self.typed:
-            links = self.links.between(firsts, seconds)
-            self.dates[links[self.dates[links] >= int(after * 1000) / 1000]] = int(time * 1000) / 1000
 
-    def state(self) -> dict[str, Any]:
-        self.grow()
-        live = self.links.live() if self.typed else np.zeros(0, np.int64)
-        return {"dates": self.dates[live], "roles": self.roles[live]}
-
-    def restore(self, state: dict[str, Any]) -> None:
-        self.grow()
-        live = self.links.live()[: len(state["dates"])]
-        self.dates[live], self.roles[live] = state["dates"], state["roles"]
+STATE = Past
 
 
 @helper
-def _role(memories: Memories, link: int, row: int, entity: int) -> int:
-    """Not above 0 unless the link leads from this row to this entity."""
-    return memories.roles[link] if row < entity else -memories.roles[link]
+def write(source: Source, vertex: int, now: float) -> None:
+    past, out, entity, passed = source.states.entity_aggregates, source.out, 0, 0
+    for place in range(len(past.groups)):
+        group = past.groups[place]
+        if not group.others:
+            entity, passed = entity_of(source.roles, vertex, group.bit), ANY_ROLE
+        if not entity:
+            continue
+        wanted, past.count = ANY_ROLE - group.bit if group.others else group.bit, 0
+        if wanted & passed:
+            passed = _read_rows(source, entity, vertex, wanted, now)
+        _write_activity(past, out.activity[place])
+        if past.count:
+            for feature in range(source.tracked):
+                _write_values(source, vertex, feature, out.past_values[place, feature])
+        _keep_labelled(source, out.labelling[place])
+        if past.count:
+            for label in range(len(source.tracked_classes)):
+                _write_labels(past, source.tracked_classes[label], out.past_labels[place, label])
 
 
 @helper
-def entity_of(memories: Memories, vertex: int, role: int) -> int:
-    """The vertex's latest entity in this role, or 0."""
-    links, around = memories.links, entries(memories.links, vertex)
-    for entry in range(around.stop - 1, max(around.start, around.stop - FIRST_HOP) - 1, -1):
-        other = links.neighbours[entry].vertex
-        if _role(memories, links.neighbours[entry].link, vertex, other) == role:
-            return other
-    return 0
-
-
-@helper
-def write_memories(memories: Memories, vertex: int, now: float, row: Array, at: int) -> None:
-    classes = min(memories.classes, REMEMBERED_CLASSES)
-    for i in range(at, len(row)):
-        row[i] = np.nan
-    for role in range(1, memories.seated + 1):
-        entity = entity_of(memories, vertex, role)
-        for others in range(2):
-            if entity:
-                is_sought = memories.has_others or not others
-                count = _recall(memories, entity, vertex, role, others, now) if is_sought else 0
-                _write_rows(memories, count, row, at)
-                for place in range(memories.remembered if count else 0):
-                    first = at + _ROWS + classes * _CLASS + place * _FEATURE
-                    _write_feature(memories, count, vertex, place + 1, row, first)
-                labelled = _write_labelled(memories, count, row, at)
-                for label in range(classes if labelled else 0):
-                    _write_class(memories, labelled, label, row, at + _ROWS + label * _CLASS)
-            at += _ROWS + classes * _CLASS + memories.remembered * _FEATURE
-
-
-@helper
-def _recall(memories: Memories, entity: int, without: int, role: int, others: int, now: float) -> int:
-    """Read the entity's rows in this role, or in all `others`, and say how many there are."""
-    neighbours, around = memories.links.neighbours, entries(memories.links, entity)
-    roles, dates, vertices = memories.roles, memories.dates, memories.vertices
-    ages, weights = memories.past[_AGE], memories.past[_WEIGHT]
-    entry, stride, left, count, has_others = around.stop - 1, 1, LATEST, 0, False
+def _read_rows(source: Source, entity: int, without: int, wanted: int, now: float) -> int:
+    """Read the entity's rows in the `wanted` roles. Returns all the roles that the search passed."""
+    neighbours, around = source.links.neighbours, entries(source.links, entity)
+    masks, dates, past = source.roles.masks, source.roles.dates, source.states.entity_aggregates
+    vertices, ages, weights = past.vertices, past.ages, past.weights
+    entry, stride, left, count, passed = around.stop - 1, 1, LATEST, 0, 0
     while entry >= around.start:
         other, link = neighbours[entry].vertex, neighbours[entry].link
         later = np.uint32(neighbours[max(around.start, entry - AHEAD * stride)].link)
-        prefetch(roles[later:])
+        prefetch(masks[later:])
         prefetch(dates[later:])
-        theirs = roles[link] if other < entity else -roles[link]
-        has_others |= theirs > 0 and theirs != role
-        if other != without and theirs > 0 and (theirs != role) == others:
+        theirs = roles_of(masks[link], other, entity)
+        passed |= theirs
+        if other != without and theirs & wanted:
             age, place = max(0.0, now - dates[link]), count
             while place and ages[place - 1] > age:  # only the latest are kept in order
                 ages[place], weights[place] = ages[place - 1], weights[place - 1]
@@ -127,131 +118,174 @@ def _recall(memories: Memories, entity: int, without: int, role: int, others: in
         if not left:
             stride, left = 2 * stride, THEN
         entry -= stride
-    memories.has_others = has_others
-    return count
+    past.count = count
+    return passed
 
 
 @helper
-def _fade(past: Array, count: int, of_ages: int, first: int) -> None:
-    """Write the weights as they are at these ages, for each half-life from the `first`."""
-    ages, weights = past[of_ages], past[_WEIGHT]
-    for half in range(first, len(_HALVES)):
-        faded, scale = past[_FADES + half], _HALVES[half]
-        for i in range(count):
-            faded[i] = weights[i] / (1 + scale * ages[i] * ages[i] * ages[i])
+def _fade(past: Past, newest: float, shortest: int) -> None:
+    """By the rows' ages beyond the `newest`, for each half-life from the `shortest` on."""
+    ages, weights = past.ages, past.weights
+    for span in range(shortest, len(_HALF_LIVES)):
+        faded, scale = past.faded[span], _HALF_LIVES[span]
+        for i in range(past.count):
+            age = ages[i] - newest
+            faded[i] = weights[i] / (1 + scale * age * age * age)
 
 
 @helper
-def _write_rows(memories: Memories, count: int, row: Array, at: int) -> None:
-    past = memories.past
-    _fade(past, count, _AGE, 0)
+def _write_activity(past: Past, out: Any) -> None:
+    _fade(past, 0.0, _HOUR)
+    faded = past.faded
     rows = hour = day = week = month = 0.0
-    for i in range(count):
-        rows, hour, day = rows + past[_WEIGHT, i], hour + past[_FADES, i], day + past[_FADES + 1, i]
-        week, month = week + past[_FADES + 2, i], month + past[_FADES + 3, i]
-    row[at], row[at + 1], row[at + 2], row[at + 3], row[at + 4] = rows, hour, day, week, month
-    if count:
-        row[at + 5], row[at + 6] = past[_AGE, 0], past[_AGE, count - 1]
+    for i in range(past.count):
+        rows, hour, day = rows + past.weights[i], hour + faded[_HOUR, i], day + faded[_DAY, i]
+        week, month = week + faded[_WEEK, i], month + faded[_MONTH, i]
+    out.rows, out.rows_hour, out.rows_day, out.rows_week, out.rows_month = rows, hour, day, week, month
+    if past.count:
+        out.since_last, out.since_first = past.ages[0], past.ages[past.count - 1]
 
 
 @helper
-def _read_values(memories: Memories, count: int, seat: int) -> None:
-    """Each row's value of a remembered feature, or NaN."""
-    features, seats, vertices, found = (
-        memories.features,
-        memories.seats,
-        memories.vertices,
-        memories.past[_VALUE],
-    )
+def _read_values(source: Source, count: int, place: int) -> None:
+    """So many rows' values of a tracked feature, or NaN."""
+    features, places, past = source.features, source.feature_places, source.states.entity_aggregates
     starts, lengths, columns, values = features.starts, features.lengths, features.columns, features.values
+    vertices, found = past.vertices, past.values
     for i in range(count):
         vertex, found[i] = np.uint32(vertices[i]), np.nan
         start = np.uint64(starts[vertex])
         for cell in range(start, start + np.uint64(lengths[vertex])):
-            if seats[np.uint32(columns[cell])].remembered == seat:
-                found[i] = tamed(values[cell])
+            if places[np.uint32(columns[cell])].tracked == place:
+                found[i] = clipped(values[cell])
                 break
 
 
 @helper
-def _write_feature(memories: Memories, count: int, vertex: int, seat: int, row: Array, at: int) -> None:
-    """Its means of a day, a week and a month; and the vertex's value over a month's and all time's."""
-    past, memories.vertices[count] = memories.past, vertex
-    _read_values(memories, count + 1, seat)
+def _write_values(source: Source, vertex: int, place: int, out: Any) -> None:
+    past = source.states.entity_aggregates
+    faded, past.vertices[past.count] = past.faded, vertex
+    _read_values(source, past.count + 1, place)
     day = week = month = ever = days = weeks = months = always = 0.0
-    for i in range(count):
-        value = past[_VALUE, i]
+    for i in range(past.count):
+        value = past.values[i]
         if not np.isnan(value):
-            day, days = day + past[_FADES + 1, i] * value, days + past[_FADES + 1, i]
-            week, weeks = week + past[_FADES + 2, i] * value, weeks + past[_FADES + 2, i]
-            month, months = month + past[_FADES + 3, i] * value, months + past[_FADES + 3, i]
-            ever, always = ever + past[_WEIGHT, i] * value, always + past[_WEIGHT, i]
+            day, days = day + faded[_DAY, i] * value, days + faded[_DAY, i]
+            week, weeks = week + faded[_WEEK, i] * value, weeks + faded[_WEEK, i]
+            month, months = month + faded[_MONTH, i] * value, months + faded[_MONTH, i]
+            ever, always = ever + past.weights[i] * value, always + past.weights[i]
     if days:
-        row[at], row[at + 1], row[at + 2] = day / days, week / weeks, month / months
-    own = past[_VALUE, count]
+        out.mean_day, out.mean_week, out.mean_month = day / days, week / weeks, month / months
+    own = past.values[past.count]
     if not np.isnan(own):
-        row[at + 3] = tamed(own * months / month) if month else np.nan
-        row[at + 4] = tamed(own * always / ever) if ever else np.nan
+        out.over_mean_month = clipped(own * months / month) if month else np.nan
+        out.over_mean = clipped(own * always / ever) if ever else np.nan
 
 
 @helper
-def _write_labelled(memories: Memories, count: int, row: Array, at: int) -> int:
-    """Keep only the rows that have a label, faded from the latest of them back. Say how many they are."""
-    past, vertices, labels, of, kept = (
-        memories.past,
-        memories.vertices,
-        memories.labelled,
-        memories.labels.of,
-        0,
-    )
-    for i in range(count):
-        label = of[np.uint32(vertices[i])]
+def _keep_labelled(source: Source, out: Any) -> None:
+    """Keep only the rows that have a label, faded from the latest of them back."""
+    past, classes_of, kept = source.states.entity_aggregates, source.labels.of, 0
+    vertices, labels, ages, weights = past.vertices, past.labels, past.ages, past.weights
+    for i in range(past.count):
+        label = classes_of[np.uint32(vertices[i])]
         if label >= 0:
-            labels[kept], past[_AGE, kept], past[_WEIGHT, kept] = label, past[_AGE, i], past[_WEIGHT, i]
+            labels[kept], ages[kept], weights[kept] = label, ages[i], weights[i]
             kept += 1
-    for i in range(kept):
-        past[_BACK, i] = past[_AGE, i] - past[_AGE, 0]
-    _fade(past, kept, _BACK, 1)
+    past.count = kept
+    _fade(past, ages[0], _DAY)
     labelled = lately = 0.0
     for i in range(kept):
-        labelled, lately = labelled + past[_WEIGHT, i], lately + past[_FADES + 2, i]
-    row[at + 7], row[at + 8], row[at + 9] = labelled, lately, past[_AGE, 0] if kept else np.nan
-    return kept
+        labelled, lately = labelled + weights[i], lately + past.faded[_WEEK, i]
+    out.labelled, out.labelled_week, out.since_labelled = labelled, lately, ages[0] if kept else np.nan
 
 
 @helper
-def _write_class(memories: Memories, count: int, label: int, row: Array, at: int) -> None:
+def _write_labels(past: Past, label: int, out: Any) -> None:
     """`since_run` is of the class's last run, ended or not."""
-    past, labels = memories.past, memories.labelled
+    labels, weights, faded, count = past.labels, past.weights, past.faded, past.count
     parts = wholes = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
     fast = slow = 1.0
     for i in range(count):
-        weight = past[_WEIGHT, i]
         each = (
-            weight,
-            weight * fast,
-            weight * slow,
-            past[_FADES + 1, i],
-            past[_FADES + 2, i],
-            past[_FADES + 3, i],
+            weights[i],
+            weights[i] * fast,
+            weights[i] * slow,
+            faded[_DAY, i],
+            faded[_WEEK, i],
+            faded[_MONTH, i],
         )
         wholes, fast, slow = _sum(wholes, each), fast * 0.5, slow * 0.875
         if labels[i] == label:
             parts = _sum(parts, each)
-    for i in range(6):
-        row[at + i] = parts[i] / wholes[i]
+    out.share, out.share_last_2, out.share_last_8, out.share_day, out.share_week, out.share_month = _ratios(
+        parts, wholes
+    )
     first = 0
     while first < count and labels[first] != label:
         first += 1
     last, run = first, 0.0
     while last < count and labels[last] == label:
-        last, run = last + 1, run + past[_WEIGHT, last]
-    row[at + 7] = 0.0 if first else run
+        last, run = last + 1, run + weights[last]
+    out.run = 0.0 if first else run
     if first < count:
-        row[at + 6], row[at + 8] = past[_AGE, first], past[_AGE, last - 1]
+        out.since, out.since_run = past.ages[first], past.ages[last - 1]
 
 
 @helper
 def _sum(a: Any, b: Any) -> Any:
     """Of six numbers each. A tuple stays in registers."""
     return a[0] + b[0], a[1] + b[1], a[2] + b[2], a[3] + b[3], a[4] + b[4], a[5] + b[5]
+
+
+@helper
+def _ratios(a: Any, b: Any) -> Any:
+    return a[0] / b[0], a[1] / b[1], a[2] / b[2], a[3] / b[3], a[4] / b[4], a[5] / b[5]
+
+
+def topic(column: Column) -> Topic:
+    return column._replace(
+        what="values" if column.feature >= 0 else "labels" if column.label >= 0 else "rows", label=-1
+    )
+
+
+def subject(graph: Graph, topic: Topic) -> str:
+    entity, where = f"the {role_title(graph, topic.role)}", " in other roles" * topic.others
+    if topic.what == "values":
+        return f"{feature_title(graph, topic.feature)} beside {entity}'s usual{where}"
+    return f"{entity}'s {'past labels' if topic.what == 'labels' else 'activity'}{where}"
+
+
+def reason(facts: Facts, topic: Topic) -> Reason | None:
+    entity, words = facts.entity(topic.role), _of_values if topic.what == "values" else _of_rows
+    text = entity and words(facts, topic, facts.graph.names.texts[entity], " in other roles" * topic.others)
+    return Reason(text, entity) if text else None
+
+
+def _of_values(facts: Facts, topic: Topic, entity: str, where: str) -> str | None:
+    title = feature_title(facts.graph, topic.feature)
+    mean, ratio = facts.read(topic, "mean_month"), facts.read(topic, "over_mean_month")
+    if math.isnan(ratio):
+        return None if math.isnan(mean) else f"{entity}: its mean {title}{where} is {number(mean)}"
+    own = dict(zip(*facts.graph.features.get(facts.vertex), strict=True))[topic.feature]
+    return f"{title} {number(own)} is {ratio:.2g} times {entity}'s mean{where}"
+
+
+def _of_rows(facts: Facts, topic: Topic, entity: str, where: str) -> str | None:
+    if not (rows := facts.read(topic, "rows")):
+        return f"{entity}: it has no other row{where}"
+    if topic.what == "rows":
+        last = facts.read(topic, "since_last")
+        return f"{entity}: it has {counted(rows, 'other row')}{where}" + f", the last {ago(last)}" * (
+            last > 0
+        )
+    if not (labelled := facts.read(topic, "labelled")):
+        return f"{entity}: none of its rows{where} has a label"
+    share, run = (facts.read(topic, what, label=facts.label) for what in ("share", "run"))
+    if run > 0:
+        latest = f"{run:,.0f} labelled rows{where} were" if run > 1 else f"labelled row{where} was"
+        return f"{entity}: its last {latest} {facts.label_name}"
+    if math.isnan(share):
+        return None
+    count, whole = round(share * labelled), counted(labelled, "labelled row")
+    return f"{entity}: {count:,} of its {whole}{where} {'was' if count == 1 else 'were'} {facts.label_name}"

@@ -5,64 +5,86 @@ neighbours. The labelled ones may fall short of that, and a second regression gi
 the others then make up: all of it if the features are a count, and less than none if like goes with like.
 """
 
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from sapflow.compiled import Array, Struct, array, helper, integer
-from sapflow.features.columns import AVERAGED_FEATURES, REMEMBERED_CLASSES
+from sapflow.compiled import Array, array, helper, integer
+from sapflow.features.columns import AVERAGED_FEATURES, TRACKED_CLASSES, Block, Column, Selection
+from sapflow.features.neighbourhood import SECOND_HOP, THROUGH, sum_up
+from sapflow.features.source import NO_PLACE, FamilyState, Source, clipped
+from sapflow.features.words import Facts, Reason, Topic
+from sapflow.graph.features import cells
+from sapflow.graph.graph import Graph
 
+TAUGHT = 8
+"""At most so many neighbours of a newly labelled vertex are learned from."""
 _RIDGE = 1e-3  # of each feature's own sum of squares
 _KEPT = 0.8  # of the sums, at each solving
 _LEARNED = ("weights", "squares", "products")
+_SHARE, _SHORTFALL = range(2)
 
 
-class Hints(Struct):
-    """Regression 2 c is for class c's share, and 2 c + 1 for its shortfall.
+def _classes(selection: Selection) -> list[dict[str, Any]]:
+    return [{"label": label} for label in selection.tracked_classes if selection.own]
 
-    Term 0 is the constant, and the others are the seats of the averaged features.
-    """
+
+BLOCKS = {"estimates": Block("hint.least hint.most hint.mean", _classes)}
+
+
+class NeighbourRegression(FamilyState):
+    """The tables are by tracked class, regression and term. Term 0 is the constant, before the features."""
 
     solved: int = integer()
-    weights: Array = array(np.float64, 2)
-    squares: Array = array(np.float64, 3)  # the normal equations: XᵀX, of which the shares use the first
-    products: Array = array(np.float64, 2)  # and Xᵀy
-    # The neighbour in hand:
+    weights: Array = array(np.float64, 3)
+    squares: Array = array(np.float64, 4)  # the normal equations: XᵀX, of which all shares use the first
+    products: Array = array(np.float64, 3)  # and Xᵀy
+    # The terms of the neighbour that is being read:
     count: int = integer()
     terms: Array = array(np.int64)
     values: Array = array(np.float64)
-    strongest: Array = array(np.int64)  # by class: the neighbour whose hint was highest in the last row
+    strongest: Array = array(np.int64)  # by class: the neighbour whose estimate was highest in the last row
 
     def __init__(self) -> None:
-        regressions, terms = 2 * REMEMBERED_CLASSES, 1 + AVERAGED_FEATURES
-        self.weights, self.products = np.zeros((2, regressions, terms))
-        self.squares, self.strongest = np.zeros((regressions, terms, terms)), np.zeros(REMEMBERED_CLASSES)
+        terms = 1 + AVERAGED_FEATURES
+        self.weights, self.products = np.zeros((2, TRACKED_CLASSES, 2, terms))
+        self.squares, self.strongest = np.zeros((TRACKED_CLASSES, 2, terms, terms)), np.zeros(TRACKED_CLASSES)
         self.terms, self.values = np.zeros(terms), np.ones(terms)
 
-    def solve(self) -> None:
-        for number in np.flatnonzero(self.products.any(axis=1)).tolist():
-            squares = self.squares[number if number % 2 else 0]
+    def before_training(self) -> None:
+        for place, part in np.argwhere(self.products.any(axis=2)).tolist():
+            squares = self.squares[place if part == _SHORTFALL else 0, part]
             used = np.flatnonzero(np.diag(squares) > 0)
             scales = np.sqrt(np.diag(squares)[used])
             system = squares[np.ix_(used, used)] / scales / scales[:, None] + _RIDGE * np.eye(len(used))
-            self.weights[number, used] = (
-                np.linalg.solve(system, self.products[number, used] / scales) / scales
-            )
-            self.solved = True
+            solution = np.linalg.solve(system, self.products[place, part, used] / scales)
+            self.weights[place, part, used], self.solved = solution / scales, True
         self.squares *= _KEPT
         self.products *= _KEPT
 
-    def forget_term(self, term: int) -> None:
-        self.weights[:, term] = self.products[:, term] = 0
-        self.squares[:, term] = self.squares[:, :, term] = 0
+    def follow(self, old: Selection, new: Selection) -> None:
+        self._forget(
+            [a != b for a, b in zip(old.tracked_classes, new.tracked_classes, strict=False)],
+            [a != b for a, b in zip(old.averaged, new.averaged, strict=False)],
+        )
 
-    def forget_class(self, label: int) -> None:
-        own = slice(2 * label, 2 * label + 2)
-        self.weights[own] = self.products[own] = self.squares[own][1:] = 0
+    def forget(self, selection: Selection, is_stale: Callable[[Column], bool]) -> None:
+        self._forget(
+            [is_stale(Column("", "", label=label)) for label in selection.tracked_classes],
+            [is_stale(Column("", "", feature=feature)) for feature in selection.averaged],
+        )
+
+    def _forget(self, by_class: list[bool], by_feature: list[bool]) -> None:
+        places, terms = np.flatnonzero(by_class), 1 + np.flatnonzero(by_feature)
+        self.weights[places] = self.products[places] = self.squares[places, _SHORTFALL] = 0
+        self.weights[..., terms] = self.products[..., terms] = 0
+        self.squares[..., terms] = self.squares[..., terms, :] = 0
 
     def state(self) -> dict[str, Any]:
-        used = slice(np.flatnonzero(self.squares[0].any(axis=0)).max(initial=-1) + 1)
-        learned = self.weights[:, used], self.squares[:, used, used], self.products[:, used]
+        used = slice(np.flatnonzero(self.squares[0, _SHARE].any(axis=0)).max(initial=-1) + 1)
+        learned = self.weights[..., used], self.squares[..., used, used], self.products[..., used]
         return {"solved": self.solved} | {n: part.copy() for n, part in zip(_LEARNED, learned, strict=True)}
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -71,36 +93,107 @@ class Hints(Struct):
             getattr(self, name)[tuple(map(slice, state[name].shape))] = state[name]
 
 
+STATE = NeighbourRegression
+
+
 @helper
-def _estimate(hints: Hints, regression: int) -> float:
+def write(source: Source, vertex: int, now: float) -> None:
+    """The least, the most and the mean of the neighbours' estimates of each class's chance."""
+    state, around, count = source.states.neighbour_regression, source.states.neighbourhood, 0
+    if not state.solved:
+        return
+    for turn in range(around.passed):
+        other = around.vertices[turn]
+        if not _read_terms(source, other):
+            continue
+        count += 1
+        for place in range(len(source.out.estimates)):
+            alike = around.counts[turn, source.class_places[source.tracked_classes[place]]]
+            share, shortfall = _expect(
+                state, place, alike, around.labelled[turn], source.links.lists[other].degree
+            )
+            chance = max(0.0, min(1.0, share + _regress(state, place, _SHORTFALL) * shortfall))
+            out = source.out.estimates[place]
+            if count == 1 or chance < out.least:
+                out.least = chance
+            if count == 1 or chance > out.most:
+                out.most, state.strongest[place] = chance, other
+            out["mean"] = chance if count == 1 else out["mean"] + (chance - out["mean"]) / count
+
+
+@helper
+def learn(source: Source, vertex: int, truth: int) -> None:
+    """With the counts from before the label."""
+    links, state, sums = source.links, source.states.neighbour_regression, source.states.neighbourhood.near
+    start, degree = links.lists[vertex].start, links.lists[vertex].degree
+    if not len(source.out.estimates):
+        return
+    taught = min(degree, TAUGHT)
+    for turn in range(taught):
+        other = links.neighbours[start + turn * degree // taught].vertex
+        if _read_terms(source, other):
+            sum_up(source, other, vertex, SECOND_HOP // THROUGH)
+            for place, label in enumerate(source.tracked_classes):
+                alike, has_it = sums.counts[source.class_places[label]], 1.0 if truth == label else 0.0
+                share, shortfall = _expect(state, place, alike, sums.labelled, links.lists[other].degree)
+                _add_example(state, place, _SHARE, 1.0, has_it)
+                if state.solved and shortfall:
+                    _add_example(state, place, _SHORTFALL, shortfall, has_it - share)
+
+
+@helper
+def _read_terms(source: Source, vertex: int) -> bool:
+    """False if it has no feature that the regressions read."""
+    state, features = source.states.neighbour_regression, source.features
+    state.count = 1
+    for cell in cells(features, vertex):
+        place = source.feature_places[features.columns[cell]].averaged
+        if place != NO_PLACE:
+            state.terms[state.count], state.values[state.count] = 1 + place, clipped(features.values[cell])
+            state.count += 1
+    return state.count > 1
+
+
+@helper
+def _regress(state: NeighbourRegression, place: int, part: int) -> float:
     total = 0.0
-    for i in range(hints.count):
-        total += hints.weights[regression, hints.terms[i]] * hints.values[i]
+    for i in range(state.count):
+        total += state.weights[place, part, state.terms[i]] * state.values[i]
     return total
 
 
 @helper
-def _expected(hints: Hints, label: int) -> float:
-    return max(0.0, min(1.0, _estimate(hints, 2 * label)))
+def _expect(state: NeighbourRegression, place: int, alike: float, labelled: float, degree: int) -> Any:
+    """The class's expected share, and its shortfall for each unlabelled neighbour."""
+    share = max(0.0, min(1.0, _regress(state, place, _SHARE)))
+    return share, (share * labelled - alike) / max(1.0, degree - labelled)
 
 
 @helper
-def hint(hints: Hints, label: int, alike: float, labelled: float, degree: int) -> float:
-    """The class's chance at an unlabelled neighbour, if `alike` of the `labelled` ones have it."""
-    share = _expected(hints, label)
-    shortfall = (share * labelled - alike) / max(1.0, degree - labelled)
-    return max(0.0, min(1.0, share + _estimate(hints, 2 * label + 1) * shortfall))
+def _add_example(state: NeighbourRegression, place: int, part: int, scale: float, wanted: float) -> None:
+    for i in range(state.count):
+        value, squares = scale * state.values[i], state.squares[place, part, state.terms[i]]
+        state.products[place, part, state.terms[i]] += value * wanted
+        if part == _SHORTFALL or place == 0:
+            for j in range(state.count):
+                squares[state.terms[j]] += value * scale * state.values[j]
 
 
-@helper
-def learn_hint(hints: Hints, label: int, alike: float, labelled: float, degree: int, has_it: bool) -> None:
-    """Call it for every class, with the counts from before the label."""
-    share = _expected(hints, label)
-    shortfall = hints.solved * (share * labelled - alike) / max(1.0, degree - labelled)
-    for part in range(2):
-        number, scale, wanted = 2 * label + part, shortfall if part else 1.0, has_it - part * share
-        for i in range(hints.count if scale else 0):
-            value, squares = scale * hints.values[i], hints.squares[number, hints.terms[i]]
-            hints.products[number, hints.terms[i]] += value * wanted
-            for j in range(hints.count if part or not label else 0):
-                squares[hints.terms[j]] += value * scale * hints.values[j]
+def topic(column: Column) -> Topic:
+    return Topic(column.family, "")
+
+
+def subject(graph: Graph, topic: Topic) -> str:
+    return "neighbours' features and labels together"
+
+
+def reason(facts: Facts, topic: Topic) -> Reason | None:
+    if math.isnan(chance := facts.read(topic, "hint.most", label=facts.label)):
+        return None
+    place = facts.source.tracked_classes.tolist().index(facts.label)
+    other = int(facts.source.states.neighbour_regression.strongest[place])
+    return Reason(
+        f"{facts.graph.names.texts[other]}: by its features and the labels around it, "
+        f"its other neighbours are {chance:.0%} likely to be {facts.label_name}",
+        other,
+    )

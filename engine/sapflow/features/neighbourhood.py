@@ -1,174 +1,172 @@
-"""A vertex's own features, and the degrees, labels and features within two links of it."""
+"""The degrees, labels and features within two links of a vertex.
+
+The first hop sums up the vertex's neighbours. The second is the mean, over those neighbours, of the same sums
+for theirs, less the vertex itself.
+"""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from sapflow.compiled import Array, Struct, array, grown, helper, integer, nested, prefetch, record_type
-from sapflow.features.columns import AVERAGED_FEATURES, MOST_CLASSES, REMEMBERED_CLASSES, Shape
-from sapflow.features.neighbour_regression import Hints, hint, learn_hint
-from sapflow.graph.features import SparseRows, cells
+from sapflow.compiled import Array, Struct, array, helper, integer, nested, prefetch, real
+from sapflow.features.columns import (
+    AVERAGED_FEATURES,
+    MOST_CLASSES,
+    Block,
+    Column,
+    Selection,
+    each,
+    feature_title,
+)
+from sapflow.features.source import AHEAD, NO_PLACE, FamilyState, Source, clipped
+from sapflow.features.words import Facts, Reason, Topic, counted, number
 from sapflow.graph.graph import Graph
-from sapflow.graph.labels import Labels
-from sapflow.graph.links import Links
 
 FIRST_HOP, THROUGH, SECOND_HOP = 256, 64, 1024
 """At most so many neighbours are read, so many of them are passed through, and so many are read beyond."""
-TAUGHT = 8
-"""At most so many neighbours of a newly labelled vertex teach the hints."""
 CELLS = 64
 """Where neighbours have more features than this, fewer of them give the means."""
-_SEATS = record_type(own="i1", averaged="i1", remembered="i1")
-AHEAD = 6  # neighbours between asking for a piece of memory and using it
-_LARGEST = 1e30  # so that sums of features fit in single precision
 
 
-class Around(Struct):
-    links: Links = nested(Links)
-    labels: Labels = nested(Labels)
-    features: SparseRows = nested(SparseRows)
-    hints: Hints = nested(Hints)
-    # How many have columns:
-    classes: int = integer()
-    described: int = integer()
-    averaged: int = integer()
-    remembered: int = integer()
-    seats: Array = array(_SEATS)  # by feature: its place among each of those, from 1; or 0
-    sums: Array = array(np.float64)  # of one vertex's neighbours, laid out as a hop's columns are
-    far: Array = array(np.float64)  # of those sums, over the neighbours
+def _hops(selection: Selection) -> list[dict[str, Any]]:
+    return [{"prefix": "hop1."}, {"prefix": "hop2."}]
 
-    def __init__(self, graph: Graph) -> None:
-        self.hints = Hints()
-        self.links, self.labels, self.features = graph.links, graph.labels, graph.features
-        self.sums, self.far = np.zeros((2, 3 + 2 * MOST_CLASSES + AVERAGED_FEATURES))
 
-    def reserve(self, features: int) -> None:
-        self.seats = grown(self.seats, features)
+BLOCKS = {
+    "degrees": Block("degree hop1.least hop1.most hop1.inflow"),
+    "hops": Block("log_degree labelled features", _hops),
+    "hop_labels": Block("count share", _hops, each("label", "classes")),
+    "hop_features": Block("mean", _hops, each("feature", "averaged")),
+}
 
-    def follow(self, shape: Shape) -> None:
-        self.classes, self.seats = shape.classes, np.zeros_like(self.seats)
-        self.described, self.averaged, self.remembered = map(len, shape[2:])
-        for kind, features in zip(Shape._fields[2:], shape[2:], strict=True):
-            self.seats[kind][list(features)] = 1 + np.arange(len(features))
+
+class Sums(Struct):
+    """Of some neighbours. The arrays are by place in the selection."""
+
+    linked: int = integer()  # what the next four are to be divided by
+    log_degree: float = real()
+    labelled: float = real()
+    counts: Array = array(np.float64)
+    shares: Array = array(np.float64)
+    described: int = integer()  # and the next two
+    features: float = real()
+    means: Array = array(np.float64)
+
+    def __init__(self) -> None:
+        self.counts, self.shares = np.zeros((2, MOST_CLASSES + 1))
+        self.means = np.zeros(AVERAGED_FEATURES)
+
+
+class Neighbourhood(FamilyState):
+    near: Sums = nested(Sums)
+    far: Sums = nested(Sums)
+    # The neighbours that the second hop passed through, each with its own `labelled` and `counts`:
+    passed: int = integer()
+    vertices: Array = array(np.int64)
+    labelled: Array = array(np.float64)
+    counts: Array = array(np.float64, 2)
+
+    def __init__(self) -> None:
+        self.near, self.far = Sums(), Sums()
+        self.vertices, self.labelled = np.zeros((2, THROUGH))
+        self.counts = np.zeros((THROUGH, MOST_CLASSES))
+
+
+STATE = Neighbourhood
 
 
 @helper
-def tamed(value: float) -> float:
-    return max(-_LARGEST, min(_LARGEST, value))
-
-
-@helper
-def write_around(around: Around, vertex: int, row: Array, at: int) -> int:
-    """Write from `at` on, and return where the columns end. NaN is for what there is none of."""
-    links, features, sums, far = around.links, around.features, around.sums, around.far
-    for column in range(around.described):
-        row[at + column] = np.nan
-    for cell in cells(features, vertex):
-        seat = around.seats[features.columns[cell]].own
-        if seat:
-            row[at + seat - 1] = tamed(features.values[cell])
-    row[at + around.described] = features.lengths[vertex]
-    at += around.described + 1
+def write(source: Source, vertex: int, now: float) -> None:
+    links, state = source.links, source.states.neighbourhood
+    _write_degrees(source, vertex)
+    sum_up(source, vertex, -1, FIRST_HOP)
+    _write_hop(source, 0, state.near)
+    _clear(source, state.far)
     start, degree = links.lists[vertex].start, links.lists[vertex].degree
-    means = 2 + 2 * around.classes
-    width = means + around.averaged + 1
-    _write_degrees(around, vertex, row, at)
-    at += 4
-    hints_at, hinted, hinting = at + 2 * width, _hinted(around), 0
-    for i in range(3 * hinted):
-        row[hints_at + i] = np.nan
-    described = _sum_up(around, vertex, -1, FIRST_HOP)
-    for i in range(width):
-        row[at + i] = sums[i] if (described if i >= means else degree) else np.nan
-        far[i] = 0.0
-    through, leading_on, described = min(degree, THROUGH), 0, 0
-    for turn in range(through):
-        other = links.neighbours[start + turn * degree // through].vertex
-        described += _sum_up(around, other, vertex, min(FIRST_HOP, SECOND_HOP // through))
+    state.passed = min(degree, THROUGH)
+    for turn in range(state.passed):
+        other = links.neighbours[start + turn * degree // state.passed].vertex
+        sum_up(source, other, vertex, min(FIRST_HOP, SECOND_HOP // state.passed))
         if links.lists[other].degree > 1:
-            leading_on += 1
-            for i in range(width):
-                far[i] += sums[i]
-        if around.hints.solved and _take_in_hand(around, other):
-            hinting += 1
-            _add_hints(around, other, hinting, row, hints_at)
-    for i in range(width):
-        count = described if i >= means else leading_on
-        row[at + width + i] = far[i] / count if count else np.nan
-    return hints_at + 3 * hinted
+            _add(source, state.near, state.far)
+        state.vertices[turn], state.labelled[turn] = other, state.near.labelled
+        for place in range(len(source.classes)):
+            state.counts[turn, place] = state.near.counts[place]
+    _write_hop(source, 1, state.far)
 
 
 @helper
-def _write_degrees(around: Around, vertex: int, row: Array, at: int) -> None:
+def _write_degrees(source: Source, vertex: int) -> None:
     """Its own, its neighbours' least and most, and what flows in if each of them spreads 1 over its links."""
-    links = around.links
+    links, out = source.links, source.out.degrees[0]
     start, degree = links.lists[vertex].start, links.lists[vertex].degree
     stride, least, most, inflow = max(1, (degree - 1) // FIRST_HOP + 1), np.inf, 0.0, 0.0
     for entry in range(start, start + degree, stride):
         theirs = np.float64(links.lists[links.neighbours[entry].vertex].degree)
         least, most, inflow = min(least, theirs), max(most, theirs), inflow + stride / theirs
-    row[at], row[at + 1], row[at + 2], row[at + 3] = degree, least if degree else 0.0, most, inflow
+    out.degree, out.least, out.most, out.inflow = degree, least if degree else 0.0, most, inflow
 
 
 @helper
-def _hinted(around: Around) -> int:
-    """How many classes have hints."""
-    return min(around.classes, REMEMBERED_CLASSES) if around.described else 0
+def _write_hop(source: Source, hop: int, sums: Sums) -> None:
+    out = source.out.hops[hop]
+    if sums.linked:
+        out.log_degree, out.labelled = sums.log_degree / sums.linked, sums.labelled / sums.linked
+        for place in range(len(source.classes)):
+            labels = source.out.hop_labels[hop, place]
+            labels["count"], labels.share = sums.counts[place] / sums.linked, sums.shares[place] / sums.linked
+    if sums.described:
+        out.features = sums.features / sums.described
+        for place in range(source.averaged):
+            source.out.hop_features[hop, place]["mean"] = sums.means[place] / sums.described
 
 
 @helper
-def _take_in_hand(around: Around, vertex: int) -> bool:
-    """Give the hints its features. False if it has none that they read."""
-    hints, features = around.hints, around.features
-    hints.count = 1
-    for cell in cells(features, vertex):
-        seat = around.seats[features.columns[cell]].averaged
-        if seat:
-            hints.terms[hints.count] = seat
-            hints.values[hints.count] = tamed(features.values[cell])
-            hints.count += 1
-    return hints.count > 1
+def _clear(source: Source, sums: Sums) -> None:
+    sums.linked = sums.described = 0
+    sums.log_degree = sums.labelled = sums.features = 0.0
+    for place in range(len(source.classes) + 1):
+        sums.counts[place] = sums.shares[place] = 0.0
+    for place in range(source.averaged):
+        sums.means[place] = 0.0
 
 
 @helper
-def _add_hints(around: Around, other: int, count: int, row: Array, at: int) -> None:
-    """Take one more neighbour, whose `sums` are at hand, into each class's least, most and mean."""
-    hints, sums, degree = around.hints, around.sums, around.links.lists[other].degree
-    for label in range(_hinted(around)):
-        value, place = hint(hints, label, sums[2 + label], sums[1], degree), at + 3 * label
-        if count == 1 or value < row[place]:
-            row[place] = value
-        if count == 1 or value > row[place + 1]:
-            row[place + 1], hints.strongest[label] = value, other
-        row[place + 2] = value if count == 1 else row[place + 2] + (value - row[place + 2]) / count
+def _add(source: Source, sums: Sums, total: Sums) -> None:
+    total.linked += sums.linked
+    total.described += sums.described
+    total.log_degree += sums.log_degree
+    total.labelled += sums.labelled
+    total.features += sums.features
+    for place in range(len(source.classes)):
+        total.counts[place] += sums.counts[place]
+        total.shares[place] += sums.shares[place]
+    for place in range(source.averaged):
+        total.means[place] += sums.means[place]
 
 
 @helper
-def learn_hints(around: Around, vertex: int, truth: int) -> None:
-    links, sums = around.links, around.sums
-    start, degree = links.lists[vertex].start, links.lists[vertex].degree
-    taught = min(degree, TAUGHT) if around.described else 0
-    for turn in range(taught):
-        other = links.neighbours[start + turn * degree // taught].vertex
-        if _take_in_hand(around, other):
-            _sum_up(around, other, vertex, SECOND_HOP // THROUGH)
-            for label in range(_hinted(around)):
-                theirs = links.lists[other].degree
-                learn_hint(around.hints, label, sums[2 + label], sums[1], theirs, truth == label)
-
-
-@helper
-def _sum_up(around: Around, vertex: int, without: int, most: int) -> int:
-    """Fill `sums` from evenly spaced neighbours. 1 if any of them has features, and else 0."""
-    links, labels, features, sums = around.links, around.labels, around.features, around.sums
-    classes, averaged = around.classes, around.averaged
-    start, degree, means = links.lists[vertex].start, links.lists[vertex].degree, 2 + 2 * around.classes
-    for i in range(means + averaged + 1):
-        sums[i] = 0.0
-    stride, read, described, product = (degree - 1) // most + 1, 0, 0, 1.0
-    neighbours, lists, classes_of, seats = links.neighbours, links.lists, labels.of, around.seats
+def sum_up(source: Source, vertex: int, without: int, most: int) -> None:
+    """Fill the state's `near` from at most so many evenly spaced neighbours."""
+    links, labels, features, sums = (
+        source.links,
+        source.labels,
+        source.features,
+        source.states.neighbourhood.near,
+    )
+    _clear(source, sums)
+    start, degree, averaged = links.lists[vertex].start, links.lists[vertex].degree, source.averaged
+    neighbours, lists, classes_of = links.neighbours, links.lists, labels.of
     starts, lengths, columns, values = features.starts, features.lengths, features.columns, features.values
-    labelled = cells_read = 0
+    class_places, feature_places, counts, means = (
+        source.class_places,
+        source.feature_places,
+        sums.counts,
+        sums.means,
+    )
+    stride, product, logarithm = (degree - 1) // most + 1, 1.0, 0.0
+    read = described = labelled = cells_read = 0
     for entry in range(start, start + degree, max(stride, 1)):
         other = np.uint32(neighbours[entry].vertex)  # unsigned indices need no wrapping
         if entry + 2 * AHEAD * stride < start + degree:
@@ -186,25 +184,65 @@ def _sum_up(around: Around, vertex: int, without: int, most: int) -> int:
         read += 1
         product *= lists[other].degree
         if product > 1e280:  # one logarithm serves many neighbours
-            sums[0], product = sums[0] + math.log(product), 1.0
-        theirs = classes_of[other]
-        labelled += theirs >= 0
-        if 0 <= theirs < classes:
-            sums[2 + theirs] += 1
+            logarithm, product = logarithm + math.log(product), 1.0
+        if classes_of[other] >= 0:
+            labelled += 1
+            counts[class_places[classes_of[other]]] += 1
         if averaged and lengths[other] and cells_read < CELLS * most:
             described, cells_read = described + 1, cells_read + lengths[other]
             for cell in range(starts[other], starts[other] + lengths[other]):
-                seat = seats[columns[cell]].averaged
-                if seat:
-                    sums[means + seat - 1] += tamed(values[cell])
-    sums[1], sums[means + averaged] = labelled, cells_read
-    sums[0] = (sums[0] + math.log(product)) / max(read, 1)
-    for label in range(classes):  # as if one more neighbour had the overall frequencies
-        sums[2 + classes + label] = (sums[2 + label] + labels.counts[label] / max(labels.labelled, 1)) / (
-            sums[1] + 1
-        )
-    for i in range(1, 2 + classes):
-        sums[i] *= stride
-    for i in range(means, means + averaged + 1):
-        sums[i] /= max(described, 1)
-    return int(described > 0)
+                place = feature_places[columns[cell]].averaged
+                if place != NO_PLACE:
+                    means[place] += clipped(values[cell])
+    sums.linked, sums.described = degree > 0, described > 0
+    sums.log_degree, sums.labelled = (logarithm + math.log(product)) / max(read, 1), labelled * stride
+    for place, label in enumerate(source.classes):  # as if one more neighbour had the overall frequencies
+        sums.shares[place] = (counts[place] + labels.counts[label] / max(labels.labelled, 1)) / (labelled + 1)
+        counts[place] *= stride
+    sums.features = cells_read / max(described, 1)
+    for place in range(averaged):
+        means[place] /= max(described, 1)
+
+
+def topic(column: Column) -> Topic:
+    """Its `what` is "degree", or a hop with "degrees", "labels" or "features"."""
+    hop, _, measure = column.what.rpartition(".")
+    kind = "labels" if column.reads_labels else "features" if measure in ("mean", "features") else "degrees"
+    return column._replace(what=f"{hop}.{kind}" if hop else measure, label=-1)
+
+
+def subject(graph: Graph, topic: Topic) -> str:
+    if topic.feature >= 0:
+        return f"{feature_title(graph, topic.feature)} nearby"
+    return "the numbers of links" if "degree" in topic.what else f"{topic.what.partition('.')[2]} nearby"
+
+
+def reason(facts: Facts, topic: Topic) -> Reason | None:
+    if topic.what == "degree":
+        return Reason(f"it has {counted(facts.values[topic], 'link')}")
+    hop, kind = topic.what.split(".")
+    if kind == "labels":
+        return Reason(_of_labels(facts, topic, hop))
+    measure = "log_degree" if kind == "degrees" else "mean" if topic.feature >= 0 else "features"
+    if math.isnan(value := facts.read(topic, f"{hop}.{measure}")):
+        return None
+    who = "its neighbours" if hop == "hop1" else "its neighbours' neighbours"
+    if kind == "degrees":
+        return Reason(f"{who} typically have {counted(math.exp(value), 'link')}")
+    if topic.feature < 0:
+        return Reason(f"{who} have {counted(value, 'feature')} on average")
+    return Reason(f"{feature_title(facts.graph, topic.feature)} averages {number(value)} over {who}")
+
+
+def _of_labels(facts: Facts, topic: Topic, hop: str) -> str:
+    labelled, count = (
+        facts.read(topic, f"{hop}.labelled"),
+        facts.read(topic, f"{hop}.count", label=facts.label),
+    )
+    name = facts.label_name
+    if not labelled > 0 or math.isnan(count):
+        return f"labels further off point to {name}" if hop == "hop2" else "no neighbour has a label"
+    if hop == "hop2":
+        return f"{count / labelled:.0%} of the labels two links away are {name}"
+    verb = "is" if count == 1 else "are"
+    return f"{count:,.0f} of its {counted(labelled, 'labelled neighbour')} {verb} {name}"

@@ -1,4 +1,4 @@
-"""How surely each feature goes with the label, by a G-test of its binned values against the classes.
+"""How surely each feature or role goes with the label, by a G-test of its binned values against the classes.
 
 Bins see a relation of any shape, and are not upset by heavy tails. The work is bounded by `MOST_CELLS`.
 """
@@ -6,7 +6,8 @@ Bins see a relation of any shape, and are not upset by heavy tails. The work is 
 import numpy as np
 
 from sapflow.compiled import Array
-from sapflow.feedback.vertex_examples import balanced
+from sapflow.events.schema import MAX_ENTITIES
+from sapflow.features.sampling import balanced
 from sapflow.graph.graph import Graph
 
 MOST_EXAMPLES, MOST_CELLS, MOST_TESTED, NEIGHBOURS = 4000, 1 << 20, 4096, 8
@@ -29,6 +30,29 @@ def nearby_relevance(graph: Graph, vertices: Array, labels: Array) -> Array:
     sources = np.zeros(entries.shape, np.int64)
     sources[turns < degrees] = graph.links.neighbours["vertex"][entries[turns < degrees]]
     return _relevance(graph, sources, labels[chosen])
+
+
+def role_relevance(graph: Graph, vertices: Array, labels: Array) -> Array:
+    """The same by role, for the class of the last example that had the same entity in that role."""
+    assert graph.timeline
+    vertices, classes = vertices[-MOST_EXAMPLES:], np.unique(labels[-MOST_EXAMPLES:], return_inverse=True)[1]
+    numbers, last, found = graph.timeline.roles.numbers, dict[tuple[str, int], int](), []
+    for example, (vertex, label) in enumerate(zip(vertices.tolist(), classes.tolist(), strict=True)):
+        others = graph.links.around(vertex)[0][-MAX_ENTITIES:]
+        entities = {
+            role: other
+            for other, roles in zip(others.tolist(), graph.roles_of(vertex, others), strict=True)
+            for role in roles
+        }
+        for pair in entities.items():
+            if pair in last:
+                found.append((numbers[pair[0]], min(last[pair], len(EDGES)), example))
+            last[pair] = label
+    scores = np.zeros(len(numbers))
+    if found and classes.any():
+        surprise = _surprise(*np.array(found).T, classes)  # type: ignore[call-arg]
+        scores[: len(surprise)] = surprise
+    return scores
 
 
 def _relevance(graph: Graph, sources: Array, labels: Array) -> Array:

@@ -5,6 +5,7 @@ corrections do not wait for that: they bring a run of their own, before the next
 
 Wrong labels were also the inputs of other answers. A steady trickle of them is part of the stream, and the
 models should learn to live with it. But what was read during a flood would teach that labels mean little.
+So does a steady trickle of corrections: only twice the usual number counts as many.
 """
 
 from itertools import pairwise
@@ -13,64 +14,60 @@ from typing import Any
 import numpy as np
 
 from sapflow.compiled import Array
-from sapflow.feedback.learning import Learner, relearn
-from sapflow.feedback.vertex_retraining import VertexRetraining
+from sapflow.feedback.learner import Learner
+from sapflow.feedback.learning import relearn
 
 # Each is a number of labels, and a share of those outside the commonest class. The greater counts.
 _MANY, _FLOOD = (8, 0.02), (30, 0.25)
+_STORED = ("count", "_early_runs", "_last_due", "_totals")
 
 
 class Corrections:
     """`count` is of those since the last run. Each early run doubles what the next one needs."""
 
-    def __init__(self, model: Learner, retraining: VertexRetraining) -> None:
-        self._model, self._retraining = model, retraining
-        self._learners = [model.blend.mixer, model.boosted.mixer]
+    def __init__(self, learner: Learner) -> None:
+        self._learner, self._mixers = learner, [learner.blend.mixer, learner.ensemble.mixer]
         self.count = self._early_runs = 0
-        self._last_due = 0  # the blend's `lessons` at the last run that was not early
+        self._last_due = 0  # in labels, the last run that was not early
+        self._totals = [0, 0, 0]  # of the two gaps between such runs that came before this one, and of this
 
     @property
     def are_many(self) -> bool:
+        if self.count < 2 * min(self._totals[:2]):
+            return False
         return self.count >= self._as_many_as(*_MANY) * 2**self._early_runs
 
     def add_checkpoint(self) -> None:
-        self._model.replay.add_checkpoint(self._learners)
+        self._learner.replay.add_checkpoint(self._mixers)
 
-    def before_run(self) -> None:
+    def before_run(self, is_early: bool) -> None:
+        totals = [*self._totals[:2], self._totals[2] + self.count]
+        self._totals = totals if is_early else [*totals[1:], 0]
         self._relearn()
-        self._early_runs, self._last_due = 0, self._model.blend.lessons
-
-    def run_early(self) -> None:
-        self._relearn()
-        self._early_runs += 1
-        self._retraining.run_early()
+        self._early_runs = self._early_runs + 1 if is_early else 0
+        self._last_due = self._last_due if is_early else self._learner.runs.count
 
     def _as_many_as(self, least: int, share: float) -> float:
-        counts = self._retraining.graph.classes.counts
-        return max(
-            least, share * min(sum(counts) - max(counts, default=0), self._model.boosted.examples.window)
-        )
+        counts = self._learner.graph.classes.counts
+        return max(least, share * min(sum(counts) - max(counts, default=0), self._learner.examples.window))
 
     def _relearn(self) -> None:
-        replay, boosted = self._model.replay, self._model.boosted
+        replay, ensemble = self._learner.replay, self._learner.ensemble
         if self.count:
             self._forget_flood()
-        losses, self.count = (boosted.online_loss, boosted.mixed_loss), 0
-        for start, stop in pairwise([*replay.roll_back(self._learners), replay.count]):
-            replay.save(start, self._learners)
-            relearn(self._model, start, stop)
-        boosted.online_loss, boosted.mixed_loss = losses
+        losses, self.count = (ensemble.online_loss, ensemble.mixed_loss), 0
+        for start, stop in pairwise([*replay.roll_back(self._mixers), replay.count]):
+            replay.save(start, self._mixers)
+            relearn(self._learner, start, stop)
+        ensemble.online_loss, ensemble.mixed_loss = losses
 
     def _forget_flood(self) -> None:
         """Drop the updates whose inputs were read during it, and blank the trees' columns that read labels.
 
         At most half of the examples lose those columns: to learn from noisy ones is better than from none.
         """
-        replay, served, boosted = self._model.replay, self._model.served, self._model.boosted
-        examples, waiting = (
-            boosted.examples.records[: boosted.examples.count],
-            served.records[: served.last + 1],
-        )
+        learner, replay, log = self._learner, self._learner.replay, self._learner.log
+        examples = learner.examples.records[: learner.examples.count]
         mended = examples[examples["mended"] > self._last_due]
         if len(mended) < (flood := self._as_many_as(*_FLOOD)):
             return
@@ -80,15 +77,21 @@ class Corrections:
             return np.searchsorted(starts, counts, "right") - np.searchsorted(ends, counts, "right")
 
         replay.withdraw(np.flatnonzero(wrong_labels_at(replay.records["asked"][: replay.count]) >= flood))
-        waiting["classes"][wrong_labels_at(waiting["lessons"]) >= flood] = 0
-        worst = max(flood, np.median(wrong_labels_at(examples["asked"])) + 1)
-        for rows, asked in ((boosted.examples.rows, examples["asked"]), (served.rows, waiting["lessons"])):
-            rows[np.ix_(np.flatnonzero(wrong_labels_at(asked) >= worst), boosted.of_labels)] = np.nan
+        log.used["classes"][wrong_labels_at(log.used["asked"]) >= flood] = 0
+        worst, columns = (
+            max(flood, np.median(wrong_labels_at(examples["asked"])) + 1),
+            learner.ensemble.inputs.of_labels,
+        )
+        for rows, asked in ((learner.examples.rows, examples["asked"]), (log.rows, log.used["asked"])):
+            rows[np.ix_(np.flatnonzero(wrong_labels_at(asked) >= worst), columns)] = np.nan
+        learner.ensemble.version += 1
 
     def state(self) -> dict[str, Any]:
-        counts = {"count": self.count, "early_runs": self._early_runs, "last_due": self._last_due}
-        return counts | {"replay": self._model.replay.state()}
+        counts = {name.lstrip("_"): getattr(self, name) for name in _STORED}
+        return counts | {"replay": self._learner.replay.state(), "files": self._learner.files.state()}
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.count, self._early_runs, self._last_due = state["count"], state["early_runs"], state["last_due"]
-        self._model.replay.restore(state["replay"])
+        for name in _STORED:
+            setattr(self, name, state[name.lstrip("_")])
+        self._learner.replay.restore(state["replay"])
+        self._learner.files.restore(state["files"])

@@ -1,38 +1,39 @@
-"""The inputs of the answers that wait for a label, so that the label teaches with what was known then."""
+"""The feature log: the inputs of served answers, so that a late label teaches with what was known then."""
 
 from typing import Any
 
 import numpy as np
 
 from sapflow.compiled import Array, Struct, array, helper, integer, record_type
-from sapflow.features.columns import MOST_CLASSES
-from sapflow.feedback.vertex_examples import rearranged
+from sapflow.features.columns import MOST_CLASSES, rearranged
 from sapflow.models.ensemble import MIXED
 
 FIRST_BYTES, MOST_BYTES = 128 << 20, 2 << 30
-# `classes` is 0 if the blend's vectors are not kept, and `filled` is 0 if the trees' row is not.
-# `size` is that of the mix, or 0. `one_sided` says that all labels were of one class.
-# If the label has come and its lesson `waits`, `vertex` has it and `truth` is its class.
-_SMALL = ("classes", "situation", "filled", "one_sided", "waits", "truth", "size")
-_RECORD = record_type(mark="i8", name_hash="u8", lessons="i8", vertex="i4", **dict.fromkeys(_SMALL, "i2"))
-_FIELDS = ("mark", "name_hash", "lessons", "vertex", *_SMALL)
+# `asked` is how many labels had come. `classes` is 0 if the blend's vectors are not kept.
+# `row_use`, `size` and `version` were the ensemble's. `one_sided` says that all labels were of one class.
+# If the label has come and its update `waits`, `vertex` has it and `truth` is its class.
+_SMALL = ("classes", "situation", "row_use", "one_sided", "waits", "truth", "size")
+_LARGE = {"sequence": "i8", "name_hash": "u8", "asked": "i8", "vertex": "i4"}
+_RECORD = record_type(**_LARGE, version="i4", **dict.fromkeys(_SMALL, "i2"))
+_FIELDS = (*_LARGE, *_SMALL)
+NOT_LOGGED = -1
 _TABLES = ("rows", "vectors", "mixes")
 
 
-class Served(Struct):
-    """A ring of the latest answers. Each has a mark, from 1 up, which the scoreboard keeps in its slot.
+class FeatureLog(Struct):
+    """A ring of the latest answers. The scoreboard keeps the sequence number of each, from 1 up.
 
     Answers that never get a label must not take much memory, so it grows only when labels outlast it.
     """
 
     last: int = integer()
     needed: int = integer()  # entries, to have held the latest of the labels that found theirs gone
-    limit: int = integer()  # of entries. It is laid out in full only as the marks come near that.
+    limit: int = integer()  # of entries. It is laid out in full only as the numbers come near that.
     records: Array = array(_RECORD)
     rows: Array = array(np.float32, 2)
     vectors: Array = array(np.float64, 3)  # the blend's inputs, by class
     mixes: Array = array(np.float64, 3)  # and the mixer's
-    latest: Array = array(np.int64)  # by vertex: the mark of its latest lesson that had to wait
+    latest: Array = array(np.int64)  # by vertex: the sequence number of its latest update that had to wait
 
     def __init__(self, most: int) -> None:
         self._most, self._granted = most, 0
@@ -52,8 +53,7 @@ class Served(Struct):
 
     def reshape(self, sources: Array, classes: int, inputs: int) -> None:
         """`sources` has each new column's old place, or -1."""
-        used = self.records["mark"][: self.last + 1]
-        kept = self._entries(np.flatnonzero(used))
+        kept = self._entries(np.flatnonzero(self.used["sequence"]))
         each = _RECORD.itemsize + 4 * len(sources) + 8 * max(2, classes) * (inputs + len(MIXED))
         self.limit = min(max(FIRST_BYTES // each, self._granted), MOST_BYTES // each)
         size = min(self.limit, 2 * self.last + 64)
@@ -62,37 +62,41 @@ class Served(Struct):
         self.mixes = np.zeros((size, min(classes, MOST_CLASSES + 1), len(MIXED)))
         self._put(kept | {"rows": rearranged(kept["rows"], sources)})
 
+    @property
+    def used(self) -> Array:
+        return self.records[: self.last + 1]
+
     def erase(self, name_hash: int) -> None:
-        used = self.records[: self.last + 1]
-        used["waits"][used["name_hash"] == name_hash] = 0
+        self.used["waits"][self.used["name_hash"] == name_hash] = 0
 
     def _entries(self, places: Array) -> dict[str, Any]:
         fields = {name: self.records[name][places] for name in _FIELDS}
         return fields | {name: getattr(self, name)[places] for name in _TABLES}
 
     def _put(self, entries: dict[str, Any]) -> None:
-        fit = entries["mark"] > self.last + 1 - len(self.records)
-        places = entries["mark"][fit] % len(self.records)
+        fit = entries["sequence"] > self.last + 1 - len(self.records)
+        places = entries["sequence"][fit] % len(self.records)
         for name in _FIELDS:
             self.records[name][places] = entries[name][fit]
         for name in _TABLES:
             getattr(self, name)[(places, *map(slice, entries[name].shape[1:]))] = entries[name][fit]
 
-    def state(self, marks: Array) -> dict[str, Any]:
-        """Only the answers with these marks, and the lessons that wait."""
-        marks = marks[marks > max(0, self.last + 1 - len(self.records))]
-        places = marks % len(self.records)
-        places, used = places[self.records["mark"][places] == marks], self.records[: self.last + 1]
-        places = np.union1d(places, np.flatnonzero(used["waits"] * used["mark"]))
-        entries = self._entries(places[np.argsort(used["mark"][places])])
+    def state(self, sequences: Array) -> dict[str, Any]:
+        """Only the answers with these numbers, and the updates that wait."""
+        sequences = sequences[sequences > max(0, self.last + 1 - len(self.records))]
+        places = sequences % len(self.records)
+        places, used = places[self.records["sequence"][places] == sequences], self.used
+        places = np.union1d(places, np.flatnonzero(used["waits"] * used["sequence"]))
+        entries = self._entries(places[np.argsort(used["sequence"][places])])
         return {"last": self.last, "needed": self.needed, "granted": self._granted, **entries}
 
-    def restore(self, state: dict[str, Any]) -> None:
+    def restore(self, state: dict[str, Any], sources: Array) -> None:
+        """`sources` has each column's place in the stored rows, or -1."""
         self.last, self.needed, self._granted = state["last"], state["needed"], state["granted"]
         self.make_room()
-        self._put(state)
+        self._put(state | {"rows": rearranged(state["rows"], sources)})
         waits = state["waits"] > 0
-        np.maximum.at(self.latest, state["vertex"][waits], state["mark"][waits])
+        np.maximum.at(self.latest, state["vertex"][waits], state["sequence"][waits])
 
 
 @helper
@@ -103,35 +107,35 @@ def copy_vectors(source: Array, target: Array, classes: int) -> None:
 
 
 @helper
-def new_place(served: Served) -> int:
-    """Its mark is `last`."""
-    served.last += 1
-    place = served.last % len(served.records)
-    served.records[place].mark, served.records[place].waits = served.last, 0
-    if served.last >= len(served.records):
-        served.records[(place + 1) % len(served.records)].mark = 0  # so that `give_back` revives nothing
+def new_place(log: FeatureLog) -> int:
+    """Its sequence number is `last`."""
+    log.last += 1
+    place = log.last % len(log.records)
+    log.records[place].sequence, log.records[place].waits = log.last, 0
+    if log.last >= len(log.records):
+        log.records[(place + 1) % len(log.records)].sequence = 0  # so that `give_back` revives nothing
     return place
 
 
 @helper
-def place_of(served: Served, mark: int) -> int:
-    """Or -1, if newer answers have pushed it out."""
-    place = mark % len(served.records)
-    if mark and served.records[place].mark != mark:
-        served.needed = max(served.needed, served.last + 2 - mark)
-    return place if mark and served.records[place].mark == mark else -1
+def place_of(log: FeatureLog, sequence: int) -> int:
+    """Or NOT_LOGGED, if newer answers have pushed it out."""
+    place = sequence % len(log.records)
+    if sequence and log.records[place].sequence != sequence:
+        log.needed = max(log.needed, log.last + 2 - sequence)
+    return place if sequence and log.records[place].sequence == sequence else NOT_LOGGED
 
 
 @helper
-def mend_waiting(served: Served, vertex: int, name_hash: int, label: int) -> None:
-    """Give the vertex's lesson another class, or with none drop it, if it still waits."""
-    record = served.records[served.latest[vertex] % len(served.records)]
-    if record.mark == served.latest[vertex] and record.name_hash == name_hash:
+def mend_waiting(log: FeatureLog, vertex: int, name_hash: int, label: int) -> None:
+    """Give the vertex's update another class, or with none drop it, if it still waits."""
+    record = log.records[log.latest[vertex] % len(log.records)]
+    if record.sequence == log.latest[vertex] and record.name_hash == name_hash:
         record.truth, record.waits = label, record.waits and label >= 0
 
 
 @helper
-def give_back(served: Served, place: int) -> None:
+def give_back(log: FeatureLog, place: int) -> None:
     """Where each label follows its question, the ring then stays at one entry."""
-    served.last -= served.records[place].mark == served.last
-    served.records[place].mark = 0
+    log.last -= log.records[place].sequence == log.last
+    log.records[place].sequence = 0

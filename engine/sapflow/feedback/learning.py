@@ -1,134 +1,170 @@
-"""What a label teaches, with the inputs that were kept when its answer was served."""
+"""What a label teaches, with the inputs that were logged when its answer was served.
+
+A label goes one way, and `learn_label` is all of it:
+
+    the order of the labels    is it one of a sorted run, or of a class that is told sooner?
+    its update                 is learned now; or waits in the log until it is mature, or in its sorted file
+    its example                is kept for the trees
+    updates that have waited   are learned, if their time has come
+
+The files that it calls know nothing of each other's state, and call nothing here.
+"""
 
 import math
 
 import numpy as np
 
-from sapflow.compiled import Array, Struct, helper, integer, kernel, nested
-from sapflow.features.neighbourhood import learn_hints
-from sapflow.feedback.feature_log import Served, copy_vectors, mend_waiting, new_place
-from sapflow.feedback.maturity import Ripening, is_uneven, last_ripe, note_delay, note_waiting
-from sapflow.feedback.replay_buffer import ReplayBuffer, Source, add_update, mend_update
-from sapflow.feedback.sorted_files import SortedFiles, end_round, follow_files, read_again, takes_next
-from sapflow.feedback.vertex_examples import mend
-from sapflow.models.blend import ALONE, SORTED, Blend, follow_run, learn_weights, teach_experts
-from sapflow.models.ensemble import BUILT_IN, EXTERNAL, Boosted, add_example, ask_trees, learn_mix, mix
-from sapflow.models.forest_use import ForestUse, weigh_forests
+from sapflow.compiled import Array, helper, kernel
+from sapflow.features.inputs import learn_inputs
+from sapflow.feedback.feature_log import (
+    NOT_LOGGED,
+    copy_vectors,
+    give_back,
+    mend_waiting,
+    new_place,
+)
+from sapflow.feedback.label_runs import SORTED, follow_run
+from sapflow.feedback.learner import Learner
+from sapflow.feedback.maturity import is_uneven, last_mature, note_delay, note_waiting
+from sapflow.feedback.replay_buffer import Origin, add_update, mend_update
+from sapflow.feedback.sorted_files import end_round, follow_files, read_again, takes_next
+from sapflow.feedback.vertex_examples import add_example, mend_example
+from sapflow.models.blend import ALONE, learn_weights, teach_experts
+from sapflow.models.ensemble import BUILT_IN, EXTERNAL, FOR_ANSWER, NO_ROW, learn_mix, mix
+from sapflow.models.forest_use import weigh_forests
 
-FOR_EXAMPLE, FOR_ANSWER = 1, 2
-_SUSPECT = SORTED / 2  # to hold a lesson back costs little, so it takes less surprise
-
-
-class Learner(Struct):
-    blend: Blend = nested(Blend)
-    boosted: Boosted = nested(Boosted)
-    served: Served = nested(Served)
-    ripening: Ripening = nested(Ripening)
-    replay: ReplayBuffer = nested(ReplayBuffer)
-    files: SortedFiles = nested(SortedFiles)
-    forest_use: ForestUse = nested(ForestUse)
-    place: int = integer()  # in `served`, of the answer that the step's label is for; or -1
-    # Whether `boosted` has the step's row: FOR_ANSWER, or only FOR_EXAMPLE if there was no evidence.
-    has_row: int = integer()
+_SUSPECT = SORTED / 2  # to hold an update back costs little, so it takes less surprise
 
 
 @helper
-def keep_inputs(model: Learner, vertex: int, size: int) -> int:
-    """Returns their mark."""
-    served, blend, row = model.served, model.blend, model.boosted.row
-    place = new_place(served)
-    record = served.records[place]
-    record.lessons, record.situation, record.filled = blend.lessons, blend.situation, model.has_row
-    record.name_hash, record.one_sided = blend.links.name_hashes[vertex], 0
-    for label in range(blend.labels.classes):
-        record.one_sided |= 0 < blend.labels.counts[label] == blend.labels.labelled
-    fits = blend.labels.labelled and blend.labels.classes == served.vectors.shape[1]
-    record.classes = blend.labels.classes if fits else 0
-    copy_vectors(blend.vectors, served.vectors[place], record.classes)
-    record.size = size if record.classes else 0
-    copy_vectors(model.boosted.vectors, served.mixes[place], record.size)
-    for i in range(len(row) if model.has_row else 0):
-        served.rows[place, i] = row[i]
-    return served.last
+def log_answer(learner: Learner, vertex: int) -> int:
+    """Keep the inputs of the vertex last consulted. Returns their sequence number."""
+    log, blend, ensemble, labels = learner.log, learner.blend, learner.ensemble, learner.blend.labels
+    place = new_place(log)
+    record = log.records[place]
+    record.asked, record.situation, record.name_hash = (
+        learner.runs.count,
+        blend.situation,
+        blend.links.name_hashes[vertex],
+    )
+    record.row_use, record.version, record.one_sided = ensemble.row_use, ensemble.version, 0
+    for label in range(labels.classes):
+        record.one_sided |= 0 < labels.counts[label] == labels.labelled
+    record.classes = labels.classes if labels.labelled and labels.classes == log.vectors.shape[1] else 0
+    record.size = ensemble.size if record.classes else 0
+    copy_vectors(blend.vectors, log.vectors[place], record.classes)
+    copy_vectors(ensemble.vectors, log.mixes[place], record.size)
+    if ensemble.row_use != NO_ROW:
+        for i in range(len(ensemble.inputs.row)):
+            log.rows[place, i] = ensemble.inputs.row[i]
+    return log.last
 
 
 @helper
-def keep_example(model: Learner, vertex: int, truth: int, mark: int) -> None:
-    """It has no columns that read labels, where those would give its own away.
+def recall_row(learner: Learner, place: int) -> None:
+    """Give the ensemble the row that is logged at this place."""
+    ensemble, log = learner.ensemble, learner.log
+    ensemble.row_use = log.records[place].row_use if ensemble.awake and place != NOT_LOGGED else NO_ROW
+    if ensemble.row_use != NO_ROW:
+        for i in range(len(ensemble.inputs.row)):
+            ensemble.inputs.row[i] = log.rows[place, i]
 
-    In a sorted file they show how far the file has got. And while only the quickest class had labels, to
-    have one meant that class.
+
+@helper
+def mix_again(learner: Learner, place: int) -> None:
+    """Of the row just recalled. The trees that served its answer need not be asked twice."""
+    ensemble, record = learner.ensemble, learner.log.records[place]
+    is_same = ensemble.source == BUILT_IN and record.version == ensemble.version
+    if is_same and ensemble.row_use == FOR_ANSWER and record.size:
+        ensemble.size = record.size
+        copy_vectors(learner.log.mixes[place], ensemble.vectors, record.size)
+    else:
+        mix(ensemble)
+
+
+@helper
+def learn_label(learner: Learner, vertex: int, truth: int, sequence: int, place: int, now: float) -> None:
+    """Its answer had this sequence number, or 0 if none was served, and has this place in the log.
+
+    The ensemble must have that answer's row, and its mix. The label is not set yet.
     """
-    boosted, served, asked = model.boosted, model.served, model.blend.lessons - 1
-    is_one_sided = False
-    if model.place >= 0:
-        asked = served.records[model.place].lessons
-        is_one_sided = served.records[model.place].one_sided and is_uneven(model.ripening, served.last)
-    if is_one_sided or (model.files.holds and not mark):
-        for i in range(len(boosted.of_labels)):
-            boosted.row[boosted.of_labels[i]] = np.nan
-    add_example(boosted, vertex, truth, asked, model.blend.lessons, mark)
-    learn_hints(boosted.memories, vertex, truth)
+    blend, runs, log, maturity = learner.blend, learner.runs, learner.log, learner.maturity
+    asked = runs.count if place == NOT_LOGGED else log.records[place].asked
+    is_late, origin = asked < runs.count, (np.int64(vertex), blend.links.name_hashes[vertex], runs.count)
 
+    starts_run = follow_run(runs, blend.labels, truth)
+    ends_file = follow_files(learner.files, runs, blend, starts_run, not sequence)
+    is_held = learner.files.holds and not sequence
+    is_fair = runs.surprise < SORTED and not is_held
+    if sequence:
+        age = min(log.last - sequence, 2 * log.limit)  # one straggler must not stall all learning
+        of_class = learner.ensemble.inputs.class_places[truth]
+        note_delay(maturity, of_class, age, log.last, is_late and runs.surprise >= _SUSPECT)
 
-@helper
-def teach(model: Learner, vertex: int, truth: int, size: int, mark: int) -> bool:
-    """Learn from the answer's inputs if they were kept, and from a mix of this size. False for no example.
-
-    The inputs of a late label are from before its run, so a sorted file only has to be put back in order.
-    An answer from before the last class came has none that fit, and teaches no weights.
-    """
-    blend, boosted, served, place = model.blend, model.boosted, model.served, model.place
-    delay = blend.lessons - served.records[place].lessons if place >= 0 else 0
-    is_kept = place >= 0 and served.records[place].classes == blend.labels.classes
-    name_hash, starts_run = blend.links.name_hashes[vertex], truth != blend.run_class
-    source = np.int64(vertex), name_hash, blend.lessons
-    follow_run(blend, truth)
-    follow_files(model.files, blend, truth, starts_run, not mark)
-    is_held = model.files.holds and not mark
-    is_fair = blend.run_surprise < SORTED and not is_held
-    if mark:
-        age = min(served.last - mark, 2 * served.limit)  # one straggler must not stall all learning
-        note_delay(model.ripening, truth, age, served.last, delay > 0 and blend.run_surprise >= _SUSPECT)
-    ripe = last_ripe(model.ripening, served.last)
+    mixed = learner.ensemble.vectors[: learner.ensemble.size]
     if is_held:
-        if takes_next(model.files):
-            mixed = boosted.vectors[:size]
-            add_update(model.files, source, truth, blend.situation, blend.vectors, mixed)
-    elif is_kept:
-        record = served.records[place]
-        record.vertex, record.name_hash = vertex, name_hash
-        if boosted.source != EXTERNAL or not is_uneven(model.ripening, served.last):
-            record.size = size
-            copy_vectors(boosted.vectors, served.mixes[place], size)
-        record.truth, record.waits = truth, ripe < served.last and (mark > ripe or not is_fair)
-        if record.waits:
-            note_waiting(model.ripening, mark)
-            served.latest[vertex] = mark
-        elif is_fair:
-            _learn_kept(model, place)
-    elif is_fair and (not delay or served.vectors.shape[1] < blend.labels.classes):
-        _learn(model, source, truth, blend.situation, blend.vectors, boosted.vectors[:size])
+        if takes_next(learner.files):
+            add_update(learner.files, origin, truth, blend.situation, blend.vectors, mixed)
+    elif place != NOT_LOGGED and log.records[place].classes == blend.labels.classes:
+        _learn_or_wait(learner, place, vertex, truth, is_fair)
+    elif is_fair and (not is_late or log.vectors.shape[1] < blend.labels.classes):
+        # Inputs from before the last class came do not fit, and today's would know too much.
+        _update_weights(learner, origin, truth, blend.situation, blend.vectors, mixed)
     if is_fair:
         teach_experts(blend, truth)
-    return bool(is_fair or is_held or delay > 0 or 0 < mark < served.last)
+
+    if learner.ensemble.row_use != NO_ROW and (is_fair or is_held or is_late or 0 < sequence < log.last):
+        # While only the quickest class had labels, to have one meant that class.
+        was_one_sided = place != NOT_LOGGED and log.records[place].one_sided and is_uneven(maturity, log.last)
+        _keep_example(learner, vertex, truth, asked, sequence, is_held or was_one_sided)
+
+    if ends_file:
+        _learn_file(learner, now)
+    if runs.surprise < SORTED:  # or else other classes are yet to come
+        _learn_mature(learner)
 
 
 @helper
-def correct(model: Learner, vertex: int, label: int, was_given: bool) -> None:
-    """Give another class, or none, to all that is kept of the vertex's last label, given or assumed."""
-    name_hash = model.blend.links.name_hashes[vertex]
-    model.blend.lessons += was_given
-    mend(model.boosted.examples, vertex, name_hash, label, was_given * model.blend.lessons)
-    mend_waiting(model.served, vertex, name_hash, label)
-    mend_update(model.files, vertex, name_hash, label)
-    mend_update(model.replay, vertex, name_hash, label)
+def release(learner: Learner, place: int) -> None:
+    """No other label will need this answer. But numbers must move on while updates wait to be mature."""
+    before = learner.log.last - 1
+    if place != NOT_LOGGED and last_mature(learner.maturity, before) == before:
+        give_back(learner.log, place)
 
 
 @helper
-def learn_file(model: Learner, now: float) -> None:
+def _learn_or_wait(learner: Learner, place: int, vertex: int, truth: int, is_fair: bool) -> None:
+    """A late label's inputs are from before its run, so a sorted run only has to be put back in order."""
+    log, ensemble, record = learner.log, learner.ensemble, learner.log.records[place]
+    record.vertex, record.name_hash, record.truth = vertex, learner.blend.links.name_hashes[vertex], truth
+    if ensemble.source != EXTERNAL or not is_uneven(learner.maturity, log.last):
+        record.size = ensemble.size
+        copy_vectors(ensemble.vectors, log.mixes[place], record.size)
+    mature = last_mature(learner.maturity, log.last)
+    record.waits = mature < log.last and (record.sequence > mature or not is_fair)
+    if record.waits:
+        note_waiting(learner.maturity, record.sequence)
+        log.latest[vertex] = record.sequence
+    elif is_fair:
+        _learn_logged(learner, place)
+
+
+@helper
+def _keep_example(learner: Learner, vertex: int, truth: int, asked: int, sequence: int, leaks: bool) -> None:
+    """If it `leaks`, the columns that read labels would give its own away, and are left out."""
+    inputs = learner.ensemble.inputs
+    if leaks:
+        for column in inputs.of_labels:
+            inputs.row[column] = np.nan
+    record = add_example(learner.examples, inputs, inputs.row, vertex, truth)
+    record.asked, record.told, record.sequence = asked, learner.runs.count, sequence
+    learn_inputs(inputs, vertex, truth)
+
+
+@helper
+def _learn_file(learner: Learner, now: float) -> None:
     """Steps of the golden ratio's share of the file spread each of its classes evenly."""
-    files, step = model.files, round(0.618 * model.files.count)
+    files, step = learner.files, round(0.618 * learner.files.count)
     while math.gcd(step, files.count) > 1:
         step += 1
     first, last = files.records[0], files.records[max(0, files.count - 1)]
@@ -139,64 +175,72 @@ def learn_file(model: Learner, now: float) -> None:
         one = files.records[place]
         if one.truth >= 0:
             one.size *= keeps_mixes
-            read_again(files, model.blend, model.boosted, place, alone, now)
-            vectors, mixed = files.vectors[place], files.mixes[place][: one.size]
-            source = np.int64(one.vertex), one.name_hash, one.asked
-            _learn(model, source, one.truth, one.situation, vectors, mixed)
-    end_round(files, model.blend)
-
-
-@kernel
-def relearn(model: Learner, start: int, stop: int) -> None:
-    """Take these updates of the replay buffer again, as they stand now."""
-    replay = model.replay
-    for number in range(start, stop):
-        place = number % len(replay.records)
-        one = replay.records[place]
-        if one.truth >= 0:
-            learn_weights(model.blend, one.situation, replay.vectors[place], one.truth)
-            learn_mix(model.boosted, replay.mixes[place][: one.size], one.truth)
+            read_again(files, learner.blend, learner.ensemble, place, alone, now)
+            origin, mixed = (np.int64(one.vertex), one.name_hash, one.asked), files.mixes[place][: one.size]
+            _update_weights(learner, origin, one.truth, one.situation, files.vectors[place], mixed)
+    end_round(files, learner.runs, learner.blend)
 
 
 @helper
-def learn_ripe(model: Learner) -> None:
+def _learn_mature(learner: Learner) -> None:
     """Where delays are uneven, every class must meet the same model, or the mixer would favour one.
 
     So the built-in trees are asked anew, and a user's model keeps the opinion that it served.
     """
-    ripening, served, boosted = model.ripening, model.served, model.boosted
-    stop = min(ripening.newest, last_ripe(ripening, served.last)) + 1
-    asks = is_uneven(ripening, served.last) and boosted.source == BUILT_IN and boosted.awake
-    for mark in range(max(ripening.first, served.last - served.limit), stop):
-        place, ripening.first = mark % len(served.records), mark + 1
-        lesson = served.records[place]
-        if lesson.mark != mark or not lesson.waits:
+    maturity, log, ensemble = learner.maturity, learner.log, learner.ensemble
+    stop = min(maturity.newest, last_mature(maturity, log.last)) + 1
+    asks = is_uneven(maturity, log.last) and ensemble.source == BUILT_IN and ensemble.awake
+    for sequence in range(max(maturity.first, log.last - log.limit), stop):
+        place, maturity.first = sequence % len(log.records), sequence + 1
+        record = log.records[place]
+        if record.sequence != sequence or not record.waits:
             continue
-        lesson.waits = 0
-        if lesson.classes != model.blend.labels.classes:
+        record.waits = 0
+        if record.classes != learner.blend.labels.classes:
             continue
-        if asks and lesson.filled == FOR_ANSWER:
-            for i in range(len(boosted.row)):
-                boosted.row[i] = served.rows[place, i]
-            ask_trees(boosted)
-            lesson.size = mix(boosted)
-            copy_vectors(boosted.vectors, served.mixes[place], lesson.size)
-        _learn_kept(model, place)
+        if asks and record.row_use == FOR_ANSWER:
+            recall_row(learner, place)
+            mix_again(learner, place)
+            record.size = ensemble.size
+            copy_vectors(ensemble.vectors, log.mixes[place], record.size)
+        _learn_logged(learner, place)
 
 
 @helper
-def _learn_kept(model: Learner, place: int) -> None:
-    served, lesson = model.served, model.served.records[place]
-    vectors, mixed = served.vectors[place], served.mixes[place][: lesson.size]
-    source = np.int64(lesson.vertex), lesson.name_hash, lesson.lessons
-    _learn(model, source, lesson.truth, lesson.situation, vectors, mixed)
+def _learn_logged(learner: Learner, place: int) -> None:
+    log, record = learner.log, learner.log.records[place]
+    origin, mixed = (np.int64(record.vertex), record.name_hash, record.asked), log.mixes[place][: record.size]
+    _update_weights(learner, origin, record.truth, record.situation, log.vectors[place], mixed)
 
 
 @helper
-def _learn(
-    model: Learner, source: Source, truth: int, situation: int, for_blend: Array, for_mix: Array
+def _update_weights(
+    learner: Learner, origin: Origin, truth: int, situation: int, for_blend: Array, for_mix: Array
 ) -> None:
-    add_update(model.replay, source, truth, situation, for_blend, for_mix)
-    weigh_forests(model.forest_use, model.blend, model.boosted, situation, for_blend, for_mix, truth)
-    learn_weights(model.blend, situation, for_blend, truth)
-    learn_mix(model.boosted, for_mix, truth)
+    add_update(learner.replay, origin, truth, situation, for_blend, for_mix)
+    weigh_forests(learner.forest_use, learner.blend, learner.ensemble, situation, for_blend, for_mix, truth)
+    learn_weights(learner.blend, situation, for_blend, truth)
+    learn_mix(learner.ensemble, for_mix, truth)
+
+
+@helper
+def correct(learner: Learner, vertex: int, label: int, was_given: bool) -> None:
+    """Give another class, or none, to all that is kept of the vertex's last label, given or assumed."""
+    name_hash = learner.blend.links.name_hashes[vertex]
+    learner.runs.count += was_given
+    mend_example(learner.examples, vertex, name_hash, label, was_given * learner.runs.count)
+    mend_waiting(learner.log, vertex, name_hash, label)
+    mend_update(learner.files, vertex, name_hash, label)
+    mend_update(learner.replay, vertex, name_hash, label)
+
+
+@kernel
+def relearn(learner: Learner, start: int, stop: int) -> None:
+    """Take these updates of the replay buffer again, as they stand now."""
+    replay = learner.replay
+    for number in range(start, stop):
+        place = number % len(replay.records)
+        one = replay.records[place]
+        if one.truth >= 0:
+            learn_weights(learner.blend, one.situation, replay.vectors[place], one.truth)
+            learn_mix(learner.ensemble, replay.mixes[place][: one.size], one.truth)

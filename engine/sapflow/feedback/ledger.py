@@ -149,7 +149,7 @@ class Ledger:
 
     def restore(self, state: dict[str, Any]) -> None:
         for name in Counts.__annotations__:
-            setattr(self, name, state["counts"].get(name, 0))
+            setattr(self, name, state["counts"][name])
         self.vertex.restore(state["vertex"])
         self.edge.restore(state["edge"])
         edges = 0
@@ -162,6 +162,6 @@ class Ledger:
                 self._note_ends((target[0], target[1]))
                 edges += 1
         first = len(self.waiting) - edges
-        self.scored = {vertex: slot for slot, vertex in enumerate(state.get("scored", ()), first)}
+        self.scored = {vertex: slot for slot, vertex in enumerate(state["scored"], first)}
         self._classes = self.vertex.classes
         self._reckon()

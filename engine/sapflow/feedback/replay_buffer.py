@@ -21,7 +21,7 @@ _CHECKPOINTS = 4
 _RECORD = record_type(name_hash="u8", asked="i8", vertex="i4", truth="i2", situation="i2", size="i2")
 _FIELDS = ("name_hash", "asked", "vertex", "truth", "situation", "size")
 _TABLES = ("vectors", "mixes")
-Source = tuple[Any, Any, Any]
+Origin = tuple[Any, Any, Any]
 """An update's vertex, the hash of its name, and how many labels had come when its inputs were read."""
 
 
@@ -138,12 +138,12 @@ def _parts(learners: list[Newton]) -> list[Array]:
 
 @helper
 def add_update(
-    updates: Updates, source: Source, truth: int, situation: int, vectors: Array, mix: Array
+    updates: Updates, origin: Origin, truth: int, situation: int, vectors: Array, mix: Array
 ) -> None:
     if len(updates.records):
         place = updates.count % len(updates.records)
         record = updates.records[place]
-        record.vertex, record.name_hash, record.asked = source
+        record.vertex, record.name_hash, record.asked = origin
         record.truth, record.situation, record.size = truth, situation, len(mix)
         copy_vectors(vectors, updates.vectors[place], updates.vectors.shape[1])
         copy_vectors(mix, updates.mixes[place], len(mix))

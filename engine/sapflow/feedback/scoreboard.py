@@ -1,9 +1,7 @@
 """The scores of one kind of target, vertices or edges. A trial costs O(classes)."""
 
 import math
-import struct
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,7 +20,7 @@ _BINS = _STEPS + 2 * _TAIL
 _CONFIDENCES = 10
 _TOTALS = ("trials", "mistakes", "corrections", "served_trials", "served_mistakes")
 _TABLES = ("recent", "sums", "picked", "hits", "histogram", "calibration")
-_UNSERVED, _SERVED, _EITHER = _KINDS = range(3)  # of trial; format 1 did not keep its scores apart
+UNSERVED, SERVED, EITHER = KINDS = range(3)  # of trial; format 1 did not keep its scores apart
 _FEWEST_TO_WARN = 20
 
 
@@ -40,7 +38,8 @@ class Scoreboard(Struct):
     kept_probabilities: Array = array(np.float32, 2)
     kept_picks: Array = array(np.int16, 2)
     kept_trials: Array = array(np.int64)  # if it `mends`: the number of the trial that scored the slot
-    kept_marks: Array = array(np.int64)  # if it `marks`: where the slot's inputs are kept, or 0
+    kept_sequences: Array = array(np.int64)  # if it `logs`: the slot's number in the feature log, or 0
+    first_answers: Array = array(np.float64, 2)  # under a schema, by row: as in `answers`
     by_type: Array = array(np.int64, 2)  # trials and mistakes
     trials: int = integer()
     mistakes: int = integer()
@@ -63,19 +62,18 @@ class Scoreboard(Struct):
         self.baseline_mistakes = np.zeros(len(baselines), np.int64)
         self.withdrawn = np.zeros(len(self.picks), np.int64)
         self.recent = np.zeros(RECENT, np.uint8)
-        self.sums, self.calibration = np.zeros((len(_KINDS), 3)), np.zeros((len(_KINDS), _CONFIDENCES))
+        self.sums, self.calibration = np.zeros((len(KINDS), 3)), np.zeros((len(KINDS), _CONFIDENCES))
         self.free_slots: list[int] = []
-        self.slots, self.mends, self.marks = 0, False, False
+        self.slots, self.mends, self.logs = 0, False, False
         self.by_type = np.zeros((MAX_TYPES + 1, 2), np.int64)
 
     def reserve(self, classes: int, answers: int) -> None:
         self.classes, self.answers = classes, grown(self.answers, 1 + answers * (2 + classes))
         self.numbers: Any = self.answers.data  # which Python reads faster
-        self.first_answer = partial(struct.Struct(f"8x{2 + classes}d").unpack_from, self.numbers)
         self.probabilities = grown(self.probabilities, classes)
-        self.picked = grown(self.picked, classes, len(_KINDS))
-        self.hits = grown(self.hits, classes, len(_KINDS))
-        self.histogram = grown(self.histogram, classes, 2 * len(_KINDS), _BINS)
+        self.picked = grown(self.picked, classes, len(KINDS))
+        self.hits = grown(self.hits, classes, len(KINDS))
+        self.histogram = grown(self.histogram, classes, 2 * len(KINDS), _BINS)
         if (
             classes > self.kept_probabilities.shape[1]
         ):  # with little to spare, since the ledger counts these bytes
@@ -88,6 +86,7 @@ class Scoreboard(Struct):
             :, number
         ] = 0
         self.kept_picks[self.kept_picks == number] = UNLABELLED
+        self.first_answers[:, :1] = np.nan
 
     def new_slot(self) -> int:
         """A row for a prediction that waits, where `free_slots` has none that was given back."""
@@ -99,7 +98,7 @@ class Scoreboard(Struct):
         rows = np.array(slots, np.int64)
         self.kept_picks, self.kept_probabilities = self.kept_picks[rows], self.kept_probabilities[rows]
         self.kept_trials = self.kept_trials[rows] if self.mends else self.kept_trials
-        self.kept_marks = self.kept_marks[rows] if self.marks else self.kept_marks
+        self.kept_sequences = self.kept_sequences[rows] if self.logs else self.kept_sequences
         self.free_slots, self.slots = [], len(rows)
 
     def _reserve_slots(self, slots: int) -> None:
@@ -110,14 +109,14 @@ class Scoreboard(Struct):
                 grown(self.kept_probabilities, slots),
             )
             self.kept_trials = grown(self.kept_trials, self.mends * len(self.kept_picks))
-            self.kept_marks = grown(self.kept_marks, self.marks * len(self.kept_picks))
+            self.kept_sequences = grown(self.kept_sequences, self.logs * len(self.kept_picks))
 
     def summary(self, names: Sequence[str]) -> Scores:
         """`names` are the classes' by number."""
         trials, recent = self.trials, min(self.trials, RECENT)
         baselines = zip(self.baselines, self.baseline_mistakes.tolist(), strict=True)
         return {
-            **self._quality(names, [*_KINDS]),
+            **self._quality(names, [*KINDS]),
             "corrections": self.corrections,
             "recent_trials": recent,
             "recent_error": _share(int(self.recent.sum()), recent),
@@ -126,8 +125,8 @@ class Scoreboard(Struct):
                 "trials": trials - self.served_trials,
                 "mistakes": self.mistakes - self.served_mistakes,
             },
-            "served_scores": self._quality(names, [_SERVED]),
-            "unserved_scores": self._quality(names, [_UNSERVED]),
+            "served_scores": self._quality(names, [SERVED]),
+            "unserved_scores": self._quality(names, [UNSERVED]),
             "baselines": {name: {"mistakes": n, "error": _share(n, trials)} for name, n in baselines},
         }
 
@@ -188,12 +187,11 @@ class Scoreboard(Struct):
             "baselines": dict(zip(self.baselines, self.baseline_mistakes.tolist(), strict=True)),
             "kept_probabilities": self.kept_probabilities[rows, : self.classes],
             "kept_picks": {name: self.kept_picks[rows, i] for i, name in enumerate(("", *self.baselines))},
-            **({"kept_trials": self.kept_trials[rows]} if self.mends else {}),
-            **({"kept_marks": self.kept_marks[rows]} if self.marks else {}),
+            "kept_trials": self.kept_trials[rows] if self.mends else 0,
+            "kept_sequences": self.kept_sequences[rows] if self.logs else 0,
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        state = state if "sums" in state else state | _by_kind(state)
         for name in _TOTALS:
             setattr(self, name, state[name])
         for name in _TABLES:
@@ -201,23 +199,10 @@ class Scoreboard(Struct):
         self.baseline_mistakes[:] = [state["baselines"].get(name, 0) for name in self.baselines]
         self._reserve_slots(len(state["kept_probabilities"]))
         self.kept_probabilities[: self.slots, : self.classes] = state["kept_probabilities"]
-        self.kept_trials[: self.slots] = state.get("kept_trials", 0)
-        self.kept_marks[: self.slots] = state.get("kept_marks", 0)
+        self.kept_trials[: self.slots] = state["kept_trials"]
+        self.kept_sequences[: self.slots] = state["kept_sequences"]
         for i, name in enumerate(("", *self.baselines)):
             self.kept_picks[: self.slots, i] = state["kept_picks"].get(name, UNLABELLED)
-
-
-def _by_kind(pooled: dict[str, Any]) -> dict[str, Array]:
-    """The tables of format 1, which has one of each for all trials."""
-    kind = {0: _UNSERVED, pooled["trials"]: _SERVED}.get(pooled["served_trials"], _EITHER)
-    its = np.equal(_KINDS, kind)
-    return {
-        "sums": np.outer(its, [pooled[name] for name in ("trials", "mistakes", "loss")]),
-        "picked": np.outer(pooled["picked"], its),
-        "hits": np.outer(pooled["hits"], its),
-        "histogram": np.concatenate([pooled["histogram"] * is_it for is_it in its], axis=1),
-        "calibration": np.outer(its, pooled["calibration"]),
-    }
 
 
 def _share(part: float, whole: int) -> float | None:
@@ -249,6 +234,17 @@ def conclude(board: Scoreboard, actions: int, slot: int, truth: int, of_type: in
 
 
 @helper
+def keep_first_answer(board: Scoreboard, vertex: int, counts: Array) -> None:
+    """A class that does not exist has NaN."""
+    kept = board.first_answers[vertex]
+    kept[0], kept[1] = board.picks[0], board.basis
+    for number in range(len(kept) - 2):
+        kept[2 + number] = (
+            board.probabilities[number] if number < board.classes and counts[number] else np.nan
+        )
+
+
+@helper
 def _keep(board: Scoreboard, slot: int) -> None:
     """Keep the current prediction until its label comes."""
     for number in range(board.classes):
@@ -272,7 +268,7 @@ def _score(board: Scoreboard, slot: int, truth: int, of_type: int, step: int) ->
     board.mistakes += step * wrong
     board.served_trials += step * served
     board.served_mistakes += step * (served and wrong)
-    kind = _SERVED if served else _UNSERVED
+    kind = SERVED if served else UNSERVED
     board.sums[kind, 0] += step
     board.sums[kind, 1] += step * wrong
     board.by_type[of_type, 0] += step

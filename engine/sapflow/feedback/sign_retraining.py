@@ -9,17 +9,18 @@ from sapflow.compiled import Array
 from sapflow.events.options import Options
 from sapflow.events.training import Hook
 from sapflow.events.values import Name
+from sapflow.feedback.sign_batches import MOST_DESCRIBED, described_columns, freeze, without
 from sapflow.feedback.sign_examples import Examples, Snapshots
 from sapflow.graph.names import Names
 from sapflow.models import training
 from sapflow.models.boosting import Trees
 from sapflow.models.experts import Layout
-from sapflow.models.requests import MOST_DESCRIBED, Request, described_columns, freeze, without
+from sapflow.models.requests import Request
 from sapflow.models.schedule import Schedule
 from sapflow.models.training import Lend
 
 
-class Retraining(Schedule):
+class SignRetraining(Schedule):
     def __init__(self, options: Options, layout: Layout, names: Names, hook: Hook | None, lend: Lend) -> None:
         super().__init__(options.retrain_every, hook, lend)
         self.examples = Examples(options.retrain_window if self.every else 0, layout)

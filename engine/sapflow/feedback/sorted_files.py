@@ -12,10 +12,11 @@ import numpy as np
 
 from sapflow.compiled import Array, array, grown, helper, integer
 from sapflow.feedback.feature_log import copy_vectors
+from sapflow.feedback.label_runs import SORTED, LabelRuns
 from sapflow.feedback.replay_buffer import MOST_UPDATES, Updates
 from sapflow.graph.labels import UNLABELLED
-from sapflow.models.blend import DESCRIBED, SORTED, Blend, consult, relabel, teach_experts
-from sapflow.models.ensemble import BUILT_IN, Boosted, ask_trees, mix, write_row
+from sapflow.models.blend import DESCRIBED, Blend, consult, relabel, teach_experts
+from sapflow.models.ensemble import BUILT_IN, Ensemble, mix, read_inputs
 from sapflow.models.forest_use import OF_FORESTS
 from sapflow.models.vertex_experts import EXPERTS
 
@@ -27,10 +28,9 @@ class SortedFiles(Updates):
 
     holds: int = integer()  # not in the run that first showed the order, nor in the first of a new class
     was_sorted: int = integer()  # whether this round has had a sorted run
-    is_whole: int = integer()  # whether the step in hand ends it
     offered: int = integer()
     stride: int = integer()
-    began_at: int = integer()  # in the blend's `lessons`
+    began_at: int = integer()  # in labels
     seen: Array = array(np.uint8)  # by class: whether this round has had a run of it
     picks: Array = array(np.int16)  # by expert, as scratch
 
@@ -58,16 +58,19 @@ class SortedFiles(Updates):
 
 
 @helper
-def follow_files(files: SortedFiles, blend: Blend, truth: int, starts_run: bool, is_unasked: bool) -> None:
-    """Take note of a label, after `follow_run`."""
-    is_sorted = is_unasked and blend.run_surprise >= SORTED * (1 + blend.run_is_new)
-    if blend.in_sorted_files and (blend.run_is_new or (starts_run and not files.holds)):
-        _begin_round(files, blend)
-        files.holds = not blend.run_is_new
+def follow_files(
+    files: SortedFiles, runs: LabelRuns, blend: Blend, starts_run: bool, is_unasked: bool
+) -> bool:
+    """Take note of the label that `runs` last followed. True if it ends a round."""
+    is_sorted = is_unasked and runs.surprise >= SORTED * (1 + runs.is_new)
+    if blend.in_sorted_files and (runs.is_new or (starts_run and not files.holds)):
+        _begin_round(files, runs)
+        files.holds = not runs.is_new
     blend.in_sorted_files |= is_sorted
     files.was_sorted |= is_sorted
-    files.is_whole = files.holds and starts_run and files.seen[truth]
-    files.seen[truth] = files.holds
+    ends_round = bool(files.holds and starts_run and files.seen[runs.label])
+    files.seen[runs.label] = files.holds
+    return ends_round
 
 
 @helper
@@ -78,7 +81,7 @@ def takes_next(files: SortedFiles) -> bool:
 
 @helper
 def read_again(
-    files: SortedFiles, blend: Blend, boosted: Boosted, place: int, alone: bool, now: float
+    files: SortedFiles, blend: Blend, ensemble: Ensemble, place: int, alone: bool, now: float
 ) -> None:
     """Renew an update's inputs, now that the rest of its file is in, and have the experts learn from it.
 
@@ -92,11 +95,11 @@ def read_again(
     has_evidence = consult(
         blend, one.vertex, one.situation % DESCRIBED > 0, alone, blend.scratch, files.picks
     )
-    if boosted.source == BUILT_IN and boosted.awake and has_evidence:
-        write_row(boosted, one.vertex, blend.scratch, now)
-        ask_trees(boosted)
-        one.size = mix(boosted)
-        copy_vectors(boosted.vectors, files.mixes[place], one.size)
+    if ensemble.source == BUILT_IN and ensemble.awake and has_evidence:
+        read_inputs(ensemble, one.vertex, True, blend.scratch, now)
+        mix(ensemble)
+        one.size = ensemble.size
+        copy_vectors(ensemble.vectors, files.mixes[place], one.size)
     teach_experts(blend, one.truth)
     relabel(blend, one.vertex, one.truth, False)
     one.situation = blend.situation
@@ -107,14 +110,14 @@ def read_again(
 
 
 @helper
-def end_round(files: SortedFiles, blend: Blend) -> None:
+def end_round(files: SortedFiles, runs: LabelRuns, blend: Blend) -> None:
     files.holds = blend.in_sorted_files = files.was_sorted
-    _begin_round(files, blend)
+    _begin_round(files, runs)
 
 
 @helper
-def _begin_round(files: SortedFiles, blend: Blend) -> None:
-    files.count = files.offered = files.was_sorted = files.is_whole = 0
-    files.stride, files.began_at = 1, blend.lessons
+def _begin_round(files: SortedFiles, runs: LabelRuns) -> None:
+    files.count = files.offered = files.was_sorted = 0
+    files.stride, files.began_at = 1, runs.count
     for label in range(len(files.seen)):
         files.seen[label] = 0

@@ -5,39 +5,19 @@ from typing import Any
 import numpy as np
 
 from sapflow.compiled import Array, Struct, array, helper, integer, record_type
+from sapflow.features.columns import rearranged
+from sapflow.features.source import Source
+from sapflow.graph.links import entries
 
 MOST_BYTES = 64 << 20
 _MOVED_AT_ONCE = 256  # rows, which stay in the cache
 _HEAVIEST = 16  # examples that one may come to stand for
 # `hashes` are those of the names of the vertex and, if it is a row between two entities, of theirs.
-# `asked` is how many labels had come when its answer was served, and `mark` that answer's number, or 0.
+# `asked` is how many labels had come when its answer was served, and `sequence` that answer's number, or 0.
 # By the same count, its label came at `told`, and was corrected or deleted at `mended` if that is not 0.
-_COUNTS = ("asked", "told", "mended", "mark")
+_COUNTS = ("asked", "told", "mended", "sequence")
 _RECORD = record_type(hashes="3u8", **dict.fromkeys(_COUNTS, "i8"), vertex="i4", label="i2", weight="i2")
 _FIELDS = ("hashes", *_COUNTS, "vertex", "label", "weight")
-
-
-def rearranged(rows: Array, sources: Array) -> Array:
-    """`sources` has each new column's old place, or -1 for a column of NaN."""
-    if np.array_equal(sources, np.arange(rows.shape[1])):
-        return rows.astype(np.float32, copy=False)
-    new = np.full((len(rows), len(sources)), np.nan, np.float32)
-    new[:, sources >= 0] = rows[:, sources[sources >= 0]]
-    return new
-
-
-def thinned(labels: Array, strides: Array) -> Array:
-    """Whether each example is kept, if one in `strides[class]` is, from the newest back."""
-    kept = np.zeros(len(labels), bool)
-    for label in np.unique(labels).tolist():
-        kept[np.flatnonzero(labels == label)[:: -strides[label]]] = True
-    return kept
-
-
-def balanced(labels: Array, about: int) -> Array:
-    """Whether each example is in a sample of this size or less, in which every class has a like say."""
-    sizes = np.bincount(labels)
-    return thinned(labels, 1 + sizes * np.count_nonzero(sizes) // about)
 
 
 class VertexExamples(Struct):
@@ -104,16 +84,33 @@ class VertexExamples(Struct):
         fields = {name: self.records[name][: self.count].copy() for name in _FIELDS}
         return {**fields, "rows": self.rows[: self.count].copy()}
 
-    def restore(self, state: dict[str, Any]) -> None:
+    def restore(self, state: dict[str, Any], sources: Array) -> None:
+        """`sources` has each column's place in the stored rows, or -1."""
         self.count = len(state["rows"])
         self.records, self.rows = np.zeros(self.count, _RECORD), state["rows"].copy()
         for name in _FIELDS:
             self.records[name][:] = state[name]
-        self.reshape(np.arange(self.rows.shape[1]))
+        self.reshape(sources)
 
 
 @helper
-def mend(examples: VertexExamples, vertex: int, name_hash: int, label: int, when: int) -> None:
+def add_example(examples: VertexExamples, inputs: Source, row: Array, vertex: int, truth: int) -> Any:
+    """There must be room. Returns its record, for the caller to give the counts."""
+    links, record = inputs.links, examples.records[examples.count]
+    record.vertex, record.label, record.weight, record.mended = vertex, truth, 1, 0
+    record.hashes[0], record.hashes[1], record.hashes[2] = links.name_hashes[vertex], 0, 0
+    if inputs.has_roles and links.lists[vertex].degree == 2:
+        for end, entry in enumerate(entries(links, vertex)):
+            record.hashes[1 + end] = links.name_hashes[links.neighbours[entry].vertex]
+    for i in range(len(row)):
+        examples.rows[examples.count, i] = row[i]
+    examples.latest[vertex] = examples.count
+    examples.count += 1
+    return record
+
+
+@helper
+def mend_example(examples: VertexExamples, vertex: int, name_hash: int, label: int, when: int) -> None:
     """Give the vertex's latest example another class, or with none take its weight."""
     place = examples.latest[vertex]
     if place < examples.count and examples.records[place].hashes[0] == name_hash:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sapflow.compiled import Array, Struct, array, grown, helper, integer
+from sapflow.compiled import Array, Struct, array, grown, helper, integer, kernel
 from sapflow.events.errors import EventError, brief
 from sapflow.events.values import Feature
 from sapflow.graph.signs import Pair
@@ -16,35 +16,55 @@ Row = tuple[list[int], list[float]]
 Snapshot = tuple[list[Column], list[float]]
 """Features by name, as they once stood. It is shared between examples, and never changed."""
 NO_FEATURES: Snapshot = ([], [])
+_EVICTED_AT_ONCE = 8  # one in so many, so that the search for their rows is seldom made
 _STAGED = -1  # a row's start, until its staged entries are shown
 
 
 class FeatureIndex:
     """Numbers the distinct features. One that nothing carries any more is forgotten, name and all.
 
-    `promised` counts the features that wait on the tape, each of which may need a number.
+    Past the `limit`, the rarest categories give way, and only numbers are refused. `numbers` has the oldest
+    first. `promised` counts the features that wait on the tape, each of which may need a number.
     """
 
     def __init__(self, limit: int) -> None:
-        self.limit, self.promised = limit, 0
+        self.limit, self.promised, self.evicts, self.evicted = limit, 0, True, 0
         self.numbers: dict[Column, int] = {}
         self.keys: list[Column | None] = []
         self._uses: list[int] = []
         self._free: list[int] = []
+        self._numeric = 0
+
+    @property
+    def _lasting(self) -> int:
+        return self._numeric if self.evicts else len(self.numbers)
 
     def surely_fit(self, features: Mapping[str, Feature]) -> bool:
         """If not, `check_room` tells once the tape has settled."""
-        return len(self.numbers) + self.promised + len(features) <= self.limit
+        return self._lasting + self.promised + len(features) <= self.limit
 
     def check_room(self, features: Mapping[str, Feature]) -> None:
-        new = [key for key in _keys_of(features) if key not in self.numbers]
-        if len(self.numbers) + len(new) > self.limit:
-            key = new[self.limit - len(self.numbers)]
+        new = [key for key in self.new(features) if isinstance(key, str) or not self.evicts]
+        if self._lasting + len(new) > self.limit:
+            key = new[self.limit - self._lasting]
             raise EventError(
                 f"feature {brief(key if isinstance(key, str) else key[0])} is past the limit of {self.limit} "
-                "distinct features, where each category counts as one: raise it with --max-features "
-                "(max_features in Python)"
+                "distinct numeric features: raise it with --max-features (max_features in Python)"
             )
+
+    def new(self, features: Mapping[str, Feature]) -> list[Column]:
+        return [key for key in _keys_of(features) if key not in self.numbers]
+
+    def shortfall(self, features: Mapping[str, Feature]) -> int:
+        """How many of these features would find no room."""
+        room = self.limit - len(self.numbers)
+        return 0 if len(features) <= room else max(0, len(self.new(features)) - room)
+
+    def rarest(self, least: int) -> list[int]:
+        """The categories to evict, and at least so many if it can. Of equally rare ones the oldest go."""
+        categories = [column for key, column in self.numbers.items() if isinstance(key, tuple)]
+        categories.sort(key=self._uses.__getitem__)
+        return categories[: max(least, len(categories) // _EVICTED_AT_ONCE)]
 
     def acquire(self, features: Mapping[str, Feature]) -> Row:
         """The columns and values of these features; a category has the value 1."""
@@ -76,6 +96,7 @@ class FeatureIndex:
             self._uses.append(0)
         self.numbers[key] = column = self._free.pop()
         self.keys[column] = key
+        self._numeric += isinstance(key, str)
         return column
 
     def release(self, columns: list[int]) -> None:
@@ -86,6 +107,7 @@ class FeatureIndex:
                 del self.numbers[key]
                 self.keys[column] = None
                 self._free.append(column)
+                self._numeric -= isinstance(key, str)
 
     def spell(self, rows: "SparseRows", row: int, features: Mapping[str, Feature]) -> bool:
         """Whether a row of as many entries holds just these features, in any order."""
@@ -97,11 +119,14 @@ class FeatureIndex:
 
     def state(self) -> dict[str, Any]:
         keys = [list(key) if isinstance(key, tuple) else key for key in self.keys]
-        return {"keys": keys, "uses": np.array(self._uses, np.int64), "free": list(self._free)}
+        order = np.fromiter(self.numbers.values(), np.int32, len(self.numbers))
+        uses = np.array(self._uses, np.int64)
+        return {"keys": keys, "uses": uses, "free": list(self._free), "order": order, "evicted": self.evicted}
 
     def restore(self, state: dict[str, Any]) -> None:
         self.keys = [tuple(key) if isinstance(key, list) else key for key in state["keys"]]
-        self.numbers = {key: column for column, key in enumerate(self.keys) if key is not None}
+        self.numbers = {self.keys[column]: column for column in state["order"].tolist()}
+        self._numeric, self.evicted = sum(isinstance(key, str) for key in self.keys), state["evicted"]
         self._uses, self._free = state["uses"].tolist(), list(state["free"])
 
 
@@ -110,13 +135,19 @@ def _keys_of(features: Mapping[str, Feature]) -> list[Column]:
 
 
 class SparseRows(Struct):
-    """Row r has `lengths[r]` entries of `columns` and `values`, from `starts[r]` on."""
+    """Row r has `lengths[r]` entries of `columns` and `values`, from `starts[r]` on.
+
+    `verbatim` has a row's values that the models do not read as they are: dates, texts, evicted categories.
+    """
 
     starts: Array = array(np.int64)
     lengths: Array = array(np.int32)
     columns: Array = array(np.int32)
     values: Array = array(np.float64)
     used: int = integer()
+
+    def __init__(self) -> None:
+        self.verbatim: dict[int, dict[str, Feature]] = {}
 
     def reserve(self, rows: int) -> None:
         if rows > len(self.lengths):
@@ -125,6 +156,13 @@ class SparseRows(Struct):
     def get(self, row: int) -> Row:
         span = slice(self.starts[row], self.starts[row] + self.lengths[row])
         return self.columns[span].tolist(), self.values[span].tolist()
+
+    def holders(self, columns: list[int], width: int) -> list[int]:
+        """The rows that have any of these, among so many columns."""
+        is_wanted, found = np.zeros(width, bool), np.zeros(len(self.lengths), bool)
+        is_wanted[columns] = True
+        _find_holders(self, is_wanted, found)
+        return np.flatnonzero(found).tolist()
 
     def put(self, row: int, columns: list[int], values: list[float]) -> None:
         start, length = self.starts.item(row), len(columns)
@@ -136,6 +174,12 @@ class SparseRows(Struct):
             self.starts[row], self.used = start, start + length
         self._write(start, columns, values)
         self.lengths[row] = length
+
+    def put_verbatim(self, row: int, values: Mapping[str, Feature] | None) -> None:
+        if values:
+            self.verbatim[row] = dict(values)
+        elif self.verbatim:
+            self.verbatim.pop(row, None)
 
     def stage(self, row: int, numbering: FeatureIndex, features: Mapping[str, Feature]) -> int:
         """Write an empty row's entries where nothing reads them yet, and return their start.
@@ -161,12 +205,13 @@ class SparseRows(Struct):
 
     def _make_room(self, length: int) -> None:
         """Drop the entries of replaced rows, and leave room that pays for the next such pass."""
-        self.restore(self.state())
+        self._unpack(self.packed(np.flatnonzero(self.lengths)))
         size = 2 * (self.used + length) + len(self.starts) // 8
         self.columns, self.values = grown(self.columns, size), grown(self.values, size)
 
-    def state(self) -> dict[str, Array]:
-        return self.packed(np.flatnonzero(self.lengths))
+    def state(self) -> dict[str, Any]:
+        verbatim = [[row, dict(values)] for row, values in self.verbatim.items()]
+        return {**self.packed(np.flatnonzero(self.lengths)), "verbatim": verbatim}
 
     def packed(self, rows: Array) -> dict[str, Array]:
         """The entries of these rows, end to end."""
@@ -174,7 +219,11 @@ class SparseRows(Struct):
         at = np.repeat(self.starts[rows] - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
         return {"rows": rows, "lengths": lengths, "columns": self.columns[at], "values": self.values[at]}
 
-    def restore(self, state: dict[str, Array]) -> None:
+    def restore(self, state: dict[str, Any]) -> None:
+        self._unpack(state)
+        self.verbatim = {row: dict(values) for row, values in state["verbatim"]}
+
+    def _unpack(self, state: dict[str, Array]) -> None:
         rows, lengths = state["rows"], state["lengths"]
         self.reserve(int(rows.max(initial=0)) + 1)
         self.lengths[rows], self.starts[rows] = lengths, np.cumsum(lengths) - lengths
@@ -186,6 +235,13 @@ class SparseRows(Struct):
 def cells(rows: SparseRows, row: int) -> range:
     """Where a row's entries are."""
     return range(rows.starts[row], rows.starts[row] + rows.lengths[row])
+
+
+@kernel
+def _find_holders(rows: SparseRows, is_wanted: Array, found: Array) -> None:
+    for row in range(len(found)):
+        for cell in cells(rows, row):
+            found[row] |= is_wanted[rows.columns[cell]]
 
 
 class PairRows:
@@ -218,7 +274,8 @@ class PairRows:
         """The rows are renumbered from 1, in the order of `pairs`."""
         numbers, packed = [0, *self.numbers.values()], SparseRows()
         packed.starts, packed.lengths = self.rows.starts[numbers], self.rows.lengths[numbers]
-        packed.columns, packed.values = self.rows.columns, self.rows.values
+        packed.columns, packed.values, verbatim = self.rows.columns, self.rows.values, self.rows.verbatim
+        packed.verbatim = {new: verbatim[old] for new, old in enumerate(numbers) if old in verbatim}
         return {"pairs": np.array(list(self.numbers), np.int32).reshape(-1, 2), "rows": packed.state()}
 
     def restore(self, state: dict[str, Any]) -> None:

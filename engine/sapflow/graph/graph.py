@@ -8,7 +8,7 @@ run, which is what compiled code reads. The two agree whenever nothing waits.
     classes                    labels
     signs                      signed_pairs
     pair_rows.numbers          columns, features, pair_rows.rows
-    timeline
+    timeline, rows
 """
 
 from collections.abc import Collection, Iterator, Mapping
@@ -23,20 +23,28 @@ from sapflow.events.values import Feature, Label, Name
 from sapflow.graph.features import NO_FEATURES, FeatureIndex, PairRows, Snapshot, SparseRows
 from sapflow.graph.labels import UNLABELLED, Classes, Labels
 from sapflow.graph.links import Links
-from sapflow.graph.names import Names, hashes_of
+from sapflow.graph.names import NOBODY, Names, hashes_of
+from sapflow.graph.rows import RowTable
 from sapflow.graph.signed_pairs import SignedPairs
 from sapflow.graph.signs import Signs
 from sapflow.graph.timeline import Timeline
-from sapflow.graph.types import TypedNames
 
 
 class Graph:
-    """Compiled code knows the vertices below `size`. Arrays by vertex are `room` long, after `reserve`."""
+    """Compiled code knows the vertices below `size`. Arrays by vertex are `room` long, after `reserve`.
+
+    Under a schema, an entity's label is none of the `classes`. It is in `entity_classes` and `entity_labels`.
+    """
 
     def __init__(self, options: Options) -> None:
-        self.names, self.links = TypedNames() if options.typed else Names(), Links()
+        self.names, self.links = Names(), Links()
         self.timeline = Timeline(options) if options.has_clock else None
         self.classes, self.labels = Classes(options.max_classes, options.assume), Labels()
+        self.rows, self.entity_classes, self.entity_labels = (
+            RowTable(),
+            Classes(options.max_classes),
+            Labels(),
+        )
         self.signs, self.signed_pairs = Signs(options), SignedPairs(options.undirected)
         self.columns, self.features, self.pair_rows = (
             FeatureIndex(options.max_features),
@@ -51,6 +59,8 @@ class Graph:
         self.links.reserve_vertices(self.room)
         self.features.reserve(self.room)
         labels.of = grown(labels.of, self.room, fill=UNLABELLED)
+        if self.rows.schema:
+            self.entity_labels.of = grown(self.entity_labels.of, self.room, fill=UNLABELLED)
         labels.classes, labels.counts = len(numbers), grown(labels.counts, len(numbers))
         labels.ranks = np.argsort([numbers[text] for text in sorted(numbers)])
 
@@ -71,15 +81,54 @@ class Graph:
         new.clear()
         return outgrown
 
+    def remove(self, vertex: int, reusable: bool = True) -> None:
+        """Once it has lost its links, labels, signs and features."""
+        if timeline := self.timeline:
+            timeline.isolated.drop(vertex, vertex)
+            if self.rows.schema:
+                timeline.history.drop(vertex, NOBODY)
+                timeline.history.drop(NOBODY, vertex)
+                self.rows.remove(vertex)
+        self.names.remove(vertex, reusable)
+
     def put_features(self, rows: SparseRows, number: int, features: Mapping[str, Feature]) -> set[int]:
         """Replace a vertex's or a pair's row, and return the columns that it has lost."""
         old, row = rows.get(number)[0], self.columns.acquire(features)
         rows.put(number, *row)
-        self.columns.promised -= len(features)
         self.columns.release(old)
         if rows is self.features:
             self._snapshots.pop(number, None)
         return set(old).difference(row[0])
+
+    def features_of(self, rows: SparseRows, number: int) -> dict[str, Feature]:
+        """A vertex's or a pair's, as they were given."""
+        features = self.columns.decode(rows.get(number)) | rows.verbatim.get(number, {})
+        if (schema := self.rows.schema) and number in rows.verbatim:
+            words = tuple(f"{column}:" for column in schema.texts)
+            return {k: v for k, v in features.items() if k in schema.features or not k.startswith(words)}
+        return features
+
+    def roles_of(self, vertex: int, others: Array) -> list[list[str]]:
+        """What each of these neighbours is to the vertex."""
+        assert self.timeline
+        entries = self.timeline.links.entries_of(np.minimum(vertex, others), np.maximum(vertex, others))
+        return [
+            sorted(
+                role for role, is_reversed in self.timeline.roles.of(entry) if is_reversed == (vertex > other)
+            )
+            for other, entry in zip(others.tolist(), entries.tolist(), strict=True)
+        ]
+
+    def values_of(self, row: int) -> dict[str, Feature]:
+        """A row's entities and features, by column."""
+        values, others = self.features_of(self.features, row), self.links.around(row)[0]
+        for other, roles in zip(others.tolist(), self.roles_of(row, others), strict=True):
+            values |= dict.fromkeys(roles, self.names.texts[other].partition(":")[2])
+        return values
+
+    def label_of(self, vertex: int) -> Label | None:
+        classes = self.entity_classes if vertex in self.entity_classes.of else self.classes
+        return classes.names[classes.of[vertex]] if vertex in classes.of else None
 
     def snapshot(self, rows: SparseRows, number: int) -> Snapshot:
         if not rows.lengths[number]:
@@ -98,25 +147,26 @@ class Graph:
 
     def named_vertex(self, vertex: int) -> dict[str, Any]:
         """As a read lists one: the `vertex`, its `label` or None, and `assumed` if that is."""
-        number = self.classes.of.get(vertex)
-        named = {
-            "vertex": self.names[vertex],
-            "label": None if number is None else self.classes.names[number],
-        }
+        named = {"vertex": self.names[vertex], "label": self.label_of(vertex)}
         return named | {"assumed": True} if vertex in self.assumed else named
 
     def sizes(self) -> Sizes:
         return {
             "vertices": len(self.names),
             "links": self.links.count,
-            "labelled_vertices": len(self.classes.of),
+            "labelled_vertices": len(self.classes.of) + len(self.entity_classes.of),
             "labelled_edges": len(self.signs.stamped),
             "classes": len(self.classes.keys),
         }
 
-    def named_labels(self, assumed_too: bool = False) -> dict[Name, Label]:
-        labels, aside = self.classes.of.items(), () if assumed_too else self.assumed
-        return {self.names[vertex]: self.classes.names[n] for vertex, n in labels if vertex not in aside}
+    def named_labels(self) -> dict[Name, Label]:
+        """Without those that are assumed."""
+        return {
+            self.names[vertex]: classes.names[number]
+            for classes in (self.classes, self.entity_classes)
+            for vertex, number in classes.of.items()
+            if vertex not in self.assumed
+        }
 
     def named_links(self, numbers: Array) -> Iterator[tuple[Name, Name, float]]:
         for part in np.array_split(numbers, 1 + len(numbers) // 65_536):
@@ -131,6 +181,8 @@ class Graph:
             "links": {field: self.links.records[field][numbers] for field in ("ends", "places", "weight")},
             "columns": self.columns.state(),
             "vertices": {**self.classes.state(), "features": self.features.state()},
+            "rows": self.rows.state(),
+            "entity_labels": self.entity_classes.state(),
             "edges": {
                 "pairs": np.array(list(stamped), np.int32).reshape(-1, 2),
                 "signs": np.fromiter(stamped.values(), np.int64, len(stamped)),
@@ -151,4 +203,8 @@ class Graph:
         self.pair_rows.restore(edges["descriptions"])
         if self.timeline:
             self.timeline.restore(state["timeline"])
+        self.rows.restore(state["rows"])
+        self.entity_classes.restore(labelled := state["entity_labels"])
         self.admit()  # even with no name left: examples may have the numbers that are free
+        self.reserve()
+        self.entity_labels.of[labelled["vertices"]] = labelled["labels"]

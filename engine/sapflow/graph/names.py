@@ -1,5 +1,6 @@
 """Vertex names and the indices that stand for them in arrays."""
 
+import array
 from collections import deque
 from collections.abc import Iterable, Iterator
 from hashlib import blake2b
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sapflow.events.values import Name
+from sapflow.graph.types import MAX_TYPES, Vocabulary, type_of
 
 NOBODY = 0
 """The index of every unknown vertex. It never has a link, a label or a feature."""
@@ -20,7 +22,7 @@ class Names:
     """Gives each name an index from 1 up, and reuses the index of an erased vertex.
 
     `index` is keyed by a name's text, so that 7 and "7" are one vertex. A `retired` index has lost its name,
-    but steps that wait may still use it.
+    but steps that wait may still use it. Once there are `types`, `type_numbers` has each vertex's.
     """
 
     def __init__(self) -> None:
@@ -31,6 +33,13 @@ class Names:
         self.is_integer = bytearray(1)
         self._free: list[int] = []
         self.removals = 0
+        self.types: Vocabulary | None = None
+        self.type_numbers = array.array("H")
+
+    def use_types(self) -> Vocabulary:
+        """While there is no vertex."""
+        self.types, self.type_numbers = Vocabulary("type", MAX_TYPES), array.array("H", [0] * len(self.texts))
+        return self.types
 
     def __len__(self) -> int:
         return len(self.index)
@@ -51,6 +60,7 @@ class Names:
         vertex = self.index.get(text)
         if vertex is not None:
             return vertex
+        number = self.types.number(type_of(text)) if self.types else 0
         if self._free:
             vertex = self._free.pop()
             self.texts[vertex], self.is_integer[vertex] = text, text is not name
@@ -60,6 +70,12 @@ class Names:
             self.is_integer.append(text is not name)
         self.index[text] = vertex
         self.unhashed[vertex] = text
+        if self.types:
+            self.types.counts[number] += 1
+            if vertex < len(self.type_numbers):
+                self.type_numbers[vertex] = number
+            else:
+                self.type_numbers.append(number)
         return vertex
 
     def add_all(self, names: list[Name], texts: list[str]) -> NDArray:
@@ -71,7 +87,7 @@ class Names:
         return vertices
 
     def _add_new(self, names: list[Name], texts: list[str]) -> Iterator[int]:
-        if self._free:
+        if self._free or self.types:
             return map(self.add, names)
         forms, first = dict[str, Name](), len(self.texts)
         deque(map(forms.setdefault, texts, names), maxlen=0)
@@ -83,6 +99,8 @@ class Names:
         return iter(numbers) if len(forms) == len(texts) else map(self.index.__getitem__, texts)
 
     def remove(self, vertex: int, reusable: bool = True) -> None:
+        if self.types:
+            self.types.counts[self.type_numbers[vertex]] -= 1
         del self.index[self.texts[vertex]]
         self.texts[vertex] = ""
         self.removals += 1
@@ -103,14 +121,20 @@ class Names:
     def state(self) -> dict[str, list]:
         """`names` is by index, with "" where an index is free."""
         names = [self[vertex] if text else "" for vertex, text in enumerate(self.texts)]
-        return {"names": names, "free": list(self._free), "retired": list(self.retired)}
+        types = {"types": list(self.types.texts)} if self.types else {}
+        return {"names": names, "free": list(self._free), "retired": list(self.retired), **types}
 
     def restore(self, state: dict[str, list]) -> None:
         self.texts = [str(name) for name in state["names"]]
         self.is_integer = bytearray(type(name) is int for name in state["names"])
         self.index = {text: vertex for vertex, text in enumerate(self.texts) if text}
         self.unhashed = dict(zip(self.index.values(), self.index, strict=True))
-        self._free, self.retired = list(state["free"]), list(state.get("retired", ()))
+        self._free, self.retired = list(state["free"]), list(state["retired"])
+        if types := self.types:
+            types.restore_texts(state["types"])
+            self.type_numbers = array.array("H", [types.numbers[type_of(text)] for text in self.texts])
+            for vertex in self.index.values():
+                types.counts[self.type_numbers[vertex]] += 1
 
 
 def hash_of(name: Name) -> int:

@@ -11,7 +11,7 @@ from sapflow.graph.ages import Ages, Holds
 from sapflow.graph.clock import Clock
 from sapflow.graph.types import Roles
 
-_KINDS = ("links", "labels", "signs", "pair_features", "isolated")
+_KINDS = ("links", "labels", "signs", "pair_features", "isolated", "history")
 _COLUMNS = ("firsts", "seconds", "times")
 
 
@@ -23,6 +23,8 @@ class Timeline:
     """A link is dated under its lesser end first. A vertex is `held` while it has a link, a label or a sign.
 
     `isolated` has when a vertex that was not held was last named. It may have been held since.
+    Under a schema, `history` has the order in which things became known, for an export. The pair (v, NOBODY)
+    is the making of a row or the describing of an entity, and (NOBODY, v) is its label.
     `asked` has the first question about each name that has had no label since, and `assumed` the same for
     each vertex whose label that question has brought about. Both have the oldest first.
     """
@@ -31,7 +33,7 @@ class Timeline:
         self.held, self.roles = Holds(), Roles()
         self.links, self.labels, self.signs = held = Ages(self.held), Ages(self.held), Ages(self.held)
         self.clock = Clock(options, lambda: sum(map(len, held)))
-        self.pair_features, self.isolated = Ages(), Ages()
+        self.pair_features, self.isolated, self.history = Ages(), Ages(), Ages()
         self.asked: OrderedDict[str, float] = OrderedDict()
         self.assumed: dict[int, float] = {}
         self.expired = Expired(links=0, labels=0, signs=0, pair_features=0, vertices=0)

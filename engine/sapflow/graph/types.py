@@ -1,6 +1,5 @@
 """Vertices' types, which their names give, and the roles that links give them."""
 
-import array
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -9,7 +8,6 @@ import numpy as np
 from sapflow.compiled import Array
 from sapflow.events.errors import EventError, brief
 from sapflow.events.values import MAX_NAME_LENGTH, Name
-from sapflow.graph.names import Names
 
 MAX_TYPES = MAX_ROLES = 256
 _ADVICE = {
@@ -50,8 +48,9 @@ class Vocabulary:
 
     def check_room(self, texts: Iterable[str]) -> None:
         """Refuse these texts, before any is used, if they are too many."""
-        in_use = {"", *self.in_use()}
-        for text in texts:
+        new = [text for text in texts if text not in self.numbers or not self.counts[self.numbers[text]]]
+        in_use = {"", *self.in_use()} if new else set()
+        for text in new:
             in_use.add(text)
             if len(in_use) > self.limit + 1:
                 raise EventError(
@@ -77,42 +76,6 @@ class Vocabulary:
         self.numbers = {text: number for number, text in enumerate(texts)}
 
 
-class TypedNames(Names):
-    """`type_numbers` is by vertex."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.types, self.type_numbers = Vocabulary("type", MAX_TYPES), array.array("H", [0])
-
-    def add(self, name: Name) -> int:
-        if vertex := self.index.get(str(name)):
-            return vertex
-        number, vertex = self.types.number(type_of(name)), super().add(name)
-        self.types.counts[number] += 1
-        if vertex < len(self.type_numbers):
-            self.type_numbers[vertex] = number
-        else:
-            self.type_numbers.append(number)
-        return vertex
-
-    def _add_new(self, names: list[Name], texts: list[str]) -> Iterator[int]:
-        return map(self.add, names)
-
-    def remove(self, vertex: int, reusable: bool = True) -> None:
-        self.types.counts[self.type_numbers[vertex]] -= 1
-        super().remove(vertex, reusable)
-
-    def state(self) -> dict[str, list]:
-        return super().state() | {"types": list(self.types.texts)}
-
-    def restore(self, state: dict[str, list]) -> None:
-        super().restore(state)
-        self.types.restore_texts(state["types"])
-        self.type_numbers[:] = array.array("H", [self.types.numbers[type_of(text)] for text in self.texts])
-        for vertex in self.index.values():
-            self.types.counts[self.type_numbers[vertex]] += 1
-
-
 class Roles(Vocabulary):
     """A link's roles are the bits of an integer, kept by the link's entry in its `Ages`.
 
@@ -123,14 +86,15 @@ class Roles(Vocabulary):
         super().__init__("role", MAX_ROLES)
         self._bits: list[int] = []
 
-    def add(self, entry: int, role: str, is_reversed: int) -> None:
-        if role:
-            number = self.numbers.get(role) or self.number(role)
+    def add(self, entry: int, role: str, is_reversed: int) -> int:
+        """Returns the role's number."""
+        if number := self.numbers.get(role) or self.number(role):
             if entry >= len(self._bits):
                 self._bits += [0] * (entry + 1)
             if not self._bits[entry] & (bit := 1 << 2 * number + is_reversed):
                 self._bits[entry] |= bit
                 self.counts[number] += 1
+        return number
 
     def of(self, entry: int) -> list[tuple[str, bool]]:
         """Each role, and whether it is reversed."""

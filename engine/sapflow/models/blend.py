@@ -1,21 +1,20 @@
 """The blend: it has the experts read a vertex, mixes their inputs, and learns from its label."""
 
-import math
 from typing import Any
 
 import numpy as np
 
-from sapflow.compiled import Array, array, helper, integer, kernel, nested, real
+from sapflow.compiled import Array, array, helper, integer, kernel, nested
 from sapflow.graph.graph import Graph
 from sapflow.graph.labels import set_label
 from sapflow.graph.names import NOBODY
-from sapflow.models import vertex_experts as experts
+from sapflow.models import vertex_experts
 from sapflow.models.experts import Layout
 from sapflow.models.newton import Newton, softmax, softmax_step, weighted_sum
 from sapflow.models.vertex_experts.survey import Survey, look_at
 from sapflow.models.vertex_experts.tallies import Tallies, count_label
 
-LAYOUT = Layout(experts.__name__, experts.EXPERTS)
+LAYOUT = Layout(vertex_experts.__name__, vertex_experts.EXPERTS)
 _read, _learn, _count = LAYOUT.reader(), LAYOUT.every("learn"), LAYOUT.every("count")
 
 # Each situation has separate weights. DESCRIBED is added where features have something to say, and ALONE
@@ -24,7 +23,6 @@ UNREACHED, FAR, NEAR, DESCRIBED, ALONE = 0, 1, 2, 3, 6
 _SITUATIONS = [place + more for more in ("", "_described") for place in ("unreached", "far", "near")]
 _SITUATIONS += [f"{situation}_alone" for situation in _SITUATIONS]
 _DRIFT = 3e-5
-SORTED = 16.0  # a run of one class with a chance below e to the minus this is a sorted file
 
 
 class Blend(Survey):
@@ -39,10 +37,6 @@ class Blend(Survey):
     mixer: Newton = nested(Newton)
     situation: int = integer()  # of the vertex last consulted
     by_frequency: int = integer()  # whether it was a name never seen, which nothing learned is about
-    run_class: int = integer()  # the class last learned
-    run_surprise: float = real()  # less the log of the chance of its repeats since another class
-    run_is_new: int = integer()  # whether that run began with the first label of its class
-    lessons: int = integer()  # the labels that have been offered to learn from, or corrected
 
     def __init__(self, graph: Graph) -> None:
         self.links, self.labels, self.features = graph.links, graph.labels, graph.features
@@ -59,20 +53,13 @@ class Blend(Survey):
 
     def state(self) -> dict[str, Any]:
         situations = {name: self.mixer.state(number) for number, name in enumerate(_SITUATIONS)}
-        return {
-            "mixer": {"inputs": list(LAYOUT.names), "situations": situations},
-            "run": [self.run_class, self.run_surprise],
-            "order": [self.run_is_new, self.in_sorted_files],
-            "lessons": self.lessons,
-            "label_ages": self.tallies.state(),
-        }
+        mixer = {"inputs": list(LAYOUT.names), "situations": situations}
+        return {"mixer": mixer, "in_sorted_files": self.in_sorted_files, "label_ages": self.tallies.state()}
 
     def restore(self, state: dict[str, Any]) -> None:
         for name, stored in state["mixer"]["situations"].items():
             self.mixer.restore(state["mixer"]["inputs"], stored, _SITUATIONS.index(name))
-        self.run_class, self.run_surprise = state["run"]
-        self.run_is_new, self.in_sorted_files = state.get("order", (self.run_surprise >= SORTED, False))
-        self.lessons = state.get("lessons", 0)
+        self.in_sorted_files = state["in_sorted_files"]
         self.tallies.restore(state["label_ages"], self.labels)
 
 
@@ -112,8 +99,9 @@ def consult(
     blend.situation = place + DESCRIBED * blend.described + ALONE * alone
     write_mix(blend, blend.situation, vectors, probabilities)
     blend.by_frequency = vertex == NOBODY
-    for number in range(labels.classes if blend.by_frequency else 0):
-        probabilities[number] = labels.counts[number] / labels.labelled
+    if blend.by_frequency:
+        for number in range(labels.classes):
+            probabilities[number] = labels.counts[number] / labels.labelled
     return blend.situation % ALONE != UNREACHED
 
 
@@ -123,24 +111,6 @@ def write_mix(blend: Blend, situation: int, vectors: Array, probabilities: Array
         score = weighted_sum(blend.mixer, situation, vectors[number])
         probabilities[number] = score if blend.labels.counts[number] else -np.inf
     softmax(probabilities, blend.labels.classes)
-
-
-@helper
-def follow_run(blend: Blend, truth: int) -> None:
-    """Take note of a label, before it is set.
-
-    Labels that come sorted by class would teach that the last class is always the answer. They show as an
-    improbable run of one class, or as a run that begins with a new class.
-    """
-    labels = blend.labels
-    if not labels.counts[truth]:
-        blend.run_surprise, blend.run_is_new = SORTED, True
-    elif truth == blend.run_class:
-        blend.run_surprise += math.log(labels.labelled / labels.counts[truth])
-    else:
-        blend.run_surprise, blend.run_is_new = 0.0, False
-    blend.run_class = truth
-    blend.lessons += 1
 
 
 @helper

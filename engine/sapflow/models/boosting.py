@@ -21,7 +21,7 @@ _FEW_INPUTS = 8  # a tree sees at least so many, or it could miss how two of the
 
 
 class Recipe(NamedTuple):
-    """A tree sees `sample` examples at most, and with `half` half the inputs. `ridge` is added to the hessians.
+    """A tree sees `sample` examples at most, and with `half` half the inputs. `ridge` adds to a hessian.
 
     An example whose error was last below `easy` is seen in proportion to that error. It must also be below
     thrice its error at the base rate: where the inputs say little, to thin out more would raise the scores.
@@ -41,7 +41,7 @@ FOR_SIGNS = Recipe(trees=30, depth=4, bins=32, rate=0.12, sample=12_500, ridge=3
 
 
 class Trees(Struct):
-    """Complete trees, one a row. Split s leads to 2 s + 1, or to 2 s + 2 if its input passes its threshold."""
+    """Complete trees, one a row. Split s leads to 2 s + 2 if its input passes its threshold, else 2 s + 1."""
 
     inputs: Array = array(np.int64, 2)
     thresholds: Array = array(np.float32, 2)

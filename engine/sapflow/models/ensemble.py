@@ -1,42 +1,43 @@
 """The second stage of a vertex's answer: the retrained model's opinion, mixed with the blend's.
 
-The mixer starts at the blend, and learns only from labels that the model was not trained on. Classes past
-those that have columns count as one, and share its probability as the blend would.
+The mixer starts at the blend, and learns only from labels that the model was not trained on. Its tables go by
+a class's place in the selection. Classes that have none count as one more, and share its probability as the
+blend would.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
 from sapflow.compiled import Array, Struct, array, helper, integer, kernel, nested, real
 from sapflow.features.columns import MOST_CLASSES
-from sapflow.features.entity_aggregates import Memories, entity_of, write_memories
-from sapflow.features.neighbourhood import write_around
-from sapflow.feedback.vertex_examples import VertexExamples
+from sapflow.features.inputs import LEAST, Inputs, write_row
 from sapflow.graph.graph import Graph
 from sapflow.models.boosting import Trees, leaf_of
 from sapflow.models.experts import Input
-from sapflow.models.newton import MOST_LOG_ODDS, Newton, probability, softmax, softmax_step, weighted_sum
+from sapflow.models.newton import Newton, probability, softmax, softmax_step, weighted_sum
 
 NO_MODEL, BUILT_IN, EXTERNAL = range(3)
+NO_ROW, FOR_EXAMPLE, FOR_ANSWER = range(3)  # a vertex with no evidence has a row only to be trained on
 MIXED = (Input(1.0, 0.02, "online"), Input(0.0, 0.25, "retrained_less_online"))
-_LEAST = math.exp(-MOST_LOG_ODDS)
+_STORED = ("awake", "online_loss", "mixed_loss")
 
 
-class Boosted(Struct):
-    memories: Memories = nested(Memories)
-    examples: VertexExamples = nested(VertexExamples)
+class Ensemble(Struct):
+    inputs: Inputs = nested(Inputs)
     trees: Trees = nested(Trees)
     mixer: Newton = nested(Newton)
     awake: int = integer()  # or else no row is written, and the blend answers alone
     source: int = integer()  # of the opinions
-    row: Array = array(np.float32)
-    of_labels: Array = array(np.int64)  # the places in it of the columns that labels decide
+    version: int = integer()  # while this stays the same, so does the trees' opinion of a logged row
     bases: Array = array(np.float64)  # by class: its log odds before any tree, or NaN if it has no trees
     owners: Array = array(np.int64)  # by tree: its class
     opposite: int = integer()  # of two classes, the one that has no trees of its own; or -1
+    # Of the vertex last consulted:
+    row_use: int = integer()
     opinion: Array = array(np.float64)  # by class: the model's probability, or less than 0 for none
-    opined: int = integer()  # the mark of the served answer whose opinion that still is, or 0
+    size: int = integer()  # of the next three, or 0 if no model had a say
     vectors: Array = array(np.float64, 2)  # by class, the mixer's inputs
     online: Array = array(np.float64)
     mixed: Array = array(np.float64)
@@ -44,103 +45,126 @@ class Boosted(Struct):
     online_loss: float = real()
     mixed_loss: float = real()
 
-    def __init__(self, graph: Graph, typed: bool, window: int) -> None:
-        self.memories, self.examples = Memories(graph, typed), VertexExamples(window)
-        self.trees, self.mixer, self.awake = Trees(), Newton(MIXED, 0.0), window > 0
+    def __init__(self, graph: Graph, awake: bool) -> None:
+        self.inputs, self.trees, self.mixer, self.awake = Inputs(graph), Trees(), Newton(MIXED, 0.0), awake
         self.bases, self.opinion, self.online, self.mixed = np.zeros((4, MOST_CLASSES + 1))
         self.vectors = np.zeros((MOST_CLASSES + 1, len(MIXED)))
 
+    def use_trees(self, model: dict[str, Any] | None) -> None:
+        """A column that the row has lost is absent to them, and a class that has lost its place has none."""
+        self.source, self.version = BUILT_IN if model else NO_MODEL, self.version + 1
+        if not model:
+            self.trees.load(None, {})
+            return
+        sources, places = self.inputs.places_of(model["names"]), self.inputs.class_places
+        self.trees.load(model, dict(zip(model["names"], sources.clip(0).tolist(), strict=True)))
+        self.trees.thresholds = np.where(sources[model["inputs"]] < 0, np.inf, model["thresholds"])
+        self.bases[:], self.owners = np.nan, places[model["owners"]]
+        self.bases[places[model["classes"]]] = model["bases"]
+        is_paired = model["opposite"] >= 0 and self.owners[0] < len(self.inputs.classes)
+        self.opposite = places[model["opposite"]] if is_paired else -1
+
+    def take_opinion(self, probabilities: Array) -> None:
+        """A user's model's, by class; or NaN."""
+        self.opinion[:] = -1.0
+        if not np.isnan(probabilities).any():
+            places = np.flatnonzero(self.inputs.classes < len(probabilities))
+            self.opinion[places] = probabilities[self.inputs.classes[places]]
+
+    def meet_model(self) -> None:
+        """Half of what the mixer knew of the last model goes for a new one."""
+        covariance, variances = self.mixer.covariances[0], self.mixer.variances[0]
+        covariance *= min(2.0, max(1.0, (variances / np.diag(covariance)).min()))
+        covariance[1, 1] += max(0.0, min(0.01, variances[1] - covariance[1, 1]))
+
+    def state(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _STORED} | {"mixer": self.mixer.state()}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        for name in _STORED:
+            setattr(self, name, state[name])
+        self.mixer.restore(self.mixer.names, state["mixer"])
+
 
 @helper
-def write_row(boosted: Boosted, vertex: int, probabilities: Array, now: float) -> None:
-    """`probabilities` are the blend's."""
-    memories, row = boosted.memories, boosted.row
-    for label in range(memories.classes):
-        odds = math.log(max(probabilities[label], _LEAST) / max(1 - probabilities[label], _LEAST))
-        row[label] = odds if memories.labels.labelled else np.nan
-    write_memories(memories, vertex, now, row, write_around(memories, vertex, row, memories.classes))
+def read_inputs(
+    ensemble: Ensemble, vertex: int, has_evidence: bool, probabilities: Array, now: float
+) -> None:
+    """Write the vertex's row, if it is of any use. `probabilities` are the blend's."""
+    inputs, ensemble.row_use = ensemble.inputs, NO_ROW
+    if ensemble.awake and (
+        has_evidence or inputs.links.lists[vertex].degree or inputs.features.lengths[vertex]
+    ):
+        ensemble.row_use = FOR_ANSWER if has_evidence else FOR_EXAMPLE
+        write_row(inputs, vertex, probabilities, now)
 
 
 @kernel
-def read_row(boosted: Boosted, vertex: int, probabilities: Array, now: float) -> None:
-    write_row(boosted, vertex, probabilities, now)
-
-
-@kernel
-def find_entity(boosted: Boosted, vertex: int, role: int) -> int:
-    return entity_of(boosted.memories, vertex, role)
+def read_row(ensemble: Ensemble, vertex: int, probabilities: Array, now: float) -> None:
+    write_row(ensemble.inputs, vertex, probabilities, now)
 
 
 @helper
-def ask_trees(boosted: Boosted) -> None:
-    trees, opinion, classes = boosted.trees, boosted.opinion, boosted.memories.classes
-    for label in range(classes):
-        opinion[label] = boosted.bases[label]
-    for tree in range(len(trees.leaves)):
-        opinion[boosted.owners[tree]] += leaf_of(trees, tree, boosted.row)
-    for label in range(classes):
-        opinion[label] = -1.0 if np.isnan(opinion[label]) else probability(opinion[label])
-    if boosted.opposite >= 0:
-        opinion[boosted.opposite] = 1 - opinion[boosted.owners[0]]
-
-
-@helper
-def mix(boosted: Boosted) -> int:
-    """Write `mixed` from the row and the opinion, and say how many entries it has."""
-    labels, seated, online = boosted.memories.labels, boosted.memories.classes, boosted.online
-    size, share_left, count_left = seated + (labels.classes > seated), 1.0, labels.labelled
-    for label in range(size):
-        opinion, count, online[label] = -1.0, count_left, max(share_left, _LEAST)
-        if label < seated:
-            opinion, count, odds = boosted.opinion[label], labels.counts[label], boosted.row[label]
-            online[label] = _LEAST if np.isnan(odds) else probability(odds)
-        share_left, count_left = share_left - online[label], count_left - count
-        inputs = boosted.vectors[label]
-        inputs[0] = math.log(online[label])
-        inputs[1] = math.log(max(opinion, _LEAST)) - inputs[0] if opinion >= 0 else 0.0
-        boosted.mixed[label] = weighted_sum(boosted.mixer, 0, inputs) if count else -np.inf
-    softmax(boosted.mixed, size)
-    return size
-
-
-@helper
-def write_shares(boosted: Boosted, probabilities: Array) -> None:
-    """Turn the blend's shares into the mixed ones."""
-    seated, classes, rest = boosted.memories.classes, boosted.memories.labels.classes, 0.0
-    for label in range(seated, classes):
-        rest += probabilities[label] + _LEAST * boosted.memories.labels.counts[label]
-    for label in range(seated, classes if rest else 0):
-        probabilities[label] += _LEAST * boosted.memories.labels.counts[label]
-        probabilities[label] *= boosted.mixed[seated] / rest
-    for label in range(seated):
-        probabilities[label] = boosted.mixed[label]
-
-
-@helper
-def learn_mix(boosted: Boosted, vectors: Array, truth: int) -> None:
-    """Add up the losses, and take a step. Nothing is done for a class that was unknown."""
-    truth = min(truth, boosted.memories.classes)
-    if truth >= len(vectors) or vectors[truth, 0] <= math.log(2 * _LEAST):
+def mix(ensemble: Ensemble) -> None:
+    """Write `mixed` from the row and the model's opinion of it. A user's model must have given that."""
+    inputs, online, ensemble.size = ensemble.inputs, ensemble.online, 0
+    labels, selected = inputs.labels, len(inputs.classes)
+    if ensemble.row_use != FOR_ANSWER or ensemble.source == NO_MODEL or not labels.labelled:
         return
-    for label in range(len(vectors)):
-        boosted.mixed[label] = weighted_sum(boosted.mixer, 0, vectors[label])
-    softmax(boosted.mixed, len(vectors))
-    boosted.online_loss -= vectors[truth, 0]
-    boosted.mixed_loss -= math.log(max(boosted.mixed[truth], _LEAST))
-    softmax_step(boosted.mixer, 0, vectors, boosted.mixed, truth)
+    if ensemble.source == BUILT_IN:
+        _ask_trees(ensemble)
+    ensemble.size, chance_left, count_left = selected + (labels.classes > selected), 1.0, labels.labelled
+    for place in range(ensemble.size):
+        opinion, count, online[place] = -1.0, count_left, max(chance_left, LEAST)
+        if place < selected:
+            opinion, count = ensemble.opinion[place], labels.counts[inputs.classes[place]]
+            odds = inputs.out.online[place].online_log_odds
+            online[place] = LEAST if np.isnan(odds) else probability(odds)
+        chance_left, count_left = chance_left - online[place], count_left - count
+        vector = ensemble.vectors[place]
+        vector[0] = math.log(online[place])
+        vector[1] = math.log(max(opinion, LEAST)) - vector[0] if opinion >= 0 else 0.0
+        ensemble.mixed[place] = weighted_sum(ensemble.mixer, 0, vector) if count else -np.inf
+    softmax(ensemble.mixed, ensemble.size)
 
 
 @helper
-def add_example(boosted: Boosted, vertex: int, truth: int, asked: int, told: int, mark: int) -> None:
-    """There must be room."""
-    examples, links = boosted.examples, boosted.memories.links
-    record, start = examples.records[examples.count], links.lists[vertex].start
-    record.vertex, record.label, record.weight, record.asked, record.mark = vertex, truth, 1, asked, mark
-    record.told, record.mended = told, 0
-    record.hashes[0], record.hashes[1], record.hashes[2] = links.name_hashes[vertex], 0, 0
-    for end in range(2 if boosted.memories.seated and links.lists[vertex].degree == 2 else 0):
-        record.hashes[1 + end] = links.name_hashes[links.neighbours[start + end].vertex]
-    for i in range(len(boosted.row)):
-        examples.rows[examples.count, i] = boosted.row[i]
-    examples.latest[vertex] = examples.count
-    examples.count += 1
+def _ask_trees(ensemble: Ensemble) -> None:
+    trees, opinion, classes = ensemble.trees, ensemble.opinion, len(ensemble.inputs.classes)
+    for place in range(classes):
+        opinion[place] = ensemble.bases[place]
+    for tree in range(len(trees.leaves)):
+        opinion[ensemble.owners[tree]] += leaf_of(trees, tree, ensemble.inputs.row)
+    for place in range(classes):
+        opinion[place] = -1.0 if np.isnan(opinion[place]) else probability(opinion[place])
+    if ensemble.opposite >= 0:
+        opinion[ensemble.opposite] = 1 - opinion[ensemble.owners[0]]
+
+
+@helper
+def write_probabilities(ensemble: Ensemble, probabilities: Array) -> None:
+    """Turn the blend's into the mixed ones."""
+    places, selected, rest = ensemble.inputs.class_places, len(ensemble.inputs.classes), 0.0
+    for label, place in enumerate(places):
+        if place == selected:
+            probabilities[label] += LEAST * ensemble.inputs.labels.counts[label]
+            rest += probabilities[label]
+    for label, place in enumerate(places):
+        if place < selected:
+            probabilities[label] = ensemble.mixed[place]
+        elif rest:
+            probabilities[label] *= ensemble.mixed[place] / rest
+
+
+@helper
+def learn_mix(ensemble: Ensemble, vectors: Array, truth: int) -> None:
+    """Add up the losses, and take a step. Nothing is done for a class that was unknown."""
+    truth = ensemble.inputs.class_places[truth]
+    if truth >= len(vectors) or vectors[truth, 0] <= math.log(2 * LEAST):
+        return
+    for place in range(len(vectors)):
+        ensemble.mixed[place] = weighted_sum(ensemble.mixer, 0, vectors[place])
+    softmax(ensemble.mixed, len(vectors))
+    ensemble.online_loss -= vectors[truth, 0]
+    ensemble.mixed_loss -= math.log(max(ensemble.mixed[truth], LEAST))
+    softmax_step(ensemble.mixer, 0, vectors, ensemble.mixed, truth)

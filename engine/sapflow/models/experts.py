@@ -22,7 +22,7 @@ from typing import Any
 
 import numpy as np
 
-from sapflow.compiled import Array, Struct, helper, nested
+from sapflow.compiled import Array, Struct, helper, in_turn, nested
 from sapflow.graph.graph import Graph
 
 Inputs = Any
@@ -112,11 +112,11 @@ class Layout:
 
     def reader(self) -> Callable[..., None]:
         """Compiled: `reader(answers, survey, inputs)` has expert i read, and keeps its answer at i."""
-        return _in_turn([_keeping(read, place) for place, read in enumerate(self._all("read"))])
+        return in_turn([_keeping(read, place) for place, read in enumerate(self._all("read"))])
 
     def every(self, hook: str) -> Callable[..., None]:
         """Compiled: calls this function of each expert that has it."""
-        return _in_turn(self._all(hook))
+        return in_turn(self._all(hook))
 
 
 def _keeping(read: Any, place: int) -> Any:
@@ -125,16 +125,3 @@ def _keeping(read: Any, place: int) -> Any:
 
     call.__qualname__ = f"{read.__module__}.keeping"  # machine code is linked by name
     return helper(call)
-
-
-def _in_turn(calls: list[Any]) -> Any:
-    if len(calls) == 1:
-        return calls[0]
-    first, second = _in_turn(calls[: len(calls) // 2]), _in_turn(calls[len(calls) // 2 :])
-
-    def both(*arguments: Any) -> None:
-        first(*arguments)
-        second(*arguments)
-
-    both.__qualname__ = f"{calls[0].__module__}.{calls[0].__qualname__}.and_{len(calls) - 1}_more"
-    return helper(both)

@@ -1,8 +1,8 @@
 """How many forests the blend asks: all, half of them on a large graph, or none while they earn nothing.
 
-Only a typed stream lets them rest, since there the memories and the trees see what they would. Each lesson
-is then scored twice, as it was answered and by weights that do without the forests. Those weights are the
-mixer's own best guess, given that the forests' are zero, and they take over for the rest.
+Only a typed stream lets them rest, since there the trees see in the entities' aggregates what they would.
+Each update is then scored twice, as it was answered and by weights that do without the forests. Those weights
+are the mixer's own best guess, given that the forests' are zero, and they take over for the rest.
 """
 
 import math
@@ -13,18 +13,18 @@ import numpy as np
 from sapflow.compiled import Array, Struct, array, grown, helper, integer, nested, real
 from sapflow.events.options import Options
 from sapflow.models.blend import ALONE, LAYOUT, Blend, write_mix
-from sapflow.models.ensemble import Boosted
+from sapflow.models.ensemble import Ensemble
 from sapflow.models.newton import softmax, weighted_sum
 from sapflow.tape.steps import Page
 
 LARGE, USUAL_TREES = 1 << 19, 8  # vertices; and the size of committee that is halved past them
 LEAST_EARNED = 0.005  # of the log loss
-ENOUGH_LESSONS = 4000
+ENOUGH_UPDATES = 4000
 REST = 20  # times `retrain_every`
 EXPERTS = ("shazoo", "dprop")
 OF_FORESTS = tuple(place for place, one in enumerate(LAYOUT.inputs) if one.expert in EXPERTS)
 _LEAST = 1e-300
-_STORED = ("forests", "weighs", "lessons", "loss", "loss_alone", "wakes_at", "has_rested")
+_STORED = ("forests", "weighs", "updates", "loss", "loss_alone", "wakes_at", "has_rested")
 
 
 class ForestUse(Struct):
@@ -34,7 +34,7 @@ class ForestUse(Struct):
     on_large: int = integer()
     weighs: int = integer()
     # Since the last verdict:
-    lessons: int = integer()
+    updates: int = integer()
     loss: float = real()
     loss_alone: float = real()
     scratch: Array = array(np.float64, 2)
@@ -43,9 +43,13 @@ class ForestUse(Struct):
         self.page, self.forests, is_blend = page, page.asked, options.model == "blend"
         self.on_large = self.forests // 2 if is_blend and self.forests == USUAL_TREES else self.forests
         self.large = LARGE
-        self._rest = REST * options.retrain_every * (is_blend and options.typed)
+        self._rest = 0  # in labels, if they may
         self.wakes_at = 0  # in labels, while they rest
         self.has_rested = False
+
+    def allow_rests(self, retrain_every: int) -> None:
+        self._rest = REST * retrain_every
+        self._ask()
 
     def reserve(self, classes: int) -> None:
         self.scratch = grown(self.scratch, 2, classes)
@@ -61,10 +65,10 @@ class ForestUse(Struct):
         if not self._rest or labels < self.wakes_at:
             return
         self.wakes_at = 0
-        if self.lessons >= ENOUGH_LESSONS:
+        if self.updates >= ENOUGH_UPDATES:
             if self.loss_alone <= (1 + LEAST_EARNED) * self.loss:
                 self.wakes_at, self.has_rested = labels + self._rest, True
-            self.lessons, self.loss, self.loss_alone = 0, 0.0, 0.0
+            self.updates, self.loss, self.loss_alone = 0, 0.0, 0.0
         self.weighs = not self.wakes_at
         self._ask()
         for situation in range(ALONE):
@@ -89,10 +93,10 @@ def note_linked(use: ForestUse, vertex: int) -> None:
 
 @helper
 def weigh_forests(
-    use: ForestUse, blend: Blend, boosted: Boosted, situation: int, vectors: Array, mix: Array, truth: int
+    use: ForestUse, blend: Blend, ensemble: Ensemble, situation: int, vectors: Array, mix: Array, truth: int
 ) -> None:
     """`vectors` were an answer's inputs to the blend, and `mix` those to the trees' mixer, if any."""
-    classes, weights = blend.labels.classes, boosted.mixer.weights[0]
+    classes, weights = blend.labels.classes, ensemble.mixer.weights[0]
     if not use.weighs or situation >= ALONE or not blend.labels.counts[truth]:
         return
     served, alone = use.scratch[0], use.scratch[1]
@@ -101,10 +105,11 @@ def weigh_forests(
     if len(mix) == classes:
         for label in range(classes):
             change = math.log(max(alone[label], _LEAST) / max(served[label], _LEAST))
-            served[label] = weighted_sum(boosted.mixer, 0, mix[label])
-            alone[label] = served[label] + (weights[0] - weights[1] * (mix[label, 1] != 0)) * change
+            vector = mix[ensemble.inputs.class_places[label]]
+            served[label] = weighted_sum(ensemble.mixer, 0, vector)
+            alone[label] = served[label] + (weights[0] - weights[1] * (vector[1] != 0)) * change
         softmax(served, classes)
         softmax(alone, classes)
-    use.lessons += 1
+    use.updates += 1
     use.loss -= math.log(max(served[truth], _LEAST))
     use.loss_alone -= math.log(max(alone[truth], _LEAST))

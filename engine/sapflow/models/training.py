@@ -1,6 +1,6 @@
 """One retraining run. It needs no engine, so it can run in another process.
 
-A request goes in, and an outcome comes out for `Retraining.accept`. Both are plain values, and the
+A request goes in, and an outcome comes out for `Schedule.accept`. Both are plain values, and the
 outcome holds no name of a vertex or of a described feature.
 """
 
@@ -150,7 +150,8 @@ def _checked_probabilities(model: Any, features: Array, classes: int) -> Array:
     probabilities = np.asarray(model.predict_proba(features), np.float64)
     if probabilities.shape != (len(features), classes):
         raise UnusableError(
-            f"predict_proba gave the shape {probabilities.shape} for {len(features)} rows, not {classes} columns"
+            f"predict_proba gave the shape {probabilities.shape} for {len(features)} rows, "
+            f"not {classes} columns"
         )
     if not np.isfinite(probabilities).all():
         raise UnusableError("predict_proba gave NaN or infinity")

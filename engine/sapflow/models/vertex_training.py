@@ -7,12 +7,11 @@ import numpy as np
 from sapflow.compiled import Array
 from sapflow.events.training import VertexBatch
 from sapflow.events.values import text_of
-from sapflow.feedback.vertex_examples import balanced, thinned
+from sapflow.features import FAMILIES
+from sapflow.features.sampling import balanced, thinned
 from sapflow.models.boosting import Recipe, binned, boost
 from sapflow.models.requests import Request
 
-FAMILIES = ("features", "degrees", "nearby_labels", "nearby_features", "hints", "memories")
-"""The families of columns that the built-in trees read. The blend's own answer adds nothing to them."""
 _MOST_EXAMPLES = 24_000
 _LEAST_OF_A_CLASS = 5
 _FEW_EXAMPLES = 2000
@@ -24,14 +23,14 @@ _LARGE = Recipe(trees=100, depth=4, bins=64, rate=0.08, sample=_MOST_EXAMPLES, r
 def fit_vertex_trees(request: Request) -> dict[str, Any] | None:
     """Trees for each class against the rest, or for the rarer of two. None if every class is too rare.
 
-    After a rest they are `on_trial`, and few and small until they earn something.
+    After a rest they are `on_trial`, and few and small until they earn something. They do not read
+    the blend's own answer, which adds nothing to them.
     """
     whole = np.flatnonzero(~_in_unfinished_file(request))
     keys, labels = request["input_names"], request["labels"][whole]
     sizes = np.bincount(labels)
-    seated = sum(key.startswith("online.") for key in keys)
     enough = np.minimum(sizes, len(labels) - sizes) >= _LEAST_OF_A_CLASS
-    classes, opposite = np.flatnonzero(enough[:seated]), -1
+    classes, opposite = np.intersect1d(np.flatnonzero(enough), request["selected_classes"]), -1
     if len(classes) == np.count_nonzero(sizes) == 2:
         rarer, opposite = classes[np.argsort(sizes[classes], kind="stable")].tolist()
         classes = np.array([rarer])
@@ -41,7 +40,7 @@ def fit_vertex_trees(request: Request) -> dict[str, Any] | None:
     kept = whole[thinned(labels, strides)]
     labels = request["labels"][kept]
     weights = request["stands_for"][kept] * strides[labels].astype(np.float64)
-    read = [place for place, key in enumerate(keys) if key.partition(".")[0] in FAMILIES]
+    read = [place for place, key in enumerate(keys) if key.partition("/")[0] in FAMILIES]
     recipe = _SMALL if len(kept) < _FEW_EXAMPLES or request["on_trial"] else _LARGE
     rows = request["inputs"][kept].take(read, axis=1)
     varying, edges = _bin_edges(rows, labels, recipe.bins)

@@ -60,11 +60,13 @@ def ask_with_opinions(
 
 def twin_of(task: VertexTask) -> VertexModel | None:
     """A model that can answer on another thread, until the engine changes. A user's model has none."""
-    model, graph = task.model, task.graph
-    if model.boosted.source == EXTERNAL:
+    model, graph, learner = task.model, task.graph, task.learner
+    if task.ensemble.source == EXTERNAL:
         return None
-    learning = model.boosted.examples, model.served, model.replay, model.files
-    return model.twin(graph.links, graph.labels, graph.features, model.blend.tallies, *learning)
+    learning = learner.examples, learner.log, learner.replay, learner.files, task.ensemble.inputs.roles
+    return model.twin(
+        graph.links, graph.labels, graph.entity_labels, graph.features, model.blend.tallies, *learning
+    )
 
 
 def _collect(model: VertexModel) -> Array:
@@ -76,16 +78,16 @@ def _collect(model: VertexModel) -> Array:
 
 def _in_one_batch(task: VertexTask, run: Callable[[], Array]) -> Array:
     """A user's model is called once: a first run gathers its rows, and a second mixes in its opinions."""
-    retraining, boosted = task.retraining, task.model.boosted
-    if boosted.source != EXTERNAL:
+    retraining, ensemble = task.retraining, task.ensemble
+    if ensemble.source != EXTERNAL:
         return run()
     rows: list[Array] = []
-    with _asking(task, lambda is_label: rows.append(boosted.row.copy())):
+    with _asking(task, lambda is_label: rows.append(ensemble.inputs.row.copy())):
         answers = run()
     if not rows:
         return answers
     opinions = iter(retraining.opinions_of(np.array(rows), {}))
-    with _asking(task, lambda is_label: retraining.give_opinion(next(opinions))):
+    with _asking(task, lambda is_label: ensemble.take_opinion(next(opinions))):
         return run()
 
 

@@ -1,30 +1,45 @@
-"""The events that would rebuild a graph. With a clock they come in time order, so that ages carry over."""
+"""The events that would rebuild a graph.
+
+With a clock they come in the order in which they were known, so that ages carry over. A typed graph's
+questions come too: a label then teaches with what was known when its row was asked about, as it did before.
+"""
 
 import heapq
 import itertools
 import math
 from collections.abc import Iterator
+from typing import Any
 
-from sapflow.events import Describe, Event, Link, Predict, Tick, Update
-from sapflow.events.options import Options
-from sapflow.events.times import HOUR, seconds_of, with_ticks
+from sapflow.events import Describe, Event, Link, Predict, Row, SetSchema, Tick, Update, Watch
+from sapflow.events.kinds import with_ticks
+from sapflow.events.schema import Schema
+from sapflow.events.times import HOUR, seconds_of
 from sapflow.graph.ages import Ages
 from sapflow.graph.clock import UNSET
 from sapflow.graph.graph import Graph
 from sapflow.graph.timeline import Timeline
 from sapflow.graph.types import type_of
+from sapflow.runtime.machine import Machine
+from sapflow.runtime.rows import is_row
 
 _AT_ONCE = 65_536
 _Fact = tuple[float, int, int, Event]
 """A time, the two vertices that the event names, and the event."""
 
 
-def facts(graph: Graph, options: Options) -> Iterator[Event]:
+def facts(machine: Machine) -> Iterator[Event]:
+    graph, options = machine.graph, machine.options
+    if schema := graph.rows.schema:
+        yield SetSchema(schema=schema.to_dict())
     if graph.timeline is None:
-        return _undated(graph)
-    history = _History(graph, graph.timeline, options).events()
-    gap = min(HOUR, options.pace.least)  # since the next engine may have no --max-leap
-    return with_ticks(history, gap, graph.timeline.clock.confirmed)
+        yield from _undated(graph)
+    else:
+        gap = min(HOUR, options.pace.least)  # since the next engine may have no --max-leap
+        yield from with_ticks(_History(machine, graph.timeline).events(), gap, graph.timeline.clock.confirmed)
+    if machine.watcher:
+        yield from (
+            Watch(label=w.label, above=w.above, type=w.type) for w in machine.watcher.watches.values()
+        )
 
 
 def _undated(graph: Graph) -> Iterator[Event]:
@@ -32,20 +47,26 @@ def _undated(graph: Graph) -> Iterator[Event]:
     names, degrees = graph.names, graph.links.lists["degree"]
     yield from (Link(edge=(a, b), weight=weight) for a, b, weight in graph.named_links(graph.links.live()))
     for vertex, text in enumerate(names.texts):
-        if text and (graph.features.lengths[vertex] or not (degrees[vertex] or vertex in graph.classes.of)):
+        if text and (_has_features(graph, vertex) or not (degrees[vertex] or vertex in graph.classes.of)):
             yield _features(graph, vertex)
     yield from (Update(vertex=name, label=label) for name, label in graph.named_labels().items())
     yield from (_pair_features(graph, *pair) for pair in graph.pair_rows.numbers)
     yield from (_sign(graph, *pair) for pair in graph.signs.stamped)
 
 
+def _has_features(graph: Graph, vertex: int) -> bool:
+    return bool(graph.features.lengths[vertex]) or vertex in graph.features.verbatim
+
+
 def _features(graph: Graph, vertex: int, time: float | None = None) -> Event:
-    features = graph.columns.decode(graph.features.get(vertex))
+    features = graph.features_of(graph.features, vertex)
+    if (schema := graph.rows.schema) and is_row(graph.names[vertex]):
+        features = {column: value for column, value in features.items() if column in schema.features}
     return Describe(vertex=graph.names[vertex], features=features, time=time)
 
 
 def _pair_features(graph: Graph, a: int, b: int, time: float | None = None) -> Event:
-    features = graph.columns.decode(graph.pair_rows.rows.get(graph.pair_rows.numbers[a, b]))
+    features = graph.features_of(graph.pair_rows.rows, graph.pair_rows.numbers[a, b])
     return Describe(edge=(graph.names[a], graph.names[b]), features=features, time=time)
 
 
@@ -64,8 +85,22 @@ def _rows(ages: Ages) -> Iterator[tuple[int, int, float, int]]:
 class _History:
     """An assumed label is written as the question that led to it, so that it never passes for a known one."""
 
-    def __init__(self, graph: Graph, timeline: Timeline, options: Options) -> None:
-        self.graph, self.timeline, self.options = graph, timeline, options
+    def __init__(self, machine: Machine, timeline: Timeline) -> None:
+        self.machine, self.graph, self.timeline, self.options = (
+            machine,
+            machine.graph,
+            timeline,
+            machine.options,
+        )
+        history = timeline.history.in_order()
+        # The vertices whose making or features, and whose label, `_history` gives:
+        self._known = {
+            v
+            for v in history.firsts.tolist()
+            if self.graph.rows.is_whole(v) or not is_row(self.graph.names[v])
+        }
+        self._known.discard(0)
+        self._labelled = set(history.seconds.tolist()) - timeline.assumed.keys()
 
     def _given(self, time: float) -> float | None:
         return None if time == UNSET else self.timeline.clock.claimed(time)
@@ -76,27 +111,22 @@ class _History:
         The rows of an open leap follow the last tick, for the next engine to judge.
         """
         graph, now, seen = self.graph, self.timeline.clock.confirmed, bytearray(len(self.graph.names.texts))
-        kinds = (
-            self._isolated(),
-            self._questions(),
-            self._links(),
-            self._labels(),
-            self._pair_features(),
-            self._signs(),
-        )
+        kinds = [self._isolated(), self._links(), self._questions(), self._history(), self._labels()]
+        kinds += [self._pair_features(), self._signs()]
         last_tick = [] if now == UNSET else [(now, 0, 0, Tick(time=now))]
         for time, a, b, event in heapq.merge(*kinds, last_tick, key=lambda fact: fact[0]):
             for vertex in (a, b):
-                if vertex and not seen[vertex]:
+                if vertex and not seen[vertex] and vertex not in self._known:
                     seen[vertex] = True
-                    is_isolated = type(event) is Describe and event.edge is None
-                    if type(event) is Predict or (graph.features.lengths[vertex] and not is_isolated):
+                    is_described = type(event) is Describe and event.edge is None
+                    must_exist = type(event) is Predict or (type(event) is Update and graph.rows.schema)
+                    if must_exist or (_has_features(graph, vertex) and not is_described):
                         yield _features(graph, vertex, self._given(time))
             yield event
 
     def _isolated(self) -> Iterator[_Fact]:
         for vertex, _, time, _ in _rows(self.timeline.isolated):
-            if vertex not in self.timeline.held:
+            if vertex not in self.timeline.held and vertex not in self._known:
                 yield time, vertex, vertex, _features(self.graph, vertex, self._given(time))
 
     def _questions(self) -> Iterator[_Fact]:
@@ -104,26 +134,79 @@ class _History:
         assumed = ((names.texts[vertex], time) for vertex, time in self.timeline.assumed.items())
         for text, time in itertools.chain(assumed, self.timeline.asked.items()):
             vertex = names.find(text)
+            if vertex in self._known:
+                continue
             question = Predict(vertex=names[vertex] if vertex else text, time=self._given(time))
             yield time, vertex, vertex, question
 
     def _links(self) -> Iterator[_Fact]:
         """One event for each role. Where links add up, each carries a part, and the parts sum exactly."""
         names, dated = self.graph.names, self.timeline.links.in_order()
-        weights = self.graph.links.weights_between(dated.firsts, dated.seconds)
+        weights, questions = self.graph.links.weights_between(dated.firsts, dated.seconds), self._last_links()
         for (a, b, time, entry), weight in zip(_rows(self.timeline.links), weights, strict=True):
+            if self.graph.rows.is_whole(a) or self.graph.rows.is_whole(b):
+                continue
             roles = self.timeline.roles.of(entry) or [("", bool(type_of(names[b])))]
             for place, (role, is_reversed) in enumerate(roles):
                 part = math.ldexp(weight, max(place, 1) - len(roles)) if self.options.sum_links else weight
                 edge = (names[b], names[a]) if is_reversed else (names[a], names[b])
                 yield time, a, b, Link(edge=edge, weight=part, role=role or None, time=self._given(time))
 
+            for vertex in (a, b):
+                if questions.get(vertex) == entry:
+                    yield time, vertex, vertex, Predict(vertex=names[vertex], time=self._given(time))
+
+    def _last_links(self) -> dict[int, int]:
+        """For each row that was asked about, its last link before any label: it is asked again after that.
+
+        Which labelled rows were asked about is not kept. All count if most trials were of served answers.
+        """
+        graph, board, timeline = self.graph, self.machine.vertices.board, self.timeline
+        waiting = (
+            () if self.options.assume_after else self.machine.ledger.waiting
+        )  # or else `_questions` has them
+        until = {graph.names.find(name): math.inf for name in waiting if isinstance(name, str)}
+        if 2 * board.served_trials > board.trials:
+            until |= {vertex: time for vertex, _, time, _ in _rows(timeline.labels)}
+        for vertex in (*timeline.assumed, *map(graph.names.find, timeline.asked)):
+            until.pop(vertex, None)
+        return {
+            row: entry
+            for a, b, time, entry in _rows(timeline.links)
+            for _, is_reversed in timeline.roles.of(entry)
+            if time <= until.get(row := b if is_reversed else a, math.nan)
+        }
+
+    def _history(self) -> Iterator[_Fact]:
+        graph, schema = self.graph, self.graph.rows.schema
+        for vertex, labelled, time, _ in _rows(self.timeline.history):
+            if labelled in self._labelled and graph.label_of(labelled) is not None:
+                yield self._label(labelled, time)
+            elif schema and graph.rows.is_whole(vertex):
+                yield time, vertex, vertex, self._row(schema, vertex, self._given(time))
+            elif vertex in self._known:
+                yield time, vertex, vertex, _features(graph, vertex, self._given(time))
+
+    def _row(self, schema: Schema, vertex: int, time: float | None) -> Event:
+        values: dict[str, object] = dict.fromkeys(schema.columns) | self.graph.values_of(vertex)
+        values[schema.id] = self.graph.names.texts[vertex].partition(":")[2]
+        if schema.time:
+            values[schema.time] = self.graph.rows.times.get(vertex, time)
+        return Row(values=values, time=time)
+
     def _labels(self) -> Iterator[_Fact]:
-        names, classes = self.graph.names, self.graph.classes
         for vertex, _, time, _ in _rows(self.timeline.labels):
-            if vertex not in self.timeline.assumed:
-                label = classes.names[classes.of[vertex]]
-                yield time, vertex, vertex, Update(vertex=names[vertex], label=label, time=self._given(time))
+            if vertex not in self.timeline.assumed and vertex not in self._labelled:
+                yield self._label(vertex, time)
+
+    def _label(self, vertex: int, time: float) -> _Fact:
+        label: Any = self.graph.label_of(vertex)
+        return (
+            time,
+            vertex,
+            vertex,
+            Update(vertex=self.graph.names[vertex], label=label, time=self._given(time)),
+        )
 
     def _signs(self) -> Iterator[_Fact]:
         for a, b, time, _ in _rows(self.timeline.signs):
@@ -135,7 +218,7 @@ class _History:
             return
         first: dict[int, float] = {}
         for time, a, b, _ in itertools.chain(
-            self._isolated(), self._questions(), self._links(), self._labels(), self._signs()
+            self._isolated(), self._questions(), self._links(), self._history(), self._labels(), self._signs()
         ):
             first[a], first[b] = min(time, first.get(a, time)), min(time, first.get(b, time))
         rows, span = [], seconds_of(self.options.keep_links)

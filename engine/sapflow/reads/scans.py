@@ -16,7 +16,6 @@ from sapflow.forests import batch_inference
 from sapflow.forests.committee import Committee
 from sapflow.graph.graph import Graph
 from sapflow.graph.labels import UNLABELLED
-from sapflow.graph.types import TypedNames
 from sapflow.reads import bulk
 from sapflow.reads.bulk import BASIS, PICK, PROBABILITIES
 from sapflow.runtime.tasks.vertices import VertexTask
@@ -38,7 +37,7 @@ def class_named(graph: Graph, label: Any) -> Label:
 def check_type(graph: Graph, of_type: Any) -> None:
     if of_type is None:
         return
-    if not isinstance(graph.names, TypedNames):
+    if not graph.names.types:
         raise EventError(f"no vertex has the type {brief(of_type)}: there are no types without --typed")
     if of_type not in (known := graph.names.types.in_use()):
         raise EventError(f"no vertex has the type {brief(of_type)}: {listed('types', known)}")
@@ -50,6 +49,8 @@ def unlabelled(graph: Graph, vertices: Array, of_type: str | None = None) -> Arr
     is_open = graph.labels.of[vertices] == UNLABELLED
     if assumed := graph.assumed:
         is_open[~is_open] = [vertex in assumed for vertex in vertices[~is_open].tolist()]
+    if graph.entity_classes.of:
+        is_open &= graph.entity_labels.of[vertices] == UNLABELLED
     vertices = vertices[is_open]
     if of_type is not None:
         kinds = np.frombuffer(names.type_numbers, np.uint16)[vertices]
@@ -67,7 +68,7 @@ def unlabelled_after(
 
 
 class Scorer:
-    """Gives rows as in `tasks/vertices/bulk.py`. Make it, and call it, with the tape settled.
+    """Gives rows as in `bulk.py`. Make it, and call it, with the tape settled.
 
     Where it is to score many, it has a batch `inference`, which must be taken before anything is scored.
     """
@@ -213,12 +214,14 @@ def answer_columns(
         rows[np.searchsorted(distinct, part)] = answers
     rows = rows[np.searchsorted(distinct, vertices)]
     picks = rows[:, PICK].astype(np.int64)
+    labels = _chosen([*classes.names, None], picks)
+    chances = np.where(picks == UNLABELLED, np.nan, rows[np.arange(len(rows)), PROBABILITIES + picks])
+    for place in np.flatnonzero((picks == UNLABELLED) & (rows[:, BASIS] == KNOWN)).tolist():  # an entity's
+        labels[place], chances[place] = graph.label_of(int(vertices[place])), 1.0
     return {
         "vertex": names,
-        "label": _chosen([*classes.names, None], picks),
-        "probability": np.where(
-            picks == UNLABELLED, np.nan, rows[np.arange(len(rows)), PROBABILITIES + picks]
-        ),
+        "label": labels,
+        "probability": chances,
         "basis": _chosen(BASES, rows[:, BASIS].astype(np.int64)),
         **{f"p_{text_of(key)}": rows[:, PROBABILITIES + number] for key, number in classes.keys.items()},
     }

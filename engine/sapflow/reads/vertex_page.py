@@ -12,7 +12,7 @@ from sapflow.events.readings import Neighbour, VertexPage
 from sapflow.events.values import Name
 from sapflow.graph.graph import Graph
 from sapflow.graph.labels import UNLABELLED
-from sapflow.graph.types import TypedNames, type_of
+from sapflow.graph.types import type_of
 
 _SEARCHED, _BRANCHES = 2000, 200  # vertices in all, and the latest neighbours of each
 _DRAWN_NEIGHBOURS, _DRAWN, _DRAWN_HOPS = 10, 22, 4
@@ -35,9 +35,9 @@ def vertex_page(graph: Graph, vertex: int, offset: int, limit: int, answer: Any)
     )
     page: VertexPage = {
         "vertex": name,
-        "type": (type_of(name) or None) if isinstance(graph.names, TypedNames) else None,
+        "type": (type_of(name) or None) if graph.names.types else None,
         "label": None,
-        "features": graph.columns.decode(graph.features.get(vertex)),
+        "features": graph.features_of(graph.features, vertex),
         "degree": degree,
         "neighbours": [_neighbour(graph, vertex, other, weight) for other, weight in links],
         "next": offset + limit if offset + limit < degree else None,
@@ -50,10 +50,8 @@ def vertex_page(graph: Graph, vertex: int, offset: int, limit: int, answer: Any)
 
 def _neighbour(graph: Graph, vertex: int, other: int, weight: float) -> Neighbour:
     neighbour: Any = graph.named_vertex(other) | {"weight": weight}
-    if graph.timeline and isinstance(graph.names, TypedNames):
-        entry = graph.timeline.links.entries_of(*np.sort([[vertex], [other]], axis=0)).item()
-        roles = graph.timeline.roles.of(entry)
-        neighbour["roles"] = sorted(role for role, is_reversed in roles if is_reversed == (vertex > other))
+    if graph.names.types:
+        (neighbour["roles"],) = graph.roles_of(vertex, np.array([other]))
     return neighbour
 
 

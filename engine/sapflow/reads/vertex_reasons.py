@@ -9,10 +9,10 @@ import numpy as np
 
 from sapflow.events.answers import Prediction
 from sapflow.events.values import Label
-from sapflow.feedback.learning import FOR_ANSWER
 from sapflow.graph.graph import Graph
 from sapflow.graph.labels import UNLABELLED
 from sapflow.models.blend import LAYOUT
+from sapflow.models.ensemble import FOR_ANSWER
 from sapflow.reads.tree_reasons import drivers, reasons
 from sapflow.runtime.tasks.vertices import VertexTask
 
@@ -72,12 +72,12 @@ def _experts(task: VertexTask, basis: str, answer: int) -> list[tuple[str, float
     rival = _rival(task, answer)
     leads = blend.mixer.weights[blend.situation] * (blend.vectors[answer] - blend.vectors[rival])
     parts = LAYOUT.by_expert(np.where(abs(leads) > 1e-12, leads, 0))
-    pick_of, boosted = dict(zip(task.board.baselines, picks, strict=True)), task.retraining.boosted
-    if task.model.has_row == FOR_ANSWER and boosted.source:
+    pick_of, ensemble = dict(zip(task.board.baselines, picks, strict=True)), task.ensemble
+    if ensemble.row_use == FOR_ANSWER and ensemble.source:
         ours, theirs = np.log(task.board.probabilities[[answer, rival]].clip(1e-300)).tolist()
-        opinion = boosted.opinion[: task.retraining.shape.classes]
+        opinion = ensemble.opinion[: len(ensemble.inputs.classes)]
         parts[RETRAINED] = ours - theirs - sum(parts.values())
-        pick_of[RETRAINED] = int(opinion.argmax()) if opinion.max() >= 0 else answer
+        pick_of[RETRAINED] = int(ensemble.inputs.classes[opinion.argmax()]) if opinion.max() >= 0 else answer
     total = sum(map(abs, parts.values()))
     shares = [(name, part / total, pick_of[name]) for name, part in parts.items() if part]
     return sorted(shares, key=lambda entry: -entry[1]) or [("majority", 1.0, answer)]  # a tie, or one class

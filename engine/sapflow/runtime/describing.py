@@ -10,42 +10,82 @@ from sapflow.runtime.tasks.vertices import VertexTask
 from sapflow.tape.steps import DESCRIBE
 from sapflow.tape.tape import Call
 
+Features = Mapping[str, Feature]
+
 
 class Describer:
     def __init__(self, vertices: VertexTask, signs: SignTask) -> None:
         self.vertices, self.signs, self.tape, self.graph = vertices, signs, vertices.tape, vertices.graph
 
-    def describe(self, target: Name | Pair, features: Mapping[str, Feature]) -> int:
-        """Returns the row, which for a vertex is its number."""
+    def check(self, features: Features) -> None:
+        if not self.graph.columns.surely_fit(features):
+            self.tape.call(Call.CHECK, self.graph.columns.check_room, features)
+
+    def describe(self, target: Name | Pair, features: Features, verbatim: Features | None = None) -> int:
+        """They must have been checked. Returns the row, which for a vertex is its number."""
         graph, columns = self.graph, self.graph.columns
-        if not columns.surely_fit(features):
-            self.tape.call(Call.CHECK, columns.check_room, features)
         if isinstance(target, tuple):
             pair = graph.signs.pair(*map(graph.names.add, target))
             rows, row = graph.pair_rows.rows, graph.pair_rows.place(pair, bool(features))
         else:
             rows, row = graph.features, graph.names.index.get(str(target)) or graph.names.add(target)
             if features and not self.tape.calls and (start := rows.stage(row, columns, features)) >= 0:
+                rows.put_verbatim(row, verbatim)
                 self.tape.write(DESCRIBE, 0, 0, row, len(features), 0, start, 0)
                 return row
         columns.promised += len(features)
-        self.tape.call(Call.DESCRIBE, self._put, rows, row, features)
+        self.tape.call(Call.DESCRIBE, self._put, rows, row, features, verbatim)
         return row
 
-    def _put(self, rows: SparseRows, row: int, features: Mapping[str, Feature]) -> None:
-        graph, had_some = self.graph, rows.lengths.item(row)
-        if had_some == len(features) and graph.columns.spell(rows, row, features):
-            graph.columns.promised -= len(features)  # it must not enter the running means again
-            return
-        is_vertex, columns = rows is graph.features, len(graph.columns.keys)
-        if is_vertex:
+    def _put(self, rows: SparseRows, row: int, features: Features, verbatim: Features | None) -> None:
+        columns = self.graph.columns
+        columns.promised -= len(features)
+        if shortfall := columns.shortfall(features):
+            self._evict(shortfall)
+            if shortfall := columns.shortfall(features):  # the row alone has more than the limit
+                categories = [key[0] for key in columns.new(features) if isinstance(key, tuple)][-shortfall:]
+                verbatim = {name: features[name] for name in categories} | dict(verbatim or {})
+                features = {name: value for name, value in features.items() if name not in categories}
+                columns.evicted += len(categories)
+        rows.put_verbatim(row, verbatim)
+        if rows.lengths.item(row) == len(features) and columns.spell(rows, row, features):
+            return  # it must not enter the running means again
+        if rows is self.graph.features:
             self.vertices.note_change(row)
-        if is_vertex and had_some:
+        self._refit(self._replace(rows, row, features))
+
+    def _evict(self, least: int) -> None:
+        """The rarest categories give way. Their rows keep them, but only verbatim."""
+        graph, columns, lost = self.graph, self.graph.columns, set[int]()
+        rarest = columns.rarest(least)
+        keys = {columns.keys[column] for column in rarest}
+        for rows in (graph.features, graph.pair_rows.rows):
+            for row in rows.holders(rarest, len(columns.keys)):
+                had = columns.decode(rows.get(row))
+                gone = {
+                    name: value
+                    for name, value in had.items()
+                    if type(value) is not float and (name, value) in keys
+                }
+                rows.put_verbatim(row, gone | rows.verbatim.get(row, {}))
+                lost |= self._replace(rows, row, {name: had[name] for name in had if name not in gone})
+        columns.evicted += len(rarest)
+        self._refit(lost)
+
+    def _replace(self, rows: SparseRows, row: int, features: Features) -> set[int]:
+        """Returns the columns that the row has lost."""
+        graph, is_vertex, width = self.graph, rows is self.graph.features, len(self.graph.columns.keys)
+        if is_vertex and rows.lengths.item(row):
             self.vertices.count_features(row, -1)
         lost = graph.put_features(rows, row, features)
-        for task in (self.vertices, self.signs) if len(graph.columns.keys) > columns else ():
-            task.refit()
+        if len(graph.columns.keys) > width:
+            self.vertices.refit()
+            self.signs.refit()
         if is_vertex and features:
             self.vertices.count_features(row, 1)
-        for task in (self.vertices, self.signs) if lost else ():
-            task.refit(lost)
+        return lost
+
+    def _refit(self, lost: set[int]) -> None:
+        if lost:
+            self.vertices.refit(lost)
+            self.signs.refit(lost)

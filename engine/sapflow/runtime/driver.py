@@ -10,12 +10,12 @@ from sapflow.events.options import STATE_VERSION
 
 if TYPE_CHECKING:  # so that Numba is loaded only once there is an engine
     from sapflow.compiled import Array
-    from sapflow.engine import Engine
     from sapflow.events.training import Hook
     from sapflow.events.values import Name
     from sapflow.graph.graph import Graph
     from sapflow.models.requests import Request
     from sapflow.models.training import Outcome
+    from sapflow.runtime.runtime import HasRuntime
     from sapflow.tape.steps import Page
     from sapflow.tape.tape import Forests
 
@@ -23,10 +23,12 @@ if TYPE_CHECKING:  # so that Numba is loaded only once there is an engine
 class Driver:
     """Moves an engine's slow work elsewhere. It has no state, so make one wherever it is needed."""
 
-    def __init__(self, engine: Engine, task: str = "edge") -> None:
+    def __init__(self, engine: HasRuntime, task: str = "edge") -> None:
         """What it does about retraining is for one task, "edge" or "vertex"."""
-        self._machine, self._guard = engine._machine, engine._guard
-        self._retraining = {"edge": self._machine.retraining, "vertex": self._machine.vertex_retraining}[task]
+        self._machine, self._guard = engine._runtime.machine, engine._runtime.guard
+        self._retraining = {"edge": self._machine.sign_retraining, "vertex": self._machine.vertex_retraining}[
+            task
+        ]
 
     def retrain_here(self, clock: Callable[[], float] | None = None) -> None:
         """Have each run happen in the event that makes it due, as in a new engine, timed by this clock."""
@@ -62,7 +64,9 @@ class Driver:
 
     def accept(self, outcome: Outcome) -> None:
         """Its model, if it has one, answers from the next event on."""
-        self._settled(self._retraining.accept, outcome)
+        from sapflow.runtime.migrations import migrate_outcome
+
+        self._settled(self._retraining.accept, migrate_outcome(outcome, self._machine.version))
 
     @property
     def takes_columns(self) -> bool:
@@ -83,7 +87,8 @@ class Driver:
 
         def link() -> bool:
             if is_current := self.takes_columns and removals == self.removals:
-                self._machine.link_all(vertices, names, weights)
+                self._machine.linker.link_all(vertices, names, weights)
+                self._machine.ledger.events += len(weights)
             return is_current
 
         return self._guard.call(lambda: self._guard.run(link))
@@ -94,14 +99,16 @@ class Driver:
 
         Without `answers`, a question changes all that it would, but its answer stays blank.
         """
+        from sapflow.runtime.migrations import follow_format
+
         machine = self._machine
         machine.vertices.answers = machine.signs.answers = answers
-        self._settled(machine.follow_format, version)
+        self._settled(follow_format, machine, version)
         try:
             yield
         finally:
             machine.vertices.answers = machine.signs.answers = True
-            machine.follow_format(STATE_VERSION)
+            follow_format(machine, STATE_VERSION)
 
     @contextlib.contextmanager
     def forests_from(self, make: Callable[[Page], Forests]) -> Iterator[None]:
@@ -122,11 +129,11 @@ class Driver:
             self._guard.run(function, *arguments)
 
 
-def end_labels(engine: Engine, count: int) -> None:
+def end_labels(engine: HasRuntime, count: int) -> None:
     """For the core's batch methods: the last `count` labels were a load, to be trained on whole."""
-    Driver(engine)._settled(engine._machine.end_labels, count)
+    Driver(engine)._settled(engine._runtime.machine.vertices.end_load, count)
 
 
-def settled_graph(engine: Engine) -> Graph:
+def settled_graph(engine: HasRuntime) -> Graph:
     """For the core's batch methods, to read."""
-    return engine._read(lambda: engine._machine.graph)
+    return engine._runtime.read(lambda: engine._runtime.machine.graph)

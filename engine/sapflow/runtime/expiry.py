@@ -71,7 +71,7 @@ class Expiry:
         entries, self.due = self.timeline.redate(after, time), UNSET
         if len(entries) and not math.isclose(time, self.tape.now, rel_tol=0, abs_tol=1e-3):
             ends = self.timeline.links.dated(entries)[:2]
-            self.tape.call(Call.REDATE, self.vertices.model.boosted.memories.redate, *ends, after, time)
+            self.tape.call(Call.REDATE, self.vertices.ensemble.inputs.roles.redate, *ends, after, time)
 
     def _assume(self, moment: float) -> None:
         assert isinstance(self.vertices, AssumingTask)
@@ -117,14 +117,13 @@ class Expiry:
             self._describe((names[a], names[b]), {})
             timeline.expired["pair_features"] += 1
         self._describe(names[vertex], {})
-        timeline.isolated.drop(vertex, vertex)
         timeline.asked.pop(names.texts[vertex], None)
         self.ledger.dropped_predictions += self.ledger.erase(names.texts[vertex])
         if self.watcher:
             self.watcher.removing(vertex)
         else:
             self._expire_alerts(names.texts[vertex])
-        names.remove(vertex, reusable=False)
+        self.graph.remove(vertex, reusable=False)
         timeline.expired["vertices"] += 1
         if len(names.retired) >= _MOST_RETIRED:
             self.tape.call(Call.ERASE, names.reuse_retired)

@@ -6,11 +6,9 @@ Work on an engine cannot stop half way, so it goes through `Guard.run`:
 - An `EventError` is raised before anything has changed. Any other error breaks the engine for good.
 - A fork breaks the child's copy of an engine that is in a call.
 
-To hold a signal, a `_StandIn` takes its handler's place for the call. That takes two system calls, a tenth of
-a round, so after a long streak of single events it stays until the next call of another kind.
+To hold a signal, a `_StandIn` takes its handler's place for the length of the call.
 """
 
-import contextlib
 import os
 import signal
 import threading
@@ -18,15 +16,16 @@ import weakref
 from _signal import SIGINT, getsignal
 from _signal import signal as set_handler  # `signal` wraps these in microseconds of enumerations
 from collections.abc import Callable
+from functools import partial
 from types import FrameType
-from typing import Any, NamedTuple, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from sapflow.events.errors import EventError
 
 Result = TypeVar("Result")
 _SIGNALS = [int(getattr(signal, name)) for name in ("SIGTERM", "SIGALRM", "SIGINT") if hasattr(signal, name)]
 _GRACE_SECONDS = 1.0
-_LONG_STREAK = 100
+_INTERRUPTED = 0  # among the held signals: Ctrl-C has stopped a user's code, and is yet to be raised
 # Not a WeakSet: that forgets a member in Python code, where the interpreter would swallow a Ctrl-C.
 _GUARDS: "set[weakref.ref[Guard]]" = set()
 
@@ -36,12 +35,15 @@ def abandon(number: int, frame: FrameType | None) -> NoReturn:
     raise KeyboardInterrupt
 
 
-class _StandIn(NamedTuple):
-    handler: Callable[[int, FrameType | None], object]
+class _StandIn(partial):
+    """Of `_on_signal` and the handler that it stands in for."""
 
-    def __call__(self, number: int, frame: FrameType | None) -> None:
-        if not any(guard.holds(number, frame, self.handler) for guard in _at_work()):
-            self.handler(number, frame)
+
+def _on_signal(handler: Callable[..., object], number: int, frame: FrameType | None) -> None:
+    if not any(guard.holds(number, frame, handler) for guard in _at_work()):
+        if number == SIGINT:  # or else it could stop the step down itself. The next work stands in again.
+            _step_down([number])
+        handler(number, frame)
 
 
 def _guards() -> list["Guard"]:
@@ -53,25 +55,27 @@ def _at_work() -> list["Guard"]:
     return [guard for guard in _guards() if (guard.working or guard.lent) and guard.lock._is_owned()]
 
 
-def _stand_in() -> bool:
-    """Only the main thread gets signals."""
-    replaced = False
-    for number in _SIGNALS if threading.get_ident() == threading.main_thread().ident else ():
+def _stand_in() -> list[int]:
+    """Returns the signals whose handlers it has replaced."""
+    replaced = []
+    for number in _SIGNALS:
         if (
             callable(handler := getsignal(number))
             and handler is not abandon
             and type(handler) is not _StandIn
         ):
-            with contextlib.suppress(ValueError):  # not the main interpreter
-                replaced = bool(set_handler(number, _StandIn(handler)))
+            try:
+                set_handler(number, _StandIn(_on_signal, handler))
+            except ValueError:  # only the main thread gets signals
+                break
+            replaced.append(number)
     return replaced
 
 
-def _step_down() -> None:
-    for number in _SIGNALS:
+def _step_down(numbers: list[int]) -> None:
+    for number in numbers:
         if type(stand_in := getsignal(number)) is _StandIn:
-            with contextlib.suppress(ValueError):
-                set_handler(number, stand_in.handler)
+            set_handler(number, stand_in.args[0])
 
 
 class Guard:
@@ -80,10 +84,9 @@ class Guard:
     def __init__(self) -> None:
         self.lock: Any = threading.RLock()  # kernels release the GIL, and must not meet on one engine
         self.failure: str | None = None
-        self.working, self.lent, self._lent_whole, self._streak = False, False, False, 0
-        self._held: dict[int, Callable[[], object]] = {}
+        self.working = self.lent = self._lent_whole = False
+        self.held: dict[int, Callable[[], object]] = {}  # long work ends early if this has anything
         self._is_covered = False  # in a `call` that has stood in where it can, and that is not for Ctrl-C
-        self._interrupted = False  # whether Ctrl-C has stopped a user's code, and is yet to be raised
         _GUARDS.add(weakref.ref(self, _GUARDS.discard))
 
     def run(self, work: Callable[..., Result], *arguments: Any) -> Result:
@@ -91,7 +94,7 @@ class Guard:
         with self.lock:
             if self.working or self.failure:
                 self._refuse()
-            replaced = not self._is_covered and type(getsignal(SIGINT)) is not _StandIn and _stand_in()
+            replaced = None if self._is_covered or type(getsignal(SIGINT)) is _StandIn else _stand_in()
             self.working = True
             try:
                 return work(*arguments)
@@ -102,61 +105,37 @@ class Guard:
                 raise
             finally:
                 self.working = False
-                if replaced and self._streak < _LONG_STREAK:
-                    self._streak += 1
-                    _step_down()
-                if self._held or self._interrupted:
+                if replaced:
+                    _step_down(replaced)
+                if self.held:
                     self._deliver()
-
-    def run_two(self, work: Callable[[Any, Any], Result], first: Any, second: Any) -> Result:
-        """As `run`, for work that refuses nothing, at half the cost in a streak of calls."""
-        lock = self.lock
-        try:
-            lock.acquire()  # within the `try`, since a signal's handler may run as it returns
-            if self.working or self.failure or type(getsignal(SIGINT)) is not _StandIn:
-                return self.run(work, first, second)
-            self.working = True
-            try:
-                return work(first, second)
-            except BaseException as error:
-                self.failure = self.failure or type(error).__name__
-                raise
-            finally:
-                self.working = False
-                if self._held or self._interrupted:
-                    self._deliver()
-        finally:
-            try:  # noqa: SIM105
-                lock.release()
-            except RuntimeError:  # the wait for it was interrupted
-                pass
 
     def call(self, function: Callable[[], Result]) -> Result:
         """Call a function that may stop anywhere, since it makes any changes through `run`."""
         with self.lock:
-            replaced = False
+            replaced = None
             try:
-                replaced, self._streak = _stand_in(), 0
+                replaced = _stand_in()
                 self._is_covered = type(getsignal(SIGINT)) is not _StandIn
                 self.run(tuple)  # so that a broken engine does not use up the caller's events
                 return function()
             finally:
                 self._is_covered = False
-                if replaced or (type(getsignal(SIGINT)) is _StandIn and not _at_work()):
-                    _step_down()
+                if replaced or (threading.current_thread() is threading.main_thread() and not _at_work()):
+                    _step_down(_SIGNALS)
 
     def lend(self, function: Callable[..., Result], *arguments: Any, whole: bool = True) -> Result:
         """In mid-work, call a user's code, which may use the engine if that is `whole`.
 
         Ctrl-C gives it a moment to finish, and then makes it fail with `InterruptedError`.
         """
-        if not self._interrupted:
+        if _INTERRUPTED not in self.held:
             self.lent, self._lent_whole, self.working = True, whole, not whole
             try:
                 self._remind()
                 return function(*arguments)
             except KeyboardInterrupt:
-                self._interrupted = True
+                self.held[_INTERRUPTED] = partial(abandon, SIGINT, None)
             finally:
                 self.lent, self.working = False, True
         raise InterruptedError("Ctrl-C stopped it")
@@ -165,26 +144,25 @@ class Guard:
         """Whether the signal is to wait. In a user's code only the first Ctrl-C does."""
         in_lent_code = self.lent and not (self._lent_whole and self.working)
         in_lent_code &= frame is not None and frame.f_code is not Guard.lend.__code__
-        if self.failure or (in_lent_code and (number != SIGINT or self._held.pop(number, None))):
+        if self.failure or (in_lent_code and (number != SIGINT or self.held.pop(number, None))):
             return False
-        self._held[number] = lambda: handler(number, frame)
+        self.held[number] = lambda: handler(number, frame)
         self._remind()
         return True
 
     def _remind(self, again: bool = False) -> None:
         """If a user's code is running, and Ctrl-C is held, send it once more after the grace."""
-        if self.lent and SIGINT in self._held:
+        if self.lent and SIGINT in self.held:
             if again:
                 signal.pthread_kill(threading.main_thread().ident or 0, SIGINT)
             else:
                 threading.Timer(_GRACE_SECONDS, self._remind, [True]).start()
 
     def _deliver(self) -> None:
-        held, interrupted, self._held, self._interrupted = self._held, self._interrupted, {}, False
+        held = self.held.copy()
+        self.held.clear()
         for number in sorted(held, reverse=True):
             held[number]()
-        if interrupted:
-            raise KeyboardInterrupt
 
     def _refuse(self) -> NoReturn:
         if not self.failure:

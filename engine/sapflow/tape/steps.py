@@ -24,8 +24,8 @@ from sapflow.graph.links import (
     unregister,
 )
 
-# A step's kind: what it is about. The forests ignore the last three.
-BLANK, VERTEX, LINK, REWEIGH, UNLINK, ISOLATE, DESCRIBE, SIGN, PYTHON = range(9)
+# A step's kind: what it is about. The forests ignore the last four.
+BLANK, VERTEX, LINK, REWEIGH, UNLINK, ISOLATE, DESCRIBE, KEEP, SIGN, PYTHON = range(10)
 # A VERTEX or SIGN step has any of these actions, which are taken in this order.
 CONSULT = 1  # make a prediction for the target; without this, the last one stands
 ANSWER = 2  # hand it out, and keep it in `slot`
@@ -41,8 +41,9 @@ ADD = 128  # a LINK step's only action: its weight adds to the one that the link
 # `other` is a pair's second vertex, or a vertex's type. `slot` is a waiting prediction's number, or a link's.
 # A SIGN step has the last two: the pair's stamped sign until now, and the row of its features.
 # A DESCRIBE step shows `other` features that were staged from the place in `stamped` on.
-# Under --typed, a VERTEX step has the clock in `weight`, and a LINK step has it in `stamped`, in
-# milliseconds, with its role in `label`, negated if the second vertex has the lower number.
+# A KEEP step keeps the answer just given as its row's first.
+# Under --typed, a VERTEX step has the clock in `weight`. A LINK step has it in `stamped`, in milliseconds,
+# and its role's mask in `row`.
 _LEAN = {"weight": "f8", "vertex": "i4", "other": "i4", "kind": "u1", "actions": "u1", "label": "i2"}
 STEP = record_type(**_LEAN, slot="i4", stamped="i8", row="i8")
 LEAN_STEP = record_type(**_LEAN)  # all that forests in another process need

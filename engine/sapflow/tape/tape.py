@@ -5,7 +5,7 @@ order of their writing, so when they run changes no answer. That happens at thre
 
 1. The tape is full. The forests start on it, and the next steps are written meanwhile.
 2. A call is written that cannot wait, by the table in `Call`.
-3. The engine is about to return an answer or to be read, or a watch to read the links: `settle` or `ask`.
+3. The engine is about to return an answer or to be read, or a watch to read the links: `settle`.
 """
 
 import enum
@@ -16,11 +16,10 @@ from typing import Any, Protocol
 import numpy as np
 
 from sapflow.compiled import Array
-from sapflow.graph.labels import UNLABELLED
-from sapflow.tape.steps import NO_SLOT, PYTHON, QUESTION, SIGN, STEP, VERTEX, Page, pack_step
+from sapflow.tape.steps import NO_SLOT, PYTHON, SIGN, STEP, Page, pack_step
 
 _BYTES = STEP.itemsize
-_BLANK: dict[str, Any] = {"actions": 0, "label": 0, "stamped": 0, "slot": NO_SLOT}
+_BLANK: dict[str, Any] = {"actions": 0, "label": 0, "stamped": 0, "row": 0, "slot": NO_SLOT}
 
 
 class Call(enum.Enum):
@@ -29,7 +28,7 @@ class Call(enum.Enum):
     DESCRIBE = None
     CHECK = "the event is refused if it does not fit beside those that wait"
     EXPLAIN = "it reads the facts as accepted"
-    RECLASSIFY = "the forests, and the answers that are due, go by the classes and types as they were"
+    RECLASSIFY = "the forests, and the answers that are due, go by the classes, types and roles as they were"
     ERASE = "it reads the compiled graph, and the next vertex may take the erased one's number"
     WATCH = "the scores that are due go to the watches as they were"
     REDATE = "the links that it is about may still wait"
@@ -73,7 +72,6 @@ class Tape:
 
     def __init__(self, page: Page, forests: Forests) -> None:
         self.page, self.graph, self.forests, self.asked = page, page.graph, forests, -1
-        self._names = page.graph.names
         # Steps are written straight onto the page, or while that is running, aside.
         self._written = self._onto_page = page.bytes
         self._aside, self._length, self._changes_links = np.zeros_like(self._onto_page).data, 0, False
@@ -81,18 +79,9 @@ class Tape:
         self.unfinished: set[Callable[[], None]] = set()  # what a task has to do once the page has run
         self.calls: deque[tuple[Callable[..., object], tuple[Any, ...]]] = deque()  # that wait
 
-    def connect(
-        self,
-        vertices: TapeTask,
-        signs: TapeTask,
-        compiled: Callable[[int, int], int],
-        wait: Callable[[str], int],
-    ) -> None:
-        """The task of vertices takes the steps about links too.
-
-        For `ask`: its `compiled` run may stop anywhere, and `wait` gives a name's slot.
-        """
-        self._tasks, self._compiled, self._wait = (vertices, signs), compiled, wait
+    def connect(self, vertices: TapeTask, signs: TapeTask) -> None:
+        """The task of vertices takes the steps about links too."""
+        self._tasks = vertices, signs
         self._runners = [*[vertices.run] * SIGN, signs.run, self._run_call]
         self.reserve()
 
@@ -123,31 +112,14 @@ class Tape:
             self.settle(wait=False)
 
     def write_link(
-        self, kind: int, a: int, b: int = 0, weight: float = 0.0, actions: int = 0, role: int = 0
+        self, kind: int, a: int, b: int = 0, weight: float = 0.0, actions: int = 0, mask: int = 0
     ) -> None:
-        date = int(self.now * 1000) if role else 0
-        pack_step(self._written, self._length * _BYTES, weight, a, b, kind, actions, role, 0, date, 0)
+        date = int(self.now * 1000) if self.now else 0
+        pack_step(self._written, self._length * _BYTES, weight, a, b, kind, actions, 0, 0, date, mask)
         self._length += 1
         self.asked, self._changes_links = -1, True
         if self._length == self._limit:
             self.settle(wait=False)
-
-    def ask(self, vertex: int, name: str) -> bool:
-        """Write a question and run it, if only steps about vertices wait. Its answer is left on the board."""
-        page, (vertices, signs), at = self.page, self._tasks, self._length
-        if page.length or self._changes_links or self._names.unhashed:
-            return False
-        if vertices.questions or signs.questions:
-            return False
-        slot, length = self._wait(name), at + 1
-        pack_step(self._written, at * _BYTES, self.now, vertex, 0, VERTEX, QUESTION, UNLABELLED, slot, 0, 0)
-        page.length = length
-        page.changes_links, self._length, self.asked = False, 0, vertex
-        stop = self.forests.advance(0) if page.trees else length
-        if (reached := self._compiled(0, stop)) < length or self.unfinished:
-            self._finish_page(reached, stop)
-        page.length = 0
-        return True
 
     def write_many(self, **fields: int | Array) -> None:
         """Run a step for each of `fields["vertex"]`. Another field is an array like it, or one number."""
@@ -186,9 +158,8 @@ class Tape:
             if task.questions:
                 task.deliver()
 
-    def _finish_page(self, start: int = 0, stop: int = 0) -> None:
-        """The forests have got as far as `stop`."""
-        page, runners = self.page, self._runners
+    def _finish_page(self) -> None:
+        page, runners, start, stop = self.page, self._runners, 0, 0
         while start < page.length:
             if start == stop:
                 stop = self.forests.advance(start)

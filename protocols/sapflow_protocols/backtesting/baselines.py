@@ -122,11 +122,12 @@ class PastShare:
         self._shares = _Shares(_Labels(rows, plan, truth), self._roles, keep, _PRIOR_ROWS)
 
     def scores(self, part: Part) -> Array:
-        names = np.column_stack([part[entity_key(role)] for role in range(self._roles)])
+        names = np.array([part[entity_key(role)] for role in range(self._roles)], object)
+        names = names.reshape(self._roles, len(part["time"])).T
         hashes = np.fromiter(map(hash, names.ravel().tolist()), np.int64).reshape(names.shape)
         rates, shares = self._shares.of(part, hashes)
         is_linked = is_filled(names)
-        return np.where(is_linked.any(axis=1), (shares * is_linked).max(axis=1), rates)
+        return np.where(is_linked.any(axis=1), (shares * is_linked).max(axis=1, initial=0), rates)
 
 
 class FeaturesAlone:
@@ -138,9 +139,9 @@ class FeaturesAlone:
 
     def __init__(self, rows: Rows, plan: Plan, truth: Truth) -> None:
         self._labels, self._start = _Labels(rows, plan, truth), start_of(rows, plan)
-        is_numeric = {feature_key(t): c in rows.columns.numeric for t, c in rows.columns.features.items()}
-        self._numbers = [key for key in is_numeric if is_numeric[key]]
-        self._codes = {key: dict[str | None, int]() for key in is_numeric if not is_numeric[key]}
+        kinds = {feature_key(title): kind for title, kind in sorted(rows.columns.kinds.items())}
+        self._numbers = {key: kind for key, kind in kinds.items() if kind in ("numbers", "dates")}
+        self._codes = {key: dict[str | None, int]() for key in kinds if key not in self._numbers}
         self._shares = _Shares(self._labels, len(self._codes), plan.options.keep_labels, _CATEGORY_PRIOR_ROWS)
         self._queue, self._examples = DelayQueue(), _Examples(plan.options.assume is not None)
         self._model: Classifier | None = None
@@ -165,7 +166,10 @@ class FeaturesAlone:
         return scores
 
     def _inputs(self, part: Part) -> Array:
-        columns = [part[key].clip(-_LARGEST, _LARGEST) for key in self._numbers]
+        columns = [
+            part["time"] - part[key] if kind == "dates" else part[key].clip(-_LARGEST, _LARGEST)
+            for key, kind in self._numbers.items()
+        ]
         if self._codes:
             codes = np.column_stack([self._coded(part[key], seen) for key, seen in self._codes.items()])
             rates, shares = self._shares.of(part, codes)

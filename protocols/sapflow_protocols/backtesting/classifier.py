@@ -19,10 +19,11 @@ class Classifier:
         deviations = np.sqrt(weights @ np.nan_to_num(inputs - self._means) ** 2 / counts)
         self._scales = np.where(deviations > 1e-9 * np.abs(self._means), deviations, np.inf)
         self._coefficients = _regression(self._standard(inputs), truths, weights)
-        names = [f"features.{place}" for place in range(inputs.shape[1])]
+        names = [f"own/{place}" for place in range(inputs.shape[1])]
         self._boosted = fit_vertex_trees(
             {
-                "input_names": [*names, "online.0", "online.1"],  # which says that there are two classes
+                "input_names": names,
+                "selected_classes": [0, 1],
                 "inputs": inputs,
                 "labels": truths.astype(np.int64),
                 "asked": times,

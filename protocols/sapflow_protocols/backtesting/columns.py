@@ -9,9 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from sapflow.events.errors import brief
+from sapflow.events.schema import ROW, Schema
+from sapflow.events.values import Label, text_of
 from sapflow.tables.cells import is_quantity, mostly
 from sapflow.tables.columns import SAMPLE_ROWS
-from sapflow_protocols.backtesting.plan import ROW, Plan
+from sapflow_protocols.backtesting.plan import Plan
 from sapflow_protocols.formats.tables.names import to_name
 from sapflow_protocols.formats.tables.numbers import telling_numbers
 from sapflow_protocols.formats.tables.table import Table
@@ -26,7 +28,10 @@ class Entity(NamedTuple):
 
 @dataclass
 class Positions:
-    """Each by its position. `elsewhere` is as a `Table`'s, and `repeated` has the hashes that ids share."""
+    """Of the columns, by their names in the schema. `kinds` has the features' keys in that.
+
+    `elsewhere` is as a `Table`'s, and `repeated` has the hashes that ids share.
+    """
 
     entities: list[Entity]
     features: dict[str, int]
@@ -34,9 +39,22 @@ class Positions:
     label: int
     label_time: int | None
     id: int | None
-    numeric: set[int] = field(default_factory=set)
+    time_name: str
+    id_name: str
+    kinds: dict[str, str] = field(default_factory=dict)
     elsewhere: dict[int, list[str]] = field(default_factory=dict)
     repeated: set[int] = field(default_factory=set)
+
+    def schema(self, labels: list[Label], positive: Label) -> Schema:
+        features: dict[str, list[str]] = {}
+        for name, kind in self.kinds.items():
+            features.setdefault(kind, []).append(name)
+        named = {
+            "id": self.id_name,
+            "time": self.time_name,
+            "entities": {e.role: e.type for e in self.entities},
+        }
+        return Schema(named | features | {"labels": sorted(labels, key=text_of), "positive": positive})
 
 
 def surveyed(blocks: Iterator[Table], plan: Plan) -> Positions:
@@ -55,9 +73,11 @@ def surveyed(blocks: Iterator[Table], plan: Plan) -> Positions:
         if columns.id is not None:
             texts, codes = table.distinct(columns.id)
             hashes.append(np.fromiter((hash(to_name(text)) for text in texts), np.int64)[codes])
-    columns.numeric = {
-        c for c, cells in samples.items() if not cells or mostly(is_quantity, cells[:SAMPLE_ROWS])
-    }
+    for name, column in columns.features.items():
+        is_numeric = not samples[column] or mostly(is_quantity, samples[column][:SAMPLE_ROWS])
+        columns.kinds[name] = (
+            plan.schema.features[name] if plan.schema else "numbers" if is_numeric else "categories"
+        )
     if hashes:
         ordered = np.concatenate(hashes)
         ordered.sort()
@@ -69,17 +89,41 @@ def _found(table: Table, plan: Plan) -> Positions:
     def optional(wanted: str | None, flag: str) -> int | None:
         return None if wanted is None else table.require(wanted, flag)
 
-    features = {table.require(wanted, "--feature"): wanted for wanted in plan.features}
-    columns = Positions(
-        list(dict.fromkeys(_entity(table, given) for given in plan.entities)),
-        {_name(table, column, wanted): column for column, wanted in features.items()},
-        table.require(plan.time_column, "--time-column"),
-        table.require(plan.label_column, "--label-column"),
-        optional(plan.label_time_column, "--label-time-column"),
-        optional(plan.id_column, "--id-column"),
-    )
+    taken: set[str] = set()
+
+    def unique(name: str, use: str) -> str:
+        """A column may have two uses, but a name in a schema has one."""
+        while name in taken:
+            name += f"_{use}"
+        taken.add(name)
+        return name
+
+    if schema := plan.schema:  # whose names are titles, whatever they look like
+        entities = [
+            Entity(table.require(c, "the schema"), c, of_type) for c, of_type in schema.entities.items()
+        ]
+        features = {name: table.require(name, "the schema") for name in schema.features}
+        time, time_name = table.require(plan.time_column, "the schema"), plan.time_column
+        is_numbered = schema.id == "id" and table.find("id") is None
+        id_column, id_name = None if is_numbered else table.require(schema.id, "the schema"), schema.id
+    else:
+        found = dict.fromkeys(_entity(table, given) for given in plan.entities)
+        entities = [entity._replace(role=unique(entity.role, entity.type)) for entity in found]
+        wanted = {table.require(given, "--feature"): given for given in plan.features}
+        features = {
+            unique(_name(table, column, given), "feature"): column for column, given in wanted.items()
+        }
+        time, id_column = (
+            table.require(plan.time_column, "--time-column"),
+            optional(plan.id_column, "--id-column"),
+        )
+        time_name = unique(_name(table, time, plan.time_column), "time")
+        id_name = unique("id" if id_column is None else _name(table, id_column, str(plan.id_column)), "row")
+    label = table.require(plan.label_column, "--label-column")
+    label_time = optional(plan.label_time_column, "--label-time-column")
+    columns = Positions(entities, features, time, label, label_time, id_column, time_name, id_name)
     inputs = {entity.column: "an entity" for entity in columns.entities} | dict.fromkeys(
-        features, "a feature"
+        features.values(), "a feature"
     )
     if use := (inputs | {columns.time: "the time", columns.id: "the id"}).get(columns.label):
         raise table.error(f"{table.title(columns.label)} is the label column, and cannot be {use} too")

@@ -18,6 +18,7 @@ from sapflow.events.times import text_of_time
 from sapflow.events.values import Label
 from sapflow.tables.frames import DataFrame, is_frame
 from sapflow_protocols.backtesting import checks, leaks, tables
+from sapflow_protocols.backtesting.events import schema_of
 from sapflow_protocols.backtesting.figures import Figures
 from sapflow_protocols.backtesting.plan import USUAL_BUDGET, Plan, plan_of
 from sapflow_protocols.backtesting.rows import Rows, rows_of
@@ -54,9 +55,9 @@ def backtest(
     table: DataFrame | PathLike,
     *,
     entities: str | Iterable[str] | Mapping[str, str | None] = (),
-    time_column: str,
+    time_column: str | None = None,
     label_column: str,
-    positive: Label,
+    positive: Label | None = None,
     delay: str | timedelta | None = None,
     label_time_column: str | None = None,
     features: str | Iterable[str] = (),
@@ -89,7 +90,8 @@ def backtest(
         state: A new directory for the engine, which `load` and `sapflow serve` go on from.
         progress: Is called with the rows done, and their number.
         choices: The arguments of `Engine`, and the flags that say how to read a file, such as `date_order`.
-            `entity` and `feature`, as the flags are spelled, stand for `entities` and `features`.
+            `entity` and `feature`, as the flags are spelled, stand for `entities` and `features`. A `schema`
+            takes the place of those, and of `time_column`, `id_column` and `positive`.
 
     Example:
         >>> import pandas
@@ -138,20 +140,23 @@ def run(
             checks.note_gap(rows)
             positives, cautions = (
                 checks.check_scored(rows, plan, truth),
-                leaks.check_inputs(rows, plan, truth),
+                leaks.check_inputs(rows, truth),
             )
         finally:
             on_read(rows.report)  # refused rows may be why nothing is left
         others = {name: arguments[name] for name in arguments.keys() - {*Options.__struct_fields__}}
-        engine, scores = (
-            Engine(**asdict(plan.options), **others),
-            Spool(stack.enter_context(tempfile.TemporaryFile())),
-        )
+        others["schema"] = schema_of(rows, plan, truth).to_dict()
+        engine = Engine(**asdict(plan.options), **others)
+        scores = Spool(stack.enter_context(tempfile.TemporaryFile()))
         retrain_here(engine, time.perf_counter)
         store = stack.enter_context(Store(Path(outputs.state))) if outputs.state else None
         explained = score(rows, plan, truth, engine, scores, positives if outputs.report else 0, progress)
         start = checks.start_of(rows, plan)
         figures = Figures(scores, max(start, rows.first), rows.last, plan, explained)
+        if refused := engine.summary()["rejected"]:
+            cautions.append(
+                f"{refused:,} labels came after their rows had expired, and were not learned from."
+            )
         result = {
             "rows": len(scores),
             "rejected": len(rows.report.rejected),

@@ -8,27 +8,19 @@ import numpy as np
 from sapflow.compiled import Array
 from sapflow.events.errors import brief
 from sapflow_protocols.backtesting.checks import UNKNOWN, Truth
-from sapflow_protocols.backtesting.plan import Plan
 from sapflow_protocols.backtesting.rows import Rows, entity_key, feature_key, is_filled
 
-_MOST_CODES, _ROWS_A_VALUE = 50, 10
+_MOST_CODES, _MOST_CATEGORIES, _ROWS_A_VALUE = 50, 65_536, 10
 
 
-def check_inputs(rows: Rows, plan: Plan, truth: Truth) -> list[str]:
-    """Refuses more categories than an engine takes. Returns warnings of columns that give the label away."""
-    most = plan.options.max_features
+def check_inputs(rows: Rows, truth: Truth) -> list[str]:
+    """Warnings of columns that give the label away, or are empty."""
     features = {title: _Values() for title in rows.columns.features}
     linked = np.zeros((len(rows.columns.entities), 2, 2), int)  # [entity, truth, whether it is there]
     for part in rows.parts:
         truths = truth.of(part)
         for title, values in features.items():
             values.add(part[feature_key(title)], truths)
-        if sum(values.columns for values in features.values()) > most:
-            title = max(features, key=lambda title: features[title].columns)
-            raise rows.report.error(
-                f"the features have more than {most:,} different values, most of them in {brief(title)};"
-                " give that column as an --entity, or raise --max-features"
-            )
         known = truths != UNKNOWN
         for position, counts in enumerate(linked):
             np.add.at(counts, (truths[known], is_filled(part[entity_key(position)])[known].astype(int)), 1)
@@ -47,34 +39,32 @@ def check_inputs(rows: Rows, plan: Plan, truth: Truth) -> list[str]:
 
 
 class _Values:
-    """What one feature has been in the good rows, the positive ones, and those with no label."""
+    """What one feature has been in the good rows, and in the positive ones."""
 
     def __init__(self) -> None:
-        self._seen: list[set[Any]] = [set(), set(), set()]
+        self._seen: list[set[Any]] = [set(), set()]
         self._ranges = np.array([[math.inf, -math.inf]] * 2)
-        self._rows, self.columns = 0, 1
+        self._rows = 0
 
     def add(self, cells: Array, truths: Array) -> None:
         self._rows += int((truths != UNKNOWN).sum())
-        for kind in (0, 1, UNKNOWN):
+        for kind in (0, 1):
             own, seen = cells[truths == kind], self._seen[kind]
             if cells.dtype == object:
-                seen.update(own.tolist())
-            elif kind != UNKNOWN:
+                seen.update(own.tolist() if len(seen) <= _MOST_CATEGORIES else ())
+            else:
                 numbers, (low, high) = own[~np.isnan(own)], self._ranges[kind]
                 self._ranges[kind] = numbers.min(initial=low), numbers.max(initial=high)
                 seen.update([None] * (len(numbers) < len(own)))
                 seen.update(np.unique(numbers)[: max(0, 2 * _MOST_CODES - len(seen))].tolist())
-        if cells.dtype == object:
-            self.columns = len(set.union(*self._seen) - {None})
 
     def tell_the_label(self) -> bool:
         """By a threshold, by being missing, or by values that recur and never go with both."""
-        good, positive = self._seen[:2]
+        good, positive = self._seen
         (good_low, good_high), (low, high) = self._ranges
         if np.isfinite(self._ranges).all() and (good_high < low or high < good_low):
             return True
-        few = max(2, self._rows // _ROWS_A_VALUE)
+        few = min(max(2, self._rows // _ROWS_A_VALUE), _MOST_CATEGORIES)
         if np.isfinite(self._ranges).any():  # then only the first values were kept
             few = min(few, _MOST_CODES)
         return good.isdisjoint(positive) and ({None} in (good, positive) or len(good) + len(positive) <= few)

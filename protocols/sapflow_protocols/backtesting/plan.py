@@ -8,14 +8,13 @@ from typing import Any, NamedTuple
 
 from sapflow.events.errors import brief
 from sapflow.events.options import Options
+from sapflow.events.schema import Schema
 from sapflow.events.times import as_duration, seconds_of
 from sapflow.events.values import as_time
 from sapflow.tables.cells import text_in
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.plugins import options_from
 
-ROW = "row"
-"""The type of the rows' own vertices."""
 USUAL_BUDGET = "25/1d"
 _BUDGET = re.compile(r"\s*([1-9][0-9]{0,8}) */ *([0-9.]*) ?([a-z])\s*")
 _NO_TIME = re.compile(r"\s*0+ ?[smhdw]?\s*")
@@ -36,8 +35,12 @@ class Budget(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    """Columns are as the user named them. `delay` and `start` are in seconds."""
+    """Columns are as the user named them. `delay` and `start` are in seconds.
 
+    Without a `schema`, one is made from the table.
+    """
+
+    schema: Schema | None
     entities: tuple[str, ...]
     features: tuple[str, ...]
     time_column: str
@@ -63,8 +66,10 @@ class Plan:
 def plan_of(given: Mapping[str, Any]) -> Plan:
     """From flags or keywords, among which may be the engine's."""
     flags = {name: value for name, value in given.items() if value is not None}
+    if schema := "schema" in flags and Schema(flags["schema"]):
+        flags = _with_columns_of(schema, flags)
     entities, features = _entities(flags.get("entity", ())), _several(flags.get("feature", ()))
-    needed = ["entity"] * (not entities) + [
+    needed = ["entity"] * (not (entities or schema)) + [
         n for n in ("time_column", "label_column", "positive") if n not in flags
     ]
     if needed:
@@ -83,6 +88,7 @@ def plan_of(given: Mapping[str, Any]) -> Plan:
         raise InputError(f"--delay {delay} {longer_than_links(options)}")
     label_time_column, id_column = (flags.get(name) for name in ("label_time_column", "id_column"))
     return Plan(
+        schema=schema or None,
         entities=entities,
         features=features,
         time_column=str(flags["time_column"]),
@@ -95,6 +101,16 @@ def plan_of(given: Mapping[str, Any]) -> Plan:
         budget=_budget(flags.get("budget", USUAL_BUDGET)),
         options=options,
     )
+
+
+def _with_columns_of(schema: Schema, flags: dict[str, Any]) -> dict[str, Any]:
+    if twice := [name for name in ("entity", "feature", "time_column", "id_column") if flags.get(name)]:
+        raise InputError(f"--{twice[0].replace('_', '-')} does not go with --schema, which names the columns")
+    if schema.time is None:
+        raise InputError('a backtest needs times: name their column in the schema, as in time = "created_at"')
+    named = {"entity": schema.entities, "feature": schema.features, "time_column": schema.time}
+    positive = {} if schema.positive is None else {"positive": schema.positive}
+    return positive | flags | named | {"id_column": schema.id}
 
 
 def longer_than_links(options: Options) -> str:

@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 
 from sapflow.compiled import Array
-from sapflow.events.errors import brief
+from sapflow.events.errors import EventError, brief
 from sapflow.events.options import typed_label
+from sapflow.events.schema import ROW
 from sapflow.events.times import LATEST, seconds_of, text_of_time
 from sapflow.events.values import MAX_FEATURE_SIZE, Label, text_of
 from sapflow.tables.frames import is_frame
 from sapflow_protocols.backtesting.columns import Positions, surveyed
-from sapflow_protocols.backtesting.plan import ROW, Plan, longer_than_links
+from sapflow_protocols.backtesting.plan import Plan, longer_than_links
 from sapflow_protocols.backtesting.spool import Part, Spool, selected
 from sapflow_protocols.formats.reading import Reading, Report
 from sapflow_protocols.formats.tables.blocks import KIND, blocks_of_file, blocks_of_frame
@@ -31,9 +32,9 @@ NO_LABEL = -1
 
 @dataclass
 class Rows:
-    """A part has each row's `number`, `name`, `time`, `label` and its label's time, `known`.
+    """A part has each row's `number`, `id`, `time`, `label` and its label's time, `known`.
 
-    A label is a position in `labels`. The entities' names are under `entity_key`, and features under
+    A label is a position in `labels`. The entities are under `entity_key`, and features under
     `feature_key`. What is missing is None, NaN or NO_LABEL.
     """
 
@@ -110,15 +111,16 @@ class _Reader:
         for position, entity in enumerate(columns.entities):
             part[entity_key(position)] = self._texts(table, entity.column, f"{entity.type}:")
         for title, column in columns.features.items():
-            part[feature_key(title)] = self._feature(table, column)
+            part[feature_key(title)] = self._feature(table, column, columns.kinds[title])
         labels = self._texts(table, columns.label)
         known = self._known(table, part["time"], is_filled(labels))
-        assumed = part["time"] + seconds_of(self._plan.options.assume_after)
-        part["known"] = np.maximum(_in_time(known, assumed), part["time"])
+        for limit in (self._plan.options.assume_after, self._plan.options.keep_links):
+            known = _in_time(known, part["time"] + seconds_of(limit))
+        part["known"] = np.maximum(known, part["time"])
         if columns.id is not None:
-            part["name"] = self._ids(table, columns.id)
+            part["id"] = self._ids(table, columns.id)
         else:
-            part["name"] = text_column(f"{ROW}:{number}" for number in part["number"].tolist())
+            part["id"] = text_column(map(str, part["number"].tolist()))
         self._refused = len(self._report.rejected)
         return selected(part, table.good) | {"label": self._coded(labels[table.good])}
 
@@ -155,7 +157,7 @@ class _Reader:
         return known
 
     def _texts(self, table: Table, column: int, prefix: str = "") -> Array:
-        """Each cell as the text of a name, after `prefix`; or None if it is missing."""
+        """Each cell as the text of a name, which must fit after `prefix`; or None if it is missing."""
         cells, codes = table.distinct(column)
         values = [to_label(cell, self._reading.keep_missing) for cell in cells]
         present = [value for value in values if value is not None]
@@ -164,11 +166,16 @@ class _Reader:
         faults = [text and (fault_in_name(text) or fault_in_name(prefix + text)) for text in texts]
         table.reject(np.array(faults, bool)[codes], lambda row: f"{table.title(column)}{faults[codes[row]]}")
         table.note_rounded(present)
-        return text_column(text and prefix + text for text in texts)[codes]
+        return text_column(texts)[codes]
 
-    def _feature(self, table: Table, column: int) -> Array:
-        if column not in self.columns.numeric:
+    def _feature(self, table: Table, column: int, kind: str) -> Array:
+        if kind == "categories":
             return self._texts(table, column)
+        if kind == "dates":
+            return read_times(table, column, self._reading).clip(-LATEST + 1, LATEST - 1)
+        if kind == "texts":
+            cells, codes = table.distinct(column)
+            return text_column(cell or None for cell in cells)[codes]
         values = read_numbers(table, column, f"column {table.title(column)}", self._reading)
         table.reject(
             np.abs(values) > MAX_FEATURE_SIZE, lambda row: f"a feature is beyond ±{MAX_FEATURE_SIZE:g}"
@@ -195,6 +202,11 @@ class _Reader:
         for text in dict.fromkeys(texts.tolist()):
             if text is not None and self._codes.setdefault(text, len(self.labels)) == len(self.labels):
                 self.labels.append(typed_label(text))
+                if schema := self._plan.schema:
+                    try:
+                        self.labels[-1] = schema.label(self.labels[-1])
+                    except EventError as error:
+                        raise self._report.error(f"in {brief(self._plan.label_column)}, {error}") from None
             if len(self.labels) > most:
                 raise self._report.error(
                     f"{brief(self._plan.label_column)} has more than {most} different labels;"
@@ -203,7 +215,7 @@ class _Reader:
         return np.fromiter(map(self._codes.get, texts.tolist(), itertools.repeat(NO_LABEL)), np.int32)
 
 
-def _in_time(known: Array, assumed: Array) -> Array:
-    """A label that comes just as one would be assumed goes first, by the least time that a clock can tell."""
+def _in_time(known: Array, limit: Array) -> Array:
+    """A label that comes just as one is assumed, or its row expires, goes first by an instant."""
     instant = 4 * np.abs(np.spacing(known))
-    return np.where(np.abs(known - assumed) < instant, assumed - instant, known)
+    return np.where(np.abs(known - limit) < instant, limit - instant, known)

@@ -2,14 +2,16 @@
 
 import contextlib
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from sapflow import Engine, Prediction
 from sapflow.compiled import Array
-from sapflow.events import Event, Predict
+from sapflow.events import Event, Row
+from sapflow.events.errors import EventError
 from sapflow.events.values import Label
 from sapflow.reads.reader import Reader
 from sapflow_protocols.backtesting.baselines import FeaturesAlone, PastShare, windows_of
@@ -55,9 +57,12 @@ def score(
             positives = np.flatnonzero((truths == 1) & (part["time"] >= start))
             chosen = positives[-passed % stride :: stride].tolist() if stride else []
             passed += len(positives)
-            answers = engine.apply(_explaining(events, {*part["name"][chosen]}) if chosen else events)
+            if chosen:
+                _explain(events, chosen)
+            # A label is refused, and counted, if its row was dated at the clock and so has expired early.
+            answers = engine.apply(events, partial(_unless_label, rows, events))
             explained |= {
-                int(part["number"][row]): {"name": part["name"][row], **(answers[row].explanation or {})}
+                int(part["number"][row]): {"name": answers[row].vertex, **(answers[row].explanation or {})}
                 for row in chosen
             }
             found = {ENGINE: _chances(answers, truth.positive)}
@@ -68,11 +73,15 @@ def score(
     return explained
 
 
-def _explaining(events: list[Event], names: set[str]) -> Iterator[Event]:
-    for event in events:
-        if type(event) is Predict and event.vertex in names:
-            event = Predict(vertex=event.vertex, time=event.time, explain=True)
-        yield event
+def _unless_label(rows: Rows, events: list[Event], index: int, error: EventError) -> None:
+    if type(events[index]) is Row:
+        raise rows.report.error(str(error))
+
+
+def _explain(events: list[Event], chosen: list[int]) -> None:
+    rows = [event for event in events if type(event) is Row]
+    for place in chosen:
+        rows[place].explain = True
 
 
 def _chances(answers: list[Prediction], positive: Label) -> Array:

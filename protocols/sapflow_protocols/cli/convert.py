@@ -131,10 +131,10 @@ def _convert_table(
     plan = plan_of(flags)
     with rows_of(table, plan, reading_from(reading_options)) as rows, progress("Writing"):
         try:
-            cautions = leaks.check_inputs(rows, plan, checks.truth_of(rows, plan))
+            cautions = leaks.check_inputs(rows, truth := checks.truth_of(rows, plan))
         finally:
             show_report(rows.report, rejections)
         for caution in cautions:
             warn(f"Warning: {caution}")
-        count = write_log(out, events_of(rows, plan), [table])
+        count = write_log(out, events_of(rows, plan, truth), [table])
         return {"events": count, "out": str(out), "rows": len(rows.parts), "flags": flags_for(plan.options)}

@@ -17,7 +17,7 @@ def command(
     ],
     as_json: AsJson = False,
 ) -> None:
-    """Write a state's links, features, labels and signs as an event log.
+    """Write a state's schema, rows, links, features, labels and signs as an event log.
 
     Replay that log to move to other model options. The service may be running.
     """

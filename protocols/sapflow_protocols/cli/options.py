@@ -104,8 +104,19 @@ with_engine_options = flag_group(
     flag(str, "assume_after", "DURATION", "How long --assume waits for that label."),
 )
 
+
+def _schema(path: str | None) -> Any:
+    from sapflow_protocols.formats.schemas import read_schema
+
+    return None if path is None else read_schema(path)
+
+
+_SCHEMA = flag(str, "schema", "FILE", "The rows' columns and labels, in TOML.", callback=_schema)
+with_schema_option = flag_group("schema_option", _SCHEMA)
+
 with_table_options = flag_group(
     "table_options",
+    _SCHEMA,
     flag(
         list[str],
         "entity",

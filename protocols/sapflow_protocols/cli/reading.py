@@ -83,7 +83,7 @@ def reading_from(reading_options: dict[str, Any], edge_labels: Any = None) -> "R
     from sapflow.events.options import Options
     from sapflow_protocols.formats.reading import Reading
 
-    return Reading(**reading_options, edge_labels=Options(edge_labels=edge_labels).edge_labels)
+    return Reading(**reading_options, edge_labels=Options.of(edge_labels=edge_labels).edge_labels)
 
 
 def require_a_file(*paths: Path | None) -> None:

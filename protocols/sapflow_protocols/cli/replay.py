@@ -20,7 +20,7 @@ from sapflow_protocols.cli.console import (
     showing_notices,
     warn,
 )
-from sapflow_protocols.cli.options import with_engine_options
+from sapflow_protocols.cli.options import with_engine_options, with_schema_option
 from sapflow_protocols.cli.reading import (
     GraphFile,
     LabelsFile,
@@ -35,6 +35,7 @@ from sapflow_protocols.plugins import engine_arguments, options_from
 
 
 @with_engine_options
+@with_schema_option
 @with_reading_options
 def command(
     logs: Annotated[
@@ -66,6 +67,7 @@ def command(
     ] = None,
     ray: RayAddress = None,
     *,
+    schema_option: dict[str, Any],
     engine_options: dict[str, Any],
     reading_options: dict[str, Any],
 ) -> None:
@@ -94,7 +96,7 @@ def command(
         rehearse_outputs({"--out": out, "--alerts": alerts}, inputs)
     if state and not (journal or state.exists()):
         options_from(engine_options)  # so that a bad one leaves no directory behind
-    arguments = engine_arguments(engine_options) | {"workers": workers}
+    arguments = engine_arguments(engine_options) | schema_option | {"workers": workers}
     rejections = Rejections(strict)
     with contextlib.ExitStack() as stack:
         stack.enter_context(showing_notices("sapflow.journal"))

@@ -5,7 +5,7 @@ import typer
 
 from sapflow_protocols.cli.cluster import RayAddress
 from sapflow_protocols.cli.console import AsJson, Rejections, print_json
-from sapflow_protocols.cli.options import with_engine_options
+from sapflow_protocols.cli.options import with_engine_options, with_schema_option
 from sapflow_protocols.cli.reading import (
     GraphFile,
     LabelsFile,
@@ -23,6 +23,7 @@ _HARMLESS = '{"op":"predict","vertex":"a","record":false}'
 
 @with_reading_options
 @with_engine_options
+@with_schema_option
 def command(
     state: State,
     http: Annotated[
@@ -56,6 +57,7 @@ def command(
     ray: RayAddress = None,
     as_json: AsJson = False,
     *,
+    schema_option: dict[str, Any],
     engine_options: dict[str, Any],
     reading_options: dict[str, Any],
 ) -> None:
@@ -94,7 +96,7 @@ def command(
         session=cast(Choice | None, mqtt_session),
         topics=Topics(topic),
         retraining=RetrainSettings(hook_flags, retrain_timeout),
-        options=engine_options,
+        options=engine_options | schema_option,
         fill=fill if graph or labels or signs else None,
         keep_journal=keep_journal,
         snapshot_every=snapshot_every,

@@ -83,7 +83,7 @@ def settings_of(protocol: str = "online", models: Any = (), train: Any = (), **c
     if unknown := choices.keys() - settable - {*Options.__struct_fields__}:
         raise TypeError(f"evaluate() got an unexpected keyword argument {min(unknown)!r}")
     models = _several(models) + _several(choices.pop("model", None))
-    options = Options(**{name: choices.pop(name) for name in choices.keys() - settable})
+    options = Options.of(**{name: choices.pop(name) for name in choices.keys() - settable})
     return Settings(protocol, models, train=_several(train), options=options, **choices)
 
 

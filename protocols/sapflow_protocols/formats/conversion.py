@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from sapflow.events import Describe, Event, Link, Update
-from sapflow.events.times import USUAL_LEAP, Pace, seconds_of, with_ticks
+from sapflow.events.kinds import with_ticks
+from sapflow.events.times import USUAL_LEAP, Pace, seconds_of
 from sapflow.events.values import Label
 from sapflow_protocols.formats.files import Graph, Inputs, Labels, Signs
 

@@ -15,7 +15,20 @@ from typing import Any, NamedTuple, TypedDict
 import msgpack
 import msgspec
 
-from sapflow.events import Delete, Describe, Erase, Event, Link, Predict, Tick, Unlink, Update, Watch, parse
+from sapflow.events import (
+    Delete,
+    Describe,
+    Erase,
+    Event,
+    Link,
+    Predict,
+    Row,
+    Tick,
+    Unlink,
+    Update,
+    Watch,
+    parse,
+)
 from sapflow.events.answers import Prediction
 from sapflow.events.errors import EventError, Unreadable, brief
 from sapflow.events.kinds import numbering
@@ -32,7 +45,7 @@ _SHORT = 200  # so few bytes cannot nest deep enough to trouble a decoder
 _MAYBE_NAN = re.compile(rb"\xcb[\x7f\xff][\xf0-\xff]|\xca[\x7f\xff][\x80-\xff]")  # in MessagePack
 NOT_DECODED = ValueError, TypeError, OverflowError, msgspec.DecodeError
 
-_AnyEvent = Link | Unlink | Update | Delete | Predict | Describe | Erase | Tick | Watch
+_AnyEvent = Link | Unlink | Update | Delete | Predict | Describe | Erase | Tick | Watch | Row
 _from_json = msgspec.json.Decoder(_AnyEvent).decode
 _from_msgpack = msgspec.msgpack.Decoder(_AnyEvent).decode
 _to_json, _to_msgpack = msgspec.json.Encoder(), msgspec.msgpack.Encoder()
@@ -191,4 +204,4 @@ def encode_answers(answers: Iterable[Prediction], as_msgpack: bool = False) -> b
 
 
 def encode_events(events: Iterable[Event], as_msgpack: bool = False) -> bytes:
-    return encode_maps([event.to_dict() if event.ignored else event for event in events], as_msgpack)
+    return encode_maps([event.to_encode() for event in events], as_msgpack)

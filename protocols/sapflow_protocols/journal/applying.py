@@ -11,7 +11,7 @@ import msgspec
 from sapflow import Engine
 from sapflow.events.answers import Prediction
 from sapflow.events.errors import EventError, Unreadable, brief
-from sapflow.events.kinds import Event, Number, Predict, numbering
+from sapflow.events.kinds import Event, Number, Predict, Row, numbering
 from sapflow.events.values import Name, as_meta
 from sapflow_protocols.formats.events import Decoded
 from sapflow_protocols.formats.payloads import split_payload
@@ -58,7 +58,9 @@ def apply_batch(engine: Engine, batch: Decoded, on_answers: OnAnswers = lambda a
         result.rejected.append(_rejection(batch, tried[start + index], str(error)))
 
     questions = (
-        [n for n, item in enumerate(items) if type(item) is Predict] if len(items) > _ANSWERS_AT_ONCE else []
+        [n for n, item in enumerate(items) if type(item) in (Predict, Row)]
+        if len(items) > _ANSWERS_AT_ONCE
+        else []
     )
     for start, stop in itertools.pairwise([0, *questions[_ANSWERS_AT_ONCE::_ANSWERS_AT_ONCE], len(items)]):
         on_answers(engine.apply(items[start:stop], reject))

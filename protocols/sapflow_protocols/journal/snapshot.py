@@ -1,8 +1,9 @@
 """Keep an engine on disk, in the form that `sapflow serve` and `sapflow replay --state` use."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
 from sapflow import Engine
 from sapflow.events.options import Choices
@@ -51,6 +52,7 @@ def load(
     path: str | os.PathLike[str],
     retrain_hook: Hook | None = None,
     vertex_hook: Hook | None = None,
+    schema: Mapping[str, Any] | None = None,
     **options: Unpack[Choices],
 ) -> Engine:
     """The engine in a snapshot file, or in a state directory with its journal applied. Writes nothing.
@@ -59,6 +61,7 @@ def load(
         path: As for `save`. A damaged file is a ValueError.
         retrain_hook: A hook is code, and is not stored: pass it again.
         vertex_hook: The same, for vertices.
+        schema: It replaces the stored one, as for `Engine.from_state`.
         options: They may raise the stored limits. Any other difference from the stored ones is a ValueError.
 
     Example:
@@ -67,8 +70,7 @@ def load(
         1000
     """
     source = Path(path)
+    arguments = {"retrain_hook": retrain_hook, "vertex_hook": vertex_hook, "schema": schema, **options}
     if source.is_file():
-        state = codec.read_snapshot(source, source.read_bytes())
-        return engine_from(source, state, retrain_hook=retrain_hook, vertex_hook=vertex_hook, **options)
-    engine = recover(StateDirectory(source)).engine
-    return for_offline_use(source, engine, retrain_hook=retrain_hook, vertex_hook=vertex_hook, **options)
+        return engine_from(source, codec.read_snapshot(source, source.read_bytes()), **arguments)
+    return for_offline_use(source, recover(StateDirectory(source)).engine, **arguments)

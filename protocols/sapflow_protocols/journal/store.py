@@ -10,7 +10,7 @@ from typing import Any, Self
 import msgspec
 
 from sapflow import Engine
-from sapflow.events.options import Options
+from sapflow.reads.reader import Reader
 from sapflow_protocols.drivers import retrain_elsewhere
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.journal import codec, disk, ownership
@@ -21,6 +21,7 @@ from sapflow_protocols.journal.in_flight import InFlight, fingerprint_of
 from sapflow_protocols.journal.records import Message, Place, Record
 from sapflow_protocols.journal.recovery import Prepare, Recovered, engine_from, find_end, recover
 from sapflow_protocols.journal.segment import HEADER_SIZE, SegmentReader, SegmentWriter
+from sapflow_protocols.plugins import options_from
 
 log = logging.getLogger("sapflow.journal")
 
@@ -75,13 +76,14 @@ class Store:
     def resume(self, options: dict[str, Any], prepare: Prepare = retrain_elsewhere) -> Engine:
         """Recover the engine, with retraining deferred. No stored data changes unless all is well."""
         engine, generations, segment = self._recover(prepare)
-        stored = engine.options
-        # The journal ran under the limits that it was written under; raised ones start a new origin.
-        if Options(**msgspec.structs.asdict(stored) | options) != stored:
+        stored, schema = engine.options, options.get("schema")
+        # The journal ran under the limits and the schema of its time; others start a new origin.
+        is_changed = options_from(msgspec.structs.asdict(stored) | options) != stored
+        if is_changed := is_changed or schema not in (None, Reader(engine).configured_schema):
             engine = engine_from(self.directory.path, engine.state(), **options)
             prepare(engine)
         self._continue_after(generations, segment)
-        if engine.options != stored:
+        if is_changed:
             self.begin(engine)
         elif segment.version != codec.VERSION:  # what comes now is not to be read by its rules
             self._start_segment()

@@ -1,10 +1,10 @@
 """What is to become of a message, settled before the journal sees it."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sapflow import Engine
-from sapflow.events import Predict, Update
+from sapflow.events import Predict, Row, Update
 from sapflow.events.values import MAX_NAME_LENGTH, Label, text_of
 from sapflow.reads.reader import Reader
 from sapflow_protocols.formats.events import Decoded
@@ -35,7 +35,7 @@ def admit(message: Message, engine: Engine, events_ahead: int) -> Admitted | Non
     if parts.cut:
         return _refused(Refused(f"the payload is cut short: {parts.cut}"))._replace(is_cut=True)
     batch = parts.decoded()
-    questions = [item for item in batch.items if type(item) is Predict]
+    questions: list[Any] = [item for item in batch.items if type(item) in (Predict, Row)]
     classes = Reader(engine).classes
     most_classes = min(engine.options.max_classes, len(classes) + events_ahead + len(batch.items))
     shares = len(questions) * max(2, most_classes)
@@ -44,7 +44,7 @@ def admit(message: Message, engine: Engine, events_ahead: int) -> Admitted | Non
             return None
         labels = (item.label for item in batch.items if type(item) is Update and item.edge is None)
         weight = shares_of([*classes, *labels], engine.options.max_classes)  # type: ignore[list-item]
-        shares = sum(2 if question.edge else weight for question in questions)
+        shares = sum(2 if type(question) is Predict and question.edge else weight for question in questions)
         if shares > limits.MAX_PAYLOAD_SHARES:
             return _refused(
                 Refused(

@@ -11,12 +11,12 @@ from tests.engine.twins import WORD, key_of, scramble
 
 def forests_of(engine):
     engine.apply(())
-    return engine._machine.committee.forests
+    return engine._runtime.machine.committee.forests
 
 
 def check(engine):
     """Check every forest, and return the depth of the deepest node."""
-    vertices = range(1, len(engine._machine.graph.names.texts))
+    vertices = range(1, len(engine._runtime.machine.graph.names.texts))
     return max((_check_forest(forest, vertices) for forest in forests_of(engine)), default=0)
 
 

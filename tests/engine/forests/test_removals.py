@@ -73,5 +73,5 @@ def test_hubs_that_come_and_go_leave_their_room_to_the_next():
     for turn in range(20):
         engine.apply({"op": "link", "edge": [f"hub {turn}", v]} for v in range(500))
         engine.apply({"op": "unlink", "edge": [f"hub {turn}", v]} for v in range(500))
-        used.append(engine._machine.graph.links.neighbours_used)
+        used.append(engine._runtime.machine.graph.links.neighbours_used)
     assert used[-1] == used[1]

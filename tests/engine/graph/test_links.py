@@ -9,7 +9,7 @@ from tests.engine.twins import PlainEngine
 @pytest.mark.parametrize("vertices", [6, 40, 400])
 def test_the_table_and_the_lists_equal_a_networkx_graph(vertices):
     engine, twin = Engine("vote"), PlainEngine("vote", 1)
-    names, links = engine._machine.graph.names, engine._machine.graph.links
+    names, links = engine._runtime.machine.graph.names, engine._runtime.machine.graph.links
     for seed in range(10):
         events = list(random_events(seed, 700, vertices, weights="decimal", link=30, unlink=15))
         engine.apply(events)

@@ -83,7 +83,10 @@ def test_the_compiled_trees_answer_as_the_plain_ones(undirected):
     events = trolls(3500)
     engine.apply(events[:3400])
     engine.apply({"op": "predict", "edge": event["edge"], "fresh": True} for event in events[3400:])
-    model, columns = engine._machine.signs.model, list(engine.retraining._inputs.values())
+    model, columns = (
+        engine._runtime.machine.signs.model,
+        list(engine._runtime.machine.sign_retraining._inputs.values()),
+    )
     expected = plain_log_odds(models[0].trees, model.vectors[:100, columns])
     np.testing.assert_allclose(model.results["model"][:100], expected.clip(-10, 10))
     assert np.ptp(expected - model.vectors[:100, -1]) > 0.1

@@ -8,7 +8,7 @@ import pytest
 
 from sapflow.events.options import Options
 from sapflow.feedback.sign_examples import add_example
-from sapflow.feedback.sign_retraining import Retraining
+from sapflow.feedback.sign_retraining import SignRetraining
 from sapflow.graph.names import Names
 from sapflow.models import blend
 from sapflow.models.boosting import trees_log_odds
@@ -29,7 +29,7 @@ def log_odds(trees, row):
 @pytest.mark.parametrize("layout", [blend.LAYOUT, model.LAYOUT], ids=["vertices", "signs"])
 def test_retraining_learns_from_either_layout(layout):
     names, rng = Names(), np.random.default_rng(0)
-    retraining = Retraining(Options(retrain_every=600), layout, names, None, operator.call)
+    retraining = SignRetraining(Options(retrain_every=600), layout, names, None, operator.call)
     rows = rng.normal(size=(600, len(layout.names) + 1)).astype(np.float32)
     rows[:, -1], labels = 0, np.where(rows[:, 3] > 0, 1, -1)
     retraining.examples.reserve(600)

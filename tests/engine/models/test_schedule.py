@@ -9,9 +9,14 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 from sapflow import Engine, edge_weights
-from sapflow.models import requests, weights
+from sapflow.feedback import sign_batches
+from sapflow.models import weights
 from sapflow.models.training import failed, score, train
 from tests.engine.signs.twins import asked, plain, sign_events, trolls, updates
+
+
+def schedule_of(engine):
+    return engine._runtime.machine.sign_retraining
 
 
 def engine_with(hook, every=200, **options):
@@ -84,7 +89,7 @@ def test_described_features_are_those_from_before_the_label():
 
 
 def test_the_commonest_described_features_get_columns(monkeypatch):
-    monkeypatch.setattr(requests, "MOST_DESCRIBED", 2)
+    monkeypatch.setattr(sign_batches, "MOST_DESCRIBED", 2)
     seen = []
     engine = engine_with(seen.append, every=10)
     for i in range(10):
@@ -210,12 +215,12 @@ def test_a_hook_that_writes_on_its_batch_changes_nothing():
 def test_one_class_or_none_is_skipped():
     engine = engine_with(pytest.fail, every=5)
     engine.apply(updates([[i, i + 1] for i in range(12)], [1] * 12))
-    engine.retraining.deferred = True
+    schedule_of(engine).deferred = True
     engine.apply(updates([["hub", i] for i in range(3)], [-1] * 3))
     engine.apply({"op": "erase", "vertex": vertex} for vertex in engine.vertices())
-    outcome, _ = train(engine.retraining.pending, pytest.fail)
+    outcome, _ = train(schedule_of(engine).pending, pytest.fail)
     assert outcome["skipped"] == "it is empty"
-    engine.retraining.accept(outcome)
+    schedule_of(engine).accept(outcome)
     summary = engine.summary()["retraining"]
     assert (summary["runs"], summary["failures"], summary["skipped"]) == (0, 0, 3)
 
@@ -246,19 +251,19 @@ def test_a_run_is_timed_by_the_drivers_clock():
 @pytest.mark.parametrize("hook", [None, logistic])
 def test_a_driver_that_answers_at_once_agrees_with_a_replay(hook):
     events, driven, answers = asked(trolls(700)), engine_with(None), []
-    driven.retraining.deferred = True
+    schedule_of(driven).deferred = True
     for start in range(0, len(events), 400):
         answers += driven.apply(events[start : start + 400])
-        if driven.retraining.pending:
-            outcome, model = train(driven.retraining.pending, hook)
-            driven.retraining.accept(outcome)
-            driven.retraining.scorer = lambda rows, model=model: score(model, rows)
+        if schedule_of(driven).pending:
+            outcome, model = train(schedule_of(driven).pending, hook)
+            schedule_of(driven).accept(outcome)
+            schedule_of(driven).scorer = lambda rows, model=model: score(model, rows)
     assert answers == engine_with(hook).apply(events)
 
 
 def test_a_slow_driver_is_overtaken():
     engine, events = engine_with(None, every=100), trolls(400)
-    retraining = engine.retraining
+    retraining = schedule_of(engine)
     retraining.deferred = True
     engine.apply(events[:200])
     retraining.begin()
@@ -278,13 +283,13 @@ def test_erase_leaves_no_name_and_the_stored_batch_still_fits_its_model():
     engine.describe("Zelda", {"mail": "Zelda@example.org"})
     engine.describe_edge("Zelda", 1, {"payer": "Zelda"})
     engine.apply(updates([["Zelda", 1], [2, "Zelda"], ["Zelda", "Zelda"]], [1, -1, 1]) + trolls(250)[:200])
-    engine.retraining.deferred = True
+    schedule_of(engine).deferred = True
     engine.apply(trolls(200, seed=1))
     engine.predict_edge("Zelda", "nobody")
     assert "Zelda" in engine.summary()["retraining"]["last_failure"]
     engine.erase("Zelda")
     assert "Zelda" not in repr(plain(engine.state()))
-    assert len(engine.retraining.stored["labels"]) == 97
+    assert len(schedule_of(engine).stored["labels"]) == 97
     restored = Engine.from_state(engine.state(), hook)
     assert "retrained" in restored.predict_edge(1, "new", explain=True).explanation["experts"]
 

@@ -156,7 +156,7 @@ def test_a_scan_in_slices_equals_a_whole_one_and_outlasts_any_events(either_way)
 
 def test_batch_inference_on_links_that_have_since_closed_a_cycle_gives_no_opinion_there():
     engine = Engine.from_edges([(1, 2), (2, 3), (3, 4), (5, 6)], {5: "a"}, trees=1)
-    inference = BatchInference(engine._machine.graph, engine._machine.committee.awake())
+    inference = BatchInference(engine._runtime.machine.graph, engine._runtime.machine.committee.awake())
     engine.apply([{"op": "unlink", "edge": [3, 4]}, {"op": "link", "edge": [3, 1]}])
     inference.take()
     assert inference.opinions.sum(axis=(1, 2)).tolist() == [0, 0, 0, 0, 0, 0, 2]

@@ -69,6 +69,7 @@ def with_keys_of_its_own(events):
 def outcome(case, size=10**6, hook=None):
     (options, vertices), refused = CASES[case], []
     engine = Engine(**{"retrain_every": 100, "retrain_window": 150, "retrain_hook": hook} | options)
+    engine._runtime.machine.graph.columns.evicts = False  # as in a journal of that release
     events, answers = list(without_repeated_features(all_events(len(case), 2500, vertices))), []
     events = list(with_keys_of_its_own(events)) if "of its own" in case else events
     for start in range(0, len(events), size):
@@ -76,7 +77,10 @@ def outcome(case, size=10**6, hook=None):
     facts = sorted(json.dumps(fact.to_dict(), sort_keys=True) for fact in engine.facts())
     found = {
         "answers": [answer.to_dict() for answer in answers],
-        "refused": refused,
+        "refused": [
+            cause.replace("numeric features", "features, where each category counts as one")
+            for cause in refused
+        ],
         "summary": engine.summary(),
         "digests": hashlib.sha256(engine.state()["duplicates"]["digests"]).hexdigest(),
         "facts": hashlib.sha256("".join(facts).encode()).hexdigest(),

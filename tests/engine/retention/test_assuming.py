@@ -50,10 +50,10 @@ def test_an_assumed_label_is_evidence_for_others_and_is_never_known(engine):
 def test_a_real_label_is_learned_from(engine):
     engine.predict("b")
     engine.tick(START + 3 * DAY)
-    before = engine._machine.vertices.blend.mixer.weights.copy()
+    before = engine._runtime.machine.vertices.blend.mixer.weights.copy()
     engine.update("b", "bad")
     assert engine.summary()["assumed"] == {"labels": 0, "waiting": 0, "total": 1, "overturned": 1}
-    assert (engine._machine.vertices.blend.mixer.weights != before).any()
+    assert (engine._runtime.machine.vertices.blend.mixer.weights != before).any()
 
 
 @pytest.mark.parametrize("model", ["blend", "dprop"])

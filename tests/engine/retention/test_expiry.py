@@ -89,7 +89,7 @@ def stated(engine):
             pair = frozenset(fact["edge"])
             weights[pair] = fact.pop("weight") + engine.options.sum_links * weights.get(pair, 0)
             fact["edge"] = fact["edge"] if "role" in fact else sorted(pair)
-        if fact["op"] != "tick":
+        if fact["op"] != "tick" and (fact["op"] != "predict" or engine.options.assume_after):
             found.add(repr(fact | {"time": None} if fact["op"] == "describe" else fact))
     return found, weights, engine.summary()["clock"], engine.summary()["graph"]
 
@@ -99,7 +99,7 @@ def stated(engine):
 def test_the_facts_rebuild_an_engine_that_forgets_at_the_same_times(case, count):
     engine, again = engine_for(WINDOWS[case], "dprop"), engine_for(WINDOWS[case], "dprop")
     engine.apply(timed_events(count, count))
-    if time := engine._machine.retention.clock.event_time:
+    if time := engine._runtime.machine.retention.clock.event_time:
         engine.tick(time)  # which settles any leap
     again.apply(fact.to_dict() for fact in engine.facts())
     assert not again.summary()["leaps"] and not any(again.summary()["expired"].values())
@@ -129,11 +129,11 @@ def rows(first, count):
 @pytest.mark.parametrize("more", [{}, {"delay": 2}])
 def test_ten_windows_of_new_rows_leave_the_state_and_the_arrays_flat(more):
     engine, sizes = engine_for({"links": 10, "labels": 10} | more, retrain_every=0), []
-    graph = engine._machine.graph
+    graph = engine._runtime.machine.graph
     for window in range(12):
         engine.apply(rows(240 * window, 240))
         arrays = graph.room, graph.links.used, len(graph.links.neighbours), len(graph.features.values)
-        sizes.append((len(codec.pack(engine.state())), *arrays, engine._machine.vertices.board.slots))
+        sizes.append((len(codec.pack(engine.state())), *arrays, engine._runtime.machine.vertices.board.slots))
     assert all(last <= 1.05 * early for early, last in zip(sizes[2], sizes[-1], strict=True)), sizes
 
 
@@ -149,4 +149,4 @@ def test_a_vertex_goes_with_its_features_and_its_waiting_predictions():
     engine.tick(START + 2 * DAY)
     assert (before.vertices(), engine.vertices()) == (["row", "card"], ["card"])
     assert [engine.summary()[key] for key in ("waiting_predictions", "dropped_predictions")] == [0, 2]
-    assert not engine._machine.graph.columns.numbers
+    assert not engine._runtime.machine.graph.columns.numbers

@@ -137,7 +137,7 @@ def test_signals_at_random_moments_leave_a_prefix(feed, number):
 def test_collecting_an_engine_runs_no_python_that_could_swallow_ctrl_c():
     engine, ran = new(), []
     engine.apply(EVENTS)
-    gone = weakref.ref(engine._guard)
+    gone = weakref.ref(engine._runtime.guard)
     gc.collect()
     sys.setprofile(lambda frame, event, _: event == "call" and ran.append(frame.f_code))
     del engine
@@ -163,13 +163,14 @@ def test_a_handler_that_does_not_raise_finds_the_engine_whole_and_stops_nothing(
     assert assert_holds_a_prefix(*copies, EVENTS) < assert_holds_a_prefix(engine, EVENTS) == len(EVENTS)
 
 
-def test_the_handler_is_left_alone_except_during_a_long_streak_of_single_events():
+def test_the_handler_is_put_back_after_every_call():
     engine, heard = new(), []
     for call in (lambda: engine.link(1, 2), lambda: engine.predict(1), lambda: engine.apply(EVENTS)):
         call()
         assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     for vertex in range(200):
         engine.predict(vertex)
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     with pytest.raises(KeyboardInterrupt):
         signal.raise_signal(signal.SIGINT)
     earlier = signal.signal(signal.SIGINT, lambda *given: heard.append(1) or earlier(*given))
@@ -402,7 +403,7 @@ def test_a_fork_just_after_a_single_event_has_filled_the_tape():
     engine.predict(2)
     for vertex in range(CAPACITY):
         engine.link(vertex, vertex + 1)
-    assert engine._machine.tape.page.length
+    assert engine._runtime.machine.tape.page.length
 
     def check():
         signal.signal(signal.SIGALRM, signal.SIG_DFL)

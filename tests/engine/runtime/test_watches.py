@@ -56,7 +56,7 @@ def test_each_alert_was_true_and_came_once_and_none_was_late(model, timed):
     alerted, above_since = set(), {}  # both since the vertex was last clearly below, or not open
     for event in events:
         engine.apply([event], ignore)
-        now, scores = engine._machine.ledger.events, chances(engine, watch)
+        now, scores = engine._runtime.machine.ledger.events, chances(engine, watch)
         if timed and "time" in event:  # a vertex that the event names may have expired just before
             alerted -= set(event.get("edge", [event.get("vertex")]))
         for alert in raised(engine, last):
@@ -64,7 +64,9 @@ def test_each_alert_was_true_and_came_once_and_none_was_late(model, timed):
             assert (alert["number"], alert["label"]) == (last, watch["label"])
             assert alert["probability"] == pytest.approx(scores[vertex], abs=1e-9)
             assert alert["probability"] > ABOVE
-            assert alert["time"] == (engine._machine.graph.timeline.clock.event_time if timed else None)
+            assert alert["time"] == (
+                engine._runtime.machine.graph.timeline.clock.event_time if timed else None
+            )
             assert vertex not in alerted
             alerted.add(vertex)
         alerted = {v for v in alerted if scores.get(v, 0) >= ABOVE / (2 - ABOVE)}
@@ -134,7 +136,7 @@ def test_the_search_finds_exactly_what_lies_within_two_links_or_along_a_likely_o
     graph = networkx.random_labeled_tree(150, seed=seed)
     engine = Engine.from_edges(list(graph.edges), {n: n % 2 for n in range(0, 150, 7)}, model="vote")
     engine.watch(1, 0.9)
-    machine, known, far = engine._machine, set(engine.labels()), 0
+    machine, known, far = engine._runtime.machine, set(engine.labels()), 0
     for start in known:
         reached = machine.watcher.affected.around(machine.graph.names.find(start), 0, MOST_LINKS)
         expected = set(networkx.ego_graph(graph, start, 2))
@@ -175,7 +177,7 @@ def test_a_new_link_reports_the_vertices_behind_it_at_once():
 def test_rescoring_stays_within_its_budget(monkeypatch):
     engine = Engine.from_edges(list(networkx.gnm_random_graph(9000, 40_000, 0).edges), {0: "bad", 1: "ok"})
     engine.watch("bad", 0.9)
-    task, spent = engine._machine.vertices, []
+    task, spent = engine._runtime.machine.vertices, []
     monkeypatch.setattr(task, "rescore", lambda v, rescore=task.rescore: spent.append(v) or rescore(v))
     engine.update(2, "bad")
     assert 100 < len(spent) <= watcher.MOST_AT_ONCE + 1

@@ -114,7 +114,9 @@ def test_facts_rebuild_the_signs_and_features():
 def test_no_kernel_is_loaded_until_an_edge_event_needs_it():
     engine = run([{"op": "link", "edge": [1, 2]}, {"op": "erase", "vertex": 1}])
     engine.summary()
-    assert not any("_passes" in vars(e._machine.signs) for e in (engine, Engine.from_state(engine.state())))
+    assert not any(
+        "_passes" in vars(e._runtime.machine.signs) for e in (engine, Engine.from_state(engine.state()))
+    )
 
 
 @pytest.mark.parametrize("undirected", [False, True])
@@ -264,7 +266,7 @@ def test_erasing_a_large_hub_leaves_the_others_paths_whether_or_not_it_was_resto
     for each in (engine, copy):
         each.erase("hub")
         assert each.summary()["graph"]["labelled_edges"] == 699
-        camps, find = each._machine.graph.signed_pairs.camps, each._machine.graph.names.find
+        camps, find = each._runtime.machine.graph.signed_pairs.camps, each._runtime.machine.graph.names.find
         vertices = [find(v) for v in range(700)]
         assert len(set(camps.trees[vertices])) == 1
         assert np.diff(camps.flipped[vertices]).all()

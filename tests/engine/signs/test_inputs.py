@@ -11,7 +11,7 @@ from tests.engine.signs.twins import PlainSigns, sign_events, trolls
 
 
 def model_of(engine):
-    return engine._machine.signs.model
+    return engine._runtime.machine.signs.model
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -46,7 +46,7 @@ def test_the_forest_spans_the_signed_pairs_and_agrees_with_them(seed, undirected
         totals = {}
         for fact in engine.facts():
             if getattr(fact, "label", None) and fact.edge[0] != fact.edge[1]:
-                pair = tuple(sorted(map(engine._machine.graph.names.find, fact.edge)))
+                pair = tuple(sorted(map(engine._runtime.machine.graph.names.find, fact.edge)))
                 totals[pair] = totals.get(pair, 0) + fact.label
         state = engine.state()["edges"]["model"]["signs"]
         assert set(map(tuple, state["ends"].tolist())) == set(totals)
@@ -86,7 +86,7 @@ def test_the_path_sign_is_known_exactly_when_other_signs_join_the_pair(undirecte
 def test_the_newton_step_is_the_one_with_an_explicit_hessian():
     engine = Engine("vote", retrain_every=10**6)
     engine.load_signs([("a", "b", 1)])
-    learner, examples = model_of(engine).online, engine.retraining.examples
+    learner, examples = model_of(engine).online, engine._runtime.machine.sign_retraining.examples
     learner.drift = 0.0
     weights, hessian = learner.weights[0].copy(), np.linalg.inv(learner.covariances[0])
     engine.apply(trolls(300, 30))

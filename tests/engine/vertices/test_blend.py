@@ -115,7 +115,7 @@ def test_a_long_one_sided_stream_stays_finite_and_can_still_learn():
     engine.apply(itertools.chain(cycle * 20_000, (cycle + other) * 20_000))
     assert [engine.predict(v).label for v in (1, 4)] == ["a", "b"]
     assert math.isfinite(engine.summary()["vertex"]["log_loss"])
-    for covariance in engine._machine.vertices.blend.mixer.covariances:
+    for covariance in engine._runtime.machine.vertices.blend.mixer.covariances:
         assert np.linalg.eigvalsh(covariance).min() > -1e-12
     engine.apply([cycle[0] | {"label": "b"}, cycle[1], other[0] | {"label": "a"}, other[1]] * 200)
     assert [engine.predict(v).label for v in (1, 4)] == ["b", "a"]
@@ -157,11 +157,11 @@ def test_a_bad_feature_is_refused_by_name(value):
 
 def test_the_limit_on_features_counts_those_that_remain():
     engine = Engine(max_features=2)
-    engine.describe("a", {"age": 3, "country": "NL"})
-    with pytest.raises(EventError, match=r"country.*limit of 2"):
-        engine.describe("b", {"country": "BE"})
+    engine.describe("a", {"age": 3, "rank": 1})
+    with pytest.raises(EventError, match=r"size.*limit of 2"):
+        engine.describe("b", {"size": 2})
     assert engine.vertices() == ["a"]
-    engine.describe("a", {"age": 4, "country": "NL"})
+    engine.describe("a", {"age": 4, "rank": 1})
     engine.erase("a")
     engine.describe("b", {"height": 2, "weight": 5})
     assert [event.features for event in engine.facts()] == [{"height": 2, "weight": 5}]

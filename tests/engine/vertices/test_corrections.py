@@ -64,7 +64,7 @@ def test_the_weights_become_those_that_the_right_labels_would_have_taught(seed, 
             engine.delete(v) if v in deleted else engine.update(v, truth[v])
         engine = Engine.from_state(engine.state())
         engine.predict("anyone")
-        weights.append(engine._machine.vertices.blend.mixer.weights)
+        weights.append(engine._runtime.machine.vertices.blend.mixer.weights)
     np.testing.assert_allclose(*weights, atol=1e-12)
 
 

@@ -27,8 +27,8 @@ def by_name(table, *axes):
 
 
 def check_tallies(engine, facts):
-    graph = engine._machine.graph
-    tallies, classes = engine._machine.vertices.blend.tallies, graph.classes.names
+    graph = engine._runtime.machine.graph
+    tallies, classes = engine._runtime.machine.vertices.blend.tallies, graph.classes.names
     assert by_name(tallies.pairs, classes, classes) == facts.pairs()
     assert (tallies.ends == tallies.pairs.sum(axis=1)[: len(tallies.ends)]).all()
     assert by_name(tallies.bands, range(64), classes) == facts.bands()
@@ -49,11 +49,11 @@ def test_counts_and_inputs_follow_from_the_facts_alone(weights):
         if start % 900 == 0:
             engine = Engine.from_state(engine.state())
         wide += check_tallies(engine, facts)
-        graph = engine._machine.graph
+        graph = engine._runtime.machine.graph
         for v in sorted(set(range(48)) - set(facts.labels))[:3]:
             engine.predict(v, record=False)
             for name, expected in twins.local_inputs(facts, v).items():
-                found = engine._machine.vertices.blend.inputs[name]
+                found = engine._runtime.machine.vertices.blend.inputs[name]
                 assert found == pytest.approx([expected[k] for k in graph.classes.names], abs=1e-9), name
     assert wide > 20
 
@@ -90,8 +90,8 @@ def test_feature_counts_and_pooling_follow_from_the_facts_alone(seed):
     engine, facts = Engine(trees=1), twins.Facts()
     feed(engine, facts, described_stream(seed))
     engine = Engine.from_state(engine.state()) if seed else engine
-    graph = engine._machine.graph
-    blend = engine._machine.vertices.blend
+    graph = engine._runtime.machine.graph
+    blend = engine._runtime.machine.vertices.blend
     uses = Counter(token for features in facts.features.values() for token in features.items())
     asked = [v for v, own in facts.features.items() if own and v not in facts.labels and facts.around(v)]
     assert len(asked) > 3
@@ -113,7 +113,7 @@ def test_two_classes_are_learned_by_exact_newton_steps():
     engine, rng = Engine(trees=2), np.random.default_rng(0)
     engine.load_links(range(200), *rng.integers(0, 200, (2, 600)))
     engine.load_labels({0: "a", 1: "b"})
-    blend = engine._machine.vertices.blend
+    blend = engine._runtime.machine.vertices.blend
     for v in range(2, 200):
         share = engine.predict(v).probabilities["a"]
         x, mixer = blend.vectors[0] - blend.vectors[1], blend.mixer

@@ -18,7 +18,7 @@ from tests.engine.vertices.synthetic import payments
 
 @pytest.fixture(autouse=True)
 def soon(monkeypatch):
-    monkeypatch.setattr(forest_use, "ENOUGH_LESSONS", 500)
+    monkeypatch.setattr(forest_use, "ENOUGH_UPDATES", 500)
     monkeypatch.setattr(forest_use, "REST", 3)
 
 
@@ -27,7 +27,7 @@ def asked_after(engine, events, size):
     answers, asked = [], []
     for start in range(0, len(events), size):
         answers += engine.apply(events[start : start + size])
-        asked.append(engine._machine.tape.page.asked)
+        asked.append(engine._runtime.machine.tape.page.asked)
     return answers, asked
 
 
@@ -38,7 +38,7 @@ def test_forests_that_earn_nothing_rest_and_are_tried_again_at_the_same_events_i
     resting = 500 * (asked.index(0, asked.index(2)) + 1)
     stopped = Engine(**options)
     again = stopped.apply(events[:resting])
-    assert not stopped._machine.committee.forests
+    assert not stopped._runtime.machine.committee.forests
     assert len(stopped.forest(1)) == len(stopped.vertices()) - 1
     again += (restored := copy.deepcopy(stopped)).apply(events[resting:])
     assert again == answers
@@ -50,7 +50,7 @@ def test_while_they_rest_evidence_is_what_lies_within_two_links():
     engine = Engine(typed=True, trees=2, retrain_every=300)
     for event in payments(20, 200)[0]:
         engine.apply([event])
-        if engine._machine.vertices.model.forest_use.wakes_at:
+        if engine._runtime.machine.vertices.learner.forest_use.wakes_at:
             break
     engine.apply({"op": "link", "edge": list(pair)} for pair in ["ab", "bc", "cd", "xy"])
     engine.update("a", "ok")
@@ -76,9 +76,13 @@ def test_the_usual_blend_keeps_half_of_its_forests_on_a_large_graph(options, kep
     monkeypatch.setattr(forest_use, "LARGE", 100)
     events = list(random_events(0, 1500, 200, erase=0))
     answers, asked = asked_after(engine := Engine(**options), events, 7)
-    assert (asked[0], asked[-1], len(engine._machine.committee.forests)) == (engine.options.trees, kept, kept)
+    assert (asked[0], asked[-1], len(engine._runtime.machine.committee.forests)) == (
+        engine.options.trees,
+        kept,
+        kept,
+    )
     assert Engine(**options).apply(events) == answers
-    assert copy.deepcopy(engine)._machine.tape.page.asked == kept
+    assert copy.deepcopy(engine)._runtime.machine.tape.page.asked == kept
     assert engine.forest(5) == Engine.from_state(engine.state()).forest(5) != engine.forest(0)
 
 

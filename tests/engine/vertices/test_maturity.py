@@ -82,20 +82,20 @@ def test_the_horizon_is_the_slowest_classs_mean_delay_and_two_deviations(seed):
             horizon = round(max(ends))
         if n % 50 == 0:
             state = engine.state()["vertices"]["model"]["retraining"]
-            assert state["ripening"]["horizon"] == horizon
-    waiting = state["served"]["mark"][state["served"]["waits"] > 0]
+            assert state["maturity"]["horizon"] == horizon
+    waiting = state["feature_log"]["sequence"][state["feature_log"]["waits"] > 0]
     assert len(waiting) > 10 and waiting.min() > 650 - horizon - 10
 
 
-def test_an_erased_vertex_leaves_no_waiting_lesson():
+def test_an_erased_vertex_leaves_no_waiting_update():
     engine, events = Engine(typed=True), payments(10, **UNEVEN["late"])[0]
     engine.apply(events)
     name = next(event["vertex"] for event in reversed(events) if event.get("label") == "ok")
     amount = next(e["features"]["amount"] for e in events if e["op"] == "describe" and e["vertex"] == name)
     counts = []
     for _ in range(2):
-        served = engine.state()["vertices"]["model"]["retraining"]["served"]
-        counts.append(np.count_nonzero(served["rows"][:, 2] == np.float32(amount)))
+        log = engine.state()["vertices"]["model"]["retraining"]["feature_log"]
+        counts.append(np.count_nonzero(log["rows"][:, 2] == np.float32(amount)))
         engine.erase(name)
     assert counts[0] == counts[1] + 1
 

@@ -42,7 +42,7 @@ def test_relevance_is_a_g_test_of_binned_values(seed):
         engine.describe(v, given := {name: x for name, x in given.items() if v % 7 and rng.random() < 0.8})
         features[v] = numbers(given)
     engine.apply({"op": "link", "edge": [v, u]} for v in range(300) for u in around[v])
-    graph = engine._machine.graph
+    graph = engine._runtime.machine.graph
     examples = graph, np.array([graph.names.find(v) for v in range(300)]), np.array(labels)
     titles = [key if isinstance(key, str) else "=".join(key) for key in graph.columns.keys]
 

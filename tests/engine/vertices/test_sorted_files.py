@@ -62,5 +62,5 @@ def test_a_live_burst_whose_rows_were_answered_is_not_taken_for_a_file():
     for row in range(6000):
         engine.predict(row)
         engine.update(row, "fraud" if row % 1500 >= 1470 else "ok")
-    assert not engine._machine.vertices.blend.in_sorted_files
-    assert engine._machine.vertices.model.replay.count > 1000
+    assert not engine._runtime.machine.vertices.blend.in_sorted_files
+    assert engine._runtime.machine.vertices.learner.replay.count > 1000

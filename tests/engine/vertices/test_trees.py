@@ -9,8 +9,7 @@ from sklearn.metrics import average_precision_score
 
 from benchmarks import trees_data, trees_engine
 from sapflow import Engine, GraphClassifier
-from sapflow.feedback import feature_log as served
-from sapflow.feedback import vertex_examples
+from sapflow.feedback import feature_log, vertex_examples
 from tests.engine.streams import all_events, assert_close
 from tests.engine.vertices.synthetic import cluttered, mines, payments, quadrants
 
@@ -223,15 +222,15 @@ def test_a_full_window_keeps_the_rare_class_and_the_classes_shares():
 @pytest.mark.parametrize("most", [1 << 19, 1 << 23])
 def test_the_room_for_served_inputs_grows_with_the_delay_up_to_a_limit(monkeypatch, most):
     monkeypatch.setattr(vertex_examples, "MOST_BYTES", 1 << 20)
-    monkeypatch.setattr(served, "FIRST_BYTES", 1 << 18)
-    monkeypatch.setattr(served, "MOST_BYTES", most)
+    monkeypatch.setattr(feature_log, "FIRST_BYTES", 1 << 18)
+    monkeypatch.setattr(feature_log, "MOST_BYTES", most)
     engine, events = Engine(typed=True), payments(12, 500)[0]
     engine.apply(events[:9000])
     copy = Engine.from_state(engine.state())
     assert_close(*([a.probabilities for a in each.apply(events[9000:])] for each in (engine, copy)))
-    retraining, summary = engine._machine.vertex_retraining, engine.summary()
-    assert retraining.boosted.examples.rows.nbytes < 1 << 20
-    assert retraining.served.rows.nbytes + retraining.served.vectors.nbytes < min(most, 1 << 21)
+    retraining, summary = engine._runtime.machine.vertex_retraining, engine.summary()
+    assert retraining.learner.examples.rows.nbytes < 1 << 20
+    assert retraining.learner.log.rows.nbytes + retraining.learner.log.vectors.nbytes < min(most, 1 << 21)
     is_short = any("make no examples" in warning for warning in summary["warnings"])
     assert (is_short, summary["vertex_retraining"]["model"]) == (
         (True, None) if most < 1 << 20 else (False, "built-in")

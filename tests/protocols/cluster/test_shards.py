@@ -69,7 +69,7 @@ def test_answers_equal_a_single_process(model, seed, weights, losses):
     hosts = Nearby(engine.options, [0, 1, 3, 5], losses)
     with sharding(engine, hosts):
         answers = in_batches(engine, events, 50)
-        assert not engine._machine.committee.forests
+        assert not engine._runtime.machine.committee.forests
     assert hosts.renewed == len(losses)
     assert_same(answers, in_batches(alone, events, 50), rebuilt=bool(losses))
 
@@ -117,7 +117,7 @@ def test_alerts_and_the_forests_rest_are_as_in_a_single_process(monkeypatch):
     with sharding(engine, Nearby(engine.options, [0, 1, 2])):
         for start in range(0, len(events), 300):
             assert_same(*(each.apply(events[start : start + 300]) for each in (engine, alone)), rebuilt=True)
-            asked.append(engine._machine.tape.page.asked)
+            asked.append(engine._runtime.machine.tape.page.asked)
     assert 2 in asked[asked.index(0, asked.index(2)) :]
     assert engine.alerts() == alone.alerts() != {"alerts": []}
 
@@ -190,7 +190,7 @@ def test_mending_rebuilds_a_lost_shard_without_a_question(lost, asked):
     hosts = Nearby(engine.options, [0, 4, 8])
     changes = list(random_events(1, 100, 50, update=0, predict=0, delete=0, erase=0, describe=0))
     questions = [{"op": "predict", "vertex": v} for v in range(50)]
-    sharded = ShardedForests(engine._machine.tape.page, hosts)
+    sharded = ShardedForests(engine._runtime.machine.tape.page, hosts)
     with Driver(engine).forests_from(lambda page: sharded):
         for each in (engine, alone):
             each.apply(questions[: 5 * asked] + changes[:50])
@@ -198,7 +198,7 @@ def test_mending_rebuilds_a_lost_shard_without_a_question(lost, asked):
         hosts.calls, hosts.losses = [], lost
         sharded.mend()
         assert (hosts.renewed, sharded.is_rebuilding) == (len(lost), False)
-        assert all(hosts.shards[call - 1]._replica._machine.committee.forests for call in lost[:1])
+        assert all(hosts.shards[call - 1]._replica._runtime.machine.committee.forests for call in lost[:1])
         hosts.calls.clear()
         hosts.losses = ()
         answers = engine.apply(questions)

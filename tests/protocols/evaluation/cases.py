@@ -42,7 +42,7 @@ def clustered_labels(rng, network, classes, cut=0.15):
 
 def context_of(network, classes=2, tree_kind="engine", signed=False, **options):
     names = [-1, 1] if signed else list(range(classes))
-    return Context(network, names, signed, Options(**{"trees": 3} | options), tree_kind)
+    return Context(network, names, signed, Options.of(**{"trees": 3} | options), tree_kind)
 
 
 def as_networkx(network):

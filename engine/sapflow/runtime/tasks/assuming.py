@@ -30,6 +30,7 @@ class AssumingTask(VertexTask):
         super().__init__(tape, ledger, options, retraining)
         self.timeline, self.board.mends, ledger.on_drop = timeline, True, self._forget_stranger
         self.total = self.overturned = 0
+        self.model.assumes = True
         ledger.widen(1)
 
     def predict(self, answer: Prediction, explain: bool, record: bool, fresh: bool) -> None:
@@ -88,4 +89,4 @@ class AssumingTask(VertexTask):
     def restore(self, state: dict[str, Any]) -> None:
         super().restore(state)
         self.total, self.overturned = state["assumed"]
-        self.board.withdrawn[:] = [state.get("withdrawn", {}).get(name, 0) for name in self.withdrawn()]
+        self.board.withdrawn[:] = [state["withdrawn"].get(name, 0) for name in self.withdrawn()]

@@ -14,22 +14,22 @@ from sapflow.compiled import Array, array, helper, integer, kernel, nested, reco
 from sapflow.events.answers import EVIDENCE, NONE, PRIOR
 from sapflow.feedback.scoreboard import Scoreboard, conclude
 from sapflow.feedback.sign_examples import Examples, add_example, can_add, relabel_example
-from sapflow.feedback.sign_retraining import Retraining
+from sapflow.feedback.sign_retraining import SignRetraining
 from sapflow.graph.labels import UNLABELLED
 from sapflow.graph.leanings import spread_leanings
 from sapflow.graph.signed_pairs import count_sign, has_room, set_sign
 from sapflow.graph.signs import NEGATIVE, POSITIVE
-from sapflow.models import sign_experts as experts
+from sapflow.models import sign_experts
 from sapflow.models.boosting import Trees, trees_log_odds
 from sapflow.models.experts import ONLINE, Input, Layout
 from sapflow.models.newton import MOST_LOG_ODDS, Newton, bounded, logistic_step, probability, weighted_sum
 from sapflow.models.sign_experts.survey import Survey
 from sapflow.tape.steps import CAPACITY, CONSULT, LABEL, LEARN, SIGN, Page
 
-LAYOUT = Layout(experts.__name__, experts.EXPERTS)
+LAYOUT = Layout(sign_experts.__name__, sign_experts.EXPERTS)
 _read, _learn = LAYOUT.reader(), LAYOUT.every("learn")
 _SCORED = np.flatnonzero([getattr(module, "BASELINE", True) for module in LAYOUT.modules.values()])
-BASELINES = (*(experts.EXPERTS[place] for place in _SCORED), "online", "retrained")
+BASELINES = (*(sign_experts.EXPERTS[place] for place in _SCORED), "online", "retrained")
 _MIXED = (Input(1.0, 0.01, "online"), Input(0.0, 0.25, "retrained_less_online"))
 # `model` is a user's model's log odds or NaN going into the second pass, and any model's coming out.
 _RESULT = record_type(basis="i8", overall="f8", model="f8", margins=f"{len(LAYOUT.modules)}f8")
@@ -52,7 +52,7 @@ class SignModel(Survey):
     board: Scoreboard = nested(Scoreboard)
     model_number: int = integer()  # of the retrained model that the mixer has met
 
-    def __init__(self, page: Page, board: Scoreboard, retraining: Retraining) -> None:
+    def __init__(self, page: Page, board: Scoreboard, retraining: SignRetraining) -> None:
         graph = page.graph
         self.page, self.board, self.signs, self.links = page, board, graph.signed_pairs, graph.links
         self.features, self.pair_features = graph.features, graph.pair_rows.rows

@@ -12,7 +12,7 @@ from sapflow.events.values import Label
 from sapflow.feedback.ledger import Key, Ledger
 from sapflow.feedback.scoreboard import Scoreboard
 from sapflow.feedback.sign_examples import UNDESCRIBED, Snapshots
-from sapflow.feedback.sign_retraining import Retraining
+from sapflow.feedback.sign_retraining import SignRetraining
 from sapflow.graph.names import NOBODY
 from sapflow.graph.signs import Pair
 from sapflow.runtime.tasks.sign_steps import BASELINES, SignModel, first_pass, refit_online, second_pass
@@ -26,15 +26,12 @@ _MANY_CORRECTIONS, _ENOUGH_EXAMPLES = 64, 1000
 
 
 class SignTask(Task):
-    """`is_due` says that the last label has made a retraining run due."""
-
-    def __init__(self, tape: Tape, ledger: Ledger, retraining: Retraining) -> None:
+    def __init__(self, tape: Tape, ledger: Ledger, retraining: SignRetraining) -> None:
         super().__init__(tape, ledger, tape.graph.signs, Scoreboard(BASELINES))
-        self.signs, self.retraining, self.is_due = tape.graph.signs, retraining, False
+        self.signs, self.retraining = tape.graph.signs, retraining
         ledger.edge = self.board
         self.model = SignModel(tape.page, self.board, retraining)
         self.states = []  # until the first step, so that features cost nothing here without signs
-        self.relearns = True
         self._corrected: set[int] = set()  # the numbers of their examples, since the last new sign
         self.last = 0  # the position of the last step that ran
         self._snapshots: dict[int, Snapshots | None] = {}  # by position
@@ -54,6 +51,9 @@ class SignTask(Task):
         subject = index.get(a, NOBODY), index.get(b, NOBODY)
         key = (b, a) if self.signs.undirected and b < a else (a, b)
         return key, subject, self.signs.of(subject)
+
+    def check(self, target: Edge, label: Label | float) -> None:
+        self.signs.number_of(label)
 
     def admit(self, target: Edge, label: Label | float) -> tuple[Key, Pair, int, int]:
         number, found = self.signs.number_of(label), self.find(target)
@@ -75,6 +75,9 @@ class SignTask(Task):
             self._corrected.add(abs(stamped) - 1)
             self.is_stale = len(self._corrected) >= _MANY_CORRECTIONS
         self.tape.write(SIGN, actions, number, subject[0], subject[1], slot, stamped, row)
+
+    def fall_due(self) -> None:
+        self.retraining.request()
 
     def relearn(self) -> None:
         """The weights start again from the window of examples. Scattered corrections wash out without that.
@@ -147,7 +150,7 @@ class SignTask(Task):
 
     def restore(self, state: dict[str, Any]) -> None:
         self.retraining.restore(state["retraining"])
-        self._corrected = set(state.get("corrected", ()))
+        self._corrected = set(state["corrected"])
         self.is_stale = len(self._corrected) >= _MANY_CORRECTIONS
         if state["model"] is not None:
             self._wake()

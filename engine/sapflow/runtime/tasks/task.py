@@ -19,35 +19,40 @@ from sapflow.events.summaries import Scores
 from sapflow.events.values import text_of
 from sapflow.feedback.ledger import Key, Ledger
 from sapflow.feedback.scoreboard import Scoreboard
-from sapflow.graph.labels import UNLABELLED, Classes
-from sapflow.graph.signs import Signs
+from sapflow.graph.labels import UNLABELLED
 from sapflow.models.experts import ExpertState
 from sapflow.tape.steps import CONSULT, LABEL, LEARN, NO_SLOT, QUESTION, SCORE
 from sapflow.tape.tape import Call, Tape
 
 PRELOAD, TRIAL = CONSULT | LEARN | LABEL, CONSULT | SCORE | LEARN | LABEL
+Explain = Callable[[Any, Prediction, Any], None]
+"""It is given the task, an answer and its subject."""
 
 
 class Task(ABC):
     """A `target` is as an event names it, and a `subject` is the same in the graph's numbers."""
 
     states: list[ExpertState]
-    explain: Callable[
-        [Any, Prediction, Any], None
-    ]  # from `reads`; it takes the task, an answer and its subject
+    explain: Explain
 
-    def __init__(self, tape: Tape, ledger: Ledger, classes: Classes | Signs, board: Scoreboard) -> None:
+    def __init__(self, tape: Tape, ledger: Ledger, classes: Any, board: Scoreboard) -> None:
         self.tape, self.graph, self.ledger = tape, tape.graph, ledger
         self.classes, self.board = classes, board
         self.questions: deque[Prediction | None] = deque()  # blank until their steps have run
         # Is told of each, with where its probabilities are. Those that are None are for it alone.
         self.listener: Callable[[Prediction | None, Any, int], None] | None = None
         self.answers = True  # or else they stay blank
+        self.is_due = False  # whether the last label has made a retraining run due
+        self.relearns = True  # whether corrections are unlearned
         self.is_stale = False  # whether so many labels have been corrected that it must `relearn` now
 
     @abstractmethod
     def find(self, target: Any) -> tuple[Key, Any, int]:
         """The target as the ledger knows it, its subject, and its class or UNLABELLED."""
+
+    @abstractmethod
+    def check(self, target: Any, label: Any) -> None:
+        """Refuse a label now that `admit` would refuse later."""
 
     @abstractmethod
     def admit(self, target: Any, label: Any) -> tuple[Key, Any, int, int]:
@@ -64,6 +69,10 @@ class Task(ABC):
     @abstractmethod
     def relearn(self) -> None:
         """Learn again what corrected labels had taught, with the tape settled."""
+
+    @abstractmethod
+    def fall_due(self) -> None:
+        """Retrain, with the tape settled."""
 
     def predict(self, answer: Prediction, explain: bool, record: bool, fresh: bool) -> None:
         """Have `answer`, which names the target, filled in by the time that the tape has settled."""

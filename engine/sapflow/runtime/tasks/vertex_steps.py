@@ -2,40 +2,44 @@
 
 import numpy as np
 
-from sapflow.compiled import Array, array, helper, integer, kernel
+from sapflow.compiled import Array, Struct, array, helper, integer, kernel, nested
 from sapflow.events.answers import EVIDENCE, NONE, PRIOR
 from sapflow.events.options import MODELS, Options
 from sapflow.features.entity_aggregates import LATEST
-from sapflow.feedback.learning import correct
-from sapflow.feedback.replay_buffer import ReplayBuffer
-from sapflow.feedback.revising import GIVEN, Reviser, lacks_room, revise
-from sapflow.feedback.scoreboard import Scoreboard, conclude
-from sapflow.feedback.vertex_retraining import VertexRetraining
+from sapflow.feedback.feature_log import NOT_LOGGED, place_of
+from sapflow.feedback.learner import Learner
+from sapflow.feedback.learning import correct, learn_label, log_answer, mix_again, recall_row, release
+from sapflow.feedback.scoreboard import Scoreboard, conclude, keep_first_answer
 from sapflow.graph.labels import ASSUMED, UNLABELLED, pick, set_label
 from sapflow.graph.links import attach, detach, entries, expect_end, move_last
 from sapflow.models.blend import Blend, consult, count_features, relabel
-from sapflow.models.forest_use import ForestUse, note_linked
+from sapflow.models.ensemble import EXTERNAL, FOR_ANSWER, mix, read_inputs, write_probabilities
+from sapflow.models.forest_use import note_linked
 from sapflow.models.vertex_experts import EXPERTS
 from sapflow.models.vertex_experts.tallies import count_link, has_room
 from sapflow.tape import steps
-from sapflow.tape.steps import AGAIN, AHEAD, ISOLATE, LINK, NO_SLOT, REWEIGH, Page
+from sapflow.tape.steps import AGAIN, AHEAD, BLANK, ISOLATE, LINK, NO_SLOT, REWEIGH, Page
 
+WANTED, GIVEN = 1, 2
 _BLEND, _SHAZOO, _VOTE = map(MODELS.index, ("blend", "shazoo", "vote"))
 
 
-class VertexModel(Reviser):
+class VertexModel(Struct):
     """The models that learn nothing use `blend` only for the graph, and to hold the committees' shares."""
 
+    page: Page = nested(Page)
+    board: Scoreboard = nested(Scoreboard)
+    learner: Learner = nested(Learner)
+    blend: Blend = nested(Blend)
     kind: int = integer()
     assumes: int = integer()
     keeps_first: int = integer()  # whether an answer waits on, if its vertex is asked about again unchanged
     changed: Array = array(np.uint8)  # by vertex: whether its links or features have, since its last answer
+    opinion: int = integer()  # a user's model's, of the step at which `run_steps` stopped: WANTED or GIVEN
 
-    def __init__(self, options: Options, page: Page, retraining: VertexRetraining) -> None:
-        self.boosted, self.served, self.ripening = retraining.boosted, retraining.served, retraining.ripening
-        self.replay, self.files = ReplayBuffer(self.boosted.examples.window), retraining.files
-        self.name, self.kind, self.page = options.model, MODELS.index(options.model), page
-        self.blend, self.forest_use = Blend(page.graph), ForestUse(page, options)
+    def __init__(self, options: Options, page: Page, learner: Learner) -> None:
+        self.page, self.learner, self.blend = page, learner, learner.blend
+        self.name, self.kind = options.model, MODELS.index(options.model)
         self.board = Scoreboard(EXPERTS if self.kind == _BLEND else ["majority"])
 
 
@@ -45,76 +49,166 @@ def run_steps(model: VertexModel, start: int, stop: int) -> int:
     for position in range(start, stop):
         step = model.page.steps[position]
         if step.kind == steps.VERTEX:
-            if step.slot <= AGAIN:
-                is_replaced = not model.keeps_first or model.changed[step.vertex]
-                step.slot = AGAIN - step.slot if is_replaced else NO_SLOT
-            if lacks_room(model, step.actions, step.slot):
+            if not _run_vertex(model, position):
                 return position
-            if step.actions & steps.CONSULT and model.opinion != GIVEN:
-                model.page.idle_changes = 0
-                _consult(model, step.vertex, position)
-            revises = model.kind == _BLEND and (step.actions & (steps.CONSULT | steps.LEARN)) > 0
-            if revises and not revise(model, position):
-                return position
-            if model.assumes and not model.blend.labels.counts[ASSUMED]:
-                _abstain(model.board)
-            if step.actions & steps.ANSWER and step.slot >= 0 and len(model.changed):
-                model.changed[step.vertex] = False
-            conclude(model.board, step.actions, step.slot, step.label, step.other)
-            if step.actions & steps.LABEL and model.kind == _BLEND:
-                if step.actions == steps.LABEL:  # a correction or a deletion
-                    correct(model, step.vertex, step.label, True)
-                relabel(model.blend, step.vertex, step.label, not step.actions & steps.QUIET)
-            elif step.actions & steps.LABEL:
-                set_label(model.blend.labels, step.vertex, step.label)
         elif step.kind == steps.DESCRIBE:
             model.blend.features.starts[step.vertex] = step.stamped
             model.blend.features.lengths[step.vertex] = step.other
             _note_change(model, step.vertex)
             if model.kind == _BLEND:
                 count_features(model.blend, step.vertex, 1)
-        elif step.kind > ISOLATE or (step.kind and not _change_links(model, position)):
+        elif step.kind == steps.KEEP:
+            keep_first_answer(model.board, step.vertex, model.blend.labels.counts)
+        elif step.kind > ISOLATE or not _change_links(model, position):
             return position
-        for turn in range(1, 3 if step.kind == LINK and position + 2 * AHEAD < stop else 0):
-            later = model.page.steps[position + turn * AHEAD]
-            if later.kind == LINK:
-                expect_end(model.blend.links, later.vertex, turn == 1)
-                expect_end(model.blend.links, later.other, turn == 1)
+        if step.kind == LINK and position + 2 * AHEAD < stop:
+            for turn in range(1, 3):
+                later = model.page.steps[position + turn * AHEAD]
+                if later.kind == LINK:
+                    expect_end(model.blend.links, later.vertex, turn == 1)
+                    expect_end(model.blend.links, later.other, turn == 1)
     return stop
+
+
+@helper
+def _run_vertex(model: VertexModel, position: int) -> bool:
+    """Take the step's actions in their order. After False it is called again."""
+    step, board, blend = model.page.steps[position], model.board, model.blend
+    if step.slot <= AGAIN:
+        is_replaced = not model.keeps_first or model.changed[step.vertex]
+        step.slot = AGAIN - step.slot if is_replaced else NO_SLOT
+    if _lacks_room(model.learner, step.actions, step.slot):
+        return False
+    if step.actions & steps.CONSULT and model.opinion != GIVEN:
+        model.page.idle_changes = 0
+        _consult(model, step.vertex, position)
+    if model.kind == _BLEND and step.actions & (steps.CONSULT | steps.LEARN):
+        is_served = step.actions & steps.LEARN and step.slot >= 0
+        if not (_learn_late(model, position) if is_served else _revise(model, position)):
+            return False
+    if model.assumes and not blend.labels.counts[ASSUMED]:
+        _abstain(board)
+    if step.actions & steps.ANSWER and step.slot >= 0 and len(model.changed):
+        model.changed[step.vertex] = False
+    conclude(board, step.actions, step.slot, step.label, step.other)
+    if step.actions & steps.LABEL and model.kind == _BLEND:
+        if step.actions == steps.LABEL:  # a correction or a deletion
+            correct(model.learner, step.vertex, step.label, True)
+        relabel(blend, step.vertex, step.label, not step.actions & steps.QUIET)
+    elif step.actions & steps.LABEL:
+        set_label(blend.labels, step.vertex, step.label)
+    return True
+
+
+@helper
+def _lacks_room(learner: Learner, actions: int, slot: int) -> bool:
+    examples, log, files = learner.examples, learner.log, learner.files
+    if actions & steps.LEARN:
+        is_full = 0 < len(examples.rows) == examples.count or 0 < len(files.records) == files.count
+        return is_full or learner.replay.count >= learner.replay.checkpoint_at
+    return (actions & steps.ANSWER) > 0 and slot >= 0 and log.last + 2 >= len(log.records) < log.limit
+
+
+@helper
+def _revise(model: VertexModel, position: int) -> bool:
+    """Mix the retrained model into the blend's answer. Then log it, or learn from a label that had none."""
+    step, board, learner, ensemble = (
+        model.page.steps[position],
+        model.board,
+        model.learner,
+        model.learner.ensemble,
+    )
+    if step.actions & steps.CONSULT and model.opinion != GIVEN:
+        read_inputs(ensemble, step.vertex, board.basis == EVIDENCE, board.probabilities, step.weight)
+    if _lacks_opinion(model):
+        return False
+    mix(ensemble)
+    if ensemble.size and step.actions & steps.CONSULT:
+        write_probabilities(ensemble, board.probabilities)
+        board.picks[0] = pick(model.blend.labels, board.probabilities, model.blend.votes)
+    if step.actions & steps.ANSWER and step.slot >= 0:
+        board.kept_sequences[step.slot] = log_answer(learner, step.vertex)
+    if step.actions & steps.LEARN:
+        learn_label(learner, step.vertex, step.label, 0, NOT_LOGGED, step.weight)
+    return True
+
+
+@helper
+def _learn_late(model: VertexModel, position: int) -> bool:
+    """From a label whose answer was served."""
+    step, learner = model.page.steps[position], model.learner
+    sequence = model.board.kept_sequences[step.slot]
+    place = place_of(learner.log, sequence)
+    recall_row(learner, place)
+    if _lacks_opinion(model):
+        return False
+    mix_again(learner, place)
+    if step.actions & steps.MEND:
+        correct(learner, step.vertex, UNLABELLED, False)
+    learn_label(learner, step.vertex, step.label, sequence, place, step.weight)
+    if not len(model.board.kept_trials):  # or else the label may be assumed, and overturned
+        release(learner, place)
+    return True
+
+
+@helper
+def _lacks_opinion(model: VertexModel) -> bool:
+    """If so, Python asks the user's model about the ensemble's row, and runs the step again."""
+    ensemble = model.learner.ensemble
+    is_wanted = model.opinion != GIVEN and ensemble.source == EXTERNAL and ensemble.row_use == FOR_ANSWER
+    model.opinion = WANTED if is_wanted else 0
+    return is_wanted
 
 
 @helper
 def _change_links(model: VertexModel, position: int) -> bool:
     """False, with nothing done, asks for more room."""
     links, blend = model.blend.links, model.blend
-    step, memories = model.page.steps[position], model.boosted.memories
-    kind, vertex, link = step.kind, step.vertex, step.slot
-    if kind == LINK and memories.typed:
-        if link >= len(memories.dates):
+    step, roles = model.page.steps[position], model.learner.ensemble.inputs.roles
+    kind, link = step.kind, step.slot
+    if kind == LINK and roles.in_use:
+        if link >= len(roles.dates):
             return False
-        memories.dates[link], memories.roles[link] = step.stamped / 1000, step.label
+        roles.dates[link], roles.masks[link] = step.stamped / 1000, 0
+    if kind <= REWEIGH and step.row:  # a repeated link may bring another role
+        roles.masks[link] |= step.row
     if kind == LINK and not (has_room(blend.tallies) and attach(links, link)):
         return False
     if kind in (LINK, REWEIGH):
-        note_linked(model.forest_use, links.records[link].ends[1])
-        _note_change(model, vertex)
+        note_linked(model.learner.forest_use, links.records[link].ends[1])
+        _note_change(model, step.vertex)
         _note_change(model, step.other)
         blend.only_weight = blend.only_weight or links.records[link].weight
         blend.weighted |= links.records[link].weight != blend.only_weight
-    for _ in range(links.lists[vertex].degree if kind == ISOLATE else int(kind != REWEIGH)):
-        if kind == ISOLATE:
-            link = links.neighbours[links.lists[vertex].start].link
-        a, b = links.records[link].ends[0], links.records[link].ends[1]
-        if kind != LINK:
-            _note_change(model, a)
-            _note_change(model, b)
-            for side in range(2 * memories.typed):
-                if kind != ISOLATE or links.records[link].ends[side] != vertex:
-                    move_last(links, link, side, LATEST)
-            detach(links, link)
-        if model.kind == _BLEND:
-            count_link(blend.tallies, links, blend.labels, a, b, 1 if kind == LINK else -1)
+        if kind == LINK and model.kind == _BLEND:
+            count_link(
+                blend.tallies,
+                links,
+                blend.labels,
+                links.records[link].ends[0],
+                links.records[link].ends[1],
+                1,
+            )
+    elif kind == ISOLATE:
+        while links.lists[step.vertex].degree:
+            _remove_link(model, links.neighbours[links.lists[step.vertex].start].link, step.vertex)
+    elif kind != BLANK:
+        _remove_link(model, link, -1)
     return True
+
+
+@helper
+def _remove_link(model: VertexModel, link: int, leaving: int) -> None:
+    """With roles, each end's latest links stay in order, unless that end is `leaving`."""
+    links = model.blend.links
+    a, b = links.records[link].ends[0], links.records[link].ends[1]
+    for side, end in enumerate((a, b)):
+        _note_change(model, end)
+        if model.learner.ensemble.inputs.roles.in_use and end != leaving:
+            move_last(links, link, side, LATEST)
+    detach(links, link)
+    if model.kind == _BLEND:
+        count_link(model.blend.tallies, links, model.blend.labels, a, b, -1)
 
 
 @helper
@@ -134,7 +228,7 @@ def _abstain(board: Scoreboard) -> None:
 @helper
 def _consult(model: VertexModel, vertex: int, position: int) -> None:
     board, blend, labels = model.board, model.blend, model.blend.labels
-    shares, votes, marginals = board.probabilities, blend.votes, blend.marginals
+    probabilities, votes, marginals = board.probabilities, blend.votes, blend.marginals
     if model.kind == _VOTE:
         reached = informed = _neighbour_shares(blend, vertex, votes)
     else:
@@ -142,15 +236,16 @@ def _consult(model: VertexModel, vertex: int, position: int) -> None:
         voted = _committee_shares(model.page, position, steps.VOTES, votes)
         informed = voted if model.kind == _SHAZOO else reached
     if model.kind == _BLEND and labels.labelled:
-        reached = consult(blend, vertex, reached, not model.page.asked, shares, board.picks[1:])
+        reached = consult(blend, vertex, reached, not model.page.asked, probabilities, board.picks[1:])
     else:
         for number in range(labels.classes):
-            shares[number] = labels.counts[number] / max(labels.labelled, 1)
+            probabilities[number] = labels.counts[number] / max(labels.labelled, 1)
         for baseline in range(1, len(board.picks)):
-            board.picks[baseline] = pick(labels, shares, shares)
-        for number in range(labels.classes if informed else 0):
-            shares[number] = votes[number] if model.kind in (_SHAZOO, _VOTE) else marginals[number]
-    board.picks[0] = pick(labels, shares, votes)
+            board.picks[baseline] = pick(labels, probabilities, probabilities)
+        if informed:
+            for number in range(labels.classes):
+                probabilities[number] = votes[number] if model.kind in (_SHAZOO, _VOTE) else marginals[number]
+    board.picks[0] = pick(labels, probabilities, votes)
     board.basis = EVIDENCE if reached else PRIOR if labels.labelled else NONE
 
 

@@ -7,63 +7,57 @@ from typing import Any
 import numpy as np
 
 from sapflow.compiled import Array, entry_point, grown
+from sapflow.events.answers import BASES, Prediction
 from sapflow.events.options import Options
 from sapflow.events.summaries import Scores
 from sapflow.events.values import Label, Name, text_of
 from sapflow.feedback.corrections import Corrections
 from sapflow.feedback.ledger import Ledger
-from sapflow.feedback.revising import GIVEN, WANTED
 from sapflow.feedback.vertex_retraining import VertexRetraining
 from sapflow.graph.labels import UNLABELLED
-from sapflow.graph.names import NOBODY, hash_of
+from sapflow.graph.names import NOBODY
 from sapflow.models import forest_use
-from sapflow.models.blend import LAYOUT, recount_features
-from sapflow.models.ensemble import read_row
+from sapflow.models.blend import recount_features
+from sapflow.models.ensemble import NO_ROW, read_row
 from sapflow.runtime.tasks.task import Task
-from sapflow.runtime.tasks.vertex_steps import VertexModel, run_steps
-from sapflow.tape.steps import CONSULT, LABEL, LEARN, NO_SLOT, QUESTION, QUIET, SCORE, VERTEX
+from sapflow.runtime.tasks.vertex_steps import GIVEN, WANTED, VertexModel, run_steps
+from sapflow.tape.steps import CONSULT, KEEP, LABEL, LEARN, NO_SLOT, QUESTION, QUIET, SCORE, VERTEX
 from sapflow.tape.tape import Call, Tape
 
 _GONE = -2  # the class of a vertex whose label has had to go, to free its number for the new one
 
 
 class VertexTask(Task):
-    """`is_due` says that the last label has made a retraining run due."""
-
     def __init__(self, tape: Tape, ledger: Ledger, options: Options, retraining: VertexRetraining) -> None:
-        self.retraining, self.is_due = retraining, False
+        self.retraining, self.learner, self.learns = retraining, retraining.learner, retraining.learns
         self.ask_model: Callable[[bool], None] = retraining.ask_model
-        self.model = VertexModel(options, tape.page, retraining)
+        self.model = VertexModel(options, tape.page, self.learner)
         super().__init__(tape, ledger, tape.graph.classes, self.model.board)
-        self.blend, self.learns, ledger.vertex = self.model.blend, options.model == "blend", self.board
-        self.states = self.blend.each if self.learns else []
-        self.board.marks, self._is_typed = self.learns, options.typed
-        self.corrections = Corrections(self.model, retraining)
-        self._types = getattr(self.graph.names, "type_numbers", None)
-        self.run_compiled = entry_point(run_steps, self.model, 0, 0)
+        self.blend, self.ensemble, ledger.vertex = self.learner.blend, self.learner.ensemble, self.board
+        self.states, self.board.logs = self.blend.each if self.learns else [], self.learns
+        self.corrections, self._names = Corrections(self.learner), self.graph.names
+        self._run_compiled = entry_point(run_steps, self.model, 0, 0)
 
-    def follow_format(self, version: int) -> None:
-        """Have events do what they did in a journal of this version."""
-        self.model.keeps_first = self._is_typed and version > 2
-        self.model.assumes = self.graph.classes.assumes and version > 2
-        self._relearns = self.retraining.every > 0 and version > 2
+    def use_types(self) -> None:
+        self.model.keeps_first, self.ensemble.inputs.roles.in_use = True, self.learns
+        self.learner.forest_use.allow_rests(self.retraining.every)
 
     def run(self, start: int, stop: int) -> int:
-        reached = self.run_compiled(start, stop)
+        reached = self._run_compiled(start, stop)
         while reached < stop and self.tape.page.kinds[reached] == VERTEX:
             is_label = bool(self.tape.page.steps["actions"][reached] & LEARN)
             if self.model.opinion == WANTED:
                 self.ask_model(is_label)
                 self.model.opinion = GIVEN
             else:
-                self.make_room(is_label)
-            reached = self.run_compiled(reached, stop)
+                self._make_room(is_label)
+            reached = self._run_compiled(reached, stop)
         return reached
 
-    def make_room(self, for_label: bool) -> None:
-        examples, files = self.model.boosted.examples, self.model.files
+    def _make_room(self, for_label: bool) -> None:
+        examples, files = self.learner.examples, self.learner.files
         if not for_label:
-            self.model.served.make_room()
+            self.learner.log.make_room()
         elif 0 < len(examples.rows) == examples.count:
             examples.make_room()
         elif 0 < len(files.records) == files.count:
@@ -72,13 +66,16 @@ class VertexTask(Task):
             self.corrections.add_checkpoint()
 
     def find(self, target: Name) -> tuple[str, int, int]:
-        text = str(target)
-        vertex = self.graph.names.index.get(text, NOBODY)
-        return text, vertex, self.graph.classes.of.get(vertex, UNLABELLED)
+        vertex = self._names.index.get(text := str(target), NOBODY)
+        return text, vertex, self.classes.of.get(vertex, UNLABELLED)
+
+    def check(self, target: Name, label: Label) -> None:
+        if text_of(label) not in self.classes.numbers:
+            self.classes.place_for(label, leaving=self.find(target)[2])
 
     def admit(self, target: Name, label: Label) -> tuple[str, int, int, int]:
-        classes, text = self.graph.classes, str(target)  # as in `find`, without a call for every label
-        vertex = self.graph.names.index.get(text, NOBODY)
+        classes, text = self.classes, str(target)  # as in `find`, without a call for every label
+        vertex = self._names.index.get(text, NOBODY)
         known = classes.of.get(vertex, UNLABELLED)
         number = classes.numbers.get(text_of(label) if type(label) is bool else str(label))
         if number is None:
@@ -92,45 +89,85 @@ class VertexTask(Task):
         ):
             self.tape.call(Call.RECLASSIFY, classes.name, number, label)  # it has come in two forms
             classes.refresh()
-        return text, vertex or self.graph.names.add(target), known, number
+        return text, vertex or self._names.add(target), known, number
 
     def _new_class(self, number: int, label: Label) -> None:
         if number < len(self.classes.names):
             self.board.forget_class(number)
             self.retraining.forget_class(number)
-            self.model.replay.clear()
             for kept in self.states:
                 kept.forget_class(number)
         else:
             self.ledger.widen(number + 1)
-        self.graph.classes.name(number, label)
+        self.classes.name(number, label)
         self.tape.reserve()
 
     def write(self, actions: int, subject: int, number: int, slot: int = NO_SLOT) -> None:
-        tape = self.tape
+        tape, names = self.tape, self._names
         if not actions & LABEL:
             tape.write(VERTEX, actions, number, subject, 0, slot, 0, 0)
             tape.asked = subject
             return
         if tape.asked == subject or not (self.learns or (actions & SCORE and slot == NO_SLOT)):
             actions &= ~CONSULT  # the last prediction stands, or none is needed
-        of_type = self._types[subject] if self._types else 0
+        of_type = names.type_numbers[subject] if names.types else 0
         tape.write(VERTEX, actions if self.learns else actions & ~LEARN, number, subject, of_type, slot, 0, 0)
         if actions & LEARN:
-            self.retraining.labels += 1
-            self.is_due |= self.retraining.labels == self.retraining.due_at
-        elif actions == LABEL and self._relearns:
+            (retraining := self.retraining).labels += 1
+            if retraining.labels == retraining.due_at:
+                self.is_due = True
+        elif actions == LABEL and self.relearns and self.retraining.every:
             self.corrections.count += 1
             self.is_stale = self.corrections.are_many
-        if self.graph.classes.set(subject, number):
-            tape.call(Call.RECLASSIFY, self.graph.classes.refresh)
+        if self.classes.set(subject, number):
+            tape.call(Call.RECLASSIFY, self.classes.refresh)
+            if not actions & QUIET:
+                self.retraining.reselect()
 
     def hide(self, subject: int, number: int) -> None:
         self.write(LABEL | QUIET, subject, number)
 
+    def delete(self, target: Name, actions: int = LABEL) -> None:
+        if (vertex := self._names.find(target)) in self.graph.entity_classes.of:
+            self.tape.call(Call.RECLASSIFY, self._set_entity_label, vertex, UNLABELLED)
+        else:
+            super().delete(target, actions)
+
+    def label_entity(self, name: Name, label: Label) -> None:
+        """It is an input of the entity's rows, and no trial."""
+        vertex, classes = self._names.add(name), self.graph.entity_classes
+        self.tape.settle()
+        if (number := classes.numbers.get(text_of(label))) is None:
+            if (number := classes.place_for(label)) < len(classes.names):
+                self.learner.forget(lambda column: column.entity_label == number)
+            classes.name(number, label)
+        self.tape.call(Call.RECLASSIFY, self._set_entity_label, vertex, number)
+
+    def _set_entity_label(self, vertex: int, number: int) -> None:
+        self.graph.entity_labels.of[vertex] = number
+        if self.graph.entity_classes.set(vertex, number):
+            self.graph.entity_classes.refresh()
+            self.retraining.reselect()
+
+    def keep_first_answer(self, vertex: int) -> None:
+        """That of the last question."""
+        self.tape.write(KEEP, 0, 0, vertex, 0, 0, 0, 0)
+        self.tape.asked = vertex
+
+    def give_first_answer(self, answer: Prediction, vertex: int) -> bool:
+        """With the tape settled. False if it is no longer kept."""
+        pick, basis, *probabilities = self.board.first_answers[vertex].tolist()
+        if pick != pick:
+            return False
+        names, answer.basis = self.classes.names, BASES[int(basis)]
+        if pick != UNLABELLED:
+            answer.label = names[int(pick)]
+            answer.probabilities = {name: p for name, p in zip(names, probabilities, strict=False) if p == p}
+        return True
+
     def rescore(self, vertex: int) -> None:
         """A question for the listener alone. A label that the vertex has is set aside."""
-        if (known := self.graph.classes.of.get(vertex)) is not None:
+        if (known := self.classes.of.get(vertex)) is not None:
             self.tape.write(VERTEX, LABEL | QUIET, UNLABELLED, vertex, 0, NO_SLOT, 0, 0)
         self.questions.append(None)
         self.tape.write(VERTEX, QUESTION, UNLABELLED, vertex, 0, NO_SLOT, 0, 0)
@@ -146,20 +183,21 @@ class VertexTask(Task):
         self.tape.call(Call.EXPLAIN, self.read_row, vertex)
         if known != UNLABELLED:
             self.hide(vertex, known)
-        return self.retraining.boosted.row.copy()
+        return self.ensemble.inputs.row.copy()
 
     def read_row(self, vertex: int) -> None:
         """Have the row of the vertex last consulted, even where its answer needed none."""
-        if not self.model.has_row:
-            read_row(self.retraining.boosted, vertex, self.board.probabilities, self.tape.now)
+        if self.ensemble.row_use == NO_ROW:
+            read_row(self.ensemble, vertex, self.board.probabilities, self.tape.now)
 
     def note_change(self, vertex: int) -> None:
-        if self._is_typed:
+        if self._names.types:
             self.model.changed[vertex] = True
 
     def relearn(self) -> None:
         self.is_stale = False
-        self.corrections.run_early()
+        self.corrections.before_run(is_early=True)
+        self.retraining.run_early()
 
     def end_load(self, count: int) -> None:
         if self.is_stale:
@@ -167,22 +205,17 @@ class VertexTask(Task):
         else:
             self.retraining.end_load(count)
 
-    def erase(self, vertex: int, name: Name) -> None:
-        """All that is kept to learn from, of a vertex that may have expired."""
-        self.retraining.erase(vertex, name)
-        for updates in (self.model.replay, self.model.files):
-            updates.erase(hash_of(name))
-
     def fall_due(self) -> None:
         self.is_stale = False
-        self.corrections.before_run()
-        self.model.forest_use.review(self.blend, self.retraining.labels)
+        self.corrections.before_run(is_early=False)
+        self.learner.forest_use.review(self.blend, self.retraining.labels)
         self.retraining.fall_due()
 
     def scores(self) -> Scores:
         scores = super().scores()
-        for expert in forest_use.EXPERTS if self.model.forest_use.has_rested else ():
-            del scores["baselines"][expert]  # it has not been asked about every trial
+        if self.learner.forest_use.has_rested:
+            for expert in forest_use.EXPERTS:
+                del scores["baselines"][expert]  # it has not been asked about every trial
         return scores
 
     def refit(self, lost: Collection[int] = ()) -> None:
@@ -198,43 +231,47 @@ class VertexTask(Task):
         return entry_point(recount_features, self.blend, 0, 0)
 
     def reserve(self) -> None:
-        self.board.reserve(len(self.classes.names), 2 * self.tape.page.opinions.shape[1])
-        self.blend.reserve(self.graph, self.learns)
-        self.model.forest_use.reserve(len(self.classes.names))
-        self.model.changed = grown(self.model.changed, self.graph.room * self._is_typed)
+        graph, board, classes = self.graph, self.board, len(self.classes.names)
+        board.reserve(classes, 2 * self.tape.page.opinions.shape[1])
+        self.blend.reserve(graph, self.learns)
+        self.learner.forest_use.reserve(classes)
+        if graph.names.types:
+            self.model.changed = grown(self.model.changed, graph.room)
+        if graph.rows.schema:
+            board.first_answers = grown(board.first_answers, graph.room, 2 + classes, fill=np.nan)
         if self.learns:
-            for updates in (self.model.replay, self.model.files):
-                updates.reserve(self.graph.room, len(self.classes.names), len(LAYOUT.names))
+            self.learner.reserve()
         self.refit()
 
     def grow(self) -> None:
-        boosted = self.retraining.boosted
-        if not (boosted.memories.grow() or self.blend.tallies.grow_rows()):
+        if not (self.ensemble.inputs.roles.grow() or self.blend.tallies.grow_rows()):
             self.graph.links.grow_lists()
 
     def state(self) -> dict[str, Any]:
         """What cannot be rebuilt from the links, the labels and the features."""
-        changed = {"changed": np.flatnonzero(self.model.changed)} if self._is_typed else {}
-        if not self.learns:
-            return changed
-        retraining = self.retraining.whole_state(self.board.kept_marks[self.ledger.vertex_slots()])
-        later: dict[str, Any] = {"retraining": retraining, "forest_use": self.model.forest_use.state()}
-        later |= {"corrections": self.corrections.state(), "files": self.model.files.state()}
-        later["is_stale"] = self.is_stale
-        return self.blend.state() | self.remembered() | later | changed
+        state: dict[str, Any] = {"changed": np.flatnonzero(self.model.changed)}
+        if self.graph.rows.schema:
+            state["first_answers"] = self.board.first_answers[list(self.graph.rows.digests)]
+        if self.learns:
+            waiting = self.board.kept_sequences[self.ledger.vertex_slots()]
+            state |= self.blend.state() | self.remembered()
+            state["retraining"] = self.retraining.state() | self.learner.state(waiting)
+            state["runs"], state["forest_use"] = self.learner.runs.state(), self.learner.forest_use.state()
+            state["corrections"], state["is_stale"] = self.corrections.state(), self.is_stale
+        return state
 
     def restore(self, state: dict[str, Any]) -> None:
-        """Called last, once those are back."""
+        """Called last, once those are back. A part that is None starts afresh."""
         self.model.changed[:] = False
-        self.model.changed[state.get("changed", [])] = True
-        if self.learns:
-            self.blend.restore(state)
-            self.recall(state)
-            if "retraining" in state:  # format 1 has none
-                self.retraining.restore(state["retraining"])
-            if "forest_use" in state:
-                self.model.forest_use.restore(state["forest_use"])
-            if "corrections" in state:
-                self.corrections.restore(state["corrections"])
-                self.model.files.restore(state["files"])
-                self.is_stale = state["is_stale"]
+        self.model.changed[state["changed"]] = True
+        if self.graph.rows.schema:
+            self.board.first_answers[list(self.graph.rows.digests)] = state["first_answers"]
+        if not self.learns:
+            return
+        self.blend.restore(state)
+        self.recall(state)
+        self.is_stale = state["is_stale"]
+        parts: list[Any] = [self.retraining, self.learner.runs, self.learner.forest_use, self.corrections]
+        for key, part in zip(("retraining", "runs", "forest_use", "corrections"), parts, strict=True):
+            if state[key] is not None:
+                part.restore(state[key])

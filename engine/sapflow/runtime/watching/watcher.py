@@ -9,15 +9,15 @@ reserve. A sweep through all vertices, which costs no credit, finds the rest.
 """
 
 from collections import deque
+from collections.abc import Iterable
 from typing import Any
 
-from sapflow.events import Delete, Describe, Link, Predict, Unlink, Update, Watch
+from sapflow.events import Delete, Describe, Link, Predict, Row, Unlink, Update, Watch
 from sapflow.events.answers import Prediction
 from sapflow.events.errors import EventError, brief, listed
 from sapflow.events.readings import Watching
 from sapflow.events.values import Name, text_of
 from sapflow.graph.labels import UNLABELLED
-from sapflow.graph.types import TypedNames
 from sapflow.runtime.tasks.vertices import VertexTask
 from sapflow.runtime.watching.affected_set import AffectedSet
 from sapflow.runtime.watching.alerts import AlertLog, Flags
@@ -63,7 +63,8 @@ class Watcher:
         self._prefixes: tuple[str, ...] = ()
         self._time: float | None = None
         self.affected.reserve(len(self.graph.names.texts))
-        self.affected.is_known[list(self.graph.classes.of.keys() - self.graph.assumed)] = True
+        graph = self.graph
+        self.affected.is_known[[*graph.classes.of.keys() - graph.assumed, *graph.entity_classes.of]] = True
 
     def watch(self, watch: Watch) -> None:
         """With the tape settled."""
@@ -86,14 +87,14 @@ class Watcher:
         self._prefixes = tuple({flags.prefix for flags in self.watches.values()})
 
     def after(self, event: Any) -> None:
-        kind, self._time = type(event), event.time
+        kind, self._time = Predict if type(event) is Row else type(event), event.time
         if kind is Update and event.edge is None:
             self.labelled(event.vertex)
         elif kind is not Predict:
             self._changed(event)
-        self.count(kind)
+        self._count(kind)
 
-    def count(self, kind: type) -> None:
+    def _count(self, kind: type) -> None:
         """A turn of the sweep waits for a question's label, which can then use that question's work."""
         if kind is not Update and self.credit < MOST_CREDIT:
             self.credit += EARNED
@@ -124,6 +125,12 @@ class Watcher:
             if not self._is_known(end):
                 self._rescore(end)
                 self._look_around(end, 1, self._is_watched(other))
+
+    def linked_to(self, entities: Iterable[Name]) -> None:
+        """A row has come, and has been asked about."""
+        for entity in map(self.graph.names.find, entities):
+            self._rescore(entity)
+            self._look_around(entity, 1, False)
 
     def labelled(self, name: Name, counted: bool = True) -> None:
         vertex = self.graph.names.index[text := str(name)]
@@ -236,7 +243,7 @@ class Watcher:
                     f"The watch on {brief(flags.label)} raises nothing until a vertex has that label: "
                     f"{listed('classes', classes.keys)}."
                 )
-            if isinstance(names, TypedNames) and flags.type and flags.type not in names.types.in_use():
+            if names.types and flags.type and flags.type not in names.types.in_use():
                 found.append(
                     f"The watch on the type {brief(flags.type)} raises nothing until a vertex has it: "
                     f"{listed('types', names.types.in_use())}."

@@ -86,7 +86,7 @@ def _numbered(item: Any, ending: bytes, seen: Duplicates) -> bytes | None:
             return None
         seen.use(event.producer, event.seq, event.offset)
         event = msgspec.structs.replace(event, producer=None, seq=None, offset=None)
-    text = _encode(event.to_dict() if event.ignored else event)[:-1] + ending
+    text = _encode(event.to_encode())[:-1] + ending
     if len(text) > MAX_EVENT_BYTES:
         raise EventError(TOO_LONG)
     return text

@@ -8,6 +8,7 @@ import msgspec
 
 from sapflow.events.kinds import KINDS
 from sapflow.events.readings import Answer
+from sapflow.events.schema import Definition
 from sapflow.events.values import MAX_NAME_LENGTH, Name
 from sapflow_protocols.live.web.guards import needs_token
 from sapflow_protocols.live.web.replies import Route
@@ -52,7 +53,7 @@ class Applied(TypedDict):
 
 def describe(routes: list[Route], has_token: bool) -> dict[str, Any]:
     given = [route.gives for route in routes if not isinstance(route.gives, str)]
-    types = list(dict.fromkeys([Error, *KINDS.values(), *given]))
+    types = list(dict.fromkeys([Error, Definition, *KINDS.values(), *given]))
     references, components = msgspec.json.schema_components(types, ref_template=_PLACE)
     schemas = dict(zip(types, references, strict=True))
     for kind in KINDS.values():  # as `parse` takes them, which is more than their classes hold
@@ -63,6 +64,12 @@ def describe(routes: list[Route], has_token: bool) -> dict[str, Any]:
             if field.get("default", ...) is None:  # it stands for an absent field, and may not fit the type
                 del field["default"]
     components["Describe"]["properties"]["features"] = {"type": "object"}
+    common = components["SetSchema"]["properties"]
+    del common["schema"]
+    components["SetSchema"] |= {
+        "properties": common | components["Definition"]["properties"],
+        "required": ["op"],
+    }
     components["Event"] = {"oneOf": [schemas[kind] for kind in KINDS.values()]}
     return {
         "openapi": "3.1.0",

@@ -10,6 +10,7 @@ from aiohttp import web
 from msgspec import Meta
 
 from sapflow.events.readings import MAX_PAGE, MAX_TOP, Alerts, Answer, Top, VertexPage, Watches
+from sapflow.events.schema import Definition
 from sapflow.reads.reader import Reader
 from sapflow_protocols.live import limits
 from sapflow_protocols.live.admission import shares_of
@@ -20,6 +21,7 @@ from sapflow_protocols.live.web.replies import Route, TurnedAway, as_json
 _Number = Annotated[int, Meta(ge=0, le=2**53)]
 _Type = Annotated[str, Meta(description="Under --typed, only vertices of this type.")]
 OF_NAMES = {404: "No vertex has this name."}
+_OF_SCHEMA = {404: "There is no schema."}
 OF_SCANS = {429: f"{limits.MAX_SCANS} scans are under way.", 503: "The service is stopping."}
 
 
@@ -65,6 +67,7 @@ class Reads:
                 "GET", "/alerts", self._alerts, "A page of alerts, the oldest first.", Alerts, _AlertsQuery
             ),
             Route("GET", "/watches", self._watches, "The watches, and what each has flagged.", Watches),
+            Route("GET", "/schema", self._schema, "The schema in force.", Definition, None, _OF_SCHEMA),
         ]
 
     async def top(self, request: web.Request, query: TopQuery) -> Top:
@@ -113,6 +116,11 @@ class Reads:
 
     async def _watches(self, request: web.Request) -> web.Response:
         return as_json(await (await self._status.recovered()).read(lambda engine: engine.watches()))
+
+    async def _schema(self, request: web.Request) -> web.Response:
+        if schema := await (await self._status.recovered()).read(lambda engine: engine.schema):
+            return as_json(schema)
+        raise TurnedAway(404, 'there is no schema: send {"op":"schema",...}, or start with --schema FILE')
 
 
 def durable(intake: Intake, alerts: list[Any]) -> list[Any]:

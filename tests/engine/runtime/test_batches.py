@@ -1,4 +1,4 @@
-"""The short ways in, against the machine's own way for one event at a time."""
+"""Lists and methods, with features staged in compiled code, against one event at a time with none."""
 
 import random
 
@@ -7,8 +7,7 @@ import pytest
 
 from sapflow import Engine, EventError
 from sapflow.events import parse
-from sapflow.graph.features import Rows
-from sapflow.runtime.plain import Plain
+from sapflow.graph.features import SparseRows
 from tests.engine.retention.twins import timed_events
 from tests.engine.streams import all_events
 from tests.engine.vertices.synthetic import payments
@@ -23,10 +22,20 @@ def made(given):
 
 def the_long_way(events, monkeypatch, **options):
     engine, refused = Engine(**options), []
-    engine._machine.plain = None
     with monkeypatch.context() as patched:
-        patched.setattr(Rows, "stage", lambda *_: -1)
-        return engine, engine.apply(events, lambda index, _: refused.append(index)), refused
+        patched.setattr(SparseRows, "stage", lambda *_: -1)
+        return engine, engine.apply(iter(events), lambda index, _: refused.append(index)), refused
+
+
+def numberless(engine):
+    """Its state, with the links in one order. Their numbers go by when the tape ran."""
+    state = engine.state()
+    order = np.lexsort(state["links"]["ends"].T)
+    state["links"] = {field: values[order] for field, values in state["links"].items()}
+    if engine.options.typed and engine.options.model == "blend":
+        links = state["vertices"]["model"]["retraining"]["inputs"]["links"]
+        links["dates"] = links["dates"][order]
+    return state
 
 
 def without_numbers(events):
@@ -48,16 +57,12 @@ STREAMS = {
 @pytest.mark.parametrize("stream", STREAMS)
 def test_a_list_of_events_does_what_they_do_one_by_one(stream, monkeypatch):
     make, options = STREAMS[stream]
-    events, taken, take = list(map(made, make())), [], Plain.take
-    monkeypatch.setattr(
-        Plain, "take", lambda *given: taken.append(take(*given) - given[2]) or taken[-1] + given[2]
-    )
+    events = list(map(made, make()))
     engine, refused = Engine(trees=2, **options), []
     answers = engine.apply(events, lambda index, _: refused.append(index))
     twin, expected, also_refused = the_long_way(events, monkeypatch, trees=2, **options)
     assert (answers, refused) == (expected, also_refused)
-    np.testing.assert_equal(engine.state(), twin.state())
-    assert sum(taken) > (0.95 * len(events) if stream == "rows" else 50)
+    np.testing.assert_equal(numberless(engine), numberless(twin))
 
 
 @pytest.mark.parametrize("options", [{}, {"model": "vote"}, {"model": "shazoo"}, {"typed": True}])
@@ -90,20 +95,7 @@ def test_a_label_finds_its_vertex_after_the_number_has_passed_to_another():
 )
 def test_a_bad_label_or_name_is_refused_and_breaks_nothing(name, label):
     engine = Engine.from_edges([("a", "b")], {"b": 1})
-    for _ in range(200):  # a streak, in which the guard takes its short way too
-        engine.predict("a")
+    engine.predict("a")
     with pytest.raises(EventError):
         engine.update(name, label)
     assert engine.labels() == {"b": 1}
-
-
-@pytest.mark.parametrize(
-    "last", [{"op": "update", "vertex": "new", "label": "x"}, {"op": "predict", "vertex": "b"}]
-)
-def test_a_stretch_never_ends_between_an_events_time_and_the_event(last):
-    engine = Engine(keep_links="1d")
-    engine.link("a", "b", time=0)
-    engine.update("b", "x")
-    machine, events = engine._machine, [parse(last | {"time": 86_000}), parse({"op": "tick", "time": 90_000})]
-    assert machine.plain.take(events, 0, [], machine.take) == 1
-    assert (engine.summary()["events"], engine.summary()["clock"]) == (3, 86_000)

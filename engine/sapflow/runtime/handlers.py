@@ -1,0 +1,268 @@
+"""Every event's one way in: `apply`, and a handler for each kind of event.
+
+A handler first makes every check that could refuse its event, then moves the clock, and then changes the
+graph. It adds any answer to `answers`, and returns whether the event counts as one.
+"""
+
+import logging
+from collections.abc import Callable, Iterable, Sized
+from math import nan
+from typing import Any
+
+from sapflow.events import kinds
+from sapflow.events.answers import Prediction
+from sapflow.events.duplicates import digest_of
+from sapflow.events.errors import brief
+from sapflow.events.kinds import Link, Predict, Row, check_slips, parse
+from sapflow.events.times import check_time
+from sapflow.events.values import Name
+from sapflow.graph.names import NOBODY
+from sapflow.graph.types import role_of
+from sapflow.runtime import erasing, rows
+from sapflow.runtime.machine import Machine
+from sapflow.runtime.watching.watcher import Watcher, check_watch
+from sapflow.tape.steps import UNLINK
+from sapflow.tape.tape import Call
+
+Answers = list[Prediction]
+_LOG = logging.getLogger("sapflow.duplicates")
+
+
+def apply(machine: Machine, events: Iterable[Any], answers: Answers, held: Sized = ()) -> None:
+    """Apply events or their plain maps in order, but for duplicates, until a signal is `held`.
+
+    A bad one raises EventError.
+    """
+    ledger, vertices, signs = machine.ledger, machine.vertices, machine.signs
+    for event in events:
+        if (kind := type(event)) not in _HANDLERS:
+            kind = type(event := parse(event))
+        if kind is Link and event.role is not None and not machine.options.typed:
+            event = event.untyped()
+        is_marked = event.id is not None or event.producer is not None
+        if is_marked and _is_repeat(machine, event, digest := _digest(event), answers):
+            continue
+        counts = _HANDLERS[kind](machine, event, answers)
+        if is_marked:
+            machine.duplicates.remember(digest, event.producer, event.seq, event.offset)
+        if not counts:
+            continue
+        ledger.events += 1
+        if event.ignored:
+            ledger.ignored_keys += len(event.ignored)
+        if vertices.is_due or signs.is_due:
+            retrain(machine)
+        if machine.watcher:
+            machine.watcher.after(event)
+        if held:
+            return
+
+
+def apply_now(machine: Machine, event: Predict | Row) -> Prediction:
+    answers: Answers = []
+    apply(machine, (event,), answers)
+    machine.tape.settle()
+    return answers[0]
+
+
+def retrain(machine: Machine) -> None:
+    for task in (machine.signs, machine.vertices):
+        if task.is_due:
+            task.is_due = False
+            machine.tape.call(Call.RETRAIN, task.fall_due)
+
+
+def reject(machine: Machine, producer: Name | None, seq: int | None, offset: int | None) -> None:
+    """Count an event that was refused, and use up its number."""
+    if producer is None or (seq is None and offset is None):
+        machine.ledger.rejected += 1
+    elif machine.duplicates.is_used(producer, seq, offset):
+        machine.ledger.duplicates += 1
+    else:
+        machine.ledger.rejected += 1
+        machine.duplicates.use(producer, seq, offset)
+
+
+def _digest(event: Any) -> int | None:
+    """A row is known by its own id, and a question that leaves no trace is never a duplicate."""
+    if event.id is None or type(event) is Row or (type(event) is Predict and not event.record):
+        return None
+    return digest_of(event)
+
+
+def _is_repeat(machine: Machine, event: Any, digest: int | None, answers: Answers) -> bool:
+    """If so, it is counted, and still answered."""
+    seen, producer = machine.duplicates, event.producer
+    if digest not in seen.digests and (
+        producer is None or not seen.is_used(producer, event.seq, event.offset)
+    ):
+        return False
+    machine.ledger.duplicates += 1
+    seen.remember(None, producer, event.seq, event.offset)
+    if event.id is None:
+        number = ("offset", event.offset) if event.seq is None else ("seq", event.seq)
+        _LOG.info("skipped a duplicate: producer %s, %s %s", brief(producer), *number)
+    else:
+        _LOG.info("skipped a duplicate: id %s", brief(event.id))
+    if type(event) is Predict:
+        _answer(machine, event, False, answers)
+    elif type(event) is Row:
+        rows.answer_again(machine, event, answers)
+    return True
+
+
+def _link(machine: Machine, event: Link, answers: Answers) -> bool:
+    (a, b), role = event.edge, ""
+    if retention := machine.retention:
+        if machine.options.typed:
+            if event.ignored and event.role is None and machine.version > 2:
+                check_slips(event.ignored, ["role"])
+            schema = machine.graph.rows.schema
+            role = schema.role_between(a, b, event.role) if schema else role_of(b, event.role)
+            retention.check_room(event.edge, (role,))
+        retention.advance(event.time, event.edge, event.producer)
+        if machine.graph.rows.schema:
+            machine.graph.rows.note_edit(machine.graph.names.find(a))
+    machine.linker.link(a, b, event.weight, role)
+    return True
+
+
+def _unlink(machine: Machine, event: kinds.Unlink, answers: Answers) -> bool:
+    if retention := machine.retention:
+        retention.advance(event.time, event.edge, event.producer)
+    a, b = map(machine.graph.names.find, event.edge)
+    machine.tape.write_link(UNLINK, a, b)
+    if retention:
+        retention.unlinked(a, b)
+    return True
+
+
+def _update(machine: Machine, event: Any, answers: Answers) -> bool:
+    target, label = event.edge or event.vertex, event.label
+    if retention := machine.retention:
+        label = check_label(machine, target, label)
+        retention.check_room(names := event.edge or (target,))
+        retention.advance(event.time, names, event.producer)
+        give_label(machine, target, label, True)
+    else:
+        (machine.signs if event.edge else machine.vertices).update(target, label)
+    return True
+
+
+def check_label(machine: Machine, target: Any, label: Any) -> Any:
+    """Refuse it, or return it as it is to be given."""
+    if machine.graph.rows.schema:
+        return rows.check_label(machine, target, label)
+    (machine.signs if type(target) is tuple else machine.vertices).check(target, label)
+    return label
+
+
+def give_label(machine: Machine, target: Any, label: Any, counted: bool, time: float = nan) -> None:
+    """One that is not `counted` is no trial, and may have been given at an earlier `time`."""
+    if type(target) is tuple:
+        machine.signs.update(target, label, counted)
+    elif machine.graph.rows.schema and not rows.is_row(target):
+        machine.vertices.label_entity(target, label)
+    else:
+        machine.vertices.update(target, label, counted)
+    if machine.retention:
+        machine.retention.labelled(target, time)
+
+
+def _delete(machine: Machine, event: Any, answers: Answers) -> bool:
+    target = event.edge or event.vertex
+    if schema := machine.graph.rows.schema:
+        for name in event.edge or (target,):
+            schema.is_row(name)
+    if retention := machine.retention:
+        retention.advance(event.time, event.edge or (target,), event.producer)
+    (machine.signs if event.edge else machine.vertices).delete(target)
+    if retention:
+        retention.deleted(target)
+    return True
+
+
+def _predict(machine: Machine, event: Predict, answers: Answers) -> bool:
+    if machine.retention and event.time is not None:
+        if event.record:
+            machine.retention.advance(event.time, event.edge or (event.vertex or "",), event.producer)
+        else:
+            check_time(event.time)
+    _answer(machine, event, event.record, answers)
+    return event.record
+
+
+def _answer(machine: Machine, event: Predict, record: bool, answers: Answers) -> None:
+    answers.append(answer := Prediction(None, {}, "", event.vertex, event.edge, event.id, event.meta))
+    if machine.watcher and record:
+        machine.watcher.asking(answer, event.time)
+    if event.edge:
+        machine.signs.predict(answer, event.explain, record, event.fresh)
+    elif machine.graph.rows.schema:
+        rows.predict(machine, answer, event.explain, record, event.fresh)
+    else:
+        machine.vertices.predict(answer, event.explain, record, event.fresh)
+
+
+def _describe(machine: Machine, event: Any, answers: Answers) -> bool:
+    graph, target, features = machine.graph, event.edge or event.vertex, event.features
+    names, schema, verbatim = event.edge or (target,), graph.rows.schema, None
+    is_row = schema and all([*map(schema.is_row, names)]) and not event.edge
+    if schema and is_row:
+        features = schema.cells(features)
+    machine.describer.check(schema.numbers_in(features) if schema and is_row else features)
+    if retention := machine.retention:
+        retention.check_room(names)
+        retention.advance(event.time, names, event.producer)
+        if schema and is_row:
+            features, verbatim = schema.inputs(features, retention.clock.now), schema.verbatim(features)
+    vertex = machine.describer.describe(target, features, verbatim)
+    if retention and event.edge:
+        retention.described_pair(event.edge, bool(features))
+    elif retention:
+        retention.described(vertex)
+        if is_row:
+            graph.rows.note_edit(vertex)
+        elif schema:
+            retention.timeline.history.date(vertex, NOBODY, retention.clock.now)
+    return True
+
+
+def _erase(machine: Machine, event: kinds.Erase, answers: Answers) -> bool:
+    if machine.retention:
+        machine.retention.advance(event.time, (event.vertex,), event.producer)
+    erasing.erase(machine, event.vertex)
+    return True
+
+
+def _tick(machine: Machine, event: Any, answers: Answers) -> bool:
+    if machine.retention:
+        machine.retention.tick(event.time)
+    return True
+
+
+def _watch(machine: Machine, event: kinds.Watch, answers: Answers) -> bool:
+    check_watch(event, machine.watcher, machine.options.typed)
+    if (schema := machine.graph.rows.schema) and event.above is not None:
+        schema.label(event.label)
+    if machine.retention:
+        machine.retention.advance(event.time, ("",), event.producer)
+    watcher = machine.watcher or Watcher(machine.vertices, machine.alerts)
+    machine.tape.call(Call.WATCH, watcher.watch, event)
+    machine.set_watcher(watcher if watcher.watches else None)
+    return True
+
+
+_HANDLERS: dict[type, Callable[[Machine, Any, Answers], bool]] = {
+    kinds.Link: _link,
+    kinds.Unlink: _unlink,
+    kinds.Update: _update,
+    kinds.Delete: _delete,
+    kinds.Predict: _predict,
+    kinds.Describe: _describe,
+    kinds.Erase: _erase,
+    kinds.Tick: _tick,
+    kinds.Watch: _watch,
+    kinds.Row: rows.add_row,
+    kinds.SetSchema: rows.set_schema,
+}

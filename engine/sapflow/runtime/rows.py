@@ -1,0 +1,186 @@
+"""The handlers of `row` and `schema`, and what a schema changes about questions and labels."""
+
+import contextlib
+import logging
+from typing import Any
+
+from sapflow.events.answers import Prediction
+from sapflow.events.errors import EventError, brief, briefs
+from sapflow.events.kinds import Pair, Row, SetSchema
+from sapflow.events.schema import ROW, Schema
+from sapflow.events.values import Name, text_of
+from sapflow.graph.names import NOBODY
+from sapflow.graph.rows import digest_of
+from sapflow.runtime.machine import Machine
+from sapflow.tape.steps import EXPIRY, LABEL
+from sapflow.tape.tape import Call
+
+_LOG = logging.getLogger("sapflow.duplicates")
+_PREFIX = f"{ROW}:"
+
+
+def is_row(name: Name | None) -> bool:
+    return str(name).startswith(_PREFIX)
+
+
+def add_row(machine: Machine, event: Row, answers: list[Prediction]) -> bool:
+    graph, table, retention = machine.graph, machine.graph.rows, machine.retention
+    if not ((schema := table.schema) and retention):
+        raise EventError(
+            'a row needs a schema: send {"op":"schema",...} first, or give --schema (schema in Python)'
+        )
+    record = schema.read(event.values)
+    name, time, entities, cells = record
+    digest = digest_of(record)
+    if vertex := graph.names.index.get(name):
+        if table.digests.get(vertex) != digest:
+            raise EventError(
+                f"{brief(name)} exists, with other values: give a new row a new id, or erase that one"
+            )
+        machine.ledger.duplicates += 1
+        _LOG.info("skipped a duplicate: %s", brief(name))
+        answer_again(machine, event, answers)
+        return False
+    if not graph.columns.surely_fit(cells):
+        machine.describer.check(schema.numbers_in(cells))
+    retention.check_room((name, *entities.values()), entities)
+    retention.advance(event.time if time is None else time, (name,), event.producer)
+
+    vertex, now = graph.names.add(name), retention.clock.now
+    for role, entity in entities.items():
+        machine.linker.link(name, entity, 1.0, role)
+    if cells:
+        machine.describer.describe(
+            name, schema.inputs(cells, now if time is None else time), schema.verbatim(cells)
+        )
+    if not entities:
+        retention.described(vertex)
+    retention.timeline.history.date(vertex, NOBODY, now)
+    table.digests[vertex] = digest
+    if schema.time and time != now:
+        table.times[vertex] = time
+
+    answers.append(answer := Prediction(None, {}, "", name, None, event.id, event.meta))
+    if machine.watcher:
+        machine.watcher.asking(answer, time)
+    machine.vertices.predict(answer, event.explain, True, False)
+    machine.vertices.keep_first_answer(vertex)
+    if machine.watcher:
+        machine.watcher.linked_to(entities.values())
+    return True
+
+
+def answer_again(machine: Machine, event: Row, answers: list[Prediction]) -> None:
+    """A duplicate gets its row's first answer, or else a new one. It gets none if it was a bad row."""
+    with contextlib.suppress(EventError):
+        if schema := machine.graph.rows.schema:
+            name = schema.read(event.values).name
+            answers.append(answer := Prediction(None, {}, "", name, None, event.id, event.meta))
+            machine.tape.settle()
+            vertex = machine.graph.names.find(name)
+            if not (
+                vertex in machine.graph.rows.digests and machine.vertices.give_first_answer(answer, vertex)
+            ):
+                machine.vertices.predict(answer, False, False, False)
+
+
+def predict(machine: Machine, answer: Prediction, explain: bool, record: bool, fresh: bool) -> None:
+    """Only a row's answer waits for a label."""
+    graph, schema, name = machine.graph, machine.graph.rows.schema, str(answer.vertex)
+    vertex = graph.names.find(name)
+    if vertex in graph.entity_classes.of and not fresh:
+        label = graph.entity_classes.names[graph.entity_classes.of[vertex]]
+        answer.label, answer.probabilities, answer.basis = label, {label: 1.0}, "known"
+        return
+    machine.vertices.predict(answer, explain, record and is_row(name), fresh)
+    is_entity = schema and name.partition(":")[0] in schema.roles_of
+    if schema and machine.vertices.answers and not (is_entity or graph.rows.is_whole(vertex)):
+        machine.tape.settle()
+        values = graph.values_of(vertex)
+        answer.missing = [
+            column for column in (*schema.entities, *schema.features) if column not in values
+        ] or None
+
+
+def check_label(machine: Machine, target: Name | Pair, label: Any) -> Any:
+    graph, schema = machine.graph, machine.graph.rows.schema
+    assert schema
+    if isinstance(target, tuple):
+        for end in target:
+            schema.is_row(end)
+        machine.signs.check(target, label)
+    elif is_row(target) and target in graph.names.index:
+        machine.vertices.check(target, label := schema.label(label))
+    elif schema.is_row(target):
+        raise EventError(
+            f"there is no {brief(target)} to label: it has not come yet, or has expired or been erased"
+        )
+    elif text_of(label) not in graph.entity_classes.numbers:
+        graph.entity_classes.place_for(label)
+    return label
+
+
+def set_schema(machine: Machine, event: SetSchema, answers: list[Prediction]) -> bool:
+    if machine.version < 3:
+        raise EventError("unknown op 'schema'")
+    adopt(machine, Schema(event.schema))
+    return True
+
+
+def configure(machine: Machine, given: object) -> None:
+    """Take a schema that is an option, unless it was so last time too: an event may have replaced it."""
+    if (definition := Schema(given).to_dict()) != machine.graph.rows.configured:
+        adopt(machine, Schema(definition))
+        machine.graph.rows.configured = definition
+
+
+def adopt(machine: Machine, schema: Schema) -> None:
+    """The first schema turns the labels that entities have into inputs."""
+    graph, vertices = machine.graph, machine.vertices
+    of_entities = [] if graph.rows.schema else [v for v in graph.classes.of if not is_row(graph.names[v])]
+    _check(machine, schema, set(of_entities))
+    machine.tape.settle()
+    if not machine.options.typed:
+        machine.use_types()
+    labels = {
+        graph.names[vertex]: graph.label_of(vertex) for vertex in of_entities if vertex not in graph.assumed
+    }
+    for vertex in of_entities:
+        if vertex in graph.assumed and machine.retention:
+            machine.retention.deleted(graph.names[vertex])
+        vertices.delete(graph.names[vertex], LABEL | EXPIRY)
+    assert graph.timeline
+    for text in [text for text in graph.timeline.asked if not is_row(text)]:
+        del graph.timeline.asked[text]
+    machine.tape.settle()
+    graph.rows.schema = schema
+    machine.tape.call(Call.RECLASSIFY, machine.tape.reserve)
+    for name, label in labels.items():
+        vertices.label_entity(name, label)  # type: ignore[arg-type]
+    vertices.retraining.reselect()
+
+
+def _check(machine: Machine, schema: Schema, of_entities: set[int]) -> None:
+    graph, assumed = machine.graph, machine.options.assume
+    earlier, types = graph.rows.schema, graph.names.types
+    if earlier:
+        earlier.check_successor(schema)
+    elif types:
+        in_use = [text for text, count in zip(types.texts, types.counts, strict=True) if count]
+        if strangers := [text for text in in_use if text not in (ROW, *schema.roles_of)]:
+            raise EventError(
+                f"the engine has vertices of types that the schema lacks: {briefs(strangers, 10)}"
+            )
+    elif len(graph.names):
+        raise EventError(
+            "a schema implies --typed, and this engine has vertices without that: "
+            "write them out with `sapflow export`, and replay them with --typed"
+        )
+    if schema.labels and not (earlier and earlier.labels):
+        numbers = {number for vertex, number in graph.classes.of.items() if vertex not in of_entities}
+        labels = {text_of(graph.classes.names[number]) for number in numbers}
+        labels |= set() if assumed is None else {text_of(assumed)}
+        if lacking := sorted(labels - schema.labels.keys()):
+            raise EventError(
+                f"the schema's labels lack {briefs(lacking, 10)}, which rows have or --assume gives"
+            )
