@@ -82,7 +82,6 @@ def checked_strategy(strategy: str | None, p: float | None) -> str:
         checked_p(p)
     if strategy is None:
         return "uncertainty" if p is None else "centres"
-    strategy = "centres" if strategy == "centers" else strategy
     if strategy not in STRATEGIES:
         raise ValueError(f"strategy must be one of {', '.join(STRATEGIES)}, not {brief(strategy)}")
     if p is not None and strategy != "centres":
