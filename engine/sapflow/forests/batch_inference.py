@@ -4,21 +4,24 @@ They are those of `verdict.consult`, but for the marginals' last digits. Leaves 
 unlabelled ones first, so that a tree with any label is rooted at one. Messages then go up the peeling order
 and come back down it, for one class at a time.
 
-It keeps its own copy of the labels and of each forest's members, so it may be taken on any thread
-while the engine moves on. It reads the links as they are then: one that has since gone is left out, and one
-whose number has been reused may close a cycle, whose vertices get no opinion.
+`BatchInference` keeps its own copy of the labels and of each forest's members, so it may be taken on any
+thread while the engine moves on. It reads the links as they are then: one that has since gone is left out,
+and one whose number has been reused may close a cycle, whose vertices get no opinion.
 """
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from sapflow.compiled import Array, helper, kernel, record_type
+from sapflow.events.values import MAX_WEIGHT
 from sapflow.forests.forest import Forest
 from sapflow.forests.numbers import (
     EQUALLY_FAR,
     NO_CUT,
     ONE,
+    TIE_BITS,
     Cut,
     Odds,
     as_cut,
@@ -34,6 +37,7 @@ from sapflow.forests.numbers import (
 )
 from sapflow.graph.graph import Graph
 from sapflow.graph.labels import UNLABELLED
+from sapflow.graph.links import LINK
 from sapflow.tape.steps import MARGINALS, VOTES
 
 # `parent` and `weight` gather the exclusive or of a vertex's links, until only that to its parent is left.
@@ -66,14 +70,34 @@ class BatchInference:
                 _add_up(nodes, verdicts, self._exists, self.opinions)
 
     def _of_forest(self, forest: tuple[Array, float, float]) -> tuple[Array, Array]:
-        (members, coupling, tolerance), size, classes = forest, len(self._labels), len(self._exists)
-        nodes, verdicts = np.zeros(size, _NODE), np.zeros((size, classes), _VERDICT)
-        _order(members, self._records, self._labels, np.zeros(size, _PEEL), nodes)
-        _find_hinges(nodes)
-        for number in range(1 if classes == 2 else classes):
-            _pass_messages(nodes, number, coupling)
-            _judge(nodes, number, tolerance, verdicts)
-        return nodes, verdicts
+        members, coupling, tolerance = forest
+        return _infer(members, self._records, self._labels, len(self._exists), coupling, tolerance)
+
+
+def infer_forest(ends: Array, weights: Array, labels: Array, coupling: float) -> tuple[Array, Array]:
+    """The votes and the marginals, by vertex and class, on a forest that no engine holds.
+
+    `ends` has a row for each link. `labels` has each vertex's class, or UNLABELLED; no class is left out.
+    """
+    records, members = np.zeros(len(weights), LINK), np.full(len(weights) // 8 + 1, 0xFF, np.uint8)
+    records["ends"], records["weight"] = np.sort(ends, axis=1) + 1, weights  # the kernels count from 1
+    labels, classes = np.append(UNLABELLED, labels).astype(np.int16), int(labels.max()) + 1
+    tolerance = math.ldexp(1.0, math.frexp(weights.min(initial=MAX_WEIGHT))[1] - 1 - TIE_BITS)
+    opinions = np.zeros((len(labels), 2, classes))
+    _add_up(*_infer(members, records, labels, classes, coupling, tolerance), np.ones(classes, bool), opinions)
+    return opinions[1:, VOTES], opinions[1:, MARGINALS]
+
+
+def _infer(
+    members: Array, records: Array, labels: Array, classes: int, coupling: float, tolerance: float
+) -> tuple[Array, Array]:
+    nodes, verdicts = np.zeros(len(labels), _NODE), np.zeros((len(labels), classes), _VERDICT)
+    _order(members, records, labels, np.zeros(len(labels), _PEEL), nodes)
+    _find_hinges(nodes)
+    for number in range(1 if classes == 2 else classes):
+        _pass_messages(nodes, number, coupling)
+        _judge(nodes, number, tolerance, verdicts)
+    return nodes, verdicts
 
 
 @kernel

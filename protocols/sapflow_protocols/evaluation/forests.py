@@ -41,16 +41,12 @@ def sampler(network: Topology, kind: str) -> Callable[[int, int], Topology]:
     return forest
 
 
-def rooted(forest: Topology, preferred: Array | None = None) -> Rooted:
-    """Root each tree at a preferred vertex, or else at a leaf.
-
-    Siblings are shuffled, since a file's order can give their labels away.
-    """
+def rooted(forest: Topology) -> Rooted:
+    """Root each tree at a leaf. Siblings are shuffled, since a file's order can give their labels away."""
     rng = generator(0, "preorder")
     starts, neighbours, links = _incidence(forest, rng.permutation(2 * len(forest.weights)))
     leaves = rng.permutation(np.flatnonzero(np.diff(starts) <= 1))
-    roots = leaves if preferred is None else np.concatenate([preferred, leaves])
-    return Rooted(*_preorder(starts, neighbours, forest.weights[links], roots))
+    return Rooted(*_preorder(starts, neighbours, forest.weights[links], leaves))
 
 
 def _engine_order(network: Topology, seed: int, member: int) -> Array:

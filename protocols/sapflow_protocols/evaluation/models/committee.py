@@ -9,9 +9,8 @@ import numpy as np
 from msgspec.structs import replace as replace_fields
 
 from sapflow.compiled import Array
+from sapflow.forests.batch_inference import infer_forest
 from sapflow_protocols.evaluation.dataset import labelling
-from sapflow_protocols.evaluation.forests import rooted
-from sapflow_protocols.evaluation.models import sweeps
 from sapflow_protocols.evaluation.models.engine import EngineModel
 from sapflow_protocols.evaluation.predictor import (
     Answer,
@@ -59,15 +58,15 @@ class Committee(Predictor):
         return self._pool(each, counts_by_round(labels, len(self._counts), delay))
 
     def batch(self, targets: Array, labels: Array, questions: Array) -> Answers:
-        size, counts = self.context.network.size, np.bincount(labels, minlength=len(self._counts))
-        known, classes = labelling(size, targets, labels), np.flatnonzero(counts)
+        counts = np.bincount(labels, minlength=len(self._counts))
+        classes, codes = np.unique(labels, return_inverse=True)
+        known, coupling = labelling(self.context.network.size, targets, codes), self.context.options.coupling
         votes, marginals = np.zeros((2, len(questions), len(counts)))
         for forest in self.context.forests():
-            tree = rooted(forest, targets)
-            votes[:, classes] += sweeps.shazoo_votes(tree, known, classes)[questions]
-            if self._model == "dprop":
-                coupling = self.context.options.coupling
-                marginals[:, classes] += sweeps.marginals(tree, known, classes, coupling)[questions]
+            ends = np.column_stack([forest.sources, forest.targets])
+            own_votes, own_marginals = infer_forest(ends, forest.weights, known, coupling)
+            votes[:, classes] += own_votes[questions]
+            marginals[:, classes] += own_marginals[questions]
         return decide(marginals if self._model == "dprop" else votes, counts[None], votes)
 
     def _pool(self, members: Iterable[Answers], counts: Array) -> Answers:
