@@ -1,8 +1,9 @@
 """The one thread that touches the engine and writes the journal. It never does so from within the loop.
 
-To hand each message to another thread and back would cost about 5% of the service's speed. So the engine's
-thread runs the loop too, and stops it for each piece of work. If the work is not over in a moment, a stand-in
-thread runs the loop until it is. Whoever holds the baton runs the loop.
+Handing each message to a worker thread and back was measured to cost a lone event over HTTP 12% to 17% of its
+round trips a second (by a bare queue, and by an executor), and batches 3% to 5%. So the engine's thread runs
+the loop too, and stops it for each piece of work. If the work is not over in a moment, a stand-in thread runs
+the loop until it is. Whoever holds the baton runs the loop.
 
     engine's thread   loop │ work │ loop │ work . . . . . . . . . . │ loop
     stand-in                                    │ loop . . . . . . . │
