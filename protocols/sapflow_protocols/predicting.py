@@ -13,7 +13,8 @@ from sapflow.loading.features import describe_all, feature_rows
 from sapflow.offline.labelling import learn_labels
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.estimate import estimate_error
-from sapflow_protocols.formats.files import Features, Inputs
+from sapflow_protocols.formats.files import Inputs
+from sapflow_protocols.formats.inputs.features import Features
 
 _DIGITS = 6
 

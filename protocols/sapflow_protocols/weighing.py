@@ -8,7 +8,7 @@ import numpy as np
 
 from sapflow.models import weights as weighting
 from sapflow_protocols.formats.csv_out import cell
-from sapflow_protocols.formats.files import Pairs
+from sapflow_protocols.formats.inputs.pairs import Pairs
 from sapflow_protocols.formats.output import PathLike, open_output
 
 _ROWS_AT_ONCE = 50_000

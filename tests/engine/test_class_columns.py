@@ -12,6 +12,7 @@ from sapflow import Engine, GraphClassifier, RiverClassifier
 from sapflow.events import Describe
 from sapflow_protocols.evaluation.loading import load
 from sapflow_protocols.formats import files
+from sapflow_protocols.formats.reading import Reading
 
 RNG, SIZE = np.random.default_rng(0), 120
 IS_BAD = RNG.random(SIZE) < 0.4
@@ -96,7 +97,7 @@ def test_river_learns_nothing_from_a_class_that_is_left_in_the_sample(title):
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("header", [True, False])
 def test_another_file_gives_every_column_but_the_class(tmp_path, kind, header):
-    table, reading = accounts(kind=kind), files.Reading(label_column="2")
+    table, reading = accounts(kind=kind), Reading(label_column="2")
     table[["id", "age", "outcome", "hint"]].to_csv(tmp_path / "all", index=False, header=header)
     subset(table).to_csv(tmp_path / "known", index=False, header=header)
     pd.DataFrame(EDGES, columns=["source", "target"]).to_csv(tmp_path / "graph", index=False)

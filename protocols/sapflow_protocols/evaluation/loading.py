@@ -21,7 +21,10 @@ from sapflow.tables.frames import Frame, is_frame, values_of
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.evaluation.dataset import Dataset, Topology
 from sapflow_protocols.formats import files
-from sapflow_protocols.formats.inputs.features import require_numbers
+from sapflow_protocols.formats.inputs.features import Features, require_numbers, without_class
+from sapflow_protocols.formats.inputs.labels import Labels
+from sapflow_protocols.formats.inputs.links import Graph
+from sapflow_protocols.formats.inputs.signs import Signs
 from sapflow_protocols.formats.reading import Reading, Report
 
 NEIGHBOURS = 10
@@ -128,7 +131,7 @@ def load(
     if is_path(features):
         table = files.read_vertex_features(features, inputs, reading, dataset.network.names)
         if given is not None:
-            table = files.without_class(table, recorder.pairs(), frames.class_title(given))
+            table = without_class(table, recorder.pairs(), frames.class_title(given))
         show(table.report)
         rows = dict(
             zip(table.names, feature_rows(table.numbers, table.titles, table.categories), strict=True)
@@ -142,7 +145,7 @@ def load(
 
 
 def _fill(recorder: _Recorder, graph: Any, labels: Any) -> None:
-    if isinstance(graph, files.Graph):
+    if isinstance(graph, Graph):
         recorder.load_links(graph.names, graph.sources, graph.targets, graph.weights)
         graphs.from_edges(recorder, [], labels)
     else:
@@ -178,7 +181,7 @@ def _check_choice(graph: Any, labels: Any, signs: Any, points: Any, neighbours: 
 
 
 def _points(
-    points: Any, labels: files.Labels | None, given: Any, reading: Reading, show: Show
+    points: Any, labels: Labels | None, given: Any, reading: Reading, show: Show
 ) -> tuple[list[Name] | None, Any]:
     """Their names, and their coordinates without the class. The labels are from a file, or else `given`."""
     title = labels.title if labels else frames.class_title(given)
@@ -188,7 +191,7 @@ def _points(
 
     if is_path(points):
         table = _named_points(files.read_features(points, reading, labels.listed if labels else None), labels)
-        table = require_numbers(files.without_class(table, pairs(table.names), title))
+        table = require_numbers(without_class(table, pairs(table.names), title))
         show(table.report)
         return table.names, table.numbers
     if not is_frame(points):
@@ -199,7 +202,7 @@ def _points(
     return None, np.column_stack([cells for name, cells in columns.items() if name not in classes])
 
 
-def _named_points(table: files.Features, labels: files.Labels | None) -> files.Features:
+def _named_points(table: Features, labels: Labels | None) -> Features:
     """Points with no names are called by their row numbers, or else follow the labels' rows."""
     if labels is None:
         return table
@@ -215,7 +218,7 @@ def _named_points(table: files.Features, labels: files.Labels | None) -> files.F
 
 
 def _signed(recorder: _Recorder, signs: Any, reading: Reading) -> Dataset:
-    if isinstance(signs, files.Signs):
+    if isinstance(signs, Signs):
         pairs = recorder.indices(signs.names)[np.column_stack([signs.sources, signs.targets])]
         return Dataset(recorder.network(), pairs, (signs.ratings > 0).astype(np.int64), [-1, 1], signs.times)
     rows = frames.sign_rows(signs) if is_frame(signs) else list(map(tuple, signs))

@@ -11,7 +11,10 @@ import numpy as np
 from sapflow.events import Describe, Event, Link, Update
 from sapflow.events.times import USUAL_LEAP, Pace, seconds_of, with_ticks
 from sapflow.events.values import Label
-from sapflow_protocols.formats.files import Graph, Inputs, Labels, Signs
+from sapflow_protocols.formats.files import Inputs
+from sapflow_protocols.formats.inputs.labels import Labels
+from sapflow_protocols.formats.inputs.links import Graph
+from sapflow_protocols.formats.inputs.signs import Signs
 
 
 def events_of(

@@ -27,23 +27,6 @@ from sapflow_protocols.formats.reading import Reading, Report
 from sapflow_protocols.formats.tables.detect import read_table, text_if_any
 from sapflow_protocols.formats.tables.names import to_name
 
-__all__ = [
-    "Features",
-    "Graph",
-    "Inputs",
-    "Labels",
-    "Pairs",
-    "Reading",
-    "Signs",
-    "read_features",
-    "read_graph",
-    "read_inputs",
-    "read_labels",
-    "read_pairs",
-    "read_signs",
-    "read_vertex_features",
-    "without_class",
-]
 _DEFAULT = Reading()
 _HARDLY_ANY = 0.2
 _NAMING, _MOST_ATTRIBUTES = ("id", "label", "name"), 50

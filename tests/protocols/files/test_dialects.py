@@ -7,7 +7,8 @@ import pytest
 
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.formats.description import structure
-from sapflow_protocols.formats.files import Reading, read_graph, read_inputs
+from sapflow_protocols.formats.files import read_graph, read_inputs
+from sapflow_protocols.formats.reading import Reading
 from tests.protocols.files.views import links, notes, refused
 
 PEOPLE = '*Vertices 3\n1 "kim"\n2 "lee"\n3 "max"\n'

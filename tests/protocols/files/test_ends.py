@@ -8,7 +8,8 @@ import pytest
 
 from sapflow import Engine
 from sapflow_protocols.errors import InputError
-from sapflow_protocols.formats.files import Reading, read_graph, read_pairs, read_signs
+from sapflow_protocols.formats.files import read_graph, read_pairs, read_signs
+from sapflow_protocols.formats.reading import Reading
 from tests.protocols.files.views import links, notes, refused
 
 

@@ -5,7 +5,8 @@ import lzma
 import pytest
 
 from sapflow_protocols.errors import InputError
-from sapflow_protocols.formats.files import Reading, read_graph, read_pairs
+from sapflow_protocols.formats.files import read_graph, read_pairs
+from sapflow_protocols.formats.reading import Reading
 from tests.protocols.files.views import links, notes, refused, zipped
 
 CLEAN = "source,target,weight\nZoë,Bob,1.5\nBob,7,2\n7,Zoë,0.25\n"

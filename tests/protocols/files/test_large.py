@@ -12,8 +12,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from sapflow_protocols.errors import InputError
-from sapflow_protocols.formats.files import Reading, read_graph
+from sapflow_protocols.formats.files import read_graph
 from sapflow_protocols.formats.inputs.links import _repeats
+from sapflow_protocols.formats.reading import Reading
 from sapflow_protocols.formats.tables import bulk, delimited, interning, numbering
 from sapflow_protocols.formats.tables.numbering import factorize
 from sapflow_protocols.formats.tables.texts import Texts, number_texts, typed_part

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from sapflow_protocols.formats.files import Reading, read_features, read_graph, read_labels
+from sapflow_protocols.formats.files import read_features, read_graph, read_labels
+from sapflow_protocols.formats.reading import Reading
 from tests.protocols.files.views import links, notes, refused
 
 ROWS = "kim,30,10.5\nlee,41,2.25\nmax,25,4\n"

@@ -7,7 +7,8 @@ import pytest
 from scipy import io as scipy_io
 
 from sapflow_protocols.errors import InputError
-from sapflow_protocols.formats.files import Reading, read_graph, read_inputs, read_signs
+from sapflow_protocols.formats.files import read_graph, read_inputs, read_signs
+from sapflow_protocols.formats.reading import Reading
 from tests.protocols.files.views import links, notes, refused
 
 CLUB = Reading(label_attribute="club")

@@ -12,9 +12,9 @@ from scipy import sparse
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.formats import files
 from sapflow_protocols.formats.csv_out import guard, unguard, write_csv
-from sapflow_protocols.formats.files import Reading, read_inputs, read_labels, read_signs
+from sapflow_protocols.formats.files import read_inputs, read_labels, read_signs
 from sapflow_protocols.formats.inputs.features import require_numbers
-from sapflow_protocols.formats.reading import Report
+from sapflow_protocols.formats.reading import Reading, Report
 from sapflow_protocols.formats.tables import times
 from sapflow_protocols.formats.tables.table import Table, text_column
 from tests.protocols.files.views import notes, refused

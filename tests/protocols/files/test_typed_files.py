@@ -15,7 +15,8 @@ from pyarrow import parquet
 
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.formats import files
-from sapflow_protocols.formats.files import Reading, read_graph, read_inputs, read_labels, read_signs
+from sapflow_protocols.formats.files import read_graph, read_inputs, read_labels, read_signs
+from sapflow_protocols.formats.reading import Reading
 from sapflow_protocols.formats.tables import numbering
 from sapflow_protocols.formats.tables.parquet import write_parquet
 from tests.protocols.files.views import links, notes, refused, zipped
