@@ -5,14 +5,13 @@ exp(-d² / s), where s is the mean of the two points' mean squared distances to 
 The search is exact: about n log n in few dimensions, and n² in many. Memory is O(nk).
 """
 
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from sapflow.events.errors import brief
+from sapflow.events.checks import count
 from sapflow.events.values import MIN_WEIGHT
 
 
@@ -36,11 +35,10 @@ def nearest_neighbour_graph(points: Any, k: int = 10) -> NeighbourGraph:
     """
     from sklearn.neighbors import NearestNeighbors
 
-    if isinstance(k, bool) or not isinstance(k, Integral) or int(k) < 1:
-        raise ValueError(f"the number of neighbours must be an integer from 1 up, not {brief(k)}")
+    k = count("the number of neighbours", k)
     table = _conditioned(_checked(points))
     n = table.shape[0]
-    k = min(int(k), n - 1)
+    k = min(k, n - 1)
     if k < 1:
         return NeighbourGraph(n, np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0))
     near = NearestNeighbors(n_neighbors=k).fit(table).kneighbors(return_distance=False)

@@ -1,6 +1,7 @@
 """Active link classification beside its bound, and beside sign models given as many edges at random."""
 
 import time
+from statistics import mean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -136,13 +137,13 @@ def _add_selector(findings: Findings, name: str, runs: list[_Selected], violated
     bound = {
         "model": name,
         "kind": "upper",
-        "value": summaries.mean(by_run),
-        "status": "proven" if summaries.mean(by_run) < result["trials"] else "vacuous",
+        "value": mean(by_run),
+        "status": "proven" if mean(by_run) < result["trials"] else "vacuous",
         "note": note,
         "by_run": by_run,
         "broken_in_runs": np.flatnonzero(np.greater(result["mistakes_by_run"], by_run)).tolist(),
     }
-    load = summaries.mean([run.load for run in runs])
+    load = mean([run.load for run in runs])
     findings.models[name] = result | {"load": load, "bound": bound["value"], "bound_status": bound["status"]}
     findings.sections["bounds"].append(bound)
     if runs[0].note:

@@ -22,7 +22,7 @@ from sapflow_protocols.evaluation.predictor import Answers
 from sapflow_protocols.evaluation.randomness import generator
 from sapflow_protocols.evaluation.settings import Settings
 from sapflow_protocols.evaluation.tasks import Outcome, Runner
-from sapflow_protocols.pages.parts import Chart, Series
+from sapflow_protocols.pages.parts import Chart
 
 SHARES = (0.01, 0.02, 0.03, 0.05, 0.1)
 
@@ -124,14 +124,6 @@ def _shares(settings: Settings, examples: int) -> dict[int, float]:
 
 
 def _chart(models: dict[str, dict[str, Any]]) -> Chart:
-    series = [
-        Series(
-            name,
-            [row["asked"] for row in result["by_train"]],
-            [100 * row["error"] for row in result["by_train"]],
-            [100 * (row["error_sd"] or 0) for row in result["by_train"]],
-        )
-        for name, result in models.items()
-    ]
+    series = summaries.error_series(models, "by_train", "asked")
     caption = "The error on the labels not bought. Bars are one standard deviation over the runs."
     return Chart("Error against labels bought", caption, "labels bought", "error, %", series)

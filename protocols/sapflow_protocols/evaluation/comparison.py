@@ -1,5 +1,6 @@
 """The online, batch and adversarial protocols: every model on the same runs, beside the theory."""
 
+from statistics import mean
 from typing import Any
 
 import numpy as np
@@ -104,10 +105,10 @@ def _add_theory(
             if not unmet:
                 result |= {"bound": bounds[-1]["value"], "bound_status": bounds[-1]["status"]}
         if adversarial:
-            result["coin_mistakes"] = summaries.mean([run[0].coin_mistakes for run in outcomes[name]])
+            result["coin_mistakes"] = mean([run[0].coin_mistakes for run in outcomes[name]])
     findings.sections |= {"cut": cuts, "bounds": bounds}
     if adversarial:
-        budget, coins = (summaries.mean([getattr(t, key) for t in theories]) for key in ("budget", "coins"))
+        budget, coins = (mean([getattr(t, key) for t in theories]) for key in ("budget", "coins"))
         findings.sections["adversary"] = {"budget": budget, "xi": xi, "coins": coins}
         findings.notes.append(
             f"The models see one spanning forest of the graph. The adversary cuts it at a budget of"
@@ -149,23 +150,11 @@ def _mistakes_chart(
 
 
 def _error_charts(models: dict[str, dict[str, Any]], by_size: dict[str, Study]) -> list[Chart]:
-    def lines(key: str, scale: float) -> list[Series]:
-        return [
-            Series(
-                name,
-                [scale * row[key] for row in rows],
-                [100 * row["error"] for row in rows],
-                [100 * (row["error_sd"] or 0) for row in rows],
-            )
-            for name, result in models.items()
-            if (rows := result.get(f"by_{key}"))
-        ]
-
     charts, bars = [], "Bars are one standard deviation over the runs."
-    if series := lines("train", 100):
+    if series := summaries.error_series(models, "by_train", "train", 100):
         caption = f"Batch protocol. {bars}"
         charts.append(Chart("Error against training share", caption, "labels known, %", "error, %", series))
-    if series := lines("trees", 1):
+    if series := summaries.error_series(models, "by_trees", "trees"):
         share = next(iter(by_size.values()))[1][0].train or 0
         caption = f"Batch protocol, with {100 * share:g}% of the labels known. {bars}"
         charts.append(Chart("Error against committee size", caption, "trees", "error, %", series, log_x=True))

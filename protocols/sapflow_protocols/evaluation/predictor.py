@@ -45,6 +45,11 @@ class Context:
     retrain_hook: Callable[..., Any] | None = None
     vertex_hook: Callable[..., Any] | None = None
 
+    def named(self, target: Any) -> Any:
+        """A target as its vertex's name, or as a pair of names."""
+        names = self.network.names
+        return (names[target[0]], names[target[1]]) if self.signed else names[target]
+
     def forests(self) -> Iterator[Topology]:
         forest = sampler(self.network, self.tree_kind)
         return (forest(self.options.seed, member) for member in range(self.options.trees))

@@ -3,9 +3,10 @@
 import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
+from sapflow.events.checks import count
 from sapflow.events.errors import brief
 from sapflow.events.options import Options
 from sapflow_protocols.errors import InputError
@@ -45,8 +46,8 @@ class Settings:
     def __post_init__(self) -> None:
         choose("order", self.order, ORDERS)
         choose("tree kind", self.tree_kind, TREE_KINDS)
-        _check_integer("runs", self.runs, 1, MAX_RUNS)
-        _check_integer("delay", self.delay, 0, 2**31 - 1)
+        count("runs", self.runs, 1, MAX_RUNS)
+        count("delay", self.delay, 0, 2**31 - 1)
         for share in self.train:
             if not isinstance(share, Real) or not 0 < float(share) < 1:
                 raise InputError(f"train must be a fraction above 0 and below 1, not {brief(share)}")
@@ -70,8 +71,3 @@ class Settings:
 def choose(what: str, given: object, known: Collection[str]) -> None:
     if not isinstance(given, str) or given not in known:
         raise InputError(f"unknown {what} {brief(given)}: choose from {', '.join(known)}")
-
-
-def _check_integer(name: str, value: object, low: int, high: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
-        raise InputError(f"{name} must be an integer from {low} to {high}, not {brief(value)}")

@@ -1,24 +1,23 @@
-"""Figures over runs. Counts are means a run, so that they stand beside a run's bound."""
+"""Figures over runs. Counts are means a run, so that they stand beside a run's bound.
 
-import statistics
+The standard library's `mean` gives an integer where the mean of integers is whole.
+"""
+
 from collections.abc import Sequence
+from statistics import mean, stdev
 from typing import Any
 
 import numpy as np
 
 from sapflow.compiled import Array
 from sapflow_protocols.evaluation.tasks import Outcome, Theory
+from sapflow_protocols.pages.parts import Series
 
 _ROUNDING = 1e-6
 
 
-def mean(values: Sequence[float]) -> float:
-    """An integer where the mean of integers is whole."""
-    return statistics.mean(values)
-
-
 def deviation(values: Sequence[float]) -> float | None:
-    return statistics.stdev(values) if len(values) > 1 else None
+    return stdev(values) if len(values) > 1 else None
 
 
 def figures(runs: Sequence[Sequence[Outcome]]) -> dict[str, Any]:
@@ -39,6 +38,20 @@ def figures(runs: Sequence[Sequence[Outcome]]) -> dict[str, Any]:
         "seconds_per_round": mean([outcome.seconds for outcome in outcomes]) / trials,
         "mistakes_by_run": mistakes,
     }
+
+
+def error_series(models: dict[str, dict[str, Any]], study: str, x: str, scale: float = 1) -> list[Series]:
+    """A line of errors in per cent against the figure `x`, for each model that has this study."""
+    return [
+        Series(
+            name,
+            [scale * row[x] for row in rows],
+            [100 * row["error"] for row in rows],
+            [100 * (row["error_sd"] or 0) for row in rows],
+        )
+        for name, result in models.items()
+        if (rows := result.get(study))
+    ]
 
 
 def committee_bound(theory: Theory, model: str) -> Array:

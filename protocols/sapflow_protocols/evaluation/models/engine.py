@@ -46,14 +46,14 @@ class EngineModel(Predictor):
         return engine
 
     def predict(self, target: Any) -> Answer:
-        answers = self._ask([self._question(self._named(target))])
+        answers = self._ask([self._question(self.context.named(target))])
         return int(answers.guesses[0]), answers.probabilities[0]
 
     def update(self, target: Any, label: int) -> None:
-        self._engine.apply([self._update(self._named(target), label)])
+        self._engine.apply([self._update(self.context.named(target), label)])
 
     def online(self, targets: Array, labels: Array, delay: int = 0) -> Answers:
-        named, given = list(map(self._named, targets.tolist())), labels.tolist()
+        named, given = list(map(self.context.named, targets.tolist())), labels.tolist()
 
         def events(rounds: range) -> Iterator[Event]:
             for i in rounds:
@@ -66,12 +66,12 @@ class EngineModel(Predictor):
     def batch(self, targets: Array, labels: Array, questions: Array) -> Answers:
         if self.context.signed:
             return self.stepwise(targets, labels, questions)
-        known = zip(map(self._named, targets.tolist()), labels.tolist(), strict=True)
+        known = zip(map(self.context.named, targets.tolist()), labels.tolist(), strict=True)
         labelling = learn_labels(self._engine, {vertex: self._labels[label] for vertex, label in known})
         return _joined(self._tabled(labelling.answers(named)) for named in self._named_chunks(questions))
 
     def stepwise(self, targets: Array, labels: Array, questions: Array) -> Answers:
-        known = zip(map(self._named, targets.tolist()), labels.tolist(), strict=True)
+        known = zip(map(self.context.named, targets.tolist()), labels.tolist(), strict=True)
         if self.context.signed:
             self._engine.load_signs((*pair, self._labels[label]) for pair, label in known)
         else:
@@ -82,11 +82,7 @@ class EngineModel(Predictor):
         return _joined(map(self._ask, chunks))
 
     def _named_chunks(self, targets: Array) -> Iterator[Iterator[Any]]:
-        return (map(self._named, targets[part].tolist()) for part in _chunks(len(targets)))
-
-    def _named(self, target: Any) -> Any:
-        names = self.context.network.names
-        return (names[target[0]], names[target[1]]) if self.context.signed else names[target]
+        return (map(self.context.named, targets[part].tolist()) for part in _chunks(len(targets)))
 
     def _question(self, named: Any, record: bool = True) -> Predict:
         if self.context.signed:

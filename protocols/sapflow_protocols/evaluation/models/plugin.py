@@ -29,7 +29,7 @@ class Plugin(Predictor):
                 raise InputError(f"model {name}: it needs predict(target) and update(target, label)")
 
     def predict(self, target: Any) -> Answer:
-        named = self._named(target)
+        named = self.context.named(target)
         given = self._call("predict", self._model.predict, named)
         try:
             return self._read(given)
@@ -37,11 +37,7 @@ class Plugin(Predictor):
             raise InputError(f"model {self._name}: predict({brief(named)}): {error}") from None
 
     def update(self, target: Any, label: int) -> None:
-        self._call("update", self._model.update, self._named(target), self.context.classes[label])
-
-    def _named(self, target: Any) -> Any:
-        names = self.context.network.names
-        return (names[target[0]], names[target[1]]) if self.context.signed else names[target]
+        self._call("update", self._model.update, self.context.named(target), self.context.classes[label])
 
     def _call(self, what: str, function: Callable[..., Any], *arguments: Any) -> Any:
         try:

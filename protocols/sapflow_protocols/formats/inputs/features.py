@@ -60,9 +60,7 @@ def features_of(table: Table, reading: Reading, known: frozenset[Name] | None) -
         numbers[:, position] = read_numbers(table, i, f"column {table.title(i)}", reading)
     too_large = np.any(np.abs(numbers) > MAX_FEATURE_SIZE, axis=1)
     table.reject(too_large, lambda row: f"a feature is beyond ±{MAX_FEATURE_SIZE:g}")
-    again = np.ones(len(table), bool)
-    again[np.unique(rows, return_index=True)[1]] = False
-    table.reject(again, lambda row: f"vertex {brief(names[rows[row]])} is listed again")
+    table.reject_repeats(names, rows)
     table.finish()
     report.facts |= {"rows": int(table.good.sum()), "features": len(free)}
     return Features(

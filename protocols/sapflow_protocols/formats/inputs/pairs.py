@@ -158,9 +158,7 @@ def vertex_names(network: Listing, reading: Reading) -> tuple[list[Name], list[N
     table = network.vertices
     assert table is not None
     distinct, codes = table.names([0], ["the vertex's id"])
-    again = np.ones(len(table), bool)
-    again[np.unique(codes[:, 0], return_index=True)[1]] = False
-    table.reject(again, lambda row: f"vertex {brief(distinct[codes[row, 0]])} is listed again")
+    table.reject_repeats(distinct, codes[:, 0])
     ids = [distinct[code] for code in codes[table.good, 0].tolist()]
     if reading.name_attribute:
         column: int | None = table.require(reading.name_attribute, "--name-attribute")

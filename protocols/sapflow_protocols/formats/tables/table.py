@@ -129,6 +129,12 @@ class Table(Columns):
                 self.report.reject(self.lines[row], cause(row))
             self.good &= ~rows
 
+    def reject_repeats(self, names: Sequence[Name], codes: np.ndarray) -> None:
+        """Refuse each row whose vertex an earlier row has. `codes` are the rows' positions in `names`."""
+        again = np.ones(len(self), bool)
+        again[np.unique(codes, return_index=True)[1]] = False
+        self.reject(again, lambda row: f"vertex {brief(names[codes[row]])} is listed again")
+
     def head(self, rows: int) -> "Table":
         """The first rows, in the same memory."""
         columns = [Texts(c.cells[:rows]) if isinstance(c, Texts) else c[:rows] for c in self.columns]
