@@ -23,6 +23,7 @@ from sapflow.tables.ends import end_columns
 from sapflow.tables.frames import Frame, is_frame
 
 METHODS = ("fptas", "grid", "matching", "equal")
+_BETA, _DELTA, _EPSILON = 0.5, 0.05, 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,9 +65,9 @@ class EdgeWeights:
 
 def edge_weights(
     edges: NetworkxGraph | ArrayLike | Iterable[Sequence[Hashable]],
-    beta: float = 0.5,
-    delta: float = 0.05,
-    epsilon: float = 0.01,
+    beta: float = _BETA,
+    delta: float = _DELTA,
+    epsilon: float = _EPSILON,
     method: str = "fptas",
     *,
     max_sweeps: int | None = None,
@@ -89,25 +90,17 @@ def edge_weights(
         [0.5, 0.5]
     """
     check_parameters(beta, delta, epsilon, method, max_sweeps)
-    result = solve_weights(*_indices(edges), beta, delta, epsilon, method, max_sweeps=max_sweeps)
+    result = solve_program(Program(*_indices(edges), beta, delta), epsilon, method, max_sweeps)
     if message := shortfall(result):
         warnings.warn(message, RuntimeWarning, stacklevel=2)
     return result
 
 
 def solve_weights(
-    sources: Array,
-    targets: Array,
-    beta: float = 0.5,
-    delta: float = 0.05,
-    epsilon: float = 0.01,
-    method: str = "fptas",
-    *,
-    max_sweeps: int | None = None,
+    sources: Array, targets: Array, epsilon: float = _EPSILON, max_sweeps: int | None = None
 ) -> EdgeWeights:
-    """`edge_weights` for two integer arrays, with no warning. Renumbering vertices changes no bit."""
-    check_parameters(beta, delta, epsilon, method, max_sweeps)
-    return solve_program(Program(sources, targets, beta, delta), epsilon, method, max_sweeps)
+    """The default `edge_weights` of two integer arrays, with no warning. Renumbering changes no bit."""
+    return solve_program(Program(sources, targets, _BETA, _DELTA), epsilon, "fptas", max_sweeps)
 
 
 def solve_program(program: Program, epsilon: float, method: str, max_sweeps: int | None) -> EdgeWeights:

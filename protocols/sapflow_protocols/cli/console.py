@@ -67,9 +67,7 @@ def progress(description: str) -> Iterator[Callable[[float, float | None], None]
 
 
 class _Notices(logging.Handler):
-    def __init__(self, most: int) -> None:
-        super().__init__()
-        self.left = most
+    left = 20  # to be shown
 
     def emit(self, record: logging.LogRecord) -> None:
         if self.left >= 0:
@@ -78,9 +76,9 @@ class _Notices(logging.Handler):
 
 
 @contextlib.contextmanager
-def showing_notices(name: str, most: int = 20) -> Iterator[None]:
+def showing_notices(name: str) -> Iterator[None]:
     """Show the first few messages of one of the library's loggers on standard error."""
-    logger, handler = logging.getLogger(name), _Notices(most)
+    logger, handler = logging.getLogger(name), _Notices()
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     logger.propagate = False

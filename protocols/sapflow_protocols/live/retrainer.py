@@ -67,7 +67,7 @@ class Retrainer:
         self._training: Worker | None = None
         self._scoring: Worker | None = None
         self._run: asyncio.Task[None] | None = None
-        self._activity = "idle"
+        self.activity = "idle"
         self._scores: list[bytes] | None = None
         self._has_complained = False
         self._driver.retrain_elsewhere(self._score, settings.hooks[task])
@@ -94,9 +94,6 @@ class Retrainer:
     def has_work(self) -> bool:
         """From when a run falls due until its outcome has taken effect."""
         return self._driver.has_pending or self.is_running or self.outcome is not None
-
-    def activity(self) -> str:
-        return self._activity
 
     async def start_due_run(self) -> None:
         def begin() -> tuple[dict[str, Any], bytes]:
@@ -146,11 +143,11 @@ class Retrainer:
             except (WorkerError, OSError) as error:
                 outcome = failed(request, str(error))
             finish(outcome)
-            self._run, self._activity = None, "idle"
+            self._run, self.activity = None, "idle"
             self.on_change()
 
-        self._activity = activity.format(self._kind, request["number"])
-        log.info("%s", self._activity)
+        self.activity = activity.format(self._kind, request["number"])
+        log.info("%s", self.activity)
         self._run = asyncio.create_task(run())
 
     async def _train(self, order: bytes) -> dict[str, Any]:

@@ -27,17 +27,13 @@ def _send(channel: socket.socket, packed: bytes) -> None:
 
 
 def _receive(channel: socket.socket) -> Any:
-    length = int.from_bytes(_read(channel, _LENGTH_BYTES), "little")
-    return codec.unpack(_read(channel, length))
-
-
-def _read(channel: socket.socket, size: int) -> memoryview:
-    data, done = memoryview(bytearray(size)), 0
-    while done < size:
-        if not (count := channel.recv_into(data[done:])):
-            raise ConnectionResetError
-        done += count
-    return data
+    """Each side waits for the other's message, so the stream's buffer never holds a part of the next."""
+    with channel.makefile("rb") as stream:
+        header = stream.read(_LENGTH_BYTES)
+        packed = stream.read(length := int.from_bytes(header, "little"))
+    if len(header) + len(packed) < _LENGTH_BYTES + length:
+        raise ConnectionResetError
+    return codec.unpack(packed)
 
 
 class Worker:

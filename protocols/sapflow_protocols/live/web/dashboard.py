@@ -68,10 +68,10 @@ class Dashboard:
             "history": list(monitor.history),
             "lately": monitor.lately(),
             "rejections": list(monitor.rejections.values()),
-            "retraining": {"every": options.retrain_every, "activity": intake.retrainers.signs.activity()},
+            "retraining": {"every": options.retrain_every, "activity": intake.retrainers.signs.activity},
             "vertex_retraining": {
                 "every": options.retrain_every if options.model == "blend" else 0,
-                "activity": intake.retrainers.vertices.activity(),
+                "activity": intake.retrainers.vertices.activity,
             },
         }
         return as_json(figures | _exact(review | {"alerts": durable(intake, review["alerts"])}))
