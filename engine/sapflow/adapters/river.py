@@ -101,9 +101,9 @@ class RiverClassifier(Classifier):
         target = _target(x)
         neighbours = list(x.get("neighbours", ()))
         sample = _digest(x, neighbours) if neighbours and self.engine.options.sum_links else None
-        events: list[dict[str, Any]] = [
-            {"op": "link", "edge": (x["vertex"], other)} for other in neighbours if sample not in self._linked
-        ]
+        events: list[dict[str, Any]] = []
+        if sample not in self._linked:
+            events += [{"op": "link", "edge": (x["vertex"], other)} for other in neighbours]
         classes = self._class_keys or ()
         if features := {
             key: value for key, value in x.items() if key not in classes and _is_feature(key, value)

@@ -77,12 +77,15 @@ def _search(forest: Forest, removed: int, floor: float, leaving: int) -> Choice:
         scan = (start, at + 1, end, effort)
     for at in range(other[0], other[2]):
         flip_bit(seen, queue[at])
-    for at in range(scan[0], scan[2] if scan[1] == scan[2] else 0):
-        for i in entries(forest.links, queue[at]) if queue[at] != leaving else range(0):
-            if not has_bit(seen, neighbours[i].vertex) and is_non_tree(forest, i, removed, leaving):
-                key = key_of(forest.links, neighbours[i].link, forest.salt)
-                if _comes_before(forest, neighbours[i].link, key, best):
-                    best = int(np.int64(neighbours[i].link)), key
+    if scan[1] == scan[2]:  # the scan ended first
+        for at in range(scan[0], scan[2]):
+            if queue[at] == leaving:
+                continue
+            for i in entries(forest.links, queue[at]):
+                if not has_bit(seen, neighbours[i].vertex) and is_non_tree(forest, i, removed, leaving):
+                    key = key_of(forest.links, neighbours[i].link, forest.salt)
+                    if _comes_before(forest, neighbours[i].link, key, best):
+                        best = int(np.int64(neighbours[i].link)), key
     for at in range(scan[0], scan[2]):
         flip_bit(seen, queue[at])
     return best

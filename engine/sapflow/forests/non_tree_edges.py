@@ -85,10 +85,11 @@ def unrank(forest: Forest, link: int, key: float, removed: int, leaving: int) ->
         if non_tree[x].own != rank_of(key):
             continue
         non_tree[x].own = 0
-        for entry in entries(links, end) if end != leaving else range(0):
-            if is_non_tree(forest, entry, removed, leaving):
-                non_tree[x].own = max(
-                    non_tree[x].own, rank_of(key_of(links, links.neighbours[entry].link, forest.salt))
-                )
+        if end != leaving:
+            for entry in entries(links, end):
+                if is_non_tree(forest, entry, removed, leaving):
+                    non_tree[x].own = max(
+                        non_tree[x].own, rank_of(key_of(links, links.neighbours[entry].link, forest.salt))
+                    )
         while x and non_tree[x].first != first_non_tree(forest, x):
             non_tree[x].first, x = first_non_tree(forest, x), forest.nodes[x].parent

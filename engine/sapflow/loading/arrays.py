@@ -19,7 +19,8 @@ def checked_links(
     weights = np.ones(len(sources)) if weights is None else np.asarray(weights, np.float64)
     if not sources.shape == targets.shape == weights.shape:
         raise EventError("sources, targets and weights must be equally long")
-    for row in np.flatnonzero(~((weights > 0) & (weights <= MAX_WEIGHT)))[:1]:
+    if not (fits := (weights > 0) & (weights <= MAX_WEIGHT)).all():
+        row = fits.argmin()
         try:
             as_weight(weights[row])
         except EventError as error:

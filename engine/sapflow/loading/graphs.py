@@ -242,7 +242,8 @@ def _as_floats(weights: Any, names: list[Name], ends: np.ndarray) -> np.ndarray:
 
 
 def _check_weights(weights: np.ndarray, names: list[Any], ends: np.ndarray) -> None:
-    for index in np.flatnonzero(~((weights >= 0) & (weights <= MAX_WEIGHT)))[:1]:
+    if not (fits := (weights >= 0) & (weights <= MAX_WEIGHT)).all():
+        index = int(fits.argmin())
         hint = "; a sign is given with update_edge or from_networkx(sign=...)" if weights[index] < 0 else ""
         raise EventError(
             f"{_edge(names, ends[index])} has weight {weights[index]:g}, not from 0 to {MAX_WEIGHT:g}{hint}"

@@ -64,7 +64,9 @@ class LaplacianSolver:
         columns = b[:, None] if b.ndim == 1 else b
         x = np.zeros(columns.shape)
         self.iterations = 0
-        for start in range(0, columns.shape[1] if len(self._vertices) else 0, BLOCK):
+        if not len(self._vertices):
+            return x.reshape(b.shape)
+        for start in range(0, columns.shape[1], BLOCK):
             block = columns[:, start : start + BLOCK][self._vertices]
             block = np.ascontiguousarray(block.toarray() if sparse.issparse(block) else block, np.float64)
             scale = np.maximum(block.max(axis=0), -block.min(axis=0))  # keeps squares in range

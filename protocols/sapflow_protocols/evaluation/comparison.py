@@ -25,8 +25,9 @@ def run(dataset: Dataset, settings: Settings, runner: Runner) -> Findings:
     models, runs = catalogue.chosen(settings.models, dataset.signed, settings.tree_kind), range(settings.runs)
     shares = sorted(set(settings.train or TRAINING_SHARES))
     batch = settings.protocol == "batch"
-    for share in shares if batch else ():
-        training_size(share, len(dataset.labels))
+    if batch:
+        for share in shares:
+            training_size(share, len(dataset.labels))
     main = {
         name: [[Trial(model, run, share) for share in (shares if batch else [None])] for run in runs]
         for name, model in models.items()

@@ -114,7 +114,9 @@ def _preorder(starts: Array, neighbours: Array, weights: Array, roots: Array) ->
     order, stack = np.empty(n, np.int64), np.empty(n, np.int64)
     parent, weight, seen, count = np.full(n, ROOT), np.zeros(n), np.zeros(n, np.bool_), 0
     for root in roots:
-        stack[0], depth = root, 0 if seen[root] else 1
+        if seen[root]:
+            continue
+        stack[0], depth = root, 1
         while depth:
             v, depth = stack[depth - 1], depth - 1
             order[count], seen[v], count = v, True, count + 1

@@ -122,7 +122,8 @@ def run(
 
 def check_bounds(result: dict[str, Any]) -> None:
     for bound in result.get("bounds", ()):
-        for index in bound.get("broken_in_runs", ()):
+        if broken := bound.get("broken_in_runs"):
+            index = broken[0]
             mistakes = result["models"][bound["model"]]["mistakes_by_run"][index]
             error = BrokenBoundError(
                 f"{bound['model']} broke its proven bound in run {index}: {mistakes:,} mistakes, where at"

@@ -57,8 +57,9 @@ def draw(plan: Plan) -> Figure:
         title = f"revealed: {plain_text(text_of(plan.context.classes[label]), 24)}"
         carriers = [vertex for vertex, carried in revealed.items() if carried == label]
         mark(carriers, "os"[i // len(COLOURS)], COLOURS[i % len(COLOURS)], 1.4, title)
-    for name in names if len(names) <= _MOST_NAMED else ():
-        axes.annotate(plain_text(name, 14), place[name], (4, 4), textcoords="offset points", fontsize=8)
+    if len(names) <= _MOST_NAMED:
+        for name in names:
+            axes.annotate(plain_text(name, 14), place[name], (4, 4), textcoords="offset points", fontsize=8)
     handles, titles = zip(*entries[1:], strict=True)
     figure.legend(handles, titles, ncols=2, **LEGEND)
     return figure

@@ -168,9 +168,10 @@ def _whole_rows(chunks: Iterable[bytes]) -> Iterator[bytes]:
         cut = last = data.rstrip(b"\r").rfind(end) + 1
         quotes = data.count(b'"', 0, cut)
         for _ in range(MAX_QUOTED_LINES):
-            if quotes % 2:
-                start = data.rfind(end, 0, cut - 1) + 1
-                quotes, cut = quotes - data.count(b'"', start, cut), start
+            if not quotes % 2:
+                break
+            start = data.rfind(end, 0, cut - 1) + 1
+            quotes, cut = quotes - data.count(b'"', start, cut), start
         cut = cut if cut and not quotes % 2 else last
         rest = [data[cut:]]
         if cut:

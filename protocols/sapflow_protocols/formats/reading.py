@@ -70,8 +70,10 @@ class Reading:
 
     def has_header(self, kind: str) -> bool | None:
         """What --header says of this kind of file."""
+        if not self.header:
+            return None
         answers = {}
-        for part in self.header.lower().split(",") if self.header else ():
+        for part in self.header.lower().split(","):
             which, _, answer = part.strip().rpartition("=")
             if answer not in ("yes", "no") or which not in ("", *KINDS):
                 raise InputError(

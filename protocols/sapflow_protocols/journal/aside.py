@@ -45,13 +45,14 @@ def set_aside(directory: StateDirectory, suspect: Suspect | None, name: str) -> 
 def _journalled(directory: StateDirectory, suspect: Suspect) -> bytes | None:
     """Its payload, if the next start would come to it."""
     generation, start, position = suspect.place
-    for _, path, _ in (g for g in directory.generations() if g.number == generation):
-        with path.open("rb") as stream:
-            for record in records_of(segment := SegmentReader(path, stream)):
-                if segment.start == start and isinstance(record, Messages):
-                    for message in record.messages[position : position + 1]:
-                        if isinstance(message, bytes) and fingerprint_of(message) == suspect.fingerprint:
-                            return message
+    if generation not in [each.number for each in directory.generations()]:
+        return None
+    with (path := directory.file("journal", generation)).open("rb") as stream:
+        for record in records_of(segment := SegmentReader(path, stream)):
+            if segment.start == start and isinstance(record, Messages) and position < len(record.messages):
+                message = record.messages[position]
+                if isinstance(message, bytes) and fingerprint_of(message) == suspect.fingerprint:
+                    return message
     return None
 
 

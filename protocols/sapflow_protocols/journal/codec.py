@@ -74,7 +74,8 @@ def check_first_line(path: Path, kind: str, start: bytes) -> int:
 
 def _checksum(body: bytes | memoryview, version: int) -> bytes:
     """From version 3 it covers the first line too, where one bit could make an earlier version."""
-    return _CHECKSUM.pack(zlib.crc32(body, zlib.crc32(first_line("snapshot", version)) * (version > 2)))
+    start = zlib.crc32(first_line("snapshot", version)) if version > 2 else 0
+    return _CHECKSUM.pack(zlib.crc32(body, start))
 
 
 def write_snapshot(path: Path, packed_state: bytes) -> None:

@@ -115,6 +115,7 @@ def _clock_metrics(summary: Mapping[str, Any]) -> Iterator[Metric]:
         yield gauge("assumed_labels", "Vertices whose label is only assumed.", assumed["labels"])
         yield counter("assumptions", "Labels that were assumed.", assumed["total"])
         yield counter("assumptions_overturned", "Those that another label replaced.", assumed["overturned"])
-    for name in ("vertices", "trials", "mistakes") if "types" in summary else ():
-        counts = {kind: each[name] for kind, each in summary["types"].items()}
-        yield gauge(f"type_{name}", f"Each type's {name}.", counts, "type")
+    if "types" in summary:
+        for name in ("vertices", "trials", "mistakes"):
+            counts = {kind: each[name] for kind, each in summary["types"].items()}
+            yield gauge(f"type_{name}", f"Each type's {name}.", counts, "type")

@@ -78,7 +78,9 @@ class Monitor:
 
     def forget(self, erased: list[Name]) -> None:
         """Drop the rejections that name these vertices, and those whose excerpts may do so in part."""
-        for name in erased if self.rejections else ():
+        if not self.rejections:
+            return
+        for name in erased:
             spelled = msgspec.json.encode(str(name)).decode()[1:-1]
             self.rejections = {
                 kind: shown

@@ -97,7 +97,9 @@ def _walk(links: tuple[Array, Array, Array], draws: Array) -> Array:
     for walk in range(size * each):
         v = walk // each
         walks[walk, 0] = v
-        for step in range(steps if starts[v] < starts[v + 1] else 0):
+        if starts[v] == starts[v + 1]:
+            continue
+        for step in range(steps):
             low, high = starts[v], starts[v + 1] - 1
             mark = draws[walk // each, walk % each, step] * totals[high]
             while low < high:

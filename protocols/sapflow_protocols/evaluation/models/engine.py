@@ -42,7 +42,8 @@ class EngineModel(Predictor):
             options |= {"retrain_hook": context.retrain_hook, "vertex_hook": context.vertex_hook}
         engine = Engine(**options)
         engine.load_links(network.names, network.sources, network.targets, network.weights)
-        engine.apply(context.features if self._model == "blend" else ())
+        if self._model == "blend":
+            engine.apply(context.features)
         return engine
 
     def predict(self, target: Any) -> Answer:

@@ -153,8 +153,9 @@ def _relax_rounds(
                 total += weights[entry]
                 for c in range(len(pull)):
                     pull[c] += weights[entry] * field[neighbours[entry], c]
-            for c in range(len(pull) if total else 0):
-                field[v, c] = pull[c] / total
+            if total:
+                for c in range(len(pull)):
+                    field[v, c] = pull[c] / total
         known[arrivals[i]] = labels[i]
         for c in range(len(pull)):
             scores[i, c] = field[asked, c]

@@ -88,9 +88,9 @@ def _times(table: Table, taken: list[int | None], reading: Reading) -> np.ndarra
         table.note(f"left the links without times: {str(error).partition(': ')[2]}")
         return None
     table.report.notes += trial.report.notes
-    for rejection in trial.report.rejected[:1]:
-        count = counted(len(trial.report.rejected), "link")
-        table.note(f"left {count} without a time; in line {rejection.line}, {rejection.cause}")
+    if rejected := trial.report.rejected:
+        count, first = counted(len(rejected), "link"), rejected[0]
+        table.note(f"left {count} without a time; in line {first.line}, {first.cause}")
     return times
 
 

@@ -77,11 +77,12 @@ def _usual_width(rows: Sequence[Sequence[str]]) -> int:
 def _find_first_row(cells: list[list[str]], has_header: bool | None, spaced: bool) -> tuple[int, bool | None]:
     """The position of the first row after any title, and whether it is known to be a header."""
     width = _usual_width(cells)
-    for at, row in enumerate(cells[:MAX_TITLE_ROWS] if has_header is not False else ()):
-        below = cells[at + 1 :]
-        fits = not below or _usual_width(below) - 1 <= len(row) <= 2 * max(map(len, below))
-        if fits and names_columns(row) and not _recurs(row, below) and not any(map(_is_data, cells[:at])):
-            return at, True
+    if has_header is not False:
+        for at, row in enumerate(cells[:MAX_TITLE_ROWS]):
+            below = cells[at + 1 :]
+            fits = not below or _usual_width(below) - 1 <= len(row) <= 2 * max(map(len, below))
+            if fits and names_columns(row) and not _recurs(row, below) and not any(map(_is_data, cells[:at])):
+                return at, True
     at = 0
     while at < min(MAX_TITLE_ROWS, len(cells) - 1) and _is_title(cells[at], cells[at + 1 :], width, spaced):
         at += 1

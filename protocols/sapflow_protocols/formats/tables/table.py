@@ -178,9 +178,10 @@ class Table(Columns):
             }
             if others := [text for i, text in texts.items() if i not in faults]:
                 self.note(f"most names are integers, but {brief(others[0])} is text, and a vertex of its own")
-        for side, role in enumerate(roles) if faults else ():
-            column = codes[:, side]
-            self.reject(np.isin(column, list(faults)), lambda r, c=column, s=role: f"{s}{faults[c[r]]}")  # type: ignore[misc]
+        if faults:
+            for side, role in enumerate(roles):
+                column = codes[:, side]
+                self.reject(np.isin(column, list(faults)), lambda r, c=column, s=role: f"{s}{faults[c[r]]}")  # type: ignore[misc]
         self.note_rounded(names)
 
     def note_rounded(self, names: Iterable[Name]) -> None:

@@ -144,11 +144,14 @@ def _grid(book: Any, name: str, part: bytes, reading: Reading, report: Report) -
         )
     sheet = book.get_sheet_by_name(name)
     grid: Grid = sheet.to_python(skip_empty_area=False)
-    for letters, row, error in _ERROR_CELL.findall(part) if b't="e"' in part else ():
-        grid[int(row) - 1][_column_number(letters) - 1] = error.decode()
+    if b't="e"' in part:
+        for letters, row, error in _ERROR_CELL.findall(part):
+            grid[int(row) - 1][_column_number(letters) - 1] = error.decode()
     for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
         cells = grid[top : bottom + 1]
-        for below in cells[1:] if cells and left < len(cells[0]) else ():
+        if not cells or left >= len(cells[0]):
+            continue
+        for below in cells[1:]:
             if any(cell != "" for cell in below):  # a cell merged over several rows belongs to each
                 below[left] = cells[0][left]
     starts = [[i for i, cell in enumerate(row) if cell != ""][:2] for row in grid[: 2 * SAMPLE_ROWS]]

@@ -158,13 +158,13 @@ class Producer:
             self._refusal = problem
             return
         obstacle, event = (0, problem), loss.letter.parts[0]
-        for batch in self._window if loss.is_too_large and loss.letter.confirm is None else ():
-            if event in batch.events:
-                at = batch.events.index(event)
-                problem = (
-                    f"the broker refuses this event: {loss.cause}; raise its limit, and publish the log again"
-                )
-                obstacle = batch.first + at, str(Rejection(batch.source, batch.lines[at], problem))
+        if loss.is_too_large and loss.letter.confirm is None:
+            for batch in self._window:
+                if event in batch.events:
+                    at = batch.events.index(event)
+                    advice = "raise its limit, and publish the log again"
+                    problem = f"the broker refuses this event: {loss.cause}; {advice}"
+                    obstacle = batch.first + at, str(Rejection(batch.source, batch.lines[at], problem))
         self._obstacle = min(obstacle, self._obstacle or obstacle)
         self._news.set()
 

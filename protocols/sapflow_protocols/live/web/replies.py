@@ -43,11 +43,12 @@ def as_json(body: Any, status: int = 200, headers: dict[str, str] | None = None)
 def query_of(request: web.Request, kind: type[Query]) -> Query:
     """A parameter that is empty is absent. One that is misspelt or repeated must not pass unnoticed."""
     known = kind.__struct_fields__
-    for key in request.query if kind.__struct_config__.forbid_unknown_fields else ():
-        if key not in known:
-            raise TurnedAway(400, f"unknown parameter {brief(key)}: {listed('parameters', known)}")
-        if len(request.query.getall(key)) > 1:
-            raise TurnedAway(400, f"the parameter {key} is given more than once")
+    if kind.__struct_config__.forbid_unknown_fields:
+        for key in request.query:
+            if key not in known:
+                raise TurnedAway(400, f"unknown parameter {brief(key)}: {listed('parameters', known)}")
+            if len(request.query.getall(key)) > 1:
+                raise TurnedAway(400, f"the parameter {key} is given more than once")
     try:
         return msgspec.convert({key: text for key, text in request.query.items() if text}, kind, strict=False)
     except msgspec.ValidationError as error:
