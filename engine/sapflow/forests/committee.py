@@ -224,8 +224,8 @@ def _take_step(committee: Committee, forest: Forest, tree: int, position: int) -
     step = committee.page.steps[position]
     x = forest.places[step.vertex]
     if step.kind == VERTEX and step.actions & CONSULT:
-        shares = committee.page.opinions[tree, position]
-        consult(forest, x, shares[VOTES], shares[MARGINALS])
+        opinions = committee.page.opinions[tree, position]
+        consult(forest, x, opinions[VOTES], opinions[MARGINALS])
         if forest.starved:
             return False
     if step.kind == VERTEX and step.actions & LABEL:

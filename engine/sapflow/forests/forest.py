@@ -32,7 +32,7 @@ MARKED = 1  # the cluster holds a label
 BLOCKED = 2  # the cluster's path holds a label, so that nothing passes through
 REVERSED = 4  # the children's sides are yet to be swapped; the node's own have been
 
-# A non-tree edge is one outside the forest. non_tree_edges.py says what a node knows of those that touch its cluster.
+# What a node knows of the links outside the forest that touch its cluster: see non_tree_edges.py.
 NON_TREE = record_type(sketch="i8", first="i4", own="i4")
 
 # A summary is a HEAD and then CELLs, in one pool. messages.py says what they mean.

@@ -61,7 +61,7 @@ class Diffusion:
         return sum(map(np.multiply, weights, inputs), undecided), weights[_ONLINE]
 
     def isolated_prior(self, known: int) -> Array:
-        """The classes' shares among isolated vertices by the first `known` labels, shrunk to the overall."""
+        """Class frequencies among isolated vertices by the first `known` labels, shrunk to the overall."""
         classes = self._classes[:known]
         alone = np.bincount(classes[self.isolated[self._labelled[:known]]], minlength=self._count)
         return (alone + _SHRINKAGE * np.bincount(classes, minlength=self._count) / known) / (
@@ -74,17 +74,17 @@ class Diffusion:
         labels = np.zeros((self._walk.shape[0], self._count))
         labels[seeds, self._classes[shown]] = 1
         prior = (labels.sum(axis=0) + 1) / (len(seeds) + self._count)
-        for mass, doubt in self._diffusions(labels, seeds, vertices):
-            shares = (mass + doubt * prior) / (mass.sum(axis=1, keepdims=True) + doubt)
-            yield shares - prior
-            yield np.log(shares / prior + 0.02)
+        for mass, prior_mass in self._diffusions(labels, seeds, vertices):
+            probabilities = (mass + prior_mass * prior) / (mass.sum(axis=1, keepdims=True) + prior_mass)
+            yield probabilities - prior
+            yield np.log(probabilities / prior + 0.02)
         yield np.broadcast_to(np.log(prior), online.shape)
         for bins in self._bins:
             yield _lift(bins[seeds], self._classes[shown], prior)[bins[vertices]]
         yield np.log(online + _ONLINE_FLOOR)
-        shares = self._page_ranks(labels, vertices)
-        yield shares
-        yield np.log(shares * self._count + 0.02)
+        ranks = self._page_ranks(labels, vertices)
+        yield ranks
+        yield np.log(ranks * self._count + 0.02)
 
     def _page_ranks(self, labels: Array, vertices: Array) -> Array:
         """Each class's share of personalised PageRank, where every class starts with the same mass."""
@@ -103,7 +103,7 @@ class Diffusion:
                 total += decay**step * arrived
             if step <= 2:
                 yield arrived, 0.05
-        yield from zip(totals, (doubt for _, doubt in _RANGES), strict=True)
+        yield from zip(totals, (prior_mass for _, prior_mass in _RANGES), strict=True)
         harmonic, clamped = labels, labels[seeds]
         for _ in range(_STEPS):
             harmonic = self._walk @ harmonic
@@ -122,9 +122,9 @@ def fit_weights(examples: Array, classes: Array) -> Array:
 
     weights = _START
     for _ in range(50):
-        shares = softmax(examples @ weights, axis=1)[:, :, None]
-        means = (shares * examples).sum(axis=1)
-        centred = ((examples - means[:, None]) * np.sqrt(shares)).reshape(-1, len(weights))
+        probabilities = softmax(examples @ weights, axis=1)[:, :, None]
+        means = (probabilities * examples).sum(axis=1)
+        centred = ((examples - means[:, None]) * np.sqrt(probabilities)).reshape(-1, len(weights))
         gradient = means.sum(axis=0) - right + _RIDGE * (weights - _START)
         step = np.linalg.solve(centred.T @ centred + _RIDGE * np.eye(len(weights)), gradient)
         before = loss(weights)

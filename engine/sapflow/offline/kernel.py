@@ -136,10 +136,10 @@ class DataDependentKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         """
         variances, axes = np.linalg.eigh(base)
         roots = np.sqrt(np.where(variances > _NEGLIGIBLE * variances[-1], variances, 0.0))
-        _, slopes, turn = np.linalg.svd(_inverse_root(covariance) @ (axes * roots))
+        _, singular_values, turn = np.linalg.svd(_inverse_root(covariance) @ (axes * roots))
         shares = geometry.component_shares(self.graph_)[self.landmark_indices_]
         self.eta_ = float(_default_knee(covariance, shares) / variances[-1] if self.eta is None else self.eta)
-        kept = 1 / (1 + self.eta_ * slopes**2)
+        kept = 1 / (1 + self.eta_ * singular_values**2)
         whitening = (axes * np.divide(1, roots, out=np.zeros_like(roots), where=roots > 0)) @ turn.T
         projection = (whitening * np.sqrt(kept))[:, ::-1]
         spread = (base @ projection).var(axis=0).sum()

@@ -51,9 +51,11 @@ class Labelling(NamedTuple):
         answers = self.engine.apply(Predict(vertex=vertex, record=False) for vertex in vertices)
         if (revision := self.revision) and (open_ones := [a for a in answers if a.basis != "known"]):
             rows = _numbers(settled_graph(self.engine), (answer.vertex for answer in open_ones))
-            online = _shares(open_ones, revision.columns)
-            shares = with_online(revision.scores[rows], revision.online_weight, online)
-            _revise(open_ones, shares, revision.isolated[rows], revision.isolated_prior, revision.columns)
+            online = _probabilities(open_ones, revision.columns)
+            probabilities = with_online(revision.scores[rows], revision.online_weight, online)
+            _revise(
+                open_ones, probabilities, revision.isolated[rows], revision.isolated_prior, revision.columns
+            )
         return answers
 
 
@@ -73,26 +75,28 @@ def learn_labels(engine: Engine, labels: Mapping[Any, Any], diffuse: bool = True
     fits = (len(counted) + graph.links.count) * classes <= _MOST_DIFFUSED_CELLS
     suits = engine.options.model == "blend" and not graph.columns.numbers  # features tell the blend more
     if not (diffuse and suits and fits and classes > 1 and len(order) >= _LEAST_LABELS_TO_DIFFUSE):
-        trials = engine.apply(_lessons(order, held_out))
+        trials = engine.apply(_training_events(order, held_out))
         end_labels(engine, len(order))
         return Labelling(engine, trials, truths)
 
-    trials = engine.apply(_lessons(order, min(len(order) * 4 // 5, _MOST_EXAMPLE_CELLS // classes)))
+    trials = engine.apply(_training_events(order, min(len(order) * 4 // 5, _MOST_EXAMPLE_CELLS // classes)))
     held_out = min(held_out, len(trials) * 2 // 5)
     columns = {text: i for i, text in enumerate(sorted(set(truths)))}
     right = np.array([columns[text] for text in truths])
     model = Diffusion(_adjacency(graph), labelled, right, classes, counted)
-    examples, right = model.examples(_shares(trials, columns)), right[-len(trials) :]
+    examples, right = model.examples(_probabilities(trials, columns)), right[-len(trials) :]
     # The held-out trials are revised with weights that were fitted without them.
-    shares = softmax(examples[-held_out:] @ fit_weights(examples[:-held_out], right[:-held_out]), axis=1)
+    probabilities = softmax(
+        examples[-held_out:] @ fit_weights(examples[:-held_out], right[:-held_out]), axis=1
+    )
     isolated, prior = model.isolated[labelled[-held_out:]], model.isolated_prior(len(labelled) - held_out)
-    _revise(trials[-held_out:], shares, isolated, prior, columns)
+    _revise(trials[-held_out:], probabilities, isolated, prior, columns)
     scores = model.scores(fit_weights(examples, right))
     revision = Revision(columns, *scores, model.isolated, model.isolated_prior(len(labelled)))
     return Labelling(engine, trials[-held_out:], truths, revision)
 
 
-def _lessons(order: list[tuple[Name, Label]], asked: int) -> Iterator[Event]:
+def _training_events(order: list[tuple[Name, Label]], asked: int) -> Iterator[Event]:
     for position, (vertex, label) in enumerate(order):
         if position >= len(order) - asked:
             yield Predict(vertex=vertex)
@@ -109,21 +113,21 @@ def _adjacency(graph: Graph) -> sparse.csr_array:
     return half + half.T
 
 
-def _shares(answers: list[Prediction], columns: dict[str, int]) -> Array:
-    shares = np.zeros((len(answers), len(columns)))
-    for row, answer in zip(shares, answers, strict=True):
-        for label, share in answer.probabilities.items():
-            row[columns[text_of(label)]] = share
-    return shares
+def _probabilities(answers: list[Prediction], columns: dict[str, int]) -> Array:
+    probabilities = np.zeros((len(answers), len(columns)))
+    for row, answer in zip(probabilities, answers, strict=True):
+        for label, probability in answer.probabilities.items():
+            row[columns[text_of(label)]] = probability
+    return probabilities
 
 
 def _revise(
-    answers: list[Prediction], shares: Array, isolated: Array, prior: Array, columns: dict[str, int]
+    answers: list[Prediction], probabilities: Array, isolated: Array, prior: Array, columns: dict[str, int]
 ) -> None:
-    """Among equal shares, the engine's label stands."""
-    shares[isolated] = prior
-    for answer, row, alone in zip(answers, shares.round(9).tolist(), isolated, strict=True):
+    """Among equal probabilities, the engine's label stands."""
+    probabilities[isolated] = prior
+    for answer, row, alone in zip(answers, probabilities.round(9).tolist(), isolated, strict=True):
         if alone or answer.basis == "evidence":
             answer.probabilities = {label: row[columns[text_of(label)]] for label in answer.probabilities}
-            ranked = ((share, label == answer.label, label) for label, share in answer.probabilities.items())
+            ranked = ((p, label == answer.label, label) for label, p in answer.probabilities.items())
             answer.label = max(ranked, key=lambda entry: entry[:2])[2]

@@ -141,14 +141,14 @@ def _vertices(
     from sapflow.offline.selection import suggestions
     from sapflow_protocols.asking import network_of
 
-    def doubts() -> Any:
+    def uncertainty() -> Any:
         inputs.load_into(engine := Engine(**msgspec.structs.asdict(options)))
-        return suggestions.doubts_of(engine, network.names)
+        return suggestions.uncertainty_of(engine, network.names)
 
     network, labelled = network_of(inputs), inputs.labels.as_dict() if inputs.labels else {}
     with progress("Choosing") as show:
         chosen = suggestions.choose_vertices(
-            network, count, labelled, doubts, strategy, p, options.seed, show
+            network, count, labelled, uncertainty, strategy, p, options.seed, show
         )
     if chosen.note:
         warn(chosen.note)

@@ -62,4 +62,4 @@ def command(
         )
         warn("The queue fills once --assume-after has passed." if waits else "Every such vertex has a label.")
     elif not out:
-        print(table(("vertex", f"probability of {label}"), [(name, f"{share:.4f}") for name, share in rows]))
+        print(table(("vertex", f"probability of {label}"), [(name, f"{p:.4f}") for name, p in rows]))

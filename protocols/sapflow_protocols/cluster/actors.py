@@ -27,7 +27,7 @@ class Actors:
     def __init__(self, options: Options, threads: int | None) -> None:
         count = min(options.trees, max(_LEAST_SHARDS, len(working_nodes())))
         bounds = [options.trees * shard // count for shard in range(count + 1)]
-        self.shares = [range(first, last) for first, last in pairwise(bounds)]
+        self.trees = [range(first, last) for first, last in pairwise(bounds)]
         self.handles: dict[int, Any] = {}
         self.places: dict[int, str] = {}
         self._options, self._threads = options, threads
@@ -41,8 +41,8 @@ class Actors:
             del self.places[shard]
         nodes, load = working_nodes(), Counter(self.places.values())
         node = min(nodes, key=lambda node: load[node["NodeID"]])
-        threads = self._threads or max(1, int(node["Resources"]["CPU"]) // -(-len(self.shares) // len(nodes)))
-        trees, options = self.shares[shard], self._options
+        threads = self._threads or max(1, int(node["Resources"]["CPU"]) // -(-len(self.trees) // len(nodes)))
+        trees, options = self.trees[shard], self._options
         self.places[shard] = node["NodeID"]
         self.handles[shard] = self._actor.options(scheduling_strategy=on_node(node)).remote(
             trees.start, trees.stop, options.seed, options.coupling, threads

@@ -29,9 +29,9 @@ class LostError(Exception):
 
 
 class Hosts(Protocol):
-    """Where the shards run. `shares[shard]` are the numbers of its trees."""
+    """Where the shards run. `trees[shard]` are the numbers of its trees."""
 
-    shares: list[range]
+    trees: list[range]
 
     def renew(self, shard: int) -> None:
         """Replace the shard with an empty one, or raise `InputError` if there is no place for it."""
@@ -91,15 +91,15 @@ class ShardedForests(Forests):
             (opinions, lost), self._receipts = self._receive(self._receipts or {}), None
             self._report(lost)
             if len(self._questions):
-                if len(opinions) < len(self._hosts.shares):
+                if len(opinions) < len(self._hosts.trees):
                     opinions |= self._catch_up(self._shipment)
-                for shard, trees in enumerate(self._hosts.shares):
+                for shard, trees in enumerate(self._hosts.trees):
                     self._page.opinions[trees.start : trees.stop, self._questions] = opinions[shard]
         return self._page.segment(start)
 
     def mend(self) -> None:
         """Between two calls of the engine: hear from every shard, and rebuild the lost without a question."""
-        pings = {shard: self._hosts.ping(shard) for shard in range(len(self._hosts.shares))}
+        pings = {shard: self._hosts.ping(shard) for shard in range(len(self._hosts.trees))}
         self._report(self._receive(pings)[1])
         if self.is_rebuilding:
             if self._held:  # the copy will include them, so the other shards must have had them
@@ -139,7 +139,7 @@ class ShardedForests(Forests):
 
     def _catch_up(self, shipment: Shipment) -> dict[int, Array]:
         """Give the graph to the empty shards, and return their opinions on this shipment."""
-        empty = [shard for shard in range(len(self._hosts.shares)) if shard not in self._due]
+        empty = [shard for shard in range(len(self._hosts.trees)) if shard not in self._due]
         opinions: dict[int, Array] = {}
         for attempt in range(1, ATTEMPTS + 1):
             self._due |= dict.fromkeys(empty, 0)

@@ -27,7 +27,7 @@ from sapflow_protocols.pages.parts import Chart
 SHARES = (0.01, 0.02, 0.03, 0.05, 0.1)
 
 Buyer = Callable[[int, Array, Array], Array]
-"""From how many to buy, those bought so far and every vertex's doubt, to the next vertices."""
+"""From how many to buy, those bought so far and every vertex's uncertainty, to the next vertices."""
 
 
 class _Purchase(NamedTuple):
@@ -44,12 +44,14 @@ class _Purchase(NamedTuple):
         rng = generator(context.options.seed, "purchase")
         start = time.perf_counter()
         buy = _buyer(self.strategy, dataset, truth, self.sizes[-1], rng)
-        bought, doubts, outcomes = everyone[:0], np.ones(len(everyone)), []
+        bought, uncertainty, outcomes = everyone[:0], np.ones(len(everyone)), []
         for size in self.sizes:
-            bought = np.concatenate([bought, buy(size - len(bought), bought, doubts)])
+            bought = np.concatenate([bought, buy(size - len(bought), bought, uncertainty)])
             rest, shuffled = np.delete(everyone, bought), rng.permutation(bought)
             answers = catalogue.make_model(self.model, context).stepwise(shuffled, truth[shuffled], rest)
-            doubts[rest] = suggestions.doubts_from(np.nan_to_num(answers.probabilities).max(axis=1), size)
+            uncertainty[rest] = suggestions.uncertainty_from(
+                np.nan_to_num(answers.probabilities).max(axis=1), size
+            )
             scored = truth[rest] != NO_CLASS
             answers = Answers(answers.guesses[scored], answers.probabilities[scored])
             outcomes.append(outcome_of(answers, truth[rest[scored]], time.perf_counter() - start))
@@ -63,19 +65,19 @@ def _buyer(strategy: str, dataset: Dataset, truth: Array, most: int, rng: np.ran
     vertex = np.array(network.names)  # the network numbers its vertices in its own way
     number, for_sale = ranks(vertex), truth != NO_CLASS
 
-    def by_doubt(count: int, bought: Array, doubts: Array) -> Array:
+    def by_uncertainty(count: int, bought: Array, uncertainty: Array) -> Array:
         if walks.labels_ignore_links(number[bought], truth[bought]):
             return rng.choice(np.setdiff1d(dataset.targets, bought), count, replace=False)
-        return vertex[walks.choose(count, number[bought], doubts[vertex], for_sale[vertex])]
+        return vertex[walks.choose(count, number[bought], uncertainty[vertex], for_sale[vertex])]
 
     if strategy == "uncertainty":
         walks = Walks(network, rng)
-        return by_doubt
+        return by_uncertainty
     if strategy == "centres":
         order = np.array(farthest_first(network, most, 2.0, vertex[:0], for_sale[vertex], rng))
     else:
         order = rng.permutation(np.flatnonzero(for_sale))
-    return lambda count, bought, doubts: order[len(bought) : len(bought) + count]
+    return lambda count, bought, uncertainty: order[len(bought) : len(bought) + count]
 
 
 def run(dataset: Dataset, settings: Settings, runner: Runner) -> Findings:

@@ -126,12 +126,15 @@ class Scorer(Predictor):
 
 def decide(scores: Array, counts: Array, second: Array | None = None) -> Answers:
     """Without scores the revealed counts decide. Ties go by `second`, by the counts, then to the first."""
-    shares = normalised(np.where(scores.any(axis=1, keepdims=True), scores, counts))
-    best = shares >= shares.max(axis=1, keepdims=True) - TIE
+    probabilities = normalised(np.where(scores.any(axis=1, keepdims=True), scores, counts))
+    best = probabilities >= probabilities.max(axis=1, keepdims=True) - TIE
     if second is not None:
         second = np.where(best, normalised(second), -1)
         best = second >= second.max(axis=1, keepdims=True) - TIE
-    return Answers(np.where(shares.any(axis=1), np.where(best, counts, -1).argmax(axis=1), NO_CLASS), shares)
+    return Answers(
+        np.where(probabilities.any(axis=1), np.where(best, counts, -1).argmax(axis=1), NO_CLASS),
+        probabilities,
+    )
 
 
 def normalised(scores: Array) -> Array:

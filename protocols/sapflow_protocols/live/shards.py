@@ -53,7 +53,7 @@ class Shards:
             return self._forests
 
         self._adoption.enter_context(Driver(engine).forests_from(make))
-        log.info("the forests are on Ray; shards: %d", len(actors.shares))
+        log.info("the forests are on Ray; shards: %d", len(actors.trees))
 
     def mend(self) -> None:
         """A service that is not ready may be sent no question, so it must not wait for one to rebuild."""

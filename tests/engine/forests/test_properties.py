@@ -101,12 +101,12 @@ def test_many_light_links_win_only_if_their_sum_is_heavier(model, light, heavy, 
 
 
 def test_decimal_weights_tie_and_the_lightest_link_breaks_a_tie_of_the_heaviest():
-    for weights, shares in (((0.1, 0.2, 0.3), 0.5), ((1e12, 1e-12, 1e12), 1.0)):
+    for weights, probability in (((0.1, 0.2, 0.3), 0.5), ((1e12, 1e-12, 1e12), 1.0)):
         engine = Engine("shazoo")
         for leaf, weight in enumerate(weights):
             engine.link("fork", leaf, weight)
         engine.load_labels(enumerate("aab"))
-        assert engine.predict("fork").probabilities["a"] == shares
+        assert engine.predict("fork").probabilities["a"] == probability
 
 
 SHAPES = {

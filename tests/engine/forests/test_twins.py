@@ -11,12 +11,12 @@ def assert_same_answers(engine, twin, events, tolerance=1e-9):
     for event in events:
         twin.apply(event)
         for answer in engine.apply([event]):
-            shares, basis = twin.predict(event["vertex"], event["fresh"])
-            assert (answer.basis, answer.probabilities) == (basis, pytest.approx(shares, abs=tolerance)), (
+            expected, basis = twin.predict(event["vertex"], event["fresh"])
+            assert (answer.basis, answer.probabilities) == (basis, pytest.approx(expected, abs=tolerance)), (
                 event
             )
-            if shares:
-                assert shares[answer.label] >= max(shares.values()) - 2 * tolerance
+            if expected:
+                assert expected[answer.label] >= max(expected.values()) - 2 * tolerance
             asked += basis == "evidence"
     assert asked > 10
 

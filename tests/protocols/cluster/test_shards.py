@@ -24,14 +24,14 @@ class Nearby:
     """Hosts that lose a shard at each of the chosen calls."""
 
     def __init__(self, options, bounds, losses=()):
-        self.shares = [range(*pair) for pair in pairwise(bounds)]
+        self.trees = [range(*pair) for pair in pairwise(bounds)]
         self.options, self.losses, self.shards, self.calls, self.renewed = options, losses, {}, [], 0
-        for shard in range(len(self.shares)):
+        for shard in range(len(self.trees)):
             self.renew(shard)
         self.renewed = 0
 
     def renew(self, shard):
-        trees = self.shares[shard]
+        trees = self.trees[shard]
         self.shards[shard] = Shard(trees.start, trees.stop, self.options.seed, self.options.coupling, 1)
         self.renewed += 1
 

@@ -25,11 +25,11 @@ def path(n, weights=None):
     return network_of(n, [(v, v + 1) for v in range(n - 1)], weights)
 
 
-def random_network(rng, n, weights="real", spare=0, apart=0.0):
-    """A random tree, less a share `apart` of its links, plus up to `spare` more."""
+def random_network(rng, n, weights="real", extra=0, apart=0.0):
+    """A random tree, less a share `apart` of its links, plus up to `extra` more."""
     reach = rng.choice([1, 2, 4, n])
     pairs = {(rng.integers(max(0, v - reach), v), v) for v in range(1, n) if rng.random() >= apart}
-    pairs |= {tuple(sorted(rng.choice(n, 2, replace=False))) for _ in range(spare)}
+    pairs |= {tuple(sorted(rng.choice(n, 2, replace=False))) for _ in range(extra)}
     pairs = rng.permutation(n)[np.array(sorted(pairs), int).reshape(-1, 2)]
     return network_of(n, pairs, WEIGHTS[weights](rng, len(pairs)))
 

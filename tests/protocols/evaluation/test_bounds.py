@@ -20,7 +20,7 @@ def test_proven_bounds_hold(order, weights):
     rng = np.random.default_rng(0)
     for seed in range(12):
         n, trees = rng.integers(8, 120), [1, 1, 4][seed % 3]
-        network = random_network(rng, n, weights, spare=0 if trees == 1 else 5, apart=0.03)
+        network = random_network(rng, n, weights, extra=0 if trees == 1 else 5, apart=0.03)
         labels = clustered_labels(rng, network, 2 + seed % 2, cut=rng.choice([0.05, 0.3]))
         labels[:2] = 0, 1
         known = {network.names[v]: labels[v] for v in range(n) if v < 2 or seed % 4 or rng.random() < 0.6}
@@ -90,7 +90,7 @@ def test_the_adversary_keeps_to_its_budget():
 
 
 def test_the_adversary_forces_about_half_of_xi_from_every_model():
-    network = random_network(np.random.default_rng(3), 400, "equal", spare=100)
+    network = random_network(np.random.default_rng(3), 400, "equal", extra=100)
     result = evaluate(network.links(), protocol="adversarial", budget=100, runs=6, trees=1)
     assert result["adversary"] == {"budget": 100, "xi": 100, "coins": 101}
     assert list(result["models"]) == list(VERTEX_MODELS)

@@ -22,7 +22,7 @@ class Case:
 
     def __init__(self, model, kind, signed):
         rng = np.random.default_rng(3)
-        network = random_network(rng, 50, spare=12, apart=0.2)
+        network = random_network(rng, 50, extra=12, apart=0.2)
         self.model, self.context = model, context_of(network, 3, kind, signed)
         if signed:
             pairs = rng.integers(0, 9, (60, 2))
@@ -47,14 +47,16 @@ def assert_same(a, b):
 
 
 def test_answers_are_well_formed(case):
-    guesses, shares = case.new().online(case.targets, case.labels)
-    assert shares.shape == (40, len(case.context.classes))
+    guesses, probabilities = case.new().online(case.targets, case.labels)
+    assert probabilities.shape == (40, len(case.context.classes))
     assert guesses[0] == NO_CLASS
-    assert not shares[0].any()
+    assert not probabilities[0].any()
     assert (guesses[1:] != NO_CLASS).all()
-    assert (shares >= 0).all()
-    np.testing.assert_allclose(shares[1:].sum(axis=1), 1)
-    np.testing.assert_allclose(shares[np.arange(1, 40), guesses[1:]], shares[1:].max(axis=1), atol=1e-8)
+    assert (probabilities >= 0).all()
+    np.testing.assert_allclose(probabilities[1:].sum(axis=1), 1)
+    np.testing.assert_allclose(
+        probabilities[np.arange(1, 40), guesses[1:]], probabilities[1:].max(axis=1), atol=1e-8
+    )
 
 
 @pytest.mark.parametrize("delay", [0, 4, 100])

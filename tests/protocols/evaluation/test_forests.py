@@ -19,7 +19,7 @@ def link_set(links):
 def test_every_kind_spans_each_component(kind):
     rng = np.random.default_rng(0)
     for n in rng.integers(2, 40, 20):
-        network = random_network(rng, n, spare=rng.integers(0, n), apart=rng.choice([0, 0.3, 1]))
+        network = random_network(rng, n, extra=rng.integers(0, n), apart=rng.choice([0, 0.3, 1]))
         forest = forests.sampler(network, kind)(1, 2)
         assert nx.is_forest(as_networkx(forest))
         assert (forest.components == network.components).all()
@@ -27,7 +27,7 @@ def test_every_kind_spans_each_component(kind):
 
 
 def test_the_engine_kind_is_the_engines_own():
-    network, engine = random_network(np.random.default_rng(1), 60, spare=200), Engine("shazoo", 3, seed=-5)
+    network, engine = random_network(np.random.default_rng(1), 60, extra=200), Engine("shazoo", 3, seed=-5)
     for link in network.links():
         engine.link(*link)
     for member in range(3):
@@ -36,7 +36,7 @@ def test_the_engine_kind_is_the_engines_own():
 
 
 def test_the_heaviest_tree_is_heaviest_and_breaks_ties_at_random():
-    network = random_network(np.random.default_rng(2), 40, "decimal", spare=100)
+    network = random_network(np.random.default_rng(2), 40, "decimal", extra=100)
     a, b = (forests.sampler(network, "heaviest")(0, member) for member in (0, 1))
     best = nx.maximum_spanning_tree(as_networkx(network)).size("weight")
     assert a.weights.sum() == pytest.approx(best) == b.weights.sum()

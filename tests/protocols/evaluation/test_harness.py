@@ -56,13 +56,17 @@ def sapflow(tmp_path, monkeypatch):
 
 def test_metrics_match_scikit_learn():
     rng = np.random.default_rng(0)
-    truth, guesses, shares = rng.integers(0, 4, 200), rng.integers(-1, 5, 200), rng.dirichlet(np.ones(6), 200)
+    truth, guesses, probabilities = (
+        rng.integers(0, 4, 200),
+        rng.integers(-1, 5, 200),
+        rng.dirichlet(np.ones(6), 200),
+    )
     guesses[::2] = truth[::2]
-    found = quality(Answers(guesses, shares), truth)
+    found = quality(Answers(guesses, probabilities), truth)
     assert found.mistakes == (truth != guesses).sum()
     assert found.mcc == pytest.approx(metrics.matthews_corrcoef(truth, guesses))
     assert found.macro_f1 == pytest.approx(metrics.f1_score(truth, guesses, labels=range(5), average="macro"))
-    assert found.log_loss == pytest.approx(metrics.log_loss(truth, shares, labels=range(6)))
+    assert found.log_loss == pytest.approx(metrics.log_loss(truth, probabilities, labels=range(6)))
 
 
 def test_the_default_run_has_every_model_and_the_contracts_figures():

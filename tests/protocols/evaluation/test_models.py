@@ -67,7 +67,7 @@ def test_batch_answers_equal_the_online_engines(model, weights):
     rng = np.random.default_rng(2)
     for seed in range(25):
         n, classes = rng.integers(3, 80), rng.integers(2, 5)
-        network = random_network(rng, n, weights, spare=rng.choice([0, n]), apart=0.05)
+        network = random_network(rng, n, weights, extra=rng.choice([0, n]), apart=0.05)
         order, labels, size = rng.permutation(n), rng.integers(0, classes, n), rng.integers(1, n // 2 + 1)
         engine = Engine(model, trees=1 + seed % 3, seed=seed)
         for a, b, weight in network.links():
@@ -77,14 +77,14 @@ def test_batch_answers_equal_the_online_engines(model, weights):
         expected = [engine.predict(network.names[v]) for v in order[size:]]
         context = context_of(network, classes, trees=1 + seed % 3, seed=seed)
         found = make_model(model, context).batch(order[:size], labels[:size], order[size:])
-        shares = [[answer.probabilities.get(c, 0) for c in range(classes)] for answer in expected]
-        np.testing.assert_allclose(found.probabilities, shares, atol=1e-9)
+        probabilities = [[answer.probabilities.get(c, 0) for c in range(classes)] for answer in expected]
+        np.testing.assert_allclose(found.probabilities, probabilities, atol=1e-9)
         assert found.guesses.tolist() == [answer.label for answer in expected]
 
 
 def test_labprop_is_the_harmonic_solution_in_every_round():
     rng = np.random.default_rng(4)
-    network = random_network(rng, 30, spare=30)
+    network = random_network(rng, 30, extra=30)
     targets, labels = rng.permutation(30)[:25], rng.integers(0, 3, 25)
     weights = network.adjacency.toarray()
     laplacian = np.diag(weights.sum(axis=1)) - weights
@@ -106,7 +106,7 @@ def test_exact_labprop_keeps_light_links_beside_heavy_ones():
 @pytest.mark.parametrize("delay", [0, 30])
 def test_approximate_labprop_stays_near_the_exact_one_and_reads_no_later_label(delay):
     rng = np.random.default_rng(5)
-    network = random_network(rng, 1200, spare=300, apart=0.02)
+    network = random_network(rng, 1200, extra=300, apart=0.02)
     targets = rng.permutation(1200)
     labels = clustered_labels(rng, network, 3, cut=0.5)[targets]
     exact, near = (

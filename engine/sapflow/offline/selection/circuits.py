@@ -26,19 +26,19 @@ class Covering:
         self, edges: Array, sheaf: int, theta: float, rng: np.random.Generator | None = None
     ) -> None:
         self.forest = forest = RootedForest(int(edges.max()) + 1, edges)
-        spare = forest.spare_edges()
+        non_tree = forest.non_tree_edges()
         place, first = forest.postorder()
-        subtree = _subtrees(forest, forest.edges[spare], place, first, theta)
+        subtree = _subtrees(forest, forest.edges[non_tree], place, first, theta)
 
         # Each edge's near end is the one whose subtree is removed first.
         ends = forest.edges.copy()
         turned = subtree[ends[:, 0]] > subtree[ends[:, 1]]
         ends[turned] = ends[turned, ::-1]
-        near, far = ends[spare].T
+        near, far = ends[non_tree].T
         leaving = np.flatnonzero(subtree[near] != subtree[far])
         leaving = leaving[np.lexsort((place[near[leaving]], place[far[leaving]], subtree[near[leaving]]))]
         self.proxy = np.full(len(edges), -1)
-        self.proxy[spare[leaving]] = spare[leaving][_proxies(subtree[near[leaving]], sheaf, rng)]
+        self.proxy[non_tree[leaving]] = non_tree[leaving][_proxies(subtree[near[leaving]], sheaf, rng)]
         self.asked = self.proxy == np.arange(len(edges))
         self.asked[forest.tree_edges] = True
         self._ends = ends
@@ -80,11 +80,11 @@ def _proxies(owners: Array, sheaf: int, rng: np.random.Generator | None) -> Arra
     return np.repeat(heads + (sizes // 2 if rng is None else rng.integers(sizes)), sizes)
 
 
-def _subtrees(forest: RootedForest, spare: Array, place: Array, first: Array, theta: float) -> Array:
+def _subtrees(forest: RootedForest, non_tree: Array, place: Array, first: Array, theta: float) -> Array:
     """Number each vertex's subtree, in the order of their removal."""
     order = np.argsort(place)
-    ancestors = place[forest.common_ancestors(spare)]
-    links = arcs_of(len(place), place[spare], ancestors)
+    ancestors = place[forest.common_ancestors(non_tree)]
+    links = arcs_of(len(place), place[non_tree], ancestors)
     leaving = np.diff(links[0]) - 2 * np.bincount(ancestors, minlength=len(place))
     return _remove_subtrees(place[forest.parent[order]], first[order], links, leaving, float(theta))[place]
 
@@ -95,7 +95,7 @@ def _remove_subtrees(
 ) -> Array:
     """Vertices are numbered in post-order here.
 
-    `leaving` holds +1 at each end of a spare edge and -2 at their common ancestor, so that its sum
+    `leaving` holds +1 at each end of a non-tree edge and -2 at their common ancestor, so that its sum
     over a subtree counts the edges that leave it. Each vertex passes that sum to its parent.
     """
     starts, heads, ancestors = links

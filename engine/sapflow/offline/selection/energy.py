@@ -31,7 +31,7 @@ def upper_bound(flows: Array, log_weights: Array, p: float) -> float:
 
 
 @helper
-def _slopes(x: float, p: float, barrier: float) -> tuple[float, float]:
+def _derivatives_at(x: float, p: float, barrier: float) -> tuple[float, float]:
     """The first two derivatives of the least value over y of y^p - barrier × log(y² - x²).
 
     That tends to |x|^p, but it is smooth at 0 for small p, and for large p it curves before |x|
@@ -58,7 +58,7 @@ def _slopes(x: float, p: float, barrier: float) -> tuple[float, float]:
 def derivatives(x: Array, p: float, barrier: float) -> tuple[Array, Array]:
     first, second = np.zeros(len(x)), np.zeros(len(x))
     for e in range(len(x)):
-        first[e], second[e] = _slopes(x[e], p, barrier)
+        first[e], second[e] = _derivatives_at(x[e], p, barrier)
     return first, second
 
 
@@ -69,7 +69,7 @@ def step_length(x: Array, change: Array, p: float, barrier: float, descent: floa
     for _ in range(60):
         slope = 0.0
         for e in range(len(x)):
-            slope += change[e] * _slopes(x[e] + length * change[e], p, barrier)[0]
+            slope += change[e] * _derivatives_at(x[e] + length * change[e], p, barrier)[0]
         if abs(slope) <= 0.3 * descent:
             return length
         if slope < 0:

@@ -18,7 +18,7 @@ class RootedForest:
         self.children = np.flatnonzero(self.parent_edge >= 0)
         self.tree_edges = self.parent_edge[self.children]
 
-    def spare_edges(self) -> Array:
+    def non_tree_edges(self) -> Array:
         """The edges outside the forest."""
         return np.delete(np.arange(len(self.edges)), self.tree_edges)
 

@@ -21,7 +21,9 @@ from sapflow.offline.selection.uncertainty import Walks
 from sapflow.runtime.driver import settled_graph
 
 STRATEGIES = ("uncertainty", "centres", "random")
-_NO_REACH = "near vertices share a label hardly more often than by chance, so the choice is random instead"
+_LABELS_IGNORE_LINKS = (
+    "near vertices share a label hardly more often than by chance, so the choice is random instead"
+)
 
 
 def suggest(
@@ -68,13 +70,13 @@ def suggest(
             raise ValueError("an engine has its own labels: give it these with load_labels")
         network = _fixed(graph)
         known: Mapping[Any, Any] = graph.labels()
-        doubts = partial(doubts_of, graph, network.names)
+        uncertainty = partial(uncertainty_of, graph, network.names)
     else:
         network = Network.of(graph)
         pairs = [] if labels is None else label_pairs(labels, network.names)
         known = {vertex: label for vertex, label in pairs if not is_missing(label)}
-        doubts = partial(_doubts, network, known, seed)
-    return choose_vertices(network, vertices, known, doubts, strategy, p, seed)
+        uncertainty = partial(_uncertainty_of_new_engine, network, known, seed)
+    return choose_vertices(network, vertices, known, uncertainty, strategy, p, seed)
 
 
 def checked_strategy(strategy: str | None, p: float | None) -> str:
@@ -93,13 +95,13 @@ def choose_vertices(
     network: Network,
     count: Any,
     labels: Mapping[Any, Any],
-    doubts: Callable[[], Array],
+    uncertainty: Callable[[], Array],
     strategy: str | None,
     p: float | None,
     seed: int,
     progress: Progress | None = None,
 ) -> Vertices:
-    """`doubts` is called only if the strategy needs an engine's opinion."""
+    """`uncertainty` is called only if the strategy needs an engine's opinion."""
     strategy, rng = checked_strategy(strategy, p), generator(seed)
     by_number = {network.find(name): str(label) for name, label in labels.items()}
     known, classes = (
@@ -111,9 +113,9 @@ def choose_vertices(
         return k_centers(network, count, 2 if p is None else p, chosen=labels, seed=seed, progress=progress)
     result = Vertices()
     if strategy == "uncertainty" and (walks := Walks(network, rng)).labels_ignore_links(known, classes):
-        strategy, result.note = "random", _NO_REACH
+        strategy, result.note = "random", _LABELS_IGNORE_LINKS
     if strategy == "uncertainty":
-        chosen = walks.choose(count, known, doubts() if len(known) else np.ones(network.size))
+        chosen = walks.choose(count, known, uncertainty() if len(known) else np.ones(network.size))
     else:
         chosen = rng.choice(np.delete(np.arange(network.size), known), count, replace=False).tolist()
     result.extend(network.names[v] for v in chosen)
@@ -121,20 +123,20 @@ def choose_vertices(
     return result
 
 
-def doubts_of(engine: Engine, names: Sequence[Any]) -> Array:
+def uncertainty_of(engine: Engine, names: Sequence[Any]) -> Array:
     """The engine's chance of being wrong about each vertex. Asking leaves no trace in it."""
     answers = engine.apply(events.Predict(vertex=name, record=False) for name in names)
-    return doubts_from(
+    return uncertainty_from(
         [max(answer.probabilities.values(), default=0.0) for answer in answers], len(engine.labels())
     )
 
 
-def doubts_from(confidences: Any, labels: int) -> Array:
+def uncertainty_from(confidences: Any, labels: int) -> Array:
     """With few labels, the next may well be of a class not yet seen, however sure the model is."""
     return 1 - np.asarray(confidences, float).clip(0, 1) * labels / (labels + 1)
 
 
-def _doubts(network: Network, labels: Mapping[Hashable, Any], seed: int) -> Array:
+def _uncertainty_of_new_engine(network: Network, labels: Mapping[Hashable, Any], seed: int) -> Array:
     """From a new engine, whose vertices are numbered if networkx has names that it would not take."""
     names: list[Any] = list(range(network.size))
     with contextlib.suppress(EventError):
@@ -143,7 +145,7 @@ def _doubts(network: Network, labels: Mapping[Hashable, Any], seed: int) -> Arra
     engine = Engine(seed=seed)
     engine.load_links(names, network.edges[:, 0], network.edges[:, 1], network.weights.clip(max=MAX_WEIGHT))
     engine.load_labels([(names[network.find(name)], label) for name, label in labels.items()])
-    return doubts_of(engine, names)
+    return uncertainty_of(engine, names)
 
 
 def _fixed(engine: Engine) -> Network:

@@ -1,8 +1,8 @@
-"""The labels that would reach the most doubt. Linear in the number of vertices.
+"""Uncertainty sampling: the labels that would cover the most uncertainty. Linear in the number of vertices.
 
-Short random walks start from every vertex, each carrying that vertex's doubt, which fades at every
-step. A walk is informed by the first labelled vertex on it. A vertex scores the doubt that its label
-would newly inform, times its own doubt: a label that is already expected teaches little.
+Short random walks start from every vertex, each carrying that vertex's uncertainty, which fades at every
+step. A walk is informed by the first labelled vertex on it. A vertex scores the uncertainty that its label
+would newly inform, times its own: a label that is already expected teaches little.
 """
 
 import heapq
@@ -36,7 +36,7 @@ class Walks:
     def labels_ignore_links(self, labelled: Array, classes: Array) -> bool:
         """Whether the labels so far show that near vertices agree little more often than by chance.
 
-        Reach is then worth nothing, and going for hubs only gives the model a skewed sample.
+        Coverage is then worth nothing, and going for hubs only gives the model a skewed sample.
         `classes` numbers the labels from 0. Agreement is Cohen's kappa between each labelled
         vertex and the labels that its walks meet, the early ones counting most.
         """
@@ -55,27 +55,29 @@ class Walks:
         enough = min(by_chance, judged - by_chance) >= _LEAST_EXPECTED
         return bool(enough and agreed - by_chance < _LEAST_AGREEMENT * (judged - by_chance))
 
-    def choose(self, count: int, labelled: Array, doubts: Array, eligible: Array | None = None) -> list[int]:
-        """`count` unlabelled vertices, best first. `doubts` has a positive number for each vertex."""
+    def choose(
+        self, count: int, labelled: Array, uncertainty: Array, eligible: Array | None = None
+    ) -> list[int]:
+        """`count` unlabelled vertices, best first. `uncertainty` is positive at each vertex."""
         fading = FADING ** np.arange(STEPS + 1)
         known = np.zeros(self._size + 1, bool)  # the last place stands for "no vertex"
         known[labelled] = True
-        carried = np.repeat(np.where(known[:-1], 0.0, doubts), self._each)
+        carried = np.repeat(np.where(known[:-1], 0.0, uncertainty), self._each)
         informed = (known[self._walks] * fading).max(axis=1)
 
-        def reach(v: int) -> tuple[Array, Array]:
+        def coverage(v: int) -> tuple[Array, Array]:
             walks, steps = np.divmod(self._visits[self._starts[v] : self._starts[v + 1]], STEPS + 1)
             return walks, np.maximum(fading[steps] - informed[walks], 0.0)
 
         walks, steps = np.divmod(self._visits, STEPS + 1)
         gains = np.add.reduceat(carried[walks] * (fading[steps] - informed[walks]).clip(0), self._starts[:-1])
         candidates = np.flatnonzero(~known[:-1] if eligible is None else ~known[:-1] & eligible)
-        queue = sorted(zip((-gains * doubts)[candidates].tolist(), candidates.tolist(), strict=True))
+        queue = sorted(zip((-gains * uncertainty)[candidates].tolist(), candidates.tolist(), strict=True))
         chosen: list[int] = []
         while len(chosen) < count:
             _, v = heapq.heappop(queue)
-            walks, added = reach(v)
-            entry = -float(doubts[v] * (carried[walks] @ added)), v
+            walks, added = coverage(v)
+            entry = -float(uncertainty[v] * (carried[walks] @ added)), v
             if queue and entry > queue[0]:  # gains only shrink, so a stale one is an upper bound
                 heapq.heappush(queue, entry)
             else:

@@ -72,11 +72,11 @@ class Committee(Predictor):
     def _pool(self, members: Iterable[Answers], counts: Array) -> Answers:
         if self.context.tree_kind == "engine":
             return next(iter(members))
-        shares, picks = np.zeros((2, *counts.shape))
+        probabilities, picks = np.zeros((2, *counts.shape))
         prior = normalised(counts)
         for guesses, given in members:
             # A tree on which Shazoo abstains answers with the prior, and has no vote.
             abstains = (np.abs(given - prior) < 1e-12).all(axis=1, keepdims=True) & (self._model == "shazoo")
-            shares += np.where(abstains, 0, given)
+            probabilities += np.where(abstains, 0, given)
             picks += guesses[:, None] == np.arange(counts.shape[1])
-        return decide(shares, counts, picks if self._model == "dprop" else None)
+        return decide(probabilities, counts, picks if self._model == "dprop" else None)

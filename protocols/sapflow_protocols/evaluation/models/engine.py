@@ -99,9 +99,9 @@ class EngineModel(Predictor):
         return self._tabled(self._engine.apply(events))
 
     def _tabled(self, answers: list[Prediction]) -> Answers:
-        shares = [answer.probabilities.get(label, 0.0) for answer in answers for label in self._labels]
+        probabilities = [answer.probabilities.get(label, 0.0) for answer in answers for label in self._labels]
         guesses = np.array([self._index[answer.label] for answer in answers])
-        return Answers(guesses, np.reshape(shares, (len(answers), -1)))
+        return Answers(guesses, np.reshape(probabilities, (len(answers), -1)))
 
 
 def _chunks(count: int) -> Iterator[range]:

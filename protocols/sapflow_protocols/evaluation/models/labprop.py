@@ -139,12 +139,12 @@ def _relax_rounds(
     starts, neighbours, weights = links
     ball, seen, pull = np.empty(_BALL, np.int64), np.full(len(known), -1), np.empty(field.shape[1])
     for i, asked in enumerate(questions):
-        ball[0], seen[asked], size, head, spare = asked, i, 1, 0, _BALL_LINKS
+        ball[0], seen[asked], size, head, budget = asked, i, 1, 0, _BALL_LINKS
         while head < size < _BALL:
             for u in neighbours[starts[ball[head]] : starts[ball[head] + 1]]:
                 degree = starts[u + 1] - starts[u]
-                if known[u] == NO_CLASS and seen[u] != i and size < _BALL and degree <= spare:
-                    ball[size], seen[u], size, spare = u, i, size + 1, spare - degree
+                if known[u] == NO_CLASS and seen[u] != i and size < _BALL and degree <= budget:
+                    ball[size], seen[u], size, budget = u, i, size + 1, budget - degree
             head += 1
         for step in range(_SWEEPS * size - 1, -1, -1):
             v, total = ball[step % size], 0.0

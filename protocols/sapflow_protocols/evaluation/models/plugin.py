@@ -47,10 +47,10 @@ class Plugin(Predictor):
 
     def _read(self, given: Any) -> Answer:
         if isinstance(given, Prediction):
-            return self._class_of(given.label), self._shares(given.probabilities)
+            return self._class_of(given.label), self._probabilities(given.probabilities)
         if isinstance(given, Mapping) or given is None:
-            shares = self._shares(given or {})
-            return int(shares.argmax()) if shares.any() else NO_CLASS, shares
+            probabilities = self._probabilities(given or {})
+            return int(probabilities.argmax()) if probabilities.any() else NO_CLASS, probabilities
         return self._class_of(given), np.full(len(self._index), np.nan)
 
     def _class_of(self, label: Any) -> int:
@@ -61,13 +61,13 @@ class Plugin(Predictor):
             raise ValueError(f"{brief(label)} is none of the classes {brief(self.context.classes)}")
         return self._index[text]
 
-    def _shares(self, given: Mapping[Any, Any]) -> Any:
-        shares = np.zeros(len(self._index))
-        for label, share in given.items():
-            if not isinstance(share, Real) or not 0 <= float(share) < math.inf:
-                raise ValueError(f"a probability must be a finite number from 0 up, not {brief(share)}")
-            shares[self._class_of(as_label(label))] += float(share)
-        return shares / (shares.sum() or 1)
+    def _probabilities(self, given: Mapping[Any, Any]) -> Any:
+        probabilities = np.zeros(len(self._index))
+        for label, value in given.items():
+            if not isinstance(value, Real) or not 0 <= float(value) < math.inf:
+                raise ValueError(f"a probability must be a finite number from 0 up, not {brief(value)}")
+            probabilities[self._class_of(as_label(label))] += float(value)
+        return probabilities / (probabilities.sum() or 1)
 
 
 def _construct(make: Callable[..., Any], context: Context) -> Any:

@@ -23,16 +23,16 @@ def test_lazy_choice_is_the_plain_greedy_one(seed):
         Network.of(twins.random_network(seed, 14, 16, connected=False)),
         np.random.default_rng(seed),
     )
-    walks, doubts = uncertainty.Walks(network, rng), rng.uniform(0.1, 1, 14)
+    walks, unsure = uncertainty.Walks(network, rng), rng.uniform(0.1, 1, 14)
     rows = [row for row in walks._walks.tolist() if row[0] != 3]
 
     def informed(labelled):
         steps = [next((t for t, v in enumerate(row) if v in labelled), math.inf) for row in rows]
-        return sum(doubts[row[0]] * uncertainty.FADING**step for row, step in zip(rows, steps, strict=True))
+        return sum(unsure[row[0]] * uncertainty.FADING**step for row, step in zip(rows, steps, strict=True))
 
     chosen = [3]
-    for v in walks.choose(5, np.array([3]), doubts):
-        scores = [doubts[u] * (informed({*chosen, u}) - informed(chosen)) for u in range(14)]
+    for v in walks.choose(5, np.array([3]), unsure):
+        scores = [unsure[u] * (informed({*chosen, u}) - informed(chosen)) for u in range(14)]
         assert scores[v] == pytest.approx(max(scores))
         chosen.append(v)
 
@@ -53,7 +53,7 @@ def test_uncertainty_goes_for_reach_where_centres_go_for_outliers():
     assert suggest(graph, 2, labels=labels, p=2) == k_centers(graph, 2, chosen=labels) == ["hub1", "alone"]
 
 
-def test_the_engine_s_doubt_decides_between_equal_stars():
+def test_the_engine_s_uncertainty_decides_between_equal_stars():
     for sure, unsure in itertools.permutations((0, 1)):
         labels = {f"leaf{i}.{j}": "a" if i == sure or j % 2 else "b" for i in (0, 1) for j in range(4)}
         assert suggest(stars(20, 20), 1, labels=labels) == [f"hub{unsure}"]

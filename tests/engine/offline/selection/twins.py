@@ -58,7 +58,7 @@ def circuits(edges, sheaf, theta):
         tree = nx.bfs_tree(graph, root, sort_neighbors=sorted)
         asked |= set(map(frozenset, tree.edges))
         place = {v: i for i, v in enumerate(nx.dfs_postorder_nodes(tree, root))}
-        spare = [edge for edge in graph.subgraph(component).edges if frozenset(edge) not in asked]
+        non_tree = [edge for edge in graph.subgraph(component).edges if frozenset(edge) not in asked]
 
         def path(a, b, paths=tree.to_undirected()):  # noqa: B008
             return [frozenset(step) for step in itertools.pairwise(nx.shortest_path(paths, a, b))]
@@ -67,11 +67,11 @@ def circuits(edges, sheaf, theta):
             for top in sorted(tree, key=place.get):
                 inside = nx.descendants(tree, top) | {top}
                 leaving = [
-                    (a, b) if a in inside else (b, a) for a, b in spare if (a in inside) != (b in inside)
+                    (a, b) if a in inside else (b, a) for a, b in non_tree if (a in inside) != (b in inside)
                 ]
                 if len(leaving) >= theta:
                     break
-            found |= {frozenset((a, b)): path(a, b) for a, b in spare if a in inside and b in inside}
+            found |= {frozenset((a, b)): path(a, b) for a, b in non_tree if a in inside and b in inside}
             leaving.sort(key=lambda edge: (place[edge[1]], place[edge[0]]))
             while leaving:
                 size = sheaf if len(leaving) >= 2 * sheaf else len(leaving)
@@ -80,5 +80,5 @@ def circuits(edges, sheaf, theta):
                 asked.add(proxy := frozenset((near, far)))
                 found |= {frozenset((a, b)): [*path(a, near), proxy, *path(far, b)] for a, b in bundle}
             tree.remove_nodes_from(inside)
-            spare = [(a, b) for a, b in spare if a in tree and b in tree]
+            non_tree = [(a, b) for a, b in non_tree if a in tree and b in tree]
     return asked, found
