@@ -151,6 +151,9 @@ def test_alerts_are_published_and_wait_for_a_broker_that_is_away(serve, broker, 
     client.send([*labels, WATCH, {"op": "link", "edge": ["by mqtt", "c1"], "time": 5}])
     first = {"number": 1, "vertex": "by mqtt", "label": "c1", "probability": 1.0, "time": 5.0}
     assert client.receive_json() == ("sapflow/alerts", first)
+    # This event follows the broker's PUBACK. Without that, the service would rightly send the alert again.
+    client.send([{"op": "link", "edge": ["far", "away"]}])
+    wait_until(lambda: service.summary()["graph"]["links"] == 2)
     is_up = False
     service.post([{"op": "link", "edge": ["by http", "c1"]}])
     wait_until(lambda: service.request("GET", "/healthz")[0] == 503)
