@@ -219,9 +219,7 @@ def main(sizes: Sizes) -> None:
         f"The default engine on a random graph of {VERTICES:,} vertices, with the service, Mosquitto and "
         f"the client on one machine. The stream is {sizes.rate_events:,} events (forget a label, ask, reveal "
         f"it) in batches of {BATCH}, each synced to disk; the HTTP client waits for each reply. Replay runs "
-        f"in a warm process, and encodes its answers too. Rates are medians of {sizes.rounds} turns. So many "
-        "deletes bring [early retraining runs](blend.md#corrections). Replay waits for those, and the "
-        "service does not.\n"
+        f"in a warm process, and encodes its answers too. Rates are medians of {sizes.rounds} turns.\n"
     )
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

@@ -18,6 +18,7 @@ from benchmarks.rounds import MILLION, QUICK, Loaded, duration
 
 ROOT = Path(__file__).resolve().parent.parent
 MARKETPLACE = ROOT / "replay_logs" / "synthetic-marketplace.jsonl.gz"
+PAYMENTS = ROOT / "replay_logs" / "synthetic-payments.csv"
 RELEASE, PACKAGES = "089baa7", ("engine", "protocols")
 TURNS = 2 if QUICK else 20
 Turn = Callable[[], float]
@@ -85,6 +86,18 @@ def replayed(log: Path) -> Turn:
     return once
 
 
+def backtested() -> Turn:
+    from sapflow_protocols import backtest
+
+    columns = {
+        "entities": ["card", "shop"],
+        "features": "amount",
+        "time_column": "time",
+        "label_column": "outcome",
+    }
+    return lambda: seconds(lambda: backtest(PAYMENTS, positive="fraud", delay="3d", **columns)) / 6000
+
+
 def pubmed_log() -> Iterator[dict]:
     graph = public_graph("pubmed")
     yield from ({"op": "link", "edge": edge} for edge in graph.edges.tolist())
@@ -102,6 +115,7 @@ CASES: dict[str, Callable[[Path], Turn]] = {
     "a call of `link`": lambda folder: single_links(),
     "an event of pubmed's log, replayed": lambda folder: replayed(folder / "pubmed.jsonl"),
     "an event of the marketplace's log, replayed": lambda folder: replayed(MARKETPLACE),
+    "a row of the sample payments, backtested": lambda folder: backtested(),
 }
 
 

@@ -33,8 +33,8 @@ from benchmarks.trees_data import (
     split_of,
     table_named,
 )
+from sapflow.features import FAMILIES
 from sapflow.models import training, vertex_training
-from sapflow.models.vertex_training import FAMILIES
 
 SIDES = {"sapflow": trees_engine, "LightGBM": trees_peer}
 SPLITS = tuple(f"{name}-split" for name in SPLIT_GRAPHS)
@@ -70,7 +70,7 @@ class Run(NamedTuple):
 
 
 Results = dict[Run, Figures]
-NO_MEMORIES = Run("cards", without="memories")
+NO_AGGREGATES = Run("cards", without="entity_aggregates")
 WEIGHTED = [Run(name, without=EQUAL_WEIGHTS) for name in TABLES if name != NIGHTLY]
 
 
@@ -208,8 +208,8 @@ def print_section(results: Results) -> None:
     print_table(("inputs", *FAMILY_SETS), rows)
     figures = " and ".join(f"{cell(results, [run], PRECISION)} on {run.name}" for run in WEIGHTED)
     print(
-        f"On cards it is {cell(results, [NO_MEMORIES], PRECISION)} without `memories`. With all inputs and "
-        f"the rows' FPTAS weights in place of equal ones, it is {figures}."
+        f"On cards it is {cell(results, [NO_AGGREGATES], PRECISION)} without `entity_aggregates`. With all "
+        f"inputs and the rows' FPTAS weights in place of equal ones, it is {figures}."
     )
 
 
@@ -235,7 +235,7 @@ def main() -> None:
     else:
         runs = [run for name in SETS for side in SIDES for run in draws_of(name, side)]
         runs += [Run(name, without=family) for name in FAMILY_SETS for family in FAMILIES]
-        runs += [NO_MEMORIES, *WEIGHTED]
+        runs += [NO_AGGREGATES, *WEIGHTED]
     results: Results = {}
     for run, figures in measure_all(runs, options.processes):
         results[run] = figures

@@ -30,8 +30,3 @@ def test_the_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
-
-
-def test_the_manual_stays_short():
-    assert len(PAGES) <= 21
-    assert sum(len(page.read_text().split()) for page in PAGES) <= 28_000

@@ -22,9 +22,6 @@ from sapflow.events.values import (
     GivenTime,
     Label,
     Name,
-    as_edge_label,
-    as_label,
-    as_name,
 )
 from sapflow.loading import graphs
 from sapflow.reads.reader import Reader
@@ -280,7 +277,7 @@ class Engine:
             >>> engine.labels()
             {'a': 'spam'}
         """
-        self._runtime.send(kinds.Update(vertex=as_name(vertex), label=as_label(label), time=time))
+        self._runtime.send(kinds.Update(vertex=vertex, label=label, time=time))
 
     def delete(self, vertex: Given, *, time: GivenTime | None = None) -> None:
         """Forget a vertex's label.
@@ -295,7 +292,7 @@ class Engine:
             >>> engine.labels()
             {}
         """
-        self._runtime.send(kinds.Delete(vertex=as_name(vertex), time=time))
+        self._runtime.send(kinds.Delete(vertex=vertex, time=time))
 
     def predict(
         self,
@@ -321,7 +318,7 @@ class Engine:
             ('spam', {'spam': 1.0}, 'evidence')
         """
         return self._runtime.ask(
-            kinds.Predict(vertex=as_name(vertex), explain=explain, record=record, fresh=fresh, time=time)
+            kinds.Predict(vertex=vertex, explain=explain, record=record, fresh=fresh, time=time)
         )
 
     def update_edge(self, a: Given, b: Given, label: Given, *, time: GivenTime | None = None) -> None:
@@ -339,7 +336,7 @@ class Engine:
             >>> engine.predict_edge("a", "b").label
             -1
         """
-        self._runtime.send(kinds.Update(edge=(a, b), label=as_edge_label(label), time=time))
+        self._runtime.send(kinds.Update(edge=(a, b), label=label, time=time))
 
     def delete_edge(self, a: Given, b: Given, *, time: GivenTime | None = None) -> None:
         """Forget a sign.
@@ -402,7 +399,7 @@ class Engine:
             >>> next(engine.facts()).features
             {'age': 3.0, 'country': 'NL'}
         """
-        self._runtime.send(kinds.Describe(vertex=as_name(vertex), features=features, time=time))
+        self._runtime.send(kinds.Describe(vertex=vertex, features=features, time=time))
 
     def describe_edge(
         self, a: Given, b: Given, features: GivenFeatures, *, time: GivenTime | None = None

@@ -2,6 +2,7 @@
 
 A plain link has good names, perhaps a good weight and a numeric time, and no other key. Names stay as their
 bytes, which a compiled table numbers; only one that is new to it is decoded, checked and looked up.
+This stays beside the one path for events because a log of a million links replays over twice as fast with it.
 """
 
 import contextlib

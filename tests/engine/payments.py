@@ -1,4 +1,4 @@
-"""The sample table of payments, as the events that `convert --table` writes with labels three days late."""
+"""The sample table of payments, with labels three days late: as links and questions, or as rows."""
 
 import csv
 import functools
@@ -15,6 +15,9 @@ with (Path(__file__).parents[2] / "replay_logs" / "synthetic-payments.csv").open
     _TABLE = list(csv.DictReader(_file))
 ROWS = [f"row:{row['id']}" for row in _TABLE]
 TRUTH = {name: row["outcome"] for name, row in zip(ROWS, _TABLE, strict=True)}
+_BY_NAME = dict(zip(ROWS, _TABLE, strict=True))
+SCHEMA = {"id": "id", "time": "time", "entities": {"card": "card", "shop": "shop"}, "numbers": ["amount"]}
+SCHEMA |= {"labels": ["fraud", "ok"], "positive": "fraud"}
 
 
 def label(row, given=None):
@@ -38,6 +41,15 @@ _ENDS = [0, *(place + 1 for place, event in enumerate(_ALL) if event["op"] == "p
 def events(first=0, last=6000):
     """From just after one row to the end of another. Rows count from 1."""
     return _ALL[_ENDS[first] : _ENDS[last]]
+
+
+def rows(first=0, last=6000):
+    """The same under `SCHEMA`."""
+    return [
+        {"op": "row", "values": _BY_NAME[event["vertex"]]} if event["op"] == "predict" else event
+        for event in events(first, last)
+        if event["op"] in ("predict", "update")
+    ]
 
 
 def waiting(rows):

@@ -87,7 +87,8 @@ class Link(Event):
 
     def _check(self) -> None:
         self.edge = values.as_pair(self.edge)
-        self.weight = values.as_weight(self.weight)
+        if type(self.weight) is not float or not 0 < self.weight <= values.MAX_WEIGHT:
+            self.weight = values.as_weight(self.weight)
         if self.role is not None and not (type(self.role) is str and self.role.isascii()):
             try:
                 self.role = values.as_meta(self.role)
@@ -147,21 +148,21 @@ class Targeted(Event, kw_only=True):
     vertex: Name | None = None
     edge: Pair | None = None
 
-    def _check_target(self) -> None:
-        if (self.vertex is None) == (self.edge is None):
+    def _check(self) -> None:
+        if self.edge is None and self.vertex is not None:
+            self.vertex = values.as_name(self.vertex)
+        elif self.vertex is None and self.edge is not None:
+            self.edge = values.as_pair(self.edge)
+        else:
             both = "" if self.vertex is None else ", not both"
             raise EventError(f"{type(self).__name__.lower()} needs a vertex or an edge{both}")
-        if self.edge is None:
-            self.vertex = values.as_name(self.vertex)
-        else:
-            self.edge = values.as_pair(self.edge)
 
 
 class Update(Targeted, kw_only=True):
     label: Label | float
 
     def _check(self) -> None:
-        self._check_target()
+        Targeted._check(self)
         if self.label is None:
             raise EventError("label is null: send a delete event to forget a label")
         check = values.as_label if self.edge is None else values.as_edge_label
@@ -169,8 +170,7 @@ class Update(Targeted, kw_only=True):
 
 
 class Delete(Targeted, kw_only=True):
-    def _check(self) -> None:
-        self._check_target()
+    pass
 
 
 class Predict(Targeted, kw_only=True):
@@ -179,7 +179,7 @@ class Predict(Targeted, kw_only=True):
     fresh: bool = False
 
     def _check(self) -> None:
-        self._check_target()
+        Targeted._check(self)
         if self.explain is not False or self.record is not True or self.fresh is not False:
             for flag in ("explain", "record", "fresh"):
                 setattr(self, flag, values.as_flag(getattr(self, flag), flag))
@@ -189,7 +189,7 @@ class Describe(Targeted, kw_only=True):
     features: dict[str, Feature]
 
     def _check(self) -> None:
-        self._check_target()
+        Targeted._check(self)
         self.features = values.as_features(self.features)
 
 

@@ -8,7 +8,8 @@ from typing import Any, TypedDict
 import msgspec
 
 from sapflow.events.errors import brief
-from sapflow.events.times import HOUR, USUAL_LEAP, Pace, as_duration, seconds_of
+from sapflow.events.pace import Pace
+from sapflow.events.times import HOUR, USUAL_LEAP, as_duration, seconds_of
 from sapflow.events.training import Hook
 from sapflow.events.values import Label, as_label, plain, text_of
 

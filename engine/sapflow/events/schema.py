@@ -7,6 +7,7 @@ vertex `TYPE:VALUE`, with the column's name as the role. The other columns are i
 import re
 from collections.abc import Callable, Mapping
 from math import isfinite
+from numbers import Real
 from typing import Any, NamedTuple, TypedDict
 
 from sapflow.events.errors import EventError, brief, briefs, listed, suggestion
@@ -30,7 +31,9 @@ ROW = "row"
 """The type of the rows' own vertices."""
 MAX_ENTITIES, MAX_WORDS, MAX_WORD_LENGTH = 128, 64, 40
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]*)\.0+")
-_SECONDS = re.compile(r"-?(?![0-9]{8}$)[0-9]+(\.[0-9]+)?")  # eight digits are a date, as in 20250430
+_SECONDS = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+_COMPACT_DAY = re.compile(r"(19|20)[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])")
+_LEAST_DATE = 1e6  # in seconds. A smaller number is a year, or a spreadsheet's count of days.
 _WORD = re.compile(r"\w+")
 _BOOLEANS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
 
@@ -47,6 +50,7 @@ class Definition(TypedDict, total=False):
     texts: list[str]
     labels: list[Label]
     positive: Label
+    missing: list[str]
 
 
 class Record(NamedTuple):
@@ -100,17 +104,24 @@ def _time(value: Any) -> float | None:
     if _is_blank(value):
         return None
     if isinstance(value, str):
-        value = float(value) if _SECONDS.fullmatch(value := value.strip()) else value
+        is_number = _SECONDS.fullmatch(value := value.strip()) and not _COMPACT_DAY.fullmatch(value)
+        value = float(value) if is_number else value
     seconds = as_time(value)
+    if type(plain(value)) is int and _COMPACT_DAY.fullmatch(str(value)):
+        raise EventError(f'{value} may be a date or Unix seconds: send "{value}" for a date, or {value}.0')
     if type(plain(value)) in (int, float):
         check_time(abs(seconds))
     return seconds
 
 
 def _date(value: Any) -> str | None:
-    if (seconds := _time(value)) is None:
+    if _is_blank(value):
         return None
-    as_time(text := text_of_time(seconds))  # an offset may have taken it out of the calendar
+    if isinstance(value, str | Real) and _SECONDS.fullmatch(key := str(_key(value))):
+        if abs(float(key)) < _LEAST_DATE:
+            raise EventError(f"its value must be ISO 8601 text or Unix seconds, not {brief(value)}")
+        value = key
+    as_time(text := text_of_time(_time(value) or 0.0))  # an offset may have taken it out of the calendar
     return text
 
 
@@ -135,11 +146,8 @@ class Schema:
 
     def __init__(self, given: object) -> None:
         self._definition = definition = _checked(given)
-        self.id, self.time, self.positive = (
-            definition["id"],
-            definition.get("time"),
-            definition.get("positive"),
-        )
+        self.id, self.time = definition["id"], definition.get("time")
+        self.positive = definition.get("positive")
         self.entities: dict[str, str] = dict(sorted(definition.get("entities", {}).items()))
         self.labels: dict[str, Label] = {text_of(label): label for label in definition.get("labels", ())}
         self.dates, self.texts = definition.get("dates", []), definition.get("texts", [])
@@ -149,7 +157,9 @@ class Schema:
         self.roles_of: dict[str, list[str]] = {}  # by type
         for role, of_type in self.entities.items():
             self.roles_of.setdefault(of_type, []).append(role)
-        self.columns = [*filter(None, (self.id, self.time)), *self.entities, *self.features]
+        self._markers = frozenset(definition.get("missing", ()))
+        self.input_columns = [*self.entities, *self.features]
+        self.columns = [*filter(None, (self.id, self.time)), *self.input_columns]
         self._readers = [(column, _READERS[kind]) for column, kind in self.features.items()]
 
     def to_dict(self) -> dict[str, Any]:
@@ -158,6 +168,8 @@ class Schema:
     def read(self, values: Mapping[str, Any]) -> Record:
         """All of a row, or else an EventError that names the column."""
         column, entities, cells = self.id, {}, {}
+        if self._markers:
+            values = self._unmarked(values)
         try:
             name = row_name(values[column])
             time = _time(values[column := self.time]) if self.time else None
@@ -172,6 +184,11 @@ class Schema:
         except EventError as error:
             raise EventError(f"column {brief(column)}: {error}") from None
         return Record(name, time, entities, cells)  # type: ignore[arg-type]
+
+    def _unmarked(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        return {
+            k: None if isinstance(v, str) and v.strip() in self._markers else v for k, v in values.items()
+        }
 
     def _lacking(self, values: Mapping[str, Any]) -> EventError:
         lacking = [column for column in self.columns if column not in values]
@@ -237,7 +254,7 @@ class Schema:
 
     def cells(self, features: Mapping[str, Feature]) -> dict[str, Feature]:
         """A row's described features, each read by its column's kind."""
-        cells = {}
+        cells, features = {}, self._unmarked(features)
         for column in sorted(features):
             if column not in self.features:
                 known = listed("features", self.features) + suggestion(column, self.features)
@@ -258,7 +275,8 @@ class Schema:
             raise EventError(f"the schema has no label {brief(given)}: {known}")
         return label
 
-    def check_successor(self, later: "Schema") -> None:
+    def widened(self, later: "Schema") -> "Schema":
+        """The later schema with this one's columns too. It may not change a kind, or drop a label."""
         kinds = dict(_kinds(self._definition))
         for column, kind in _kinds(later._definition):
             if kinds.get(column, kind) != kind:
@@ -267,6 +285,10 @@ class Schema:
                 )
         if dropped := [label for text, label in self.labels.items() if text not in later.labels]:
             raise EventError(f"a later schema may add labels, but this one drops {briefs(dropped, 10)}")
+        both = later.to_dict() | {"entities": self.entities | later.entities}
+        for key in _READERS:
+            both[key] = [*dict.fromkeys([*self._definition.get(key, ()), *both.get(key, ())])]
+        return Schema(both)
 
 
 def _kinds(definition: Mapping[str, Any]) -> list[tuple[str, str]]:
@@ -293,6 +315,9 @@ def _checked(given: Any) -> dict[str, Any]:
                 f"the schema has the column {brief(column)} twice: as {seen[column]}, and {kind}"
             )
         seen[column] = kind
+    words = tuple(f"{column}:" for column in definition.get("texts", ()))
+    if clashes := [column for column in seen if column.startswith(words)]:
+        raise EventError(f"the column {brief(clashes[0])} is named as a text's word is: give it another name")
     labels, positive = definition.get("labels"), definition.get("positive")
     if labels and positive is not None and text_of(positive) not in map(text_of, labels):
         raise EventError(f"the schema's positive label {brief(positive)} is not among its labels")

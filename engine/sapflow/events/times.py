@@ -2,24 +2,16 @@
 
 import math
 import re
-from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from typing import NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
 
 from sapflow.events.errors import EventError, brief
 
 USUAL_LEAP = "30d"
 HOUR, DAY = 3600.0, 86_400.0
-MANY_ROWS = 64
-"""Fewer than these, far ahead of the others, may be wrongly dated."""
 LATEST = datetime(3001, 1, 1, tzinfo=UTC).timestamp()
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _DURATION = re.compile(r"\s*([0-9]{1,15}(?:\.[0-9]{0,9})?|\.[0-9]{1,9}) ?([smhdw])\s*")
-_OUTLIERS = 0.05
 
 
 def as_duration(value: object, option: str) -> str:
@@ -56,31 +48,3 @@ def check_time(time: float) -> None:
             f"time {time:.16g} is past the year 3000, and is probably in milliseconds: "
             "divide by 1000 to send Unix seconds, or send ISO 8601 text"
         )
-
-
-def steps_of(times: NDArray) -> NDArray:
-    """From each of these sorted times to the next that differs."""
-    steps = np.diff(times)
-    return steps[steps > 0]
-
-
-class Pace(NamedTuple):
-    """In seconds: a step of the clock up to `least` is never a leap, and one beyond `most` always is."""
-
-    least: float
-    most: float
-
-    def longest_step(self, steps: Iterable[float]) -> float:
-        """That is no leap after these. It goes by the second longest, which one pause does not raise."""
-        return min(self.most, max(self.least, 3 * min(sorted(steps)[-2:], default=0)))
-
-    def believed(self, times: NDArray) -> NDArray:
-        """A table's times, sorted, without a few strays that a leap parts from all the others."""
-        times = np.sort(times[~np.isnan(times)])
-        sure = len(times) - (few := min(MANY_ROWS - 1, int(_OUTLIERS * len(times))))
-        usual = self.longest_step(np.sort(steps_of(times[few:sure]))[-2:].tolist())
-        leaps = np.flatnonzero(np.diff(times[max(0, sure - 1) :]) > usual)
-        return times[: sure + leaps[0]] if len(leaps) else times
-
-    def last_believed(self, times: NDArray) -> float:
-        return float(self.believed(times).max(initial=-math.inf))

@@ -123,6 +123,12 @@ def as_edge_label(value: Any) -> Label | float:
 
 
 def as_pair(value: Any) -> tuple[Name, Name]:
+    if type(value) is tuple and len(value) == 2:  # as a decoder gives it; this spares most links three calls
+        a, b = value
+        if type(a) is str is type(b) and a and b and len(both := a + b) <= MAX_NAME_LENGTH and both.isascii():
+            return value
+        if type(a) is int is type(b) and 0 <= a | b <= _GREATEST_INTEGER:
+            return value
     if not (is_listed := isinstance(value, _SEQUENCES)) and getattr(value, "ndim", None) == 1:
         value, is_listed = list(value), True
     if not is_listed or len(value) != 2:

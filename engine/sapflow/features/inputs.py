@@ -71,7 +71,7 @@ class Inputs(Source):
         for kind in PLACES.names or ():
             setattr(self, kind, len(features := list(getattr(selection, kind))))
             self.feature_places[kind][features] = np.arange(len(features))
-        self.has_roles = bool(selection.roles)
+        self.has_roles, self.has_entity_labels = bool(selection.roles), bool(selection.entity_labels)
         if selection.roles != old.roles:
             self.roles.select(selection.roles)
         for state in self.families.values():

@@ -6,7 +6,6 @@ Bins see a relation of any shape, and are not upset by heavy tails. The work is 
 import numpy as np
 
 from sapflow.compiled import Array
-from sapflow.events.schema import MAX_ENTITIES
 from sapflow.features.sampling import balanced
 from sapflow.graph.graph import Graph
 
@@ -38,13 +37,7 @@ def role_relevance(graph: Graph, vertices: Array, labels: Array) -> Array:
     vertices, classes = vertices[-MOST_EXAMPLES:], np.unique(labels[-MOST_EXAMPLES:], return_inverse=True)[1]
     numbers, last, found = graph.timeline.roles.numbers, dict[tuple[str, int], int](), []
     for example, (vertex, label) in enumerate(zip(vertices.tolist(), classes.tolist(), strict=True)):
-        others = graph.links.around(vertex)[0][-MAX_ENTITIES:]
-        entities = {
-            role: other
-            for other, roles in zip(others.tolist(), graph.roles_of(vertex, others), strict=True)
-            for role in roles
-        }
-        for pair in entities.items():
+        for pair in graph.entities_of(vertex).items():
             if pair in last:
                 found.append((numbers[pair[0]], min(last[pair], len(EDGES)), example))
             last[pair] = label

@@ -30,6 +30,7 @@ class Source(Struct):
     class_places: Array = array(np.int64)  # by class: its place in `classes`, or else the length of that
     feature_places: Array = array(PLACES)  # by feature: its place in each of those selections, or NO_PLACE
     has_roles: int = integer()
+    has_entity_labels: int = integer()
     own: int = integer()  # how many features are in each
     averaged: int = integer()
     tracked: int = integer()

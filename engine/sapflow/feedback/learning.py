@@ -28,7 +28,7 @@ from sapflow.feedback.learner import Learner
 from sapflow.feedback.maturity import is_uneven, last_mature, note_delay, note_waiting
 from sapflow.feedback.replay_buffer import Origin, add_update, mend_update
 from sapflow.feedback.sorted_files import end_round, follow_files, read_again, takes_next
-from sapflow.feedback.vertex_examples import add_example, mend_example
+from sapflow.feedback.vertex_examples import add_example, mend_example, revive_example
 from sapflow.models.blend import ALONE, learn_weights, teach_experts
 from sapflow.models.ensemble import BUILT_IN, EXTERNAL, FOR_ANSWER, NO_ROW, learn_mix, mix
 from sapflow.models.forest_use import weigh_forests
@@ -75,7 +75,7 @@ def mix_again(learner: Learner, place: int) -> None:
     """Of the row just recalled. The trees that served its answer need not be asked twice."""
     ensemble, record = learner.ensemble, learner.log.records[place]
     is_same = ensemble.source == BUILT_IN and record.version == ensemble.version
-    if is_same and ensemble.row_use == FOR_ANSWER and record.size:
+    if is_same and ensemble.row_use == FOR_ANSWER and record.size and learner.blend.labels.labelled:
         ensemble.size = record.size
         copy_vectors(learner.log.mixes[place], ensemble.vectors, record.size)
     else:
@@ -113,7 +113,13 @@ def learn_label(learner: Learner, vertex: int, truth: int, sequence: int, place:
     if is_fair:
         teach_experts(blend, truth)
 
-    if learner.ensemble.row_use != NO_ROW and (is_fair or is_held or is_late or 0 < sequence < log.last):
+    # A label that follows a delete takes the old one's place, since today's inputs would know too much.
+    is_revived = not sequence and revive_example(learner.examples, vertex, origin[1], truth)
+    if (
+        not is_revived
+        and learner.ensemble.row_use != NO_ROW
+        and (is_fair or is_held or is_late or 0 < sequence < log.last)
+    ):
         # While only the quickest class had labels, to have one meant that class.
         was_one_sided = place != NOT_LOGGED and log.records[place].one_sided and is_uneven(maturity, log.last)
         _keep_example(learner, vertex, truth, asked, sequence, is_held or was_one_sided)

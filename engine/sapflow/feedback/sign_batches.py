@@ -84,11 +84,12 @@ def _digest(role: int, key: Column) -> str:
 def described_columns(snapshots: list[Snapshots | None], places: dict[str, int]) -> Array:
     """The described part of these rows, for a model whose columns' digests have these places."""
     matrix = np.zeros((len(snapshots), len(places)))
-    for row, three in enumerate(snapshots if places else ()):
-        for role, (keys, values) in enumerate(three or ()):
-            for key, value in zip(keys, values, strict=True):
-                if (place := places.get(_digest(role, key))) is not None:
-                    matrix[row, place] = value
+    if places:
+        for row, three in enumerate(snapshots):
+            for role, (keys, values) in enumerate(three or ()):
+                for key, value in zip(keys, values, strict=True):
+                    if (place := places.get(_digest(role, key))) is not None:
+                        matrix[row, place] = value
     return matrix
 
 

@@ -110,6 +110,19 @@ def add_example(examples: VertexExamples, inputs: Source, row: Array, vertex: in
 
 
 @helper
+def revive_example(examples: VertexExamples, vertex: int, name_hash: int, label: int) -> bool:
+    """Give this class to the vertex's latest example, if that is of a served answer and was withdrawn."""
+    place = examples.latest[vertex]
+    if place >= examples.count:
+        return False
+    record = examples.records[place]
+    if record.hashes[0] != name_hash or record.weight or not record.sequence:
+        return False
+    record.label, record.weight = label, 1
+    return True
+
+
+@helper
 def mend_example(examples: VertexExamples, vertex: int, name_hash: int, label: int, when: int) -> None:
     """Give the vertex's latest example another class, or with none take its weight."""
     place = examples.latest[vertex]

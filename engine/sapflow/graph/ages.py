@@ -61,7 +61,7 @@ class Ages(Struct):
         self.taken = np.zeros((_AT_ONCE, 3), np.int64)
         self._reserve(1, 0)
         self._date, self._drop = entry_point(_date, self, 0, 0, 0.0), entry_point(_drop, self, 0, 0)
-        self._take = entry_point(_take, self, 0.0, 0.0)
+        self._take, self._find = entry_point(_take, self, 0.0, 0.0), entry_point(_find, self, 0, 0)
 
     def __len__(self) -> int:
         return self.keys.count
@@ -81,8 +81,13 @@ class Ages(Struct):
             )
         return entries
 
-    def entries_of(self, firsts: Array, seconds: Array) -> Array:
-        return self.keys.between(2 * firsts, 2 * seconds + 1)
+    def entry_of(self, a: int, b: int) -> int:
+        """Or 0."""
+        return self._find(a, b)
+
+    def time_of(self, a: int, b: int) -> float:
+        """Of a fact that is here."""
+        return float(self.entries["time"][self._find(a, b)])
 
     def drop(self, a: int, b: int) -> int:
         """Returns the entry that the fact had, or 0."""
@@ -145,6 +150,11 @@ def _date(ages: Ages, a: int, b: int, time: float) -> int:
 def _date_many(ages: Ages, firsts: Array, seconds: Array, times: Array, entries: Array) -> None:
     for i in range(len(entries)):
         entries[i] = _enter(ages, firsts[i], seconds[i], times[i])
+
+
+@kernel
+def _find(ages: Ages, a: int, b: int) -> int:
+    return find_link(ages.keys, 2 * a, 2 * b + 1)
 
 
 @kernel

@@ -25,7 +25,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sapflow.events.options import Options
-from sapflow.events.times import HOUR, MANY_ROWS, steps_of, text_of_time
+from sapflow.events.pace import MANY_ROWS, steps_of
+from sapflow.events.times import HOUR, text_of_time
 from sapflow.events.values import Name
 
 UNSET = -math.inf

@@ -35,18 +35,15 @@ class FeatureIndex:
         self._free: list[int] = []
         self._numeric = 0
 
-    @property
-    def _lasting(self) -> int:
-        return self._numeric if self.evicts else len(self.numbers)
-
     def surely_fit(self, features: Mapping[str, Feature]) -> bool:
         """If not, `check_room` tells once the tape has settled."""
-        return self._lasting + self.promised + len(features) <= self.limit
+        return self.evicts and self._numeric + self.promised + len(features) <= self.limit
 
     def check_room(self, features: Mapping[str, Feature]) -> None:
+        """Unless it `evicts`, categories are refused too."""
         new = [key for key in self.new(features) if isinstance(key, str) or not self.evicts]
-        if self._lasting + len(new) > self.limit:
-            key = new[self.limit - self._lasting]
+        if len(new) > (room := self.limit - (self._numeric if self.evicts else len(self.numbers))):
+            key = new[room]
             raise EventError(
                 f"feature {brief(key if isinstance(key, str) else key[0])} is past the limit of {self.limit} "
                 "distinct numeric features: raise it with --max-features (max_features in Python)"
@@ -178,7 +175,7 @@ class SparseRows(Struct):
     def put_verbatim(self, row: int, values: Mapping[str, Feature] | None) -> None:
         if values:
             self.verbatim[row] = dict(values)
-        elif self.verbatim:
+        else:
             self.verbatim.pop(row, None)
 
     def stage(self, row: int, numbering: FeatureIndex, features: Mapping[str, Feature]) -> int:

@@ -18,6 +18,7 @@ import numpy as np
 
 from sapflow.compiled import Array, grown
 from sapflow.events.options import Options
+from sapflow.events.schema import MAX_ENTITIES
 from sapflow.events.summaries import Sizes
 from sapflow.events.values import Feature, Label, Name
 from sapflow.graph.features import NO_FEATURES, FeatureIndex, PairRows, Snapshot, SparseRows
@@ -103,28 +104,21 @@ class Graph:
     def features_of(self, rows: SparseRows, number: int) -> dict[str, Feature]:
         """A vertex's or a pair's, as they were given."""
         features = self.columns.decode(rows.get(number)) | rows.verbatim.get(number, {})
-        if (schema := self.rows.schema) and number in rows.verbatim:
+        if (schema := self.rows.widest) and number in rows.verbatim:
             words = tuple(f"{column}:" for column in schema.texts)
             return {k: v for k, v in features.items() if k in schema.features or not k.startswith(words)}
         return features
 
-    def roles_of(self, vertex: int, others: Array) -> list[list[str]]:
-        """What each of these neighbours is to the vertex."""
+    def roles_of(self, vertex: int, other: int) -> list[str]:
+        """What a neighbour is to the vertex."""
         assert self.timeline
-        entries = self.timeline.links.entries_of(np.minimum(vertex, others), np.maximum(vertex, others))
-        return [
-            sorted(
-                role for role, is_reversed in self.timeline.roles.of(entry) if is_reversed == (vertex > other)
-            )
-            for other, entry in zip(others.tolist(), entries.tolist(), strict=True)
-        ]
+        roles = self.timeline.roles.of(self.timeline.links.entry_of(min(vertex, other), max(vertex, other)))
+        return sorted(role for role, is_reversed in roles if is_reversed == (vertex > other))
 
-    def values_of(self, row: int) -> dict[str, Feature]:
-        """A row's entities and features, by column."""
-        values, others = self.features_of(self.features, row), self.links.around(row)[0]
-        for other, roles in zip(others.tolist(), self.roles_of(row, others), strict=True):
-            values |= dict.fromkeys(roles, self.names.texts[other].partition(":")[2])
-        return values
+    def entities_of(self, row: int) -> dict[str, int]:
+        """By role, among its latest links."""
+        others = self.links.others(row)[-2 * MAX_ENTITIES :]
+        return {role: other for other in others.tolist() for role in self.roles_of(row, other)}
 
     def label_of(self, vertex: int) -> Label | None:
         classes = self.entity_classes if vertex in self.entity_classes.of else self.classes

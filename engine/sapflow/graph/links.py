@@ -68,6 +68,10 @@ class Links(Struct):
         """The numbers of all links."""
         return np.flatnonzero(self.records["weight"][: self.used])
 
+    def others(self, vertex: int) -> Array:
+        start, degree, _ = self.lists.item(vertex)
+        return self.neighbours["vertex"][start : start + degree]
+
     def around(self, vertex: int) -> tuple[Array, Array]:
         """A vertex's neighbours, and the weights of its links to them."""
         start, degree, _ = self.lists[vertex].item()

@@ -41,6 +41,7 @@ class Vocabulary:
     def __init__(self, noun: str, limit: int) -> None:
         self.noun, self.limit = noun, limit
         self.texts, self.numbers, self.counts = [""], {"": 0}, [0]
+        self.is_crowded = False  # whether one event could take it past the limit
         self.on_reuse: Callable[[int], None] = lambda number: None
 
     def in_use(self) -> list[str]:
@@ -64,6 +65,7 @@ class Vocabulary:
             if (number := len(self.texts)) <= self.limit:
                 self.texts.append(text)
                 self.counts.append(0)
+                self.is_crowded = 2 * number >= self.limit
             else:
                 number = self.counts.index(0, 1)
                 self.on_reuse(number)
@@ -74,6 +76,7 @@ class Vocabulary:
     def restore_texts(self, texts: list[str]) -> None:
         self.texts, self.counts = list(texts), [0] * len(texts)
         self.numbers = {text: number for number, text in enumerate(texts)}
+        self.is_crowded = 2 * len(texts) >= self.limit
 
 
 class Roles(Vocabulary):

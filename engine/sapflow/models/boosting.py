@@ -13,7 +13,7 @@ import numpy as np
 from sapflow.compiled import Array, Struct, array, helper, integer, kernel, prefetch, real
 
 _LEAST_GAIN = 2.0
-_AHEAD = 4
+_AHEAD, _SEED = 4, 0
 # The smaller of two nodes is summed by a pass, and the larger by subtraction. Below no cut neither need be.
 _BY_PASS, _BY_SUBTRACTION, _NONE = range(3)
 _LEAST_CHANCE = 1 / 16  # of an easy example to be seen by a tree
@@ -121,7 +121,7 @@ def boost(
     growth.depth, growth.rate, growth.ridge = recipe.depth, recipe.rate, recipe.ridge
     growth.chosen = np.tile(np.arange(len(varying)), (recipe.trees, 1))
     if recipe.half:
-        shuffled = np.argsort(np.random.RandomState(0).random_sample(growth.chosen.shape), axis=1)
+        shuffled = np.argsort(np.random.RandomState(_SEED).random_sample(growth.chosen.shape), axis=1)
         growth.chosen = np.sort(shuffled[:, : max(_FEW_INPUTS, (len(varying) + 1) // 2)], axis=1)
     growth.bins, growth.positive, growth.weights = bins, positive, weights
     growth.log_odds, growth.gradients = np.array(start, np.float64), np.zeros(size)
@@ -208,9 +208,10 @@ def _gather(growth: _Growth, tree: int, depth: int, count: int) -> None:
     sums, bins, nodes, sources = growth.sums, growth.bins, growth.nodes, growth.sources
     first, width, chosen = (1 << depth) - 1, sums.shape[1], growth.chosen[tree]
     for node in range(first, 2 * first + 1):
-        for i in range(width if sources[node] == _BY_PASS else 0):
-            for b in range(sums.shape[2]):
-                sums[node, i, b] = 0
+        if sources[node] == _BY_PASS:
+            for i in range(width):
+                for b in range(sums.shape[2]):
+                    sums[node, i, b] = 0
     seen, gradients, inputs, cuts = growth.seen, growth.gradients, growth.inputs[tree], growth.cuts[tree]
     for place in range(count):
         node, row, gradient = nodes[place], bins[seen[place]], gradients[place]
@@ -224,9 +225,10 @@ def _gather(growth: _Growth, tree: int, depth: int, count: int) -> None:
                 )
     for node in range(first, 2 * first + 1):
         parent, sibling = (node - 1) // 2, ((node - 1) ^ 1) + 1
-        for i in range(width if sources[node] == _BY_SUBTRACTION else 0):
-            for b in range(sums.shape[2]):
-                sums[node, i, b] = sums[parent, i, b] - sums[sibling, i, b]
+        if sources[node] == _BY_SUBTRACTION:
+            for i in range(width):
+                for b in range(sums.shape[2]):
+                    sums[node, i, b] = sums[parent, i, b] - sums[sibling, i, b]
 
 
 @helper
@@ -235,22 +237,24 @@ def _split(growth: _Growth, tree: int, node: int) -> None:
     sums, ridge, splits = growth.sums[node], growth.ridge, growth.inputs.shape[1]
     is_open = growth.sources[node] != _NONE
     whole = 0j if is_open else growth.wholes[node]
-    for b in range(sums.shape[1] if is_open else 0):
-        whole += sums[0, b]
+    if is_open:
+        for b in range(sums.shape[1]):
+            whole += sums[0, b]
     best, best_left, is_cut = _value(whole, ridge) * whole.real + _LEAST_GAIN, whole, False
     growth.inputs[tree, node], growth.cuts[tree, node] = 0, sums.shape[1] - 1
     growth.splits[tree, node] = growth.rate * _value(whole, ridge)
-    for i in range(len(sums) if is_open and whole.imag else 0):
-        left = 0j
-        for b in range(sums.shape[1] - 1):
-            left += sums[i, b]
-            right, below, above = whole - left, left.imag + ridge, whole.imag - left.imag + ridge
-            if left.real**2 * above + right.real**2 * below < best * below * above or not sums[i, b].imag:
-                continue  # as most are, without a division
-            gain = _value(left, ridge) * left.real + _value(right, ridge) * right.real
-            if gain > best:
-                best, best_left, is_cut = gain, left, True
-                growth.inputs[tree, node], growth.cuts[tree, node] = growth.chosen[tree, i], b
+    if is_open and whole.imag:
+        for i in range(len(sums)):
+            left = 0j
+            for b in range(sums.shape[1] - 1):
+                left += sums[i, b]
+                right, below, above = whole - left, left.imag + ridge, whole.imag - left.imag + ridge
+                if left.real**2 * above + right.real**2 * below < best * below * above or not sums[i, b].imag:
+                    continue  # as most are, without a division
+                gain = _value(left, ridge) * left.real + _value(right, ridge) * right.real
+                if gain > best:
+                    best, best_left, is_cut = gain, left, True
+                    growth.inputs[tree, node], growth.cuts[tree, node] = growth.chosen[tree, i], b
     child, larger = 2 * node + 1, int(2 * best_left.imag < whole.imag)
     growth.wholes[child], growth.wholes[child + 1] = best_left, whole - best_left
     growth.sources[child + larger] = _BY_SUBTRACTION if is_cut else _NONE

@@ -71,16 +71,18 @@ def _add_curvature(learner: Newton, situation: int, along: Array, curvature: flo
         step[j] = 0.0
     for i in range(size):
         value, line = np.float64(along[i]), covariance[i]
-        for j in range(size if value else 0):
-            step[j] += line[j] * value
+        if value:
+            for j in range(size):
+                step[j] += line[j] * value
     for i in range(size):
         spread += step[i] * along[i]
     damping = 1 / (1 + curvature * max(spread, 0.0))
     shrink = curvature * damping
     for i in range(size):
         part, line = step[i], covariance[i]
-        for j in range(size if part else 0):
-            line[j] -= (part * step[j]) * shrink  # stays symmetric
+        if part:
+            for j in range(size):
+                line[j] -= (part * step[j]) * shrink  # stays symmetric
         if line[i] < variances[i]:
             line[i] += learner.drift * variances[i]
     for i in range(size):

@@ -93,12 +93,18 @@ def _bin_edges(rows: Array, labels: Array, bins: int) -> tuple[Array, Array]:
     varying = np.union1d(np.flatnonzero(columns[:, 0] < columns[:, -1]), [0])
     edges = np.full((len(varying), bins), np.inf, np.float32)
     for uppers, column in zip(edges, columns[varying], strict=True):
-        chosen = np.unique(column)
+        chosen = _distinct(column)
         if len(chosen) >= bins:
-            inner = column[np.searchsorted(column, chosen[1]) :]
-            chosen = np.union1d(chosen[:1], inner[np.arange(1, bins - 1) * len(inner) // (bins - 1)])
+            inner = column[column.searchsorted(chosen[1]) :]
+            quantiles = inner[np.arange(1, bins - 1) * len(inner) // (bins - 1)]
+            chosen = _distinct(np.concatenate([chosen[:1], quantiles]))
         uppers[: len(chosen)] = chosen
     return varying, edges
+
+
+def _distinct(ordered: Array) -> Array:
+    """As `np.unique`, which would sort them again."""
+    return ordered[np.concatenate([[True], ordered[1:] != ordered[:-1]])]
 
 
 def weigh(request: Request) -> tuple[Array, dict[str, Any]]:

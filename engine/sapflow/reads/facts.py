@@ -29,13 +29,15 @@ _Fact = tuple[float, int, int, Event]
 
 def facts(machine: Machine) -> Iterator[Event]:
     graph, options = machine.graph, machine.options
-    if schema := graph.rows.schema:
-        yield SetSchema(schema=schema.to_dict())
+    if widest := graph.rows.widest:
+        yield SetSchema(schema=widest.to_dict())
     if graph.timeline is None:
         yield from _undated(graph)
     else:
         gap = min(HOUR, options.pace.least)  # since the next engine may have no --max-leap
         yield from with_ticks(_History(machine, graph.timeline).events(), gap, graph.timeline.clock.confirmed)
+    if widest and graph.rows.schema and graph.rows.schema.columns != widest.columns:
+        yield SetSchema(schema=graph.rows.schema.to_dict())
     if machine.watcher:
         yield from (
             Watch(label=w.label, above=w.above, type=w.type) for w in machine.watcher.watches.values()
@@ -60,8 +62,6 @@ def _has_features(graph: Graph, vertex: int) -> bool:
 
 def _features(graph: Graph, vertex: int, time: float | None = None) -> Event:
     features = graph.features_of(graph.features, vertex)
-    if (schema := graph.rows.schema) and is_row(graph.names[vertex]):
-        features = {column: value for column, value in features.items() if column in schema.features}
     return Describe(vertex=graph.names[vertex], features=features, time=time)
 
 
@@ -86,24 +86,24 @@ class _History:
     """An assumed label is written as the question that led to it, so that it never passes for a known one."""
 
     def __init__(self, machine: Machine, timeline: Timeline) -> None:
-        self.machine, self.graph, self.timeline, self.options = (
-            machine,
-            machine.graph,
-            timeline,
-            machine.options,
-        )
+        self.machine, self.timeline = machine, timeline
+        self.graph, self.options = machine.graph, machine.options
+        self._span = seconds_of(self.options.keep_links)
         history = timeline.history.in_order()
-        # The vertices whose making or features, and whose label, `_history` gives:
+        # When `_history` gives each vertex's making or features, and whose label it gives:
         self._known = {
-            v
-            for v in history.firsts.tolist()
-            if self.graph.rows.is_whole(v) or not is_row(self.graph.names[v])
+            v: time
+            for v, time in zip(history.firsts.tolist(), history.times.tolist(), strict=True)
+            if v and (self.graph.rows.is_whole(v) or not is_row(self.graph.names[v]))
         }
-        self._known.discard(0)
         self._labelled = set(history.seconds.tolist()) - timeline.assumed.keys()
 
     def _given(self, time: float) -> float | None:
         return None if time == UNSET else self.timeline.clock.claimed(time)
+
+    def _is_there(self, vertex: int, time: float) -> bool:
+        """Whether `_history` sees to the vertex. Links that have expired may have kept it longer."""
+        return vertex in self._known and not time - self._known[vertex] >= self._span
 
     def events(self) -> Iterator[Event]:
         """A vertex's features come just before the first event that names it.
@@ -115,8 +115,8 @@ class _History:
         kinds += [self._pair_features(), self._signs()]
         last_tick = [] if now == UNSET else [(now, 0, 0, Tick(time=now))]
         for time, a, b, event in heapq.merge(*kinds, last_tick, key=lambda fact: fact[0]):
-            for vertex in (a, b):
-                if vertex and not seen[vertex] and vertex not in self._known:
+            for vertex in graph.entities_of(a).values() if type(event) is Row else (a, b):
+                if vertex and not seen[vertex] and not self._is_there(vertex, time):
                     seen[vertex] = True
                     is_described = type(event) is Describe and event.edge is None
                     must_exist = type(event) is Predict or (type(event) is Update and graph.rows.schema)
@@ -126,7 +126,7 @@ class _History:
 
     def _isolated(self) -> Iterator[_Fact]:
         for vertex, _, time, _ in _rows(self.timeline.isolated):
-            if vertex not in self.timeline.held and vertex not in self._known:
+            if vertex not in self.timeline.held and self._known.get(vertex) != time:
                 yield time, vertex, vertex, _features(self.graph, vertex, self._given(time))
 
     def _questions(self) -> Iterator[_Fact]:
@@ -162,9 +162,7 @@ class _History:
         Which labelled rows were asked about is not kept. All count if most trials were of served answers.
         """
         graph, board, timeline = self.graph, self.machine.vertices.board, self.timeline
-        waiting = (
-            () if self.options.assume_after else self.machine.ledger.waiting
-        )  # or else `_questions` has them
+        waiting = () if self.options.assume_after else self.machine.ledger.waiting  # see `_questions`
         until = {graph.names.find(name): math.inf for name in waiting if isinstance(name, str)}
         if 2 * board.served_trials > board.trials:
             until |= {vertex: time for vertex, _, time, _ in _rows(timeline.labels)}
@@ -178,7 +176,7 @@ class _History:
         }
 
     def _history(self) -> Iterator[_Fact]:
-        graph, schema = self.graph, self.graph.rows.schema
+        graph, schema = self.graph, self.graph.rows.widest
         for vertex, labelled, time, _ in _rows(self.timeline.history):
             if labelled in self._labelled and graph.label_of(labelled) is not None:
                 yield self._label(labelled, time)
@@ -188,7 +186,10 @@ class _History:
                 yield time, vertex, vertex, _features(graph, vertex, self._given(time))
 
     def _row(self, schema: Schema, vertex: int, time: float | None) -> Event:
-        values: dict[str, object] = dict.fromkeys(schema.columns) | self.graph.values_of(vertex)
+        values: dict[str, object] = dict.fromkeys(schema.columns)
+        values |= self.graph.features_of(self.graph.features, vertex)
+        for role, entity in self.graph.entities_of(vertex).items():
+            values[role] = self.graph.names.texts[entity].partition(":")[2]
         values[schema.id] = self.graph.names.texts[vertex].partition(":")[2]
         if schema.time:
             values[schema.time] = self.graph.rows.times.get(vertex, time)
@@ -221,7 +222,7 @@ class _History:
             self._isolated(), self._questions(), self._links(), self._history(), self._labels(), self._signs()
         ):
             first[a], first[b] = min(time, first.get(a, time)), min(time, first.get(b, time))
-        rows, span = [], seconds_of(self.options.keep_links)
+        rows, span = [], self._span
         for a, b, time, _ in _rows(self.timeline.pair_features):
             rows.append((later if time + span <= (later := max(first[a], first[b])) else time, a, b))
         for time, a, b in sorted(rows, key=lambda row: row[0]):

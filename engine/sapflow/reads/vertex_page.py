@@ -51,7 +51,7 @@ def vertex_page(graph: Graph, vertex: int, offset: int, limit: int, answer: Any)
 def _neighbour(graph: Graph, vertex: int, other: int, weight: float) -> Neighbour:
     neighbour: Any = graph.named_vertex(other) | {"weight": weight}
     if graph.names.types:
-        (neighbour["roles"],) = graph.roles_of(vertex, np.array([other]))
+        neighbour["roles"] = graph.roles_of(vertex, other)
     return neighbour
 
 

@@ -30,7 +30,8 @@ class Describer:
         else:
             rows, row = graph.features, graph.names.index.get(str(target)) or graph.names.add(target)
             if features and not self.tape.calls and (start := rows.stage(row, columns, features)) >= 0:
-                rows.put_verbatim(row, verbatim)
+                if verbatim or rows.verbatim:
+                    rows.put_verbatim(row, verbatim)
                 self.tape.write(DESCRIBE, 0, 0, row, len(features), 0, start, 0)
                 return row
         columns.promised += len(features)

@@ -10,6 +10,7 @@ from sapflow.events.times import seconds_of
 from sapflow.events.values import Feature, Name
 from sapflow.graph.ages import Ages
 from sapflow.graph.clock import UNSET
+from sapflow.graph.names import NOBODY
 from sapflow.graph.timeline import Timeline
 from sapflow.runtime.tasks.assuming import AssumingTask
 from sapflow.runtime.tasks.signs import SignTask
@@ -36,6 +37,7 @@ class Expiry:
         self.tape, self.graph, self.ledger = vertices.tape, vertices.graph, vertices.ledger
         self._for_links, self._for_labels = seconds_of(options.keep_links), seconds_of(options.keep_labels)
         self._delay = seconds_of(options.assume_after)
+        self.spared = NOBODY  # a vertex that stays though it loses all that held it
         self.due = UNSET  # nothing falls due before this
         self.watcher: Any = None  # is told of the labels and the vertices that go
         timeline.clock.redate = self._redate
@@ -107,7 +109,7 @@ class Expiry:
                 expired["pair_features"] += 1
         touched.update((fact[0], None) for fact in timeline.isolated.take_due(self._for_links, until))
         for vertex in touched:
-            if vertex not in timeline.held:
+            if vertex not in timeline.held and vertex != self.spared:
                 self._remove(vertex)
 
     def _remove(self, vertex: int) -> None:

@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Sized
 from math import nan
 from typing import Any
 
+from msgspec.structs import replace
+
 from sapflow.events import kinds
 from sapflow.events.answers import Prediction
 from sapflow.events.duplicates import digest_of
@@ -105,7 +107,7 @@ def _is_repeat(machine: Machine, event: Any, digest: int | None, answers: Answer
     else:
         _LOG.info("skipped a duplicate: id %s", brief(event.id))
     if type(event) is Predict:
-        _answer(machine, event, False, answers)
+        _predict(machine, replace(event, record=False, time=None), answers)
     elif type(event) is Row:
         rows.answer_again(machine, event, answers)
     return True
@@ -119,16 +121,17 @@ def _link(machine: Machine, event: Link, answers: Answers) -> bool:
                 check_slips(event.ignored, ["role"])
             schema = machine.graph.rows.schema
             role = schema.role_between(a, b, event.role) if schema else role_of(b, event.role)
-            retention.check_room(event.edge, (role,))
-        retention.advance(event.time, event.edge, event.producer)
-        if machine.graph.rows.schema:
-            machine.graph.rows.note_edit(machine.graph.names.find(a))
+        retention.advance(event.time, event.edge, event.producer, (role,))
+        if role and schema:
+            is_new = a not in machine.graph.names.index
+            machine.graph.rows.note_edit(machine.graph.names.add(a), is_new, (role,))
     machine.linker.link(a, b, event.weight, role)
     return True
 
 
 def _unlink(machine: Machine, event: kinds.Unlink, answers: Answers) -> bool:
     if retention := machine.retention:
+        rows.check_names(machine, event.edge)
         retention.advance(event.time, event.edge, event.producer)
     a, b = map(machine.graph.names.find, event.edge)
     machine.tape.write_link(UNLINK, a, b)
@@ -141,8 +144,10 @@ def _update(machine: Machine, event: Any, answers: Answers) -> bool:
     target, label = event.edge or event.vertex, event.label
     if retention := machine.retention:
         label = check_label(machine, target, label)
-        retention.check_room(names := event.edge or (target,))
-        retention.advance(event.time, names, event.producer)
+        if machine.graph.rows.schema and rows.is_row(event.vertex):
+            retention.advance_keeping(target, event.time, event.producer)
+        else:
+            retention.advance(event.time, event.edge or (target,), event.producer, ())
         give_label(machine, target, label, True)
     else:
         (machine.signs if event.edge else machine.vertices).update(target, label)
@@ -171,10 +176,8 @@ def give_label(machine: Machine, target: Any, label: Any, counted: bool, time: f
 
 def _delete(machine: Machine, event: Any, answers: Answers) -> bool:
     target = event.edge or event.vertex
-    if schema := machine.graph.rows.schema:
-        for name in event.edge or (target,):
-            schema.is_row(name)
     if retention := machine.retention:
+        rows.check_names(machine, event.edge or (target,))
         retention.advance(event.time, event.edge or (target,), event.producer)
     (machine.signs if event.edge else machine.vertices).delete(target)
     if retention:
@@ -182,54 +185,47 @@ def _delete(machine: Machine, event: Any, answers: Answers) -> bool:
     return True
 
 
-def _predict(machine: Machine, event: Predict, answers: Answers) -> bool:
-    if machine.retention and event.time is not None:
-        if event.record:
-            machine.retention.advance(event.time, event.edge or (event.vertex or "",), event.producer)
-        else:
-            check_time(event.time)
-    _answer(machine, event, event.record, answers)
+def _predict(machine: Machine, event: Any, answers: Answers) -> bool:
+    if machine.retention and event.record:
+        names = event.edge or (event.vertex,)
+        if machine.graph.rows.schema:
+            rows.check_names(machine, names)
+        machine.retention.advance(event.time, names, event.producer)
+    elif machine.retention and event.time is not None:
+        check_time(event.time)
+    answers.append(answer := Prediction(None, {}, "", event.vertex, event.edge, event.id, event.meta))
+    if machine.watcher and event.record:
+        machine.watcher.asking(answer, event.time)
+    if event.edge:
+        machine.signs.predict(answer, event.explain, event.record, event.fresh)
+    elif machine.graph.rows.schema:
+        rows.predict(machine, answer, event.explain, event.record, event.fresh)
+    else:
+        machine.vertices.predict(answer, event.explain, event.record, event.fresh)
     return event.record
 
 
-def _answer(machine: Machine, event: Predict, record: bool, answers: Answers) -> None:
-    answers.append(answer := Prediction(None, {}, "", event.vertex, event.edge, event.id, event.meta))
-    if machine.watcher and record:
-        machine.watcher.asking(answer, event.time)
-    if event.edge:
-        machine.signs.predict(answer, event.explain, record, event.fresh)
-    elif machine.graph.rows.schema:
-        rows.predict(machine, answer, event.explain, record, event.fresh)
-    else:
-        machine.vertices.predict(answer, event.explain, record, event.fresh)
-
-
 def _describe(machine: Machine, event: Any, answers: Answers) -> bool:
-    graph, target, features = machine.graph, event.edge or event.vertex, event.features
-    names, schema, verbatim = event.edge or (target,), graph.rows.schema, None
-    is_row = schema and all([*map(schema.is_row, names)]) and not event.edge
-    if schema and is_row:
-        features = schema.cells(features)
-    machine.describer.check(schema.numbers_in(features) if schema and is_row else features)
-    if retention := machine.retention:
-        retention.check_room(names)
-        retention.advance(event.time, names, event.producer)
-        if schema and is_row:
-            features, verbatim = schema.inputs(features, retention.clock.now), schema.verbatim(features)
-    vertex = machine.describer.describe(target, features, verbatim)
+    target, features, retention = event.edge or event.vertex, event.features, machine.retention
+    names, schema = event.edge or (target,), machine.graph.rows.schema
+    if schema and all([*map(schema.is_row, names)]) and not event.edge:
+        return rows.describe_row(machine, event)
+    machine.describer.check(features)
+    if retention:
+        retention.advance(event.time, names, event.producer, ())
+    vertex = machine.describer.describe(target, features)
     if retention and event.edge:
         retention.described_pair(event.edge, bool(features))
     elif retention:
         retention.described(vertex)
-        if is_row:
-            graph.rows.note_edit(vertex)
-        elif schema:
+        if schema:
             retention.timeline.history.date(vertex, NOBODY, retention.clock.now)
     return True
 
 
 def _erase(machine: Machine, event: kinds.Erase, answers: Answers) -> bool:
     if machine.retention:
+        rows.check_names(machine, (event.vertex,))
         machine.retention.advance(event.time, (event.vertex,), event.producer)
     erasing.erase(machine, event.vertex)
     return True
@@ -245,6 +241,8 @@ def _watch(machine: Machine, event: kinds.Watch, answers: Answers) -> bool:
     check_watch(event, machine.watcher, machine.options.typed)
     if (schema := machine.graph.rows.schema) and event.above is not None:
         schema.label(event.label)
+        if event.type is not None:
+            schema.is_row(f"{event.type}:any")
     if machine.retention:
         machine.retention.advance(event.time, ("",), event.producer)
     watcher = machine.watcher or Watcher(machine.vertices, machine.alerts)

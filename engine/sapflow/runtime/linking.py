@@ -22,11 +22,8 @@ def _degrees(sources: Array, targets: Array, size: int) -> Array:
 class Linker:
     def __init__(self, task: VertexTask, sums: bool) -> None:
         self.tape, self.graph, self.names, self.ledger = task.tape, task.graph, task.graph.names, task.ledger
-        self._retraining, self._roles, self._actions = (
-            task.retraining,
-            task.ensemble.inputs.roles,
-            ADD if sums else 0,
-        )
+        self._retraining, self._roles = task.retraining, task.ensemble.inputs.roles
+        self._actions = ADD if sums else 0
 
     def link(self, a: Name, b: Name, weight: float, role: str = "") -> None:
         names, a_text, b_text, mask = self.names, str(a), str(b), 0
@@ -42,7 +39,7 @@ class Linker:
                 entry = timeline.links.date(second, first, timeline.clock.now)
             else:
                 entry = timeline.links.date(first, second, timeline.clock.now)
-            if role and (number := timeline.roles.add(entry, role, is_reversed)) and self._roles.in_use:
+            if role and (number := timeline.roles.add(entry, role, is_reversed)):
                 if number not in self._roles.bits and timeline.roles.counts[number] == 1:
                     self.tape.call(Call.RECLASSIFY, self._retraining.reselect)
                 mask = self._roles.mask(number, is_reversed)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from sapflow.events.options import STATE_VERSION
-from sapflow.events.times import steps_of
+from sapflow.events.pace import steps_of
 from sapflow.features.columns import Column
 from sapflow.feedback.label_runs import SORTED
 from sapflow.feedback.scoreboard import EITHER, KINDS, SERVED, UNSERVED
@@ -77,7 +77,11 @@ def _to_format_2(state: State) -> None:
 def _to_format_3(state: State) -> None:
     """It brought schemas, unlearned corrections, the clock's pace, and the field's names for its keys."""
     names, model, keys = state["names"]["names"], state["vertices"]["model"], state["columns"]["keys"]
-    state["rows"] = dict.fromkeys(("schema", "configured")) | {"times": [[], []], "edited": []}
+    state["rows"] = dict.fromkeys(("schema", "widest", "configured")) | {
+        "times": [[], []],
+        "edited": [],
+        "missing": [],
+    }
     state["rows"] |= {"vertices": _NONE, "digests": _NONE}
     state["entity_labels"] = {"classes": [], "vertices": _NONE, "labels": _NONE}
     state["columns"] |= {"order": np.flatnonzero([key is not None for key in keys]), "evicted": 0}

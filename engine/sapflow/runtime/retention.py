@@ -9,12 +9,12 @@ import numpy as np
 from sapflow.compiled import Array
 from sapflow.events.kinds import Pair
 from sapflow.events.summaries import Timed
-from sapflow.events.times import check_time
+from sapflow.events.times import LATEST, check_time
 from sapflow.events.values import Name
 from sapflow.graph.ages import Ages
 from sapflow.graph.clock import UNSET
 from sapflow.graph.names import NOBODY
-from sapflow.graph.types import MAX_ROLES, MAX_TYPES, Vocabulary, type_of
+from sapflow.graph.types import Vocabulary, type_of
 from sapflow.runtime.expiry import Expiry
 from sapflow.runtime.tasks.assuming import AssumingTask
 from sapflow.tape.tape import Call
@@ -29,6 +29,7 @@ class Retention:
     def __init__(self, expiry: Expiry) -> None:
         self.expiry, self.graph, self.timeline = expiry, expiry.graph, expiry.timeline
         self.clock, self._board = self.timeline.clock, expiry.vertices.board
+        self._names, self._roles = self.graph.names, self.timeline.roles
 
     def use_types(self, types: Vocabulary) -> None:
         tape, learner = self.expiry.tape, self.expiry.vertices.learner
@@ -37,28 +38,43 @@ class Retention:
             Call.RECLASSIFY, learner.forget, lambda column: column.role == number
         )
 
-    def advance(self, time: float | None, names: Iterable[Name], producer: Name | None) -> None:
-        """Move the clock by an event about these vertices. Only its time can still have it refused.
+    def advance(
+        self,
+        time: float | None,
+        names: Iterable[Name],
+        producer: Name | None,
+        roles: Iterable[str] | None = None,
+    ) -> None:
+        """Refuse an event about these vertices, or else move the clock. What expires leaves it more room.
 
-        What expires meanwhile leaves only more room for it.
+        An event that may create them gives its links' `roles`, or none.
         """
+        if (
+            roles is not None
+            and (types := self._names.types)
+            and (types.is_crowded or self._roles.is_crowded)
+        ):
+            types.check_room(map(type_of, names))
+            self._roles.check_room(roles)
         if time is not None and time != self.clock.steady_at:
-            check_time(time)
+            if time >= LATEST:
+                check_time(time)
             self.clock.hear(time, names, None if producer is None else str(producer))
             self.expiry.catch_up()
+
+    def advance_keeping(self, name: str, time: float | None, producer: Name | None) -> None:
+        """For a vertex that is about to get a label, and must not expire on the way to it."""
+        self.expiry.spared = self._names.index[name]
+        try:
+            self.advance(time, (name,), producer)
+        finally:
+            self.expiry.spared = NOBODY
 
     def tick(self, time: float) -> None:
         if time != self.clock.steady_at:
             check_time(time)
             self.clock.tick(time)
             self.expiry.catch_up()
-
-    def check_room(self, names: Iterable[Name], roles: Iterable[str] = ()) -> None:
-        """Refuse an event whose vertices bring too many types, or its links too many roles."""
-        if (types := self.graph.names.types) and len(types.texts) >= MAX_TYPES // 2:
-            types.check_room(map(type_of, names))
-        if len(self.timeline.roles.texts) >= MAX_ROLES // 2:
-            self.timeline.roles.check_room(roles)
 
     def described(self, vertex: int) -> None:
         if vertex not in self.timeline.held:
@@ -96,7 +112,7 @@ class Retention:
     def erasing(self, vertex: int) -> None:
         """Call with the tape settled, while the vertex still has its facts."""
         timeline, graph = self.timeline, self.graph
-        for other in graph.links.around(vertex)[0].tolist():
+        for other in graph.links.others(vertex).tolist():
             self.unlinked(vertex, other)
         for other in (vertex, *graph.signed_pairs.partners(vertex).tolist()):
             self._drop(timeline.signs, vertex, other)

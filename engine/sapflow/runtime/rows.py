@@ -2,11 +2,12 @@
 
 import contextlib
 import logging
+from collections.abc import Iterable
 from typing import Any
 
 from sapflow.events.answers import Prediction
 from sapflow.events.errors import EventError, brief, briefs
-from sapflow.events.kinds import Pair, Row, SetSchema
+from sapflow.events.kinds import Describe, Pair, Row, SetSchema
 from sapflow.events.schema import ROW, Schema
 from sapflow.events.values import Name, text_of
 from sapflow.graph.names import NOBODY
@@ -35,7 +36,8 @@ def add_row(machine: Machine, event: Row, answers: list[Prediction]) -> bool:
     if vertex := graph.names.index.get(name):
         if table.digests.get(vertex) != digest:
             raise EventError(
-                f"{brief(name)} exists, with other values: give a new row a new id, or erase that one"
+                f"{brief(name)} exists, and did not come with these values: "
+                "give a new row a new id, or erase that one"
             )
         machine.ledger.duplicates += 1
         _LOG.info("skipped a duplicate: %s", brief(name))
@@ -43,8 +45,9 @@ def add_row(machine: Machine, event: Row, answers: list[Prediction]) -> bool:
         return False
     if not graph.columns.surely_fit(cells):
         machine.describer.check(schema.numbers_in(cells))
-    retention.check_room((name, *entities.values()), entities)
-    retention.advance(event.time if time is None else time, (name,), event.producer)
+    retention.advance(
+        event.time if time is None else time, (name, *entities.values()), event.producer, entities
+    )
 
     vertex, now = graph.names.add(name), retention.clock.now
     for role, entity in entities.items():
@@ -67,6 +70,23 @@ def add_row(machine: Machine, event: Row, answers: list[Prediction]) -> bool:
     machine.vertices.keep_first_answer(vertex)
     if machine.watcher:
         machine.watcher.linked_to(entities.values())
+    return True
+
+
+def describe_row(machine: Machine, event: Describe) -> bool:
+    graph, retention, name = machine.graph, machine.retention, str(event.vertex)
+    schema = graph.rows.schema
+    assert schema and retention
+    cells = schema.cells(event.features)
+    machine.describer.check(schema.numbers_in(cells))
+    retention.advance(event.time, (name,), event.producer, ())
+    vertex, time = graph.names.find(name), retention.clock.now
+    if vertex in graph.rows.digests:
+        time = graph.rows.times.get(vertex) or retention.timeline.history.time_of(vertex, NOBODY)
+    is_new = not vertex
+    vertex = machine.describer.describe(name, schema.inputs(cells, time), schema.verbatim(cells))
+    retention.described(vertex)
+    graph.rows.note_edit(vertex, is_new, cells, schema.features)
     return True
 
 
@@ -93,13 +113,18 @@ def predict(machine: Machine, answer: Prediction, explain: bool, record: bool, f
         answer.label, answer.probabilities, answer.basis = label, {label: 1.0}, "known"
         return
     machine.vertices.predict(answer, explain, record and is_row(name), fresh)
-    is_entity = schema and name.partition(":")[0] in schema.roles_of
-    if schema and machine.vertices.answers and not (is_entity or graph.rows.is_whole(vertex)):
-        machine.tape.settle()
-        values = graph.values_of(vertex)
-        answer.missing = [
-            column for column in (*schema.entities, *schema.features) if column not in values
-        ] or None
+    assert schema
+    if name.partition(":")[0] not in schema.roles_of:
+        missing = graph.rows.missing.get(vertex, ()) if vertex else schema.input_columns
+        answer.missing = [column for column in schema.input_columns if column in missing] or None
+
+
+def check_names(machine: Machine, names: Iterable[Name]) -> None:
+    """Refuse a name that no vertex has or could have. An event about it would do nothing, in silence."""
+    if schema := machine.graph.rows.widest:
+        for name in names:
+            if str(name) not in machine.graph.names.index:
+                schema.is_row(name)
 
 
 def check_label(machine: Machine, target: Name | Pair, label: Any) -> Any:
@@ -138,6 +163,7 @@ def adopt(machine: Machine, schema: Schema) -> None:
     """The first schema turns the labels that entities have into inputs."""
     graph, vertices = machine.graph, machine.vertices
     of_entities = [] if graph.rows.schema else [v for v in graph.classes.of if not is_row(graph.names[v])]
+    widest = graph.rows.widest.widened(schema) if graph.rows.widest else schema
     _check(machine, schema, set(of_entities))
     machine.tape.settle()
     if not machine.options.typed:
@@ -153,7 +179,7 @@ def adopt(machine: Machine, schema: Schema) -> None:
     for text in [text for text in graph.timeline.asked if not is_row(text)]:
         del graph.timeline.asked[text]
     machine.tape.settle()
-    graph.rows.schema = schema
+    graph.rows.schema, graph.rows.widest = schema, widest
     machine.tape.call(Call.RECLASSIFY, machine.tape.reserve)
     for name, label in labels.items():
         vertices.label_entity(name, label)  # type: ignore[arg-type]
@@ -163,15 +189,17 @@ def adopt(machine: Machine, schema: Schema) -> None:
 def _check(machine: Machine, schema: Schema, of_entities: set[int]) -> None:
     graph, assumed = machine.graph, machine.options.assume
     earlier, types = graph.rows.schema, graph.names.types
-    if earlier:
-        earlier.check_successor(schema)
-    elif types:
-        in_use = [text for text, count in zip(types.texts, types.counts, strict=True) if count]
+    if len(schema.labels) > (most := machine.options.max_classes):
+        raise EventError(
+            f"the schema has more than {most} labels: raise --max-classes (max_classes in Python)"
+        )
+    if types and not earlier:
+        in_use = [text or "(no type)" for text, count in zip(types.texts, types.counts, strict=True) if count]
         if strangers := [text for text in in_use if text not in (ROW, *schema.roles_of)]:
             raise EventError(
                 f"the engine has vertices of types that the schema lacks: {briefs(strangers, 10)}"
             )
-    elif len(graph.names):
+    elif len(graph.names) and not types:
         raise EventError(
             "a schema implies --typed, and this engine has vertices without that: "
             "write them out with `sapflow export`, and replay them with --typed"

@@ -125,8 +125,9 @@ def _resolve_step(page: Page, position: int, first: bool) -> bool:
     """False if the step must start a segment, or needs more room."""
     step, links = page.steps[position], page.links
     if step.kind == ISOLATE:
-        for i in entries(links, step.vertex) if first else range(0):
-            unregister(links, links.neighbours[i].link)
+        if first:
+            for i in entries(links, step.vertex):
+                unregister(links, links.neighbours[i].link)
         return first
     link = find_link(links, step.vertex, step.other)
     record = links.records[link]

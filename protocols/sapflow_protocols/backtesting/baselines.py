@@ -81,8 +81,9 @@ def _count(counts: Array, codes: Array, steps: Array, passed: Array, found: Arra
             for i in range(2):
                 found[row, i] = counts[codes[len(steps) + row], i]
             row += 1
-        for i in range(2 if step < len(steps) else 0):
-            counts[codes[step], i] += steps[step, i]
+        if step < len(steps):
+            for i in range(2):
+                counts[codes[step], i] += steps[step, i]
 
 
 class _Shares:

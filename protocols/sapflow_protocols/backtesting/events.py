@@ -9,7 +9,7 @@ import numpy as np
 
 from sapflow.events import Event, Row, SetSchema, Tick, Update
 from sapflow.events.schema import Schema, row_name
-from sapflow.events.times import seconds_of
+from sapflow.events.times import seconds_of, text_of_time
 from sapflow_protocols.backtesting.checks import Truth
 from sapflow_protocols.backtesting.delay_queue import DelayQueue
 from sapflow_protocols.backtesting.plan import Plan
@@ -18,8 +18,10 @@ from sapflow_protocols.backtesting.spool import Part, selected
 
 
 def schema_of(rows: Rows, plan: Plan, truth: Truth) -> Schema:
+    """It names the cells that were read as missing, so that production reads them so too."""
     assumed = [] if plan.options.assume is None else [plan.options.assume]
-    return plan.schema or rows.columns.schema([*assumed, *rows.labels], truth.positive)
+    definition = (plan.schema or rows.columns.schema([*assumed, *rows.labels], truth.positive)).to_dict()
+    return Schema(definition | {"missing": sorted({*definition.get("missing", ()), *rows.markers})})
 
 
 def events_of(rows: Rows, plan: Plan, truth: Truth) -> Iterator[Event]:
@@ -72,4 +74,7 @@ def _values(rows: Rows, part: Part) -> Iterator[dict[str, object]]:
     keys |= {entity.role: entity_key(position) for position, entity in enumerate(columns.entities)}
     keys |= {title: feature_key(title) for title in columns.features}
     cells = [np.where(is_filled(part[key]), part[key], None).tolist() for key in keys.values()]  # type: ignore[call-overload]
+    for place, title in enumerate(keys):
+        if columns.kinds.get(title) == "dates":
+            cells[place] = [None if cell is None else text_of_time(cell) for cell in cells[place]]
     return (dict(zip(keys, row, strict=True)) for row in zip(*cells, strict=True))

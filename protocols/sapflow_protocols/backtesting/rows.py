@@ -5,7 +5,7 @@ import itertools
 import math
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -45,6 +45,7 @@ class Rows:
     first: float
     last: float
     was_in_order: bool
+    markers: list[str] = field(default_factory=list)  # such as NA, which were read as missing
 
 
 def entity_key(position: int) -> str:
@@ -89,7 +90,7 @@ def rows_of(source: Any, plan: Plan, reading: Reading) -> Iterator[Rows]:
             raise report.error(cause + "; no row could be read" * bool(line), line)
         if not rows.was_in_order:
             rows.parts.sort("time")
-        rows.labels = reader.labels
+        rows.labels, rows.markers = reader.labels, sorted(reader.markers)
         yield rows
 
 
@@ -99,6 +100,7 @@ class _Reader:
     def __init__(self, columns: Positions, plan: Plan, reading: Reading, report: Report) -> None:
         self.columns, self._plan, self._reading, self._report = columns, plan, reading, report
         self.labels: list[Label] = []
+        self.markers: set[str] = set()
         self._codes: dict[str, int] = {}
         self._lines_of_ids: dict[str, int] = {}
         self._unsplit: list[int] = []
@@ -112,7 +114,7 @@ class _Reader:
             part[entity_key(position)] = self._texts(table, entity.column, f"{entity.type}:")
         for title, column in columns.features.items():
             part[feature_key(title)] = self._feature(table, column, columns.kinds[title])
-        labels = self._texts(table, columns.label)
+        labels = self._texts(table, columns.label, is_input=False)
         known = self._known(table, part["time"], is_filled(labels))
         for limit in (self._plan.options.assume_after, self._plan.options.keep_links):
             known = _in_time(known, part["time"] + seconds_of(limit))
@@ -156,10 +158,13 @@ class _Reader:
             )
         return known
 
-    def _texts(self, table: Table, column: int, prefix: str = "") -> Array:
+    def _texts(self, table: Table, column: int, prefix: str = "", is_input: bool = True) -> Array:
         """Each cell as the text of a name, which must fit after `prefix`; or None if it is missing."""
         cells, codes = table.distinct(column)
         values = [to_label(cell, self._reading.keep_missing) for cell in cells]
+        self.markers.update(
+            cell for cell, value in zip(cells, values, strict=True) if cell and value is None and is_input
+        )
         present = [value for value in values if value is not None]
         names = iter(table.without_thousands_marks(present, self._reading.decimal) if prefix else present)
         texts = [None if value is None else text_of(next(names)) for value in values]
@@ -172,7 +177,7 @@ class _Reader:
         if kind == "categories":
             return self._texts(table, column)
         if kind == "dates":
-            return read_times(table, column, self._reading).clip(-LATEST + 1, LATEST - 1)
+            return read_times(table, column, self._reading)
         if kind == "texts":
             cells, codes = table.distinct(column)
             return text_column(cell or None for cell in cells)[codes]

@@ -10,7 +10,8 @@ import numpy as np
 
 from sapflow.events import Describe, Event, Link, Update
 from sapflow.events.kinds import with_ticks
-from sapflow.events.times import USUAL_LEAP, Pace, seconds_of
+from sapflow.events.pace import Pace
+from sapflow.events.times import USUAL_LEAP, seconds_of
 from sapflow.events.values import Label
 from sapflow_protocols.formats.files import Inputs
 from sapflow_protocols.formats.inputs.labels import Labels

@@ -133,10 +133,11 @@ def _unreadable_json(line: bytes, cause: str) -> EventError:
 def unless_nan(value: Any) -> Any:
     """In Python NaN is an absent feature. Sent, it is refused, as journals that hold one recorded it."""
     features = value.get("features") if isinstance(value, dict) and value.get("op") == "describe" else None
-    for name, item in features.items() if isinstance(features, dict) else ():
-        if item != item:
-            cause = f"feature {brief(name)} must be finite, not nan: send null for an absent one"
-            return Unreadable(cause, numbering(value))
+    if isinstance(features, dict):
+        for name, item in features.items():
+            if item != item:
+                cause = f"feature {brief(name)} must be finite, not nan: send null for an absent one"
+                return Unreadable(cause, numbering(value))
     return value
 
 

@@ -13,15 +13,15 @@ from sapflow_protocols.journal.applying import decode_message
 from sapflow_protocols.journal.records import Message, Refused
 from sapflow_protocols.live import limits
 
-_HEAVIEST = 1 + MAX_NAME_LENGTH // limits.CHARACTERS_A_SHARE
+_HEAVIEST = 1 + MAX_NAME_LENGTH // limits.CHARACTERS_A_PROBABILITY
 
 
 class Admitted(NamedTuple):
-    """`message` is what the journal takes, or None if it leaves no trace. `shares` bounds its answers."""
+    """`message` is what the journal takes, or None for no trace. `probabilities` bounds its answers."""
 
     message: Message | None
     batch: Decoded
-    shares: int = 0
+    probabilities: int = 0
     is_cut: bool = False
 
 
@@ -38,31 +38,33 @@ def admit(message: Message, engine: Engine, events_ahead: int) -> Admitted | Non
     questions: list[Any] = [item for item in batch.items if type(item) in (Predict, Row)]
     classes = Reader(engine).classes
     most_classes = min(engine.options.max_classes, len(classes) + events_ahead + len(batch.items))
-    shares = len(questions) * max(2, most_classes)
-    if shares * _HEAVIEST > limits.MAX_PAYLOAD_SHARES:
+    probabilities = len(questions) * max(2, most_classes)
+    if probabilities * _HEAVIEST > limits.MAX_PROBABILITIES:
         if events_ahead:
             return None
         labels = (item.label for item in batch.items if type(item) is Update and item.edge is None)
-        weight = shares_of([*classes, *labels], engine.options.max_classes)  # type: ignore[list-item]
-        shares = sum(2 if type(question) is Predict and question.edge else weight for question in questions)
-        if shares > limits.MAX_PAYLOAD_SHARES:
+        weight = probabilities_in([*classes, *labels], engine.options.max_classes)  # type: ignore[list-item]
+        probabilities = sum(
+            2 if type(question) is Predict and question.edge else weight for question in questions
+        )
+        if probabilities > limits.MAX_PROBABILITIES:
             return _refused(
                 Refused(
-                    f"the payload is over the limit of {limits.MAX_PAYLOAD_SHARES} for its questions times "
-                    f"the classes: send at most {limits.MAX_PAYLOAD_SHARES // weight} questions at a time"
+                    f"the payload is over the limit of {limits.MAX_PROBABILITIES} for its questions times "
+                    f"the classes: send at most {limits.MAX_PROBABILITIES // weight} questions at a time"
                 )
             )
     leaves_trace = len(questions) < len(batch.items) or any(
         q.record or q.producer is not None for q in questions
     )
-    return Admitted(message if leaves_trace else None, batch, shares)
+    return Admitted(message if leaves_trace else None, batch, probabilities)
 
 
 def _refused(refusal: Refused) -> Admitted:
     return Admitted(refusal, decode_message(refusal))
 
 
-def shares_of(labels: Iterable[Label], most: int) -> int:
-    """The shares in one answer, at worst, once these are the classes."""
+def probabilities_in(labels: Iterable[Label], most: int) -> int:
+    """The probabilities in one answer, at worst, once these are the classes."""
     lengths = sorted(map(len, set(map(text_of, labels))), reverse=True)[:most]
-    return sum(1 + (length - 1) // limits.CHARACTERS_A_SHARE for length in lengths)
+    return sum(1 + (length - 1) // limits.CHARACTERS_A_PROBABILITY for length in lengths)

@@ -75,14 +75,17 @@ def commit(waiting: Iterable[Submission], engine: Engine, store: Store, retraine
 
 def _admit_some(waiting: Iterable[Submission], engine: Engine, store: Store) -> list[_Taken]:
     """At least one, and no more than would together make the largest reply allowed."""
-    group, events, shares = list[_Taken](), 0, 0
+    group, events, probabilities = list[_Taken](), 0, 0
     for submission in waiting:
         message = submission.message
         fingerprint = fingerprint_of(message if isinstance(message, bytes) else b"")
         if submission.size > _HARMLESS_BYTES:
             store.in_flight.take(fingerprint, submission.size)
         admitted = admit(store.aside.screen(message), engine, events)
-        if admitted is None or (shares := shares + admitted.shares) > limits.MAX_PAYLOAD_SHARES:
+        if (
+            admitted is None
+            or (probabilities := probabilities + admitted.probabilities) > limits.MAX_PROBABILITIES
+        ):
             break
         if admitted.is_cut and submission.give_back:
             admitted = admitted._replace(message=None)

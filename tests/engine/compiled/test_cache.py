@@ -93,9 +93,9 @@ def test_code_without_bounds_checks_is_not_taken_for_code_with_them(run):
     ("kernels", "source"),
     [
         ("sapflow.runtime.tasks.vertex_steps", "events/answers.py"),
-        ("sapflow.runtime.tasks.vertex_steps", "tasks/vertices/experts/recent.py"),
-        ("sapflow.runtime.tasks.sign_steps", "tasks/signs/experts/camps.py"),
-        ("sapflow_protocols.evaluation.models.sweeps", "forests/numbers.py"),
+        ("sapflow.runtime.tasks.vertex_steps", "models/vertex_experts/recent.py"),
+        ("sapflow.runtime.tasks.sign_steps", "models/sign_experts/camps.py"),
+        ("sapflow_protocols.evaluation.models.committee", "forests/numbers.py"),
     ],
 )
 def test_a_kernels_stamp_covers_what_it_reaches_indirectly(kernels, source, monkeypatch):

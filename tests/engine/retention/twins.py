@@ -55,7 +55,7 @@ class PlainClock:
 
     def __init__(self, options, links=math.inf, labels=math.inf, delay=math.inf, sums=False):
         self.spans = dict.fromkeys(("labels", "signs", "pair_features"), labels * DAY)
-        self.spans |= {"links": links * DAY, "bare": links * DAY, "asked": delay * DAY}
+        self.spans |= {"links": links * DAY, "isolated": links * DAY, "asked": delay * DAY}
         self.clock, self.sums, self.expired = Clock(options, self._count_facts), sums, Counter()
         self.clock.redate = self._redate
         self.facts, self.weights, self.vertices, self.assumed = {}, {}, set(), set()
@@ -128,7 +128,7 @@ class PlainClock:
                 self.assumed.add(a)
                 yield {"op": "update", "vertex": a, "label": "ok"}
             return
-        if kind != "bare":
+        if kind != "isolated":
             self.expired[kind] += 1
             self.assumed -= {a} if kind == "labels" else set()
             yield {
@@ -150,7 +150,7 @@ class PlainClock:
         return [fact for fact in self.facts if fact[0] in ("links", "labels", "signs") and vertex in fact[1:]]
 
     def _note_bare(self, *vertices):
-        self.facts |= {("bare", v, v): self.now for v in vertices if not self._holding(v)}
+        self.facts |= {("isolated", v, v): self.now for v in vertices if not self._holding(v)}
 
     def _forget(self, vertex):
         self.facts = {fact: time for fact, time in self.facts.items() if vertex not in fact[1:]}

@@ -60,7 +60,7 @@ def fade(age, span):
     return 1 / (1 + (age / HALF_LIVES[span]) ** 3)
 
 
-def feature_memory_columns(name, past, own):
+def feature_aggregate_columns(name, past, own):
     """`past` has the `(age, value)` of an entity's other rows that have the feature."""
     found, values = {}, [value for _, value in past]
     for span in ("day", "week", "month") if past else ():
@@ -71,7 +71,7 @@ def feature_memory_columns(name, past, own):
     return found
 
 
-def memory_columns(past, classes):
+def aggregate_columns(past, classes):
     """`past` has the `(age, label or None)` of an entity's other rows, newest first."""
     ages, known = [age for age, _ in past], [(age, label) for age, label in past if label]
     found = {"rows": len(past), "labelled": len(known)}
@@ -93,7 +93,7 @@ def memory_columns(past, classes):
     return found
 
 
-class PlainHints:
+class PlainRegression:
     """Both regressions for one class, from lists of all their examples. Every vertex has every feature."""
 
     def __init__(self, graph, features):
@@ -122,5 +122,5 @@ class PlainHints:
 
     def columns(self, v):
         pairs = {u: self._share_and_shortfall(u) for u in self.graph[v]}
-        hints = np.clip([a + self.terms[u] @ self.weights[1] * b for u, (a, b) in pairs.items()], 0, 1)
-        return [min(hints), max(hints), math.fsum(hints) / len(hints)]
+        estimates = np.clip([a + self.terms[u] @ self.weights[1] * b for u, (a, b) in pairs.items()], 0, 1)
+        return [min(estimates), max(estimates), math.fsum(estimates) / len(estimates)]

@@ -1,6 +1,8 @@
 """After a correction or a delete, the engine is soon as good as if the wrong label had never come."""
 
+import functools
 import random
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -8,20 +10,33 @@ from sklearn.metrics import log_loss
 
 from sapflow import Engine
 from sapflow.feedback import replay_buffer as replay
-from tests.engine.payments import ROWS, TRUTH, events, label, precision, undisturbed, waiting
+from sapflow.models import boosting
+from tests.engine.payments import ROWS, TRUTH, events, label, precision, waiting
 
 
 def set_right(rows, how):
     return [label(row) if how == "update" else {"op": "delete", "vertex": row} for row in rows]
 
 
+@functools.cache
+def undisturbed():
+    return mean_figures(events())[0]
+
+
+def mean_figures(stream):
+    """Precision and the mean score, over several draws of the trees' columns: one draw moves them by 0.03."""
+    found = []
+    for seed in range(5):
+        with mock.patch.object(boosting, "_SEED", seed):
+            answers = Engine(typed=True).apply(stream)
+        found.append((precision(answers), np.mean([each.probabilities["fraud"] for each in answers[4500:]])))
+    return np.mean(found, axis=0)
+
+
 def assert_as_good(stream):
-    answers = Engine(typed=True).apply(stream)
-    assert precision(answers) > undisturbed() - 0.05
-    rate = np.mean([TRUTH[row] == "fraud" for row in ROWS[4500:]])
-    assert np.mean([answer.probabilities["fraud"] for answer in answers[4500:]]) == pytest.approx(
-        rate, rel=0.3
-    )
+    found, score = mean_figures(stream)
+    assert found > undisturbed() - 0.05
+    assert score == pytest.approx(np.mean([TRUTH[row] == "fraud" for row in ROWS[4500:]]), rel=0.3)
 
 
 @pytest.mark.parametrize("how", ["update", "delete"])

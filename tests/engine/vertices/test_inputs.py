@@ -11,10 +11,10 @@ from sapflow import Engine
 from tests.engine.streams import random_events
 from tests.engine.vertices.input_twins import (
     DAY,
-    PlainHints,
-    feature_memory_columns,
+    PlainRegression,
+    aggregate_columns,
+    feature_aggregate_columns,
     graph_columns,
-    memory_columns,
 )
 from tests.engine.vertices.synthetic import START
 from tests.engine.vertices.twins import Facts
@@ -36,7 +36,7 @@ def test_the_neighbourhood_is_that_of_the_facts_as_they_stand(seed):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_an_entity_remembers_its_rows_by_role(seed):
+def test_an_entitys_rows_are_aggregated_by_role(seed):
     engine, rng, rows, now = Engine(typed=True), random.Random(seed), {}, START
     for n in range(400):
         now += rng.choice((1, 600, DAY // 2))
@@ -67,23 +67,25 @@ def test_an_entity_remembers_its_rows_by_role(seed):
         for role, other in (("payer", "payee"), ("payee", "payer")):
             for title, theirs in ((role, role), (f"{role}.other_roles", other)):
                 past = [row for row in reversed(rows.values()) if row[theirs] == own[role] and row is not own]
-                expected = memory_columns([(now - row["time"], row["label"]) for row in past], ("ok", "bad"))
+                expected = aggregate_columns(
+                    [(now - row["time"], row["label"]) for row in past], ("ok", "bad")
+                )
                 for key in ("fee", "amount"):
                     values = [(now - row["time"], row[key]) for row in past if row[key]]
-                    expected |= feature_memory_columns(key, values, own[key])
+                    expected |= feature_aggregate_columns(key, values, own[key])
                 assert_columns(
                     found.filter(regex=rf"^{title}\.(?!other)"),
                     {f"{title}.{k}": x for k, x in expected.items()},
                 )
 
 
-def test_the_hints_are_those_of_two_ridge_regressions():
+def test_the_neighbours_estimates_are_those_of_two_ridge_regressions():
     graph, rng = nx.random_regular_graph(4, 520, seed=0), np.random.default_rng(0)
     labels = [True, False, True, *(rng.random(517) < 0.4).tolist()]
     features = np.array(
         [[sum(labels[u] for u in graph[v]) + rng.normal(0, 0.2), rng.normal()] for v in range(520)]
     )
-    engine, plain = Engine.from_networkx(graph), PlainHints(graph, features)
+    engine, plain = Engine.from_networkx(graph), PlainRegression(graph, features)
     for v, (count, noise) in enumerate(features.tolist()):
         engine.describe(v, {"count": count, "noise": noise})
     for v in range(450):

@@ -67,7 +67,7 @@ def test_an_amount_is_remembered_though_other_features_come_first(clutter):
     assert "card.over_mean.amount" in engine.inputs([]).columns
 
 
-def test_a_category_takes_no_memory():
+def test_a_category_is_not_tracked():
     engine = Engine(typed=True)
     engine.link("row:1", "card:1")
     engine.describe("row:1", dict.fromkeys("abcde", "x") | {"amount": 5})

@@ -73,7 +73,7 @@ def test_late_labels_that_come_sorted_each_night_do_as_well_and_the_scores_are_t
 @pytest.mark.parametrize(("rate", "delay"), [(0.02, 0), (0.02, 3), (0.3, 1)])
 def test_each_days_mean_score_is_true_after_a_sorted_night(rate, delay, retrain_every):
     engine, rng, files, means = Engine(retrain_every=retrain_every, trees=2), random.Random(0), [], []
-    for day in range(20 + 4 * delay):  # labels, and then lessons, each take a delay to begin
+    for day in range(20 + 4 * delay):  # labels, and then updates, each take a delay to begin
         names = range(1000 * day, 1000 * day + 1000)
         engine.apply({"op": "link", "edge": [v, -1 - rng.randrange(300)]} for v in names)
         answers = engine.apply({"op": "predict", "vertex": v} for v in names)

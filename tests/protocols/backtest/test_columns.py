@@ -7,7 +7,8 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
-from sapflow.events.times import seconds_of, with_ticks
+from sapflow.events.kinds import with_ticks
+from sapflow.events.times import seconds_of
 from sapflow_protocols.backtesting import baselines, spool
 from sapflow_protocols.backtesting.checks import start_of, truth_of
 from sapflow_protocols.backtesting.classifier import Classifier
@@ -37,9 +38,15 @@ def test_the_events_are_those_that_their_classes_make(step, part_rows, monkeypat
     monkeypatch.setattr(spool, "_PART_ROWS", part_rows)
     table, plan = with_gaps(step), plan_of(FLAGS | {"max_leap": "2d"})
     with rows_of(table, plan, Reading()) as rows:
-        found = list(map(repr, events_of(rows, plan)))
-    assert found == list(map(repr, with_ticks(twins.events(table), 2 * DAY)))
-    assert any(event.startswith("Tick") for event in found)
+        schema, *found = (event.to_dict() for event in events_of(rows, plan, truth_of(rows, plan)))
+    expected = [event.to_dict() for event in with_ticks(twins.events(table), 2 * DAY)]
+    assert found == [{"op": "row", "values": e["values"]} if e["op"] == "row" else e for e in expected]
+    assert any(event["op"] == "tick" for event in found)
+    assert (schema["numbers"], schema["categories"], schema["labels"]) == (
+        ["amount"],
+        ["country"],
+        ["fraud", "ok"],
+    )
 
 
 @pytest.mark.parametrize(("step", "part_rows", "most"), [(60, 7, 1000), (DAY, 50, 40), (DAY, 4096, 40)])

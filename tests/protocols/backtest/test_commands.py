@@ -32,10 +32,10 @@ def test_the_events_replay_to_the_same_scores_and_the_same_state(cli, save, tmp_
     status, text, _ = cli(f"convert --table t.csv {FLAGS} {options} --out e.jsonl")
     assert status == 0 and f"--typed {options}".strip() in text
     events = [json.loads(line) for line in (tmp_path / "e.jsonl").read_text().splitlines()]
-    assert [event["op"] for event in events[:4]] == ["link", "describe", "predict", "link"]
-    assert (events[0]["edge"], events[0]["role"]) == (["row:1", f"shop:{table['shop'][0]}"], "shop")
+    assert [event["op"] for event in events[:4]] == ["schema", "row", "row", "row"]
+    assert [events[1]["values"][key] for key in ("id", "card", "shop")] == ["1", None, str(table["shop"][0])]
     assert [event["op"] for event in events].count("tick") == 1
-    assert cli(f"replay e.jsonl --typed --trees 2 {options} --out a.jsonl --state other")[0] == 0
+    assert cli(f"replay e.jsonl --trees 2 {options} --out a.jsonl --state other")[0] == 0
     answers = [json.loads(line) for line in (tmp_path / "a.jsonl").read_text().splitlines()]
     assert [a["probabilities"].get("fraud", 0) for a in answers] == probabilities("s.csv").tolist()
     more = [
@@ -54,14 +54,22 @@ def test_two_columns_of_one_type_keep_their_roles(cli, write, tmp_path):
         "--entity from=user --entity to=user --time-column at --label-column bad --positive yes --delay 1s"
     )
     assert cli(f"convert --table t.csv {flags} --out e.jsonl")[0] == 0
-    events = [json.loads(line) for line in (tmp_path / "e.jsonl").read_text().splitlines()]
-    links = [(*event["edge"], event["role"]) for event in events if event["op"] == "link"]
-    assert links == [
-        ("row:1", "user:a", "from"),
-        ("row:1", "user:b", "to"),
-        ("row:2", "user:b", "from"),
-        ("row:2", "user:a", "to"),
-    ]
+    assert cli("replay e.jsonl --state state")[0] == 0
+    neighbours = load("state").vertex("row:2")["neighbours"]
+    assert {each["vertex"]: each["roles"] for each in neighbours} == {"user:b": ["from"], "user:a": ["to"]}
+
+
+def test_a_column_may_have_two_uses_and_more_categories_than_the_limit(cli, save):
+    save()
+    status, text, _ = cli(f"backtest t.csv {FLAGS} --feature card --max-features 20 --state state --json")
+    assert status == 0 and "rare categories have given way" in json.loads(text)["warnings"][0]
+    assert "card_feature" in load("state").schema["numbers"] + load("state").schema["categories"]
+
+
+def test_a_label_that_comes_just_as_its_row_expires_is_learned_from(cli, save):
+    save(TABLE.assign(time=TABLE["time"] // DAY * DAY))
+    status, text, _ = cli(f"backtest t.csv {COLUMNS} --positive fraud --delay 2d --keep-links 2d --json")
+    assert (status, json.loads(text)["warnings"]) == (0, [])
 
 
 @pytest.mark.parametrize(
@@ -85,7 +93,6 @@ def test_two_columns_of_one_type_keep_their_roles(cli, write, tmp_path):
         (f"{FLAGS} --label-column bad", "say so with --assume"),
         (f"{DATED} --label-time-column reported", "--assume ok --assume-after"),
         (f"{FLAGS} --label-column known", "more than 256 different labels"),
-        (f"{FLAGS} --feature card --max-features 20", "give that column as an --entity"),
         (f"{FLAGS} --out t.csv", "is also an input"),
         (f"{FLAGS} --report s.csv", "need different names"),
         (f"{FLAGS} --report nowhere/r.html", "cannot write there"),

@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pandas as pd
 
-from sapflow.events import Describe, Link, Predict, Update
+from sapflow.events import Row, Update
 from sapflow_protocols.backtesting import baselines
 from sapflow_protocols.backtesting.classifier import Classifier
 
@@ -17,12 +17,9 @@ def events(table):
         name, time = f"row:{number}", row["time"]
         while due and due[0][0] < time:
             yield heapq.heappop(due)[-1]
-        for role in ("card", "shop"):
-            if pd.notna(row[role]):
-                yield Link(edge=(name, f"{role}:{row[role]}"), role=role, time=time)
-        if features := {title: row[title] for title in ("amount", "country") if pd.notna(row[title])}:
-            yield Describe(vertex=name, features=features, time=time)
-        yield Predict(vertex=name, time=time)
+        columns = ("time", "card", "shop", "amount", "country")
+        values = {title: row[title] if pd.notna(row[title]) else None for title in columns}
+        yield Row(values=values | {"id": str(number)}, time=time)
         if row["known"] <= table["time"].max():
             heapq.heappush(
                 due, (row["known"], number, Update(vertex=name, label=row["label"], time=row["known"]))

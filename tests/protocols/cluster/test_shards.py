@@ -110,7 +110,7 @@ def test_typed_rows_travel_in_full_batches(windows):
 
 
 def test_alerts_and_the_forests_rest_are_as_in_a_single_process(monkeypatch):
-    monkeypatch.setattr(forest_use, "ENOUGH_LESSONS", 300)
+    monkeypatch.setattr(forest_use, "ENOUGH_UPDATES", 300)
     monkeypatch.setattr(forest_use, "REST", 2)
     events, asked = [{"op": "watch", "label": "fraud", "above": 0.3}, *payments(14, 120)[0]], []
     alone, engine = (Engine(typed=True, trees=2, retrain_every=200) for _ in range(2))
@@ -198,7 +198,7 @@ def test_mending_rebuilds_a_lost_shard_without_a_question(lost, asked):
         hosts.calls, hosts.losses = [], lost
         sharded.mend()
         assert (hosts.renewed, sharded.is_rebuilding) == (len(lost), False)
-        assert all(hosts.shards[call - 1]._replica._runtime.machine.committee.forests for call in lost[:1])
+        assert all(hosts.shards[call - 1]._replica._machine.committee.forests for call in lost[:1])
         hosts.calls.clear()
         hosts.losses = ()
         answers = engine.apply(questions)

@@ -74,5 +74,5 @@ def test_a_table_goes_from_its_backtest_to_a_live_service(tmp_path, monkeypatch)
         port = free.getsockname()[1]
     follow((ROOT / "docs" / "backtest.md").read_text().replace("8765", str(port)))
     summary, sent = load("state").summary(), (tmp_path / "events.jsonl").read_text()
-    assert summary["events"] == sent.count("\n") + 5
+    assert summary["events"] == sent.count("\n") + 1
     assert summary["vertex"]["served_scores"]["trials"] == sent.count('"update"') + 1

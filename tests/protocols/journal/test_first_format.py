@@ -44,6 +44,7 @@ def left_by_the_release(path, *payloads):
         (numbered(1, op="tick", time=5), [], 1),
         ({"op": "tick", "time": 5, "producer": "p", "seq": 1}, [], 1),
         ({"op": "watch", "label": "x", "above": 0.5, "producer": "p", "seq": 1}, [], 1),
+        ({"op": "schema", "producer": "p", "seq": 1}, [], 1),
         ({"op": "tick", "time": 5, "producer": "log", "offset": 7}, ["again"], 1),
     ],
     ids=lambda value: "" if isinstance(value, dict) else str(value),

@@ -2,7 +2,10 @@
 
 `expired` has had a tick that took every vertex. `payments` has windows, assumed labels, a watch and trees,
 and a journal after its snapshot. `recorded.json` has what that release made of it: the summary, the alerts
-and the facts on opening, and its scores for the next thousand rows. Never edit them.
+and the facts on opening, and its scores for the next thousand rows.
+
+`graph.tar.xz` is an untyped graph with features, trees and a neighbour regression, with that release's inputs
+and answers for ten vertices. Never edit them.
 """
 
 import json
@@ -41,12 +44,26 @@ def test_its_journal_means_what_it_did_and_the_engine_goes_on_as_well(states):
         engine.alerts()["alerts"], [each for each in recorded["alerts"] if each["vertex"] in vertices]
     )
     facts = [fact.to_dict() for fact in engine.facts()]
-    assert json.loads(json.dumps([fact for fact in facts if fact["op"] != "tick"])) == recorded["facts"]
+    stated = [
+        {json.dumps(fact) for fact in each if fact["op"] != "tick"} for each in (facts, recorded["facts"])
+    ]
+    assert stated[0] >= stated[1]  # an export now has the questions about labelled rows too
+    assert {json.loads(fact)["op"] for fact in stated[0] - stated[1]} == {"predict"}
 
     answers = engine.apply(payments.only_bad_news(payments.events(1600, 2600)))
     truth = [payments.TRUTH[answer.vertex] == "fraud" for answer in answers]
     ours = log_loss(truth, [answer.probabilities["fraud"] for answer in answers])
+    assert_close([answer.probabilities["fraud"] for answer in answers[:5]], recorded["later"][:5], 1e-6)
     assert ours < 1.02 * log_loss(truth, recorded["later"])
+
+
+def test_a_trained_graph_has_the_same_inputs_and_answers(tmp_path):
+    with tarfile.open(Path(__file__).parent / "released" / "2" / "graph.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    engine, recorded = load(tmp_path / "graph.sapflow"), json.loads((tmp_path / "recorded.json").read_text())
+    inputs = json.loads(engine.inputs(range(410, 420)).to_json(double_precision=8))
+    assert_close(inputs, recorded["inputs"], 1e-6)
+    assert_close([engine.predict(vertex).to_dict() for vertex in range(410, 420)], recorded["answers"])
 
 
 def test_its_clock_knows_the_pace_from_the_start(states):

@@ -67,7 +67,7 @@ def test_a_message_that_breaks_the_engine_does_not_stay_in_the_journal(store, tm
 
 @pytest.mark.parametrize("seed", range(6))
 def test_for_any_payloads_the_live_state_is_the_recovered_one(tmp_path, monkeypatch, seed):
-    monkeypatch.setattr(limits, "MAX_PAYLOAD_SHARES", 60)
+    monkeypatch.setattr(limits, "MAX_PROBABILITIES", 60)
     rng, replies = random.Random(seed), []
     engine = Engine(("blend", "dprop", "shazoo")[seed % 3], 2, retrain_every=0, max_waiting=20)
     with Store(tmp_path) as store:
@@ -100,7 +100,7 @@ def classes(count, length=1):
 def test_questions_times_classes_are_limited_before_the_journal(
     store, monkeypatch, before, within, target, most
 ):
-    monkeypatch.setattr(limits, "MAX_PAYLOAD_SHARES", 1000)
+    monkeypatch.setattr(limits, "MAX_PROBABILITIES", 1000)
     fits, over = (
         json_lines(within + [{"op": "predict", "id": tag, **target}] * n)
         for tag, n in (("fits", most), ("over", most + 1))
@@ -119,7 +119,7 @@ def test_recovery_builds_no_answers_and_is_exempt_from_that_limit(store, tmp_pat
     questions = [{"op": "predict", "vertex": n, "explain": True} for n in range(40)]
     run(Engine("vote"), store, [[json_lines(classes(20) + questions)]], (replies := []).append)
     assert len(json.loads(replies[0].answers[-1])["probabilities"]) == 20
-    monkeypatch.setattr(limits, "MAX_PAYLOAD_SHARES", 1)
+    monkeypatch.setattr(limits, "MAX_PROBABILITIES", 1)
     apply, answers = Engine.apply, []
     monkeypatch.setattr(Engine, "apply", lambda *given: answers.extend(apply(*given)))
     assert load(tmp_path).summary()["waiting_predictions"] == 20

@@ -1,4 +1,4 @@
-"""The experts on signs, one a file; `learning/layout.py` says what such a file holds.
+"""The experts on signs, one a file; `models/experts.py` says what such a file holds.
 
 `row.NAME` is an input. `read` returns a margin, which is above 0 for a positive sign, and 0 for nothing to
 say. The summary scores that by itself unless the file sets `BASELINE = False`. No expert may read the sign

@@ -58,8 +58,9 @@ def order_ends(survey: Survey, first: Array, second: Array) -> None:
     i = 0
     while i < first.size - 1 and first.flat[i] == second.flat[i]:
         i += 1
-    for j in range(first.size if survey.signs.undirected and first.flat[i] > second.flat[i] else 0):
-        first.flat[j], second.flat[j] = second.flat[j], first.flat[j]
+    if survey.signs.undirected and first.flat[i] > second.flat[i]:
+        for j in range(first.size):
+            first.flat[j], second.flat[j] = second.flat[j], first.flat[j]
 
 
 @helper

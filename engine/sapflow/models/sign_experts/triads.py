@@ -19,20 +19,24 @@ def read(survey: Survey, row: Inputs) -> float:
     signs, source, target, triads = survey.signs, survey.source, survey.target, row.triads
     near, far, stretch = smaller_end(signs.pairs, source, target)
     ways, balanced, unbalanced = 1 if signs.undirected else 2, 0.0, 0.0
-    for at in stretch if source != target else range(0):
-        third, near_pair = signs.pairs.neighbours[at].vertex, signs.pairs.neighbours[at].link
-        far_pair = find_link(signs.pairs, far, third)
-        source_pair, target_pair = (near_pair, far_pair) if near == source else (far_pair, near_pair)
-        for source_got in range(ways if far_pair != NO_LINK else 0):
-            for target_got in range(ways):
-                first = signs.given[source_pair, source_got ^ (source > third)]
-                second = signs.given[target_pair, target_got ^ (target > third)]
-                if signs.undirected and first > second:
-                    first, second = second, first
-                if first and second:
-                    triads[2 * source_got + (first > 0), 2 * target_got + (second > 0)] += 1  # as in _WAYS
-                    balanced += first == second
-                    unbalanced += first != second
+    if source != target:
+        for at in stretch:
+            third, near_pair = signs.pairs.neighbours[at].vertex, signs.pairs.neighbours[at].link
+            far_pair = find_link(signs.pairs, far, third)
+            source_pair, target_pair = (near_pair, far_pair) if near == source else (far_pair, near_pair)
+            if far_pair != NO_LINK:
+                for source_got in range(ways):
+                    for target_got in range(ways):
+                        first = signs.given[source_pair, source_got ^ (source > third)]
+                        second = signs.given[target_pair, target_got ^ (target > third)]
+                        if signs.undirected and first > second:
+                            first, second = second, first
+                        if first and second:
+                            triads[2 * source_got + (first > 0), 2 * target_got + (second > 0)] += (
+                                1  # as in _WAYS
+                            )
+                            balanced += first == second
+                            unbalanced += first != second
     if balanced + unbalanced:
         for i in range(triads.size):
             triads.flat[i] = math.log(1.0 + triads.flat[i])

@@ -1,4 +1,4 @@
-"""The blend's experts, one a file; `learning/layout.py` says what such a file holds.
+"""The blend's experts, one a file; `models/experts.py` says what such a file holds.
 
 `inputs.NAME[class]` is an input. Its first weights are for a vertex that no label reaches, one with labels
 further off, and one with a labelled neighbour. `read` returns the class that the expert would answer.

@@ -22,9 +22,10 @@ def read(survey: Survey, inputs: Inputs) -> int:
         alike += tallies.pairs[number, number]
     for theirs in range(classes):
         strength = survey.around[theirs] / math.sqrt(max(count, 1.0))
-        for number in range(classes if strength else 0):
-            seen = tallies.pairs[theirs, number] / 5 + (number == theirs) * alike / ends
-            if seen:
-                lift = math.log(1 + seen * ends / (tallies.ends[number] + 1))
-                inputs.class_links_lift[number] += strength * lift
+        if strength:
+            for number in range(classes):
+                seen = tallies.pairs[theirs, number] / 5 + (number == theirs) * alike / ends
+                if seen:
+                    lift = math.log(1 + seen * ends / (tallies.ends[number] + 1))
+                    inputs.class_links_lift[number] += strength * lift
     return best(survey, inputs, inputs.class_links_lift, True)

@@ -62,15 +62,16 @@ def read(survey: Survey, inputs: Inputs) -> int:
     total, top, length = len(lifts), 0.0, rows.lengths[survey.vertex] if rows.used else 0
     for number in range(len(lifts)):
         total += bayes.totals[number]
-    for number in range(len(lifts) if length else 0):
-        scale = total / (_SMOOTHING * (bayes.totals[number] + 1))
-        product, logarithm = 1.0, 0.0
-        for entry in cells(rows, survey.vertex):
-            product *= 1 + scale * bayes.counts[_token(rows, entry), number]
-            if product > 1e200:
-                product, logarithm = 1.0, logarithm + math.log(product)
-        lifts[number] = (logarithm + math.log(product)) / math.sqrt(length)
-        top = max(top, lifts[number])
+    if length:
+        for number in range(len(lifts)):
+            scale = total / (_SMOOTHING * (bayes.totals[number] + 1))
+            product, logarithm = 1.0, 0.0
+            for entry in cells(rows, survey.vertex):
+                product *= 1 + scale * bayes.counts[_token(rows, entry), number]
+                if product > 1e200:
+                    product, logarithm = 1.0, logarithm + math.log(product)
+            lifts[number] = (logarithm + math.log(product)) / math.sqrt(length)
+            top = max(top, lifts[number])
     for number in range(len(lifts)):
         lifts[number] = max(lifts[number] - top, _FLOOR)
     survey.described |= top > 0

@@ -36,8 +36,9 @@ def _pool(regression: Regression, links: Links, rows: SparseRows, vertex: int) -
     for i in entries(links, vertex):
         other = links.neighbours[i].vertex
         first_hop += rows.lengths[other]
-        for j in entries(links, other) if links.lists[other].degree <= POOL_DEGREE else range(0):
-            second_hop += rows.lengths[links.neighbours[j].vertex]
+        if links.lists[other].degree <= POOL_DEGREE:
+            for j in entries(links, other):
+                second_hop += rows.lengths[links.neighbours[j].vertex]
     if first_hop > POOL_ENTRIES:
         return
     stay, per_weight = _chances(links, vertex)

@@ -113,9 +113,10 @@ def write_lifts(survey: Survey, counts: Array, lifts: Array) -> None:
     total = 0
     for number in range(len(lifts)):
         total += counts[number]
-    for number in range(len(lifts) if total >= LEAST_COUNT else 0):
-        if counts[number]:
-            lifts[number] = math.log(1 + counts[number] / (LEAST_COUNT * survey.prior[number]))
+    if total >= LEAST_COUNT:
+        for number in range(len(lifts)):
+            if counts[number]:
+                lifts[number] = math.log(1 + counts[number] / (LEAST_COUNT * survey.prior[number]))
 
 
 @helper

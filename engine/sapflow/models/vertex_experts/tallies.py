@@ -112,12 +112,13 @@ def _show(tallies: Tallies, links: Links, vertex: int, label: int) -> None:
     old = int(np.int64(tallies.shown[vertex]))
     tallies.shown[vertex] = label
     for number, step in ((old, -1), (label, 1)):
-        for i in entries(links, vertex) if number != UNLABELLED else range(0):
-            other = links.neighbours[i].vertex
-            if tallies.rows_used > 1 and tallies.row_of[other] != NO_ROW:
-                tallies.rows[tallies.row_of[other], number] += step
-            if tallies.shown[other] != UNLABELLED:
-                _count_pair(tallies, number, tallies.shown[other], step)
+        if number != UNLABELLED:
+            for i in entries(links, vertex):
+                other = links.neighbours[i].vertex
+                if tallies.rows_used > 1 and tallies.row_of[other] != NO_ROW:
+                    tallies.rows[tallies.row_of[other], number] += step
+                if tallies.shown[other] != UNLABELLED:
+                    _count_pair(tallies, number, tallies.shown[other], step)
 
 
 @helper

@@ -19,9 +19,10 @@ INPUTS = {
 @helper
 def read(survey: Survey, inputs: Inputs) -> int:
     links, labels, tallies = survey.links, survey.labels, survey.tallies
-    for number in range(len(inputs) if links.lists[survey.vertex].degree > HUB else 0):
-        row, count = inputs[number], tallies.rows[tallies.row_of[survey.vertex], number]
-        row.neighbours = row.close_neighbours = row.unweighted_neighbours = count
+    if links.lists[survey.vertex].degree > HUB:
+        for number in range(len(inputs)):
+            row, count = inputs[number], tallies.rows[tallies.row_of[survey.vertex], number]
+            row.neighbours = row.close_neighbours = row.unweighted_neighbours = count
     for i in walk(survey):
         other = links.neighbours[i].vertex
         if labels.of[other] != UNLABELLED:

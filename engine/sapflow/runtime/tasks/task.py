@@ -12,6 +12,7 @@ update    that label                 nothing
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Collection
+from math import trunc
 from typing import Any
 
 from sapflow.events.answers import BASES, Prediction
@@ -112,18 +113,17 @@ class Task(ABC):
             self.write(actions, subject, UNLABELLED)
 
     def deliver(self) -> None:
-        numbers, names, at = self.board.numbers, self.classes.names, 1
-        while at < numbers[0]:
+        numbers, names, keys = self.board.numbers, self.classes.names, self.classes.keys.items()
+        for at in range(1, trunc(numbers[0]), 2 + len(names)):
             answer = self.questions.popleft()
             if self.listener:
                 self.listener(answer, numbers, at + 2)
             if answer is not None:
-                answer.basis = BASES[int(numbers[at + 1])]
-            if answer is not None and numbers[at] != UNLABELLED and self.answers:
-                answer.label, probabilities = names[int(numbers[at])], answer.probabilities
-                for key, number in self.classes.keys.items():
-                    probabilities[key] = numbers[at + 2 + number]
-            at += 2 + len(names)
+                answer.basis = BASES[trunc(numbers[at + 1])]
+                if (pick := trunc(numbers[at])) != UNLABELLED and self.answers:
+                    answer.label, probabilities = names[pick], answer.probabilities
+                    for key, number in keys:
+                        probabilities[key] = numbers[at + 2 + number]
         numbers[0] = 0.0
 
     def refit(self, lost: Collection[int] = ()) -> None:

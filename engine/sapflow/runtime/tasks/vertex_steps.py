@@ -170,7 +170,7 @@ def _change_links(model: VertexModel, position: int) -> bool:
         if link >= len(roles.dates):
             return False
         roles.dates[link], roles.masks[link] = step.stamped / 1000, 0
-    if kind <= REWEIGH and step.row:  # a repeated link may bring another role
+    if kind <= REWEIGH and step.row and roles.in_use:  # a repeated link may bring another role
         roles.masks[link] |= step.row
     if kind == LINK and not (has_room(blend.tallies) and attach(links, link)):
         return False
@@ -237,6 +237,9 @@ def _consult(model: VertexModel, vertex: int, position: int) -> None:
         informed = voted if model.kind == _SHAZOO else reached
     if model.kind == _BLEND and labels.labelled:
         reached = consult(blend, vertex, reached, not model.page.asked, probabilities, board.picks[1:])
+        # Once entities have labels, that a row's have none is evidence too.
+        if model.learner.ensemble.inputs.has_entity_labels and blend.links.lists[vertex].degree:
+            reached = True
     else:
         for number in range(labels.classes):
             probabilities[number] = labels.counts[number] / max(labels.labelled, 1)
@@ -281,6 +284,7 @@ def _normalise(shares: Array) -> bool:
     total = 0.0
     for number in range(len(shares)):
         total += shares[number]
-    for number in range(len(shares) if total > 0 else 0):
-        shares[number] /= total
+    if total > 0:
+        for number in range(len(shares)):
+            shares[number] /= total
     return total > 0

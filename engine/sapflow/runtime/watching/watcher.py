@@ -121,10 +121,11 @@ class Watcher:
 
     def _linked(self, a: Name, b: Name) -> None:
         ends = self.graph.names.find(a), self.graph.names.find(b)
-        for end, other in (ends, ends[::-1]) if all(ends) and ends[0] != ends[1] else ():
-            if not self._is_known(end):
-                self._rescore(end)
-                self._look_around(end, 1, self._is_watched(other))
+        if all(ends) and ends[0] != ends[1]:
+            for end, other in (ends, ends[::-1]):
+                if not self._is_known(end):
+                    self._rescore(end)
+                    self._look_around(end, 1, self._is_watched(other))
 
     def linked_to(self, entities: Iterable[Name]) -> None:
         """A row has come, and has been asked about."""
@@ -224,11 +225,12 @@ class Watcher:
         if not expected or expected[0][0] is not answer:
             return
         (_, text, is_integer, time), classes = expected.popleft(), self.graph.classes
-        for flags in self.watches.values() if len(classes.keys) >= self.alerts.least_classes else ():
-            number = classes.numbers.get(flags.text, UNLABELLED)
-            score = 0.0 if number == UNLABELLED else numbers[start + number]
-            if (score > flags.above or text in flags.scores) and flags.found(text, score):
-                self.alerts.add(int(text) if is_integer else text, classes.names[number], score, time)
+        if len(classes.keys) >= self.alerts.least_classes:
+            for flags in self.watches.values():
+                number = classes.numbers.get(flags.text, UNLABELLED)
+                score = 0.0 if number == UNLABELLED else numbers[start + number]
+                if (score > flags.above or text in flags.scores) and flags.found(text, score):
+                    self.alerts.add(int(text) if is_integer else text, classes.names[number], score, time)
         while expected and (expected[0][0] is _UNFLAG or expected[0][0] is _EXPIRE):
             self._forget(*expected.popleft()[:2])
 

@@ -13,7 +13,7 @@ from sapflow.events.readings import MAX_PAGE, MAX_TOP, Alerts, Answer, Top, Vert
 from sapflow.events.schema import Definition
 from sapflow.reads.reader import Reader
 from sapflow_protocols.live import limits
-from sapflow_protocols.live.admission import shares_of
+from sapflow_protocols.live.admission import probabilities_in
 from sapflow_protocols.live.intake import Intake
 from sapflow_protocols.live.status import Status
 from sapflow_protocols.live.web.replies import Route, TurnedAway, as_json
@@ -129,8 +129,8 @@ def durable(intake: Intake, alerts: list[Any]) -> list[Any]:
 
 
 def _pager(reader: Reader, query: _PredictionsQuery) -> Callable[[int], Predictions | None]:
-    shares = shares_of(reader.classes, len(reader.classes))
-    limit = min(query.limit, max(1, limits.MAX_PAYLOAD_SHARES // max(1, shares)))
+    probabilities = probabilities_in(reader.classes, len(reader.classes))
+    limit = min(query.limit, max(1, limits.MAX_PROBABILITIES // max(1, probabilities)))
     page: Predictions = {"answers": [], "next": query.after}
 
     def advance(count: int) -> Predictions | None:
