@@ -36,12 +36,12 @@ def facts(machine: Machine) -> Iterator[Event]:
     else:
         gap = min(HOUR, options.pace.least)  # since the next engine may have no --max-leap
         yield from with_ticks(_History(machine, graph.timeline).events(), gap, graph.timeline.clock.confirmed)
-    if widest and graph.rows.schema and graph.rows.schema.columns != widest.columns:
-        yield SetSchema(schema=graph.rows.schema.to_dict())
     if machine.watcher:
         yield from (
             Watch(label=w.label, above=w.above, type=w.type) for w in machine.watcher.watches.values()
         )
+    if widest and graph.rows.schema and graph.rows.schema.columns != widest.columns:
+        yield SetSchema(schema=graph.rows.schema.to_dict())
 
 
 def _undated(graph: Graph) -> Iterator[Event]:

@@ -78,6 +78,7 @@ def test_the_facts_of_dropped_columns_come_too():
     engine = Engine(schema=EVERY_KIND)
     engine.row(VALUES)
     engine.update("card:50", "stolen")
+    engine.watch("fraud", 0.9, type="card")
     engine.apply([{"op": "schema", "labels": EVERY_KIND["labels"]}])
     again, _ = replayed(engine)
     assert (stated(again), again.schema) == (stated(engine), engine.schema)
