@@ -17,8 +17,8 @@ from typing import Any
 import numpy as np
 
 from sapflow.compiled import Array, grown
+from sapflow.events.definition import MAX_ENTITIES
 from sapflow.events.options import Options
-from sapflow.events.schema import MAX_ENTITIES
 from sapflow.events.summaries import Sizes
 from sapflow.events.values import Feature, Label, Name
 from sapflow.graph.features import NO_FEATURES, FeatureIndex, PairRows, Snapshot, SparseRows

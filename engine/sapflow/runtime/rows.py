@@ -6,12 +6,14 @@ from collections.abc import Iterable
 from typing import Any
 
 from sapflow.events.answers import Prediction
+from sapflow.events.definition import ROW
 from sapflow.events.errors import EventError, brief, briefs
 from sapflow.events.kinds import Describe, Pair, Row, SetSchema
-from sapflow.events.schema import ROW, Schema
+from sapflow.events.schema import Schema
 from sapflow.events.values import Name, text_of
 from sapflow.graph.names import NOBODY
 from sapflow.graph.rows import digest_of
+from sapflow.graph.types import type_of
 from sapflow.runtime.machine import Machine
 from sapflow.tape.steps import EXPIRY, LABEL
 from sapflow.tape.tape import Call
@@ -114,7 +116,7 @@ def predict(machine: Machine, answer: Prediction, explain: bool, record: bool, f
         return
     machine.vertices.predict(answer, explain, record and is_row(name), fresh)
     assert schema
-    if name.partition(":")[0] not in schema.roles_of:
+    if type_of(name) not in schema.roles_of:
         missing = graph.rows.missing.get(vertex, ()) if vertex else schema.input_columns
         answer.missing = [column for column in schema.input_columns if column in missing] or None
 

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sapflow.events.definition import ROW
 from sapflow.events.errors import brief
-from sapflow.events.schema import ROW, Schema
+from sapflow.events.schema import Schema
 from sapflow.events.values import Label, text_of
 from sapflow.tables.cells import is_quantity, mostly
 from sapflow.tables.columns import SAMPLE_ROWS

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from sapflow.compiled import Array
+from sapflow.events.definition import ROW
 from sapflow.events.errors import EventError, brief
 from sapflow.events.options import typed_label
-from sapflow.events.schema import ROW
 from sapflow.events.times import LATEST, seconds_of, text_of_time
 from sapflow.events.values import MAX_FEATURE_SIZE, Label, text_of
 from sapflow.tables.frames import is_frame

@@ -6,9 +6,9 @@ from typing import Any, NotRequired, TypedDict
 
 import msgspec
 
+from sapflow.events.definition import Definition
 from sapflow.events.kinds import KINDS
 from sapflow.events.readings import Answer
-from sapflow.events.schema import Definition
 from sapflow.events.values import MAX_NAME_LENGTH, Name
 from sapflow_protocols.live.web.guards import needs_token
 from sapflow_protocols.live.web.replies import Route

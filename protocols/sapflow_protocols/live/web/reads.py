@@ -9,8 +9,8 @@ import msgspec
 from aiohttp import web
 from msgspec import Meta
 
+from sapflow.events.definition import Definition
 from sapflow.events.readings import MAX_PAGE, MAX_TOP, Alerts, Answer, Top, VertexPage, Watches
-from sapflow.events.schema import Definition
 from sapflow.reads.reader import Reader
 from sapflow_protocols.live import limits
 from sapflow_protocols.live.admission import probabilities_in
