@@ -19,4 +19,16 @@ And if it needs them:
 Families are written in this order, so each may read the states of those before it.
 """
 
-FAMILIES = ("own", "neighbourhood", "neighbour_regression", "entity_aggregates", "entity_labels")
+FAMILIES = (
+    "own",
+    "calendar",
+    "texts",
+    "neighbourhood",
+    "neighbour_regression",
+    "entity_aggregates",
+    "entity_labels",
+    "entity_attributes",
+    "overall",
+    "categories",
+    "pairs",
+)

@@ -11,7 +11,8 @@ from sapflow.events.values import text_of
 from sapflow.graph.graph import Graph
 
 MOST_CLASSES, TRACKED_CLASSES, MOST_ROLES, MOST_ENTITY_LABELS = 16, 4, 12, 4
-MOST_FEATURES, AVERAGED_FEATURES, TRACKED_FEATURES = 64, 32, 4
+MOST_FEATURES, AVERAGED_FEATURES, TRACKED_FEATURES = 192, 32, 4
+MOST_CATEGORIES, MOST_DATES, MOST_TEXTS, MOST_PAIRS, MOST_ATTRIBUTES = 16, 4, 4, 10, 64
 
 
 class Selection(NamedTuple):
@@ -19,6 +20,11 @@ class Selection(NamedTuple):
 
     Entities' aggregates cover only the `tracked` classes and features. A role is `shared` if its entities may
     have other roles too.
+
+    The fields from `of_rows` on are for a schema. Categories, dates and texts are its columns. A pair is a
+    role and either a partner role or a column, with -1 for the other. An attribute is a role and a field.
+
+    Of the columns that all this proposes, the row lacks those whose keys are `pruned`.
     """
 
     classes: tuple[int, ...] = ()
@@ -29,10 +35,18 @@ class Selection(NamedTuple):
     own: tuple[int, ...] = ()
     averaged: tuple[int, ...] = ()
     tracked: tuple[int, ...] = ()
+    of_rows: bool = False
+    categories: tuple[int, ...] = ()
+    dates: tuple[int, ...] = ()
+    texts: tuple[int, ...] = ()
+    pairs: tuple[tuple[int, int, int], ...] = ()
+    same_type_pairs: tuple[tuple[int, int, int], ...] = ()
+    attributes: tuple[tuple[int, int], ...] = ()
+    pruned: tuple[str, ...] = ()
 
 
 class Column(NamedTuple):
-    """The numbers are -1 where they do not apply. With `others`, it is of the entity's other roles."""
+    """The numbers are -1 where they do not apply. With `others`, the entities are in their other roles."""
 
     family: str
     what: str
@@ -41,10 +55,17 @@ class Column(NamedTuple):
     role: int = -1
     others: int = 0
     entity_label: int = -1
+    partner: int = -1
+    field: int = -1
 
     @property
     def reads_labels(self) -> bool:
-        return self.label >= 0 or "labelled" in self.what
+        return self.label >= 0 or "labelled" in self.what or self.what == "waiting"
+
+    @property
+    def is_categorical(self) -> bool:
+        """Its values only stand for categories, and have no order."""
+        return self.what == "code"
 
     @property
     def key(self) -> str:
@@ -58,9 +79,7 @@ class Column(NamedTuple):
 
     def title(self, graph: Graph) -> str:
         """What a hook and `Engine.inputs` call it."""
-        parts = [self.what]
-        if self.role >= 0:
-            parts.insert(0, role_title(graph, self.role) + ".other_roles" * self.others)
+        parts = [*filter(None, ["+".join(self.members(graph)), "other_roles" * self.others, self.what])]
         if self.label >= 0:
             parts.append(text_of(graph.classes.names[self.label]))
         if self.entity_label >= 0:
@@ -68,6 +87,11 @@ class Column(NamedTuple):
         if self.feature >= 0:
             parts.append(feature_title(graph, self.feature))
         return ".".join(parts)
+
+    def members(self, graph: Graph) -> list[str]:
+        """The names of the roles and the schema's column that it is about."""
+        roles = [role_title(graph, role) for role in (self.role, self.partner) if role >= 0]
+        return roles + [graph.columns.field_names[self.field]] * (self.field >= 0)
 
 
 def role_title(graph: Graph, role: int) -> str:
@@ -91,15 +115,20 @@ def each(field: str, selected: str) -> Axis:
     return lambda selection: [{field: number} for number in getattr(selection, selected)]
 
 
+def under_schema(selection: Selection) -> list[dict[str, Any]]:
+    """An axis of one place, or of none."""
+    return [{}] * selection.of_rows
+
+
 class Block:
     """Columns with these names, repeated along some axes.
 
     Compiled code sees an array of records, with a dimension for each axis, or a single record at [0]. A
-    field is the last part of a name.
+    field is the last part of a name. A block that is no input is only there for the reasons to quote.
     """
 
-    def __init__(self, names: str, *axes: Axis) -> None:
-        self._names = names.split()
+    def __init__(self, names: str, *axes: Axis, is_input: bool = True) -> None:
+        self._names, self.is_input = names.split(), is_input
         self._axes: tuple[Axis, ...] = axes or (lambda selection: [{}],)
         self.dtype = np.dtype([(name.rpartition(".")[2], np.float32) for name in self._names])
         self.ndim = len(self._axes)

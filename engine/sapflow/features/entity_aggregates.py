@@ -1,7 +1,6 @@
 """Aggregates over the other rows of a row's entities, by role and by recency.
 
-A row's time is that of its link, and a label counts at its row's time, however late it came. A vertex with
-several entities in one role has the aggregates of the latest.
+A row's time is that of its link. A vertex with several entities in one role has the aggregates of the latest.
 """
 
 import math
@@ -9,20 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from sapflow.compiled import Array, array, helper, integer, prefetch, record_type
+from sapflow.compiled import Array, array, helper, nested
 from sapflow.events.times import DAY, HOUR
+from sapflow.features import aggregates as read
+from sapflow.features.aggregates import MONTH, WEEK, Past
 from sapflow.features.columns import Block, Column, Selection, each, feature_title, role_title
-from sapflow.features.roles import ANY_ROLE, entity_of, roles_of
-from sapflow.features.source import AHEAD, FamilyState, Source, clipped
-from sapflow.features.words import Facts, Reason, Topic, ago, counted, number
+from sapflow.features.histories import COUNT, FIRST_CLASS, LABELLED, SQUARES, SUM
+from sapflow.features.role_index import history_key
+from sapflow.features.roles import entry_of
+from sapflow.features.source import FamilyState, Source
+from sapflow.features.words import WINDOWS, Facts, Reason, Topic, ago, counted, number, of_labels
+from sapflow.graph.features import CODES, clipped, value_of
 from sapflow.graph.graph import Graph
-from sapflow.graph.links import entries
 
-LATEST, THEN = 128, 16
-"""An entity's latest rows are all read. Beyond them the stride doubles after every so many."""
-_HALF_LIVES = HOUR**-3, DAY**-3, (7 * DAY) ** -3, (30 * DAY) ** -3
-_HOUR, _DAY, _WEEK, _MONTH = range(4)
-_GROUP = record_type(bit="i8", others="i8")
+_FLAT = 1e-6  # of a mean: a spread below this is rounding
 
 
 def _groups(selection: Selection) -> list[dict[str, Any]]:
@@ -32,215 +31,154 @@ def _groups(selection: Selection) -> list[dict[str, Any]]:
 
 
 BLOCKS = {
-    "activity": Block("rows rows_hour rows_day rows_week rows_month since_last since_first", _groups),
-    "labelling": Block("labelled labelled_week since_labelled", _groups),
+    "entity_codes": Block("code", lambda selection: each("role", "roles")(selection) * selection.of_rows),
+    "activity": Block(
+        "rows rows_hour rows_day rows_week rows_month since_last since_4th since_16th since_first waiting",
+        _groups,
+    ),
+    "labelling": Block("labelled labelled_day labelled_week since_labelled", _groups),
     "past_labels": Block(
-        "share share_last_2 share_last_8 share_day share_week share_month since run since_run",
+        "share smoothed_share share_last_2 share_last_8 share_last_64 share_hour share_day share_week "
+        "share_month count_hour count_day since run since_run",
         _groups,
         each("label", "tracked_classes"),
     ),
     "past_values": Block(
-        "mean_day mean_week mean_month over_mean_month over_mean", _groups, each("feature", "tracked")
+        "sum_hour sum_day sum_week mean_day mean_week mean_month mean spread "
+        "over_mean_month over_mean z_score change",
+        _groups,
+        each("feature", "tracked"),
     ),
 }
 
 
-class Past(FamilyState):
-    """The first `count` rows of the group that is being read, the newest first."""
+class Groups(FamilyState):
+    past: Past = nested(Past)
+    groups: Array = array(np.int64, 2)  # a role's place, and whether it is of the other roles
 
-    groups: Array = array(_GROUP)
-    count: int = integer()
-    vertices: Array = array(np.int64)
-    ages: Array = array(np.float64)
-    weights: Array = array(np.float64)  # how many rows each stands for
-    faded: Array = array(np.float64, 2)  # those weights, by half-life
-    values: Array = array(np.float64)
-    labels: Array = array(np.int64)
-
-    def __init__(self) -> None:
-        most = LATEST + 32 * THEN
-        self.vertices, self.labels = np.zeros((2, most), np.int64)
-        self.ages, self.weights, self.values = np.zeros((3, most))
-        self.faded = np.zeros((len(_HALF_LIVES), most))
+    def __init__(self, source: Source) -> None:
+        self.past = Past(source.by_role.histories)
 
     def follow(self, old: Selection, new: Selection) -> None:
-        groups = [(1 << new.roles.index(group["role"]), group["others"]) for group in _groups(new)]
-        self.groups = np.array(groups, _GROUP)
+        groups = [(new.roles.index(group["role"]), group["others"]) for group in _groups(new)]
+        self.groups = np.reshape(groups, (-1, 2))
 
 
-STATE = Past
+STATE = Groups
 
 
 @helper
 def write(source: Source, vertex: int, now: float) -> None:
-    past, out, entity, passed = source.states.entity_aggregates, source.out, 0, 0
-    for place in range(len(past.groups)):
-        group = past.groups[place]
-        if not group.others:
-            entity, passed = entity_of(source.roles, vertex, group.bit), ANY_ROLE
-        if not entity:
+    state, out, roles = source.states.entity_aggregates, source.out, source.roles
+    past = state.past
+    for place in range(len(state.groups)):
+        role, others = state.groups[place, 0], state.groups[place, 1]
+        entry = entry_of(roles, vertex, 1 << role)
+        if not entry:
             continue
-        wanted, past.count = ANY_ROLE - group.bit if group.others else group.bit, 0
-        if wanted & passed:
-            passed = _read_rows(source, entity, vertex, wanted, now)
-        _write_activity(past, out.activity[place])
-        if past.count:
-            for feature in range(source.tracked):
-                _write_values(source, vertex, feature, out.past_values[place, feature])
-        _keep_labelled(source, out.labelling[place])
-        if past.count:
-            for label in range(len(source.tracked_classes)):
-                _write_labels(past, source.tracked_classes[label], out.past_labels[place, label])
+        entity, link = source.links.neighbours[entry].vertex, source.links.neighbours[entry].link
+        stamp = roles.dates[link], roles.serials[link]
+        read.look_back(past, history_key(entity, role, others), stamp)
+        if source.of_rows:
+            out.entity_codes[role].code = np.int64(source.links.name_hashes[entity]) % CODES
+        else:
+            read.look_around(past, stamp, now)
+        counts = _write_activity(past, out.activity[place])
+        _write_labelling(past, now, out.labelling[place])
+        for tracked in range(len(source.tracked_classes)):
+            _write_labels(source, past, tracked, now, out.past_labels[place, tracked])
+        if past.rows and len(source.by_role.tracked):
+            _write_means(past, counts, out.past_values[place])
+            _write_contrasts(source, past, vertex, out.past_values[place])
 
 
 @helper
-def _read_rows(source: Source, entity: int, without: int, wanted: int, now: float) -> int:
-    """Read the entity's rows in the `wanted` roles. Returns all the roles that the search passed."""
-    neighbours, around = source.links.neighbours, entries(source.links, entity)
-    masks, dates, past = source.roles.masks, source.roles.dates, source.states.entity_aggregates
-    vertices, ages, weights = past.vertices, past.ages, past.weights
-    entry, stride, left, count, passed = around.stop - 1, 1, LATEST, 0, 0
-    while entry >= around.start:
-        other, link = neighbours[entry].vertex, neighbours[entry].link
-        later = np.uint32(neighbours[max(around.start, entry - AHEAD * stride)].link)
-        prefetch(masks[later:])
-        prefetch(dates[later:])
-        theirs = roles_of(masks[link], other, entity)
-        passed |= theirs
-        if other != without and theirs & wanted:
-            age, place = max(0.0, now - dates[link]), count
-            while place and ages[place - 1] > age:  # only the latest are kept in order
-                ages[place], weights[place] = ages[place - 1], weights[place - 1]
-                vertices[place], place = vertices[place - 1], place - 1
-            ages[place], weights[place], vertices[place] = age, stride, other
-            count += 1
-        left -= 1
-        if not left:
-            stride, left = 2 * stride, THEN
-        entry -= stride
-    past.count = count
-    return passed
-
-
-@helper
-def _fade(past: Past, newest: float, shortest: int) -> None:
-    """By the rows' ages beyond the `newest`, for each half-life from the `shortest` on."""
-    ages, weights = past.ages, past.weights
-    for span in range(shortest, len(_HALF_LIVES)):
-        faded, scale = past.faded[span], _HALF_LIVES[span]
-        for i in range(past.count):
-            age = ages[i] - newest
-            faded[i] = weights[i] / (1 + scale * age * age * age)
-
-
-@helper
-def _write_activity(past: Past, out: Any) -> None:
-    _fade(past, 0.0, _HOUR)
-    faded = past.faded
-    rows = hour = day = week = month = 0.0
-    for i in range(past.count):
-        rows, hour, day = rows + past.weights[i], hour + faded[_HOUR, i], day + faded[_DAY, i]
-        week, month = week + faded[_WEEK, i], month + faded[_MONTH, i]
-    out.rows, out.rows_hour, out.rows_day, out.rows_week, out.rows_month = rows, hour, day, week, month
-    if past.count:
-        out.since_last, out.since_first = past.ages[0], past.ages[past.count - 1]
-
-
-@helper
-def _read_values(source: Source, count: int, place: int) -> None:
-    """So many rows' values of a tracked feature, or NaN."""
-    features, places, past = source.features, source.feature_places, source.states.entity_aggregates
-    starts, lengths, columns, values = features.starts, features.lengths, features.columns, features.values
-    vertices, found = past.vertices, past.values
-    for i in range(count):
-        vertex, found[i] = np.uint32(vertices[i]), np.nan
-        start = np.uint64(starts[vertex])
-        for cell in range(start, start + np.uint64(lengths[vertex])):
-            if places[np.uint32(columns[cell])].tracked == place:
-                found[i] = clipped(values[cell])
-                break
-
-
-@helper
-def _write_values(source: Source, vertex: int, place: int, out: Any) -> None:
-    past = source.states.entity_aggregates
-    faded, past.vertices[past.count] = past.faded, vertex
-    _read_values(source, past.count + 1, place)
-    day = week = month = ever = days = weeks = months = always = 0.0
-    for i in range(past.count):
-        value = past.values[i]
-        if not np.isnan(value):
-            day, days = day + faded[_DAY, i] * value, days + faded[_DAY, i]
-            week, weeks = week + faded[_WEEK, i] * value, weeks + faded[_WEEK, i]
-            month, months = month + faded[_MONTH, i] * value, months + faded[_MONTH, i]
-            ever, always = ever + past.weights[i] * value, always + past.weights[i]
-    if days:
-        out.mean_day, out.mean_week, out.mean_month = day / days, week / weeks, month / months
-    own = past.values[past.count]
-    if not np.isnan(own):
-        out.over_mean_month = clipped(own * months / month) if month else np.nan
-        out.over_mean = clipped(own * always / ever) if ever else np.nan
-
-
-@helper
-def _keep_labelled(source: Source, out: Any) -> None:
-    """Keep only the rows that have a label, faded from the latest of them back."""
-    past, classes_of, kept = source.states.entity_aggregates, source.labels.of, 0
-    vertices, labels, ages, weights = past.vertices, past.labels, past.ages, past.weights
-    for i in range(past.count):
-        label = classes_of[np.uint32(vertices[i])]
-        if label >= 0:
-            labels[kept], ages[kept], weights[kept] = label, ages[i], weights[i]
-            kept += 1
-    past.count = kept
-    _fade(past, ages[0], _DAY)
-    labelled = lately = 0.0
-    for i in range(kept):
-        labelled, lately = labelled + weights[i], lately + past.faded[_WEEK, i]
-    out.labelled, out.labelled_week, out.since_labelled = labelled, lately, ages[0] if kept else np.nan
-
-
-@helper
-def _write_labels(past: Past, label: int, out: Any) -> None:
-    """`since_run` is of the class's last run, ended or not."""
-    labels, weights, faded, count = past.labels, past.weights, past.faded, past.count
-    parts = wholes = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
-    fast = slow = 1.0
-    for i in range(count):
-        each = (
-            weights[i],
-            weights[i] * fast,
-            weights[i] * slow,
-            faded[_DAY, i],
-            faded[_WEEK, i],
-            faded[_MONTH, i],
-        )
-        wholes, fast, slow = _sum(wholes, each), fast * 0.5, slow * 0.875
-        if labels[i] == label:
-            parts = _sum(parts, each)
-    out.share, out.share_last_2, out.share_last_8, out.share_day, out.share_week, out.share_month = _ratios(
-        parts, wholes
+def _write_activity(past: Past, out: Any) -> tuple[int, int, int, int]:
+    """Returns how many rows each window has."""
+    counts = (
+        read.rows_in(past, HOUR),
+        read.rows_in(past, DAY),
+        read.rows_in(past, WEEK),
+        read.rows_in(past, MONTH),
     )
-    first = 0
-    while first < count and labels[first] != label:
-        first += 1
-    last, run = first, 0.0
-    while last < count and labels[last] == label:
-        last, run = last + 1, run + weights[last]
-    out.run = 0.0 if first else run
-    if first < count:
-        out.since, out.since_run = past.ages[first], past.ages[last - 1]
+    out.rows_hour, out.rows_day, out.rows_week, out.rows_month = counts
+    out.rows, out.waiting = past.rows, read.waiting(past)
+    out.since_last, out.since_4th = read.age_at(past, past.rows - 1), read.age_at(past, past.rows - 4)
+    out.since_16th, out.since_first = read.age_at(past, past.rows - 16), read.age_at(past, 0)
+    return counts
 
 
 @helper
-def _sum(a: Any, b: Any) -> Any:
-    """Of six numbers each. A tuple stays in registers."""
-    return a[0] + b[0], a[1] + b[1], a[2] + b[2], a[3] + b[3], a[4] + b[4], a[5] + b[5]
+def _write_labelling(past: Past, now: float, out: Any) -> None:
+    out.labelled = past.labelled
+    out.labelled_day = read.count_since(past, LABELLED, past.labelled_at - DAY)
+    out.labelled_week = read.count_since(past, LABELLED, past.labelled_at - WEEK)
+    if past.labelled:
+        out.since_labelled = max(0.0, now - past.labelled_at)
 
 
 @helper
-def _ratios(a: Any, b: Any) -> Any:
-    return a[0] / b[0], a[1] / b[1], a[2] / b[2], a[3] / b[3], a[4] / b[4], a[5] / b[5]
+def _write_labels(source: Source, past: Past, tracked: int, now: float, out: Any) -> None:
+    """`since_run` is of the class's last run, ended or not."""
+    column = FIRST_CLASS + tracked
+    read.write_shares(past, column, read.overall_rate(source, tracked), out)
+    if not past.labelled:
+        return
+    out.share, out.run = read.count_of(past, column) / past.labelled, 0
+    out.share_hour, out.share_day = read.share_since(past, column, HOUR), read.share_since(past, column, DAY)
+    out.share_month = read.share_since(past, column, MONTH)
+    out.share_last_2 = read.faded_share(past, column, 2)
+    out.count_hour = read.count_since(past, column, now - HOUR)
+    out.count_day = read.count_since(past, column, now - DAY)
+    if read.count_of(past, column):
+        run, first, last = read.last_run(past, column)
+        out.run, out.since, out.since_run = run, max(0.0, now - last), max(0.0, now - first)
+
+
+@helper
+def _write_means(past: Past, counts: tuple[int, int, int, int], out: Array) -> None:
+    """The sums grow window by window, and are left as those of all the rows."""
+    sums, summed = past.sums, 0
+    for feature in range(len(out)):
+        sums[feature, COUNT] = sums[feature, SUM] = sums[feature, SQUARES] = 0.0
+    for window in range(5):
+        count = counts[window] if window < 4 else past.rows
+        read.sum_latest(past, count, summed)
+        summed = count
+        for feature in range(len(out)):
+            its, total = out[feature], clipped(sums[feature, SUM])
+            mean = sums[feature, SUM] / sums[feature, COUNT] if sums[feature, COUNT] else np.nan
+            if window == 0:
+                its.sum_hour = total
+            elif window == 1:
+                its.sum_day, its.mean_day = total, mean
+            elif window == 2:
+                its.sum_week, its.mean_week = total, mean
+            elif window == 3:
+                its.mean_month = mean
+            else:
+                its["mean"] = mean
+
+
+@helper
+def _write_contrasts(source: Source, past: Past, vertex: int, out: Array) -> None:
+    """Of the vertex's own values with the entity's."""
+    last = past.histories.values[read.row_at(past, past.rows - 1)]
+    for place, feature in enumerate(source.by_role.tracked):
+        its, sums, own = out[place], past.sums[place], value_of(source.features, vertex, feature)
+        if not sums[COUNT]:
+            continue
+        mean = sums[SUM] / sums[COUNT]
+        spread = math.sqrt(max(0.0, sums[SQUARES] / sums[COUNT] - mean * mean))
+        if sums[COUNT] > 1:
+            its.spread = spread if spread > _FLAT * abs(mean) else 0.0
+        its.change, its.z_score = own - last[place], _ratio(own - mean, its.spread)
+        its.over_mean, its.over_mean_month = _ratio(own, mean), _ratio(own, its.mean_month)
+
+
+@helper
+def _ratio(part: float, whole: float) -> float:
+    return clipped(part / whole) if whole and not np.isnan(part + whole) else np.nan
 
 
 def topic(column: Column) -> Topic:
@@ -257,35 +195,48 @@ def subject(graph: Graph, topic: Topic) -> str:
 
 
 def reason(facts: Facts, topic: Topic) -> Reason | None:
-    entity, words = facts.entity(topic.role), _of_values if topic.what == "values" else _of_rows
-    text = entity and words(facts, topic, facts.graph.names.texts[entity], " in other roles" * topic.others)
+    words = {"values": _of_values, "labels": _of_labels, "rows": _of_rows}[topic.what]
+    entity, where = facts.entity(topic.role), " in other roles" * topic.others
+    name = facts.graph.names.texts[entity]
+    if entity and facts.lead(topic) == "code":
+        return Reason(f"its {role_title(facts.graph, topic.role)} is {name}", entity)
+    if entity and not facts.read(topic, "rows", feature=-1):
+        return Reason(f"{name}: it has no {facts.other} row{where}", entity)
+    text = entity and words(facts, topic, name, where)
     return Reason(text, entity) if text else None
 
 
 def _of_values(facts: Facts, topic: Topic, entity: str, where: str) -> str | None:
-    title = feature_title(facts.graph, topic.feature)
-    mean, ratio = facts.read(topic, "mean_month"), facts.read(topic, "over_mean_month")
+    title, lead = feature_title(facts.graph, topic.feature), facts.lead(topic)
+    kind, _, window = lead.partition("_")
+    if kind in ("sum", "mean") and window and not math.isnan(figure := facts.read(topic, lead)):
+        figure_name = "total" if kind == "sum" else kind
+        return f"{entity}: its {figure_name} {title}{where} in the last {WINDOWS[window]} is {number(figure)}"
+    month = "_month" * (lead == "over_mean_month" and facts.read(topic, "rows_month", feature=-1) > 0)
+    mean, ratio = facts.read(topic, f"mean{month}"), facts.read(topic, f"over_mean{month}")
     if math.isnan(ratio):
         return None if math.isnan(mean) else f"{entity}: its mean {title}{where} is {number(mean)}"
-    own = dict(zip(*facts.graph.features.get(facts.vertex), strict=True))[topic.feature]
-    return f"{title} {number(own)} is {ratio:.2g} times {entity}'s mean{where}"
+    when = f" in the last {WINDOWS['month']}" if month else ""
+    own = facts.features_of(facts.vertex)[topic.feature]
+    return f"{title} {number(own)} is {ratio:.2g} times {entity}'s mean{where}{when}"
 
 
-def _of_rows(facts: Facts, topic: Topic, entity: str, where: str) -> str | None:
-    if not (rows := facts.read(topic, "rows")):
-        return f"{entity}: it has no other row{where}"
-    if topic.what == "rows":
-        last = facts.read(topic, "since_last")
-        return f"{entity}: it has {counted(rows, 'other row')}{where}" + f", the last {ago(last)}" * (
-            last > 0
-        )
-    if not (labelled := facts.read(topic, "labelled")):
-        return f"{entity}: none of its rows{where} has a label"
-    share, run = (facts.read(topic, what, label=facts.label) for what in ("share", "run"))
-    if run > 0:
+def _of_rows(facts: Facts, topic: Topic, entity: str, where: str) -> str:
+    rows, lead = facts.read(topic, "rows"), facts.lead(topic)
+    if lead.startswith("rows_"):
+        recent = counted(facts.read(topic, lead), f"{facts.other} row")
+        return f"{entity}: it has {recent}{where} in the last {WINDOWS[lead.removeprefix('rows_')]}"
+    text = f"{entity}: it has {counted(rows, f'{facts.other} row')}{where}"
+    if lead == "waiting":
+        return f"{text}, {facts.read(topic, lead):,.0f} of them without a label"
+    which = "first" if lead == "since_first" else "last"
+    age = facts.read(topic, f"since_{which}")
+    return text + f", the {which} {ago(age)}" * (age > 0)
+
+
+def _of_labels(facts: Facts, topic: Topic, entity: str, where: str) -> str | None:
+    if (run := facts.read(topic, "run", label=facts.label)) > 0:
         latest = f"{run:,.0f} labelled rows{where} were" if run > 1 else f"labelled row{where} was"
         return f"{entity}: its last {latest} {facts.label_name}"
-    if math.isnan(share):
-        return None
-    count, whole = round(share * labelled), counted(labelled, "labelled row")
-    return f"{entity}: {count:,} of its {whole}{where} {'was' if count == 1 else 'were'} {facts.label_name}"
+    text = of_labels(facts, topic, where=where)
+    return text and f"{entity}: {text}"

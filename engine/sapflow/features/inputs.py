@@ -6,12 +6,16 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from sapflow.compiled import Array, Struct, array, grown, helper, in_turn, nested
 from sapflow.features import FAMILIES
 from sapflow.features.columns import Block, Column, Selection, each
+from sapflow.features.histories import FIRST_CLASS, LABELLED, ROWS
+from sapflow.features.role_index import RELABEL, RoleIndex, change_row
 from sapflow.features.roles import LinkRoles
+from sapflow.features.row_index import RowIndex, note_label, settle
 from sapflow.features.source import NO_PLACE, PLACES, FamilyState, Source
 from sapflow.graph.graph import Graph
 
@@ -29,38 +33,61 @@ learn_inputs = in_turn([module.learn for module in MODULES.values() if hasattr(m
 
 
 @functools.lru_cache(maxsize=16)
-def columns_of(selection: Selection) -> dict[str, Column]:
-    """By key, in the row's order."""
+def _laid_out(selection: Selection) -> dict[str, Column]:
     columns = (column for family, block in _BLOCKS.values() for column in block.columns(family, selection))
     return {column.key: column for column in columns}
+
+
+def proposed_by(selection: Selection) -> dict[str, Column]:
+    """By key, the columns that may be inputs."""
+    blocks = ((family, block) for family, block in _BLOCKS.values() if not block.is_input)
+    lacking = {column.key for family, block in blocks for column in block.columns(family, selection)}
+    return {
+        key: column for key, column in _laid_out(selection._replace(pruned=())).items() if key not in lacking
+    }
+
+
+def columns_of(selection: Selection) -> dict[str, Column]:
+    """By key, in the row's order."""
+    pruned = set(selection.pruned)
+    return {key: column for key, column in proposed_by(selection).items() if key not in pruned}
 
 
 class Inputs(Source):
     out: Any = nested(_Out)
     states: Any = nested(_States)
-    row: Array = array(np.float32)  # the memory of `out`
+    figures: Array = array(np.float32)  # the memory of `out`
+    kept: Array = array(np.int64)  # the places in it of the inputs
+    row: Array = array(np.float32)  # the inputs. The first are the blend's log odds.
     of_labels: Array = array(np.int64)  # the places in it of the columns that labels decide
 
     def __init__(self, graph: Graph) -> None:
         self.graph, self.roles, self.out, self.states = graph, LinkRoles(graph), _Out(), _States()
         self.links, self.features = graph.links, graph.features
         self.labels, self.entity_labels = graph.labels, graph.entity_labels
-        self.families: dict[str, FamilyState] = {name: kind() for name, kind in _STATES.items()}
+        self.by_role, self.by_row = RoleIndex(graph, self.roles), RowIndex(graph, self.roles)
+        self.feature_index = graph.columns
+        self.families: dict[str, FamilyState] = {name: kind(self) for name, kind in _STATES.items()}
         for name, state in self.families.items():
             setattr(self.states, name, state)
         self.selection = Selection()
+        self.laid_out: dict[str, Column] = {}
         self.columns: dict[str, Column] = {}
 
     def reserve(self) -> None:
-        """Make room for the graph's features."""
+        """Make room for the graph's vertices and features."""
+        self.by_role.reserve()
+        self.by_row.reserve()
         self.feature_places = grown(self.feature_places, len(self.graph.columns.keys), fill=NO_PLACE)
 
     def follow(self, selection: Selection) -> None:
         """Lay the row out anew."""
         old, self.selection, self.columns = self.selection, selection, columns_of(selection)
-        self.row, start = np.zeros(len(self.columns), np.float32), 0
+        self.laid_out, start = _laid_out(selection._replace(pruned=())), 0
+        self.figures, self.row = np.zeros(len(self.laid_out)), np.zeros(len(self.columns))
+        self.kept = np.flatnonzero([key in self.columns for key in self.laid_out])
         for name, (_, block) in _BLOCKS.items():
-            view = np.ndarray(block.shape(selection), block.dtype, self.row, start)
+            view = np.ndarray(block.shape(selection), block.dtype, self.figures, start)
             setattr(self.out, name, view)
             start += view.nbytes
         self.of_labels = self.places(lambda column: column.reads_labels)
@@ -72,10 +99,33 @@ class Inputs(Source):
             setattr(self, kind, len(features := list(getattr(selection, kind))))
             self.feature_places[kind][features] = np.arange(len(features))
         self.has_roles, self.has_entity_labels = bool(selection.roles), bool(selection.entity_labels)
-        if selection.roles != old.roles:
-            self.roles.select(selection.roles)
+        self.of_rows = selection.of_rows
+        self._index(old, selection)
         for state in self.families.values():
             state.follow(old, selection)
+
+    def _index(self, old: Selection, new: Selection) -> None:
+        """Build the histories again, if they are no longer of the right rows or figures."""
+
+        def differs(*fields: str) -> bool:
+            return any(getattr(old, field) != getattr(new, field) for field in fields)
+
+        columns = np.full(len(self.class_places), LABELLED)
+        columns[self.tracked_classes] = FIRST_CLASS + np.arange(len(self.tracked_classes))
+        self.by_role.class_columns = self.by_row.class_columns = columns
+        self.reserve()
+        if differs("roles"):
+            self.roles.select(new.roles)
+        if differs("roles", "tracked_classes", "tracked"):
+            self.by_role.tracked = np.array(new.tracked)
+            self.by_role.rebuild(len(new.tracked_classes))
+        if differs("roles", "tracked_classes", "of_rows", "categories", "dates", "texts", "pairs"):
+            self.by_row.select(new)
+            self.by_row.rebuild(len(new.tracked_classes))
+
+    def grow(self) -> bool:
+        """Make the room that a step may lack. False if it had all."""
+        return self.roles.grow() | self.by_role.grow() | self.by_row.grow()
 
     def places(self, is_wanted: Callable[[Column], bool]) -> Array:
         return np.flatnonzero([is_wanted(column) for column in self.columns.values()])
@@ -87,15 +137,23 @@ class Inputs(Source):
 
     def state(self) -> dict[str, Any]:
         return {
-            "selection": {name: list(numbers) for name, numbers in self.selection._asdict().items()},
+            "selection": msgspec.json.decode(msgspec.json.encode(self.selection._asdict())),
             "columns": list(self.columns),
             "links": self.roles.state(),
+            "rows": self.by_row.state(),
             "families": {name: found for name, state in self.families.items() if (found := state.state())},
         }
 
+    def restore_facts(self, state: dict[str, Any]) -> Selection:
+        """Returns the stored selection, to follow next."""
+        self._index(self.selection, Selection())
+        self.selection = Selection(classes=self.selection.classes)
+        self.roles.restore(state["links"])
+        self.by_row.restore(state["rows"])
+        return msgspec.convert([state["selection"][name] for name in Selection._fields], Selection)
+
     def restore(self, state: dict[str, Any]) -> None:
         """Once it follows the stored selection."""
-        self.roles.restore(state["links"])
         for name, stored in state["families"].items():
             self.families[name].restore(stored)
 
@@ -103,10 +161,22 @@ class Inputs(Source):
 @helper
 def write_row(inputs: Inputs, vertex: int, probabilities: Array, now: float) -> None:
     """`probabilities` are the blend's."""
-    for i in range(len(inputs.row)):
-        inputs.row[i] = np.nan
+    figures = inputs.figures
+    for i in range(len(figures)):
+        figures[i] = np.nan
     if inputs.labels.labelled:
         for place, label in enumerate(inputs.classes):
             odds = max(probabilities[label], LEAST) / max(1 - probabilities[label], LEAST)
             inputs.out.online[place].online_log_odds = math.log(odds)
+    settle(inputs.by_row)
     _write(inputs, vertex, now)
+    for i, place in enumerate(inputs.kept):
+        inputs.row[i] = figures[np.uint64(place)]
+
+
+@helper
+def note_relabelled(inputs: Inputs, vertex: int, old: int) -> None:
+    """Call this once a vertex's label has changed from the `old` one."""
+    if inputs.roles.in_use:
+        change_row(inputs.by_role, vertex, RELABEL)
+        note_label(inputs.by_row, vertex, inputs.by_row.class_columns[old] if old >= 0 else ROWS)

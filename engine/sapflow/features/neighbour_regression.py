@@ -14,9 +14,9 @@ import numpy as np
 from sapflow.compiled import Array, array, helper, integer
 from sapflow.features.columns import AVERAGED_FEATURES, TRACKED_CLASSES, Block, Column, Selection
 from sapflow.features.neighbourhood import SECOND_HOP, THROUGH, sum_up
-from sapflow.features.source import NO_PLACE, FamilyState, Source, clipped
+from sapflow.features.source import NO_PLACE, FamilyState, Source
 from sapflow.features.words import Facts, Reason, Topic
-from sapflow.graph.features import cells
+from sapflow.graph.features import cells, clipped
 from sapflow.graph.graph import Graph
 
 TAUGHT = 8
@@ -28,7 +28,7 @@ _SHARE, _SHORTFALL = range(2)
 
 
 def _classes(selection: Selection) -> list[dict[str, Any]]:
-    return [{"label": label} for label in selection.tracked_classes if selection.own]
+    return [{"label": label} for label in selection.tracked_classes if selection.averaged]
 
 
 BLOCKS = {"estimates": Block("hint.least hint.most hint.mean", _classes)}
@@ -47,7 +47,7 @@ class NeighbourRegression(FamilyState):
     values: Array = array(np.float64)
     strongest: Array = array(np.int64)  # by class: the neighbour whose estimate was highest in the last row
 
-    def __init__(self) -> None:
+    def __init__(self, source: Source) -> None:
         terms = 1 + AVERAGED_FEATURES
         self.weights, self.products = np.zeros((2, TRACKED_CLASSES, 2, terms))
         self.squares, self.strongest = np.zeros((TRACKED_CLASSES, 2, terms, terms)), np.zeros(TRACKED_CLASSES)
@@ -100,7 +100,7 @@ STATE = NeighbourRegression
 def write(source: Source, vertex: int, now: float) -> None:
     """The least, the most and the mean of the neighbours' estimates of each class's chance."""
     state, around, count = source.states.neighbour_regression, source.states.neighbourhood, 0
-    if not state.solved:
+    if not (state.solved and source.averaged):
         return
     for turn in range(around.passed):
         other = around.vertices[turn]

@@ -1,7 +1,8 @@
 """The degrees, labels and features within two links of a vertex.
 
 The first hop sums up the vertex's neighbours. The second is the mean, over those neighbours, of the same sums
-for theirs, less the vertex itself.
+for theirs, less the vertex itself. Under a schema, the aggregates say all this by role, and these
+columns are left out.
 """
 
 import math
@@ -19,8 +20,9 @@ from sapflow.features.columns import (
     each,
     feature_title,
 )
-from sapflow.features.source import AHEAD, NO_PLACE, FamilyState, Source, clipped
+from sapflow.features.source import AHEAD, NO_PLACE, FamilyState, Source
 from sapflow.features.words import Facts, Reason, Topic, counted, number
+from sapflow.graph.features import clipped
 from sapflow.graph.graph import Graph
 
 FIRST_HOP, THROUGH, SECOND_HOP = 256, 64, 1024
@@ -30,11 +32,13 @@ CELLS = 64
 
 
 def _hops(selection: Selection) -> list[dict[str, Any]]:
-    return [{"prefix": "hop1."}, {"prefix": "hop2."}]
+    return [] if selection.of_rows else [{"prefix": "hop1."}, {"prefix": "hop2."}]
 
 
 BLOCKS = {
-    "degrees": Block("degree hop1.least hop1.most hop1.inflow"),
+    "degrees": Block(
+        "degree hop1.least hop1.most hop1.inflow", lambda selection: [{}] * (not selection.of_rows)
+    ),
     "hops": Block("log_degree labelled features", _hops),
     "hop_labels": Block("count share", _hops, each("label", "classes")),
     "hop_features": Block("mean", _hops, each("feature", "averaged")),
@@ -67,7 +71,7 @@ class Neighbourhood(FamilyState):
     labelled: Array = array(np.float64)
     counts: Array = array(np.float64, 2)
 
-    def __init__(self) -> None:
+    def __init__(self, source: Source) -> None:
         self.near, self.far = Sums(), Sums()
         self.vertices, self.labelled = np.zeros((2, THROUGH))
         self.counts = np.zeros((THROUGH, MOST_CLASSES))
@@ -79,6 +83,8 @@ STATE = Neighbourhood
 @helper
 def write(source: Source, vertex: int, now: float) -> None:
     links, state = source.links, source.states.neighbourhood
+    if source.of_rows:
+        return
     _write_degrees(source, vertex)
     sum_up(source, vertex, -1, FIRST_HOP)
     _write_hop(source, 0, state.near)

@@ -4,9 +4,9 @@ import math
 
 from sapflow.compiled import helper
 from sapflow.features.columns import Block, Column, each, feature_title
-from sapflow.features.source import NO_PLACE, Source, clipped
+from sapflow.features.source import NO_PLACE, Source
 from sapflow.features.words import Facts, Reason, Topic, counted, number
-from sapflow.graph.features import cells
+from sapflow.graph.features import cells, clipped
 from sapflow.graph.graph import Graph
 
 BLOCKS = {"own_values": Block("own", each("feature", "own")), "own_count": Block("features")}

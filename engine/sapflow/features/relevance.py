@@ -3,6 +3,8 @@
 Bins see a relation of any shape, and are not upset by heavy tails. The work is bounded by `MOST_CELLS`.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from sapflow.compiled import Array
@@ -10,6 +12,7 @@ from sapflow.features.sampling import balanced
 from sapflow.graph.graph import Graph
 
 MOST_EXAMPLES, MOST_CELLS, MOST_TESTED, NEIGHBOURS = 4000, 1 << 20, 4096, 8
+_LATEST = 20_000  # examples, for pairs, which repeat less often than their members
 EDGES = (-1, 0, 1, 2)
 """In standard deviations of the squashed value. To be absent is a bin too."""
 
@@ -46,6 +49,30 @@ def role_relevance(graph: Graph, vertices: Array, labels: Array) -> Array:
         surprise = _surprise(*np.array(found).T, classes)  # type: ignore[call-arg]
         scores[: len(surprise)] = surprise
     return scores
+
+
+def pair_relevance(
+    parts_of: Callable[[Array], Array], vertices: Array, labels: Array, pairs: list[tuple[int, int]]
+) -> Array:
+    """The same for pairs of a row's parts, given what the last example of each member alone says."""
+    parts, labels = parts_of(vertices[-_LATEST:]), labels[-_LATEST:]
+    is_rare = labels != np.bincount(labels).argmax()
+    codes = [np.unique(part, return_inverse=True)[1] for part in parts.T]
+    alone = [_last_class(code, part != 0, is_rare) for code, part in zip(codes, parts.T, strict=True)]
+    scores = np.zeros(len(pairs))
+    for place, (a, b) in enumerate(pairs):
+        both = _last_class(codes[a] * len(parts) + codes[b], (parts[:, a] != 0) & (parts[:, b] != 0), is_rare)
+        cells = np.ravel_multi_index((alone[a], alone[b], both, is_rare), (3, 3, 3, 2))
+        g, freedom = _g_tests(np.bincount(cells, minlength=54).reshape(9, 3, 2))
+        scores[place] = _deviations(g.sum(), freedom.sum())
+    return scores
+
+
+def _last_class(keys: Array, is_there: Array, is_rare: Array) -> Array:
+    """0 for an example whose key is new, and else 1 or 2."""
+    order, found = np.argsort(keys, kind="stable"), np.zeros(len(keys), np.int64)
+    found[order[1:]] = (keys[order[1:]] == keys[order[:-1]]) * (1 + is_rare[order[:-1]])
+    return found * is_there
 
 
 def _relevance(graph: Graph, sources: Array, labels: Array) -> Array:
@@ -87,14 +114,23 @@ def _bins(features: Array, values: Array) -> Array:
 
 
 def _surprise(features: Array, bins: Array, examples: Array, classes: Array) -> Array:
-    """G is about chi-squared, and its cube root about normal (Wilson and Hilferty 1931)."""
     sizes = np.bincount(classes)
     shape = (int(features.max()) + 1, len(EDGES) + 2, len(sizes))
     places = np.ravel_multi_index((features, bins, classes[examples]), shape)
     found = np.bincount(places, minlength=np.prod(shape)).reshape(shape)
     found[:, -1] = sizes - found.sum(axis=1)
-    by_bin = found.sum(axis=2, keepdims=True)
-    g = 2 * (found * np.log(found.clip(1) * len(classes) / (by_bin.clip(1) * sizes))).sum(axis=(1, 2))
-    freedom = ((np.count_nonzero(by_bin, axis=(1, 2)) - 1) * (len(sizes) - 1)).clip(1)
-    variance = 2 / (9 * freedom)
-    return ((np.cbrt(g / freedom) - 1 + variance) / np.sqrt(variance)).clip(0)
+    return _deviations(*_g_tests(found))
+
+
+def _g_tests(found: Array) -> tuple[Array, Array]:
+    """Of each table of counts by bin and class: G, and its degrees of freedom."""
+    by_bin, by_class = found.sum(axis=2, keepdims=True), found.sum(axis=1, keepdims=True)
+    ratios = (found * by_bin.sum(axis=1, keepdims=True)).clip(1) / (by_bin * by_class).clip(1)
+    bins, classes = ((np.count_nonzero(sums, axis=(1, 2)) - 1).clip(0) for sums in (by_bin, by_class))
+    return 2 * (found * np.log(ratios)).sum(axis=(1, 2)), bins * classes
+
+
+def _deviations(g: Array, freedom: Array) -> Array:
+    """G is about chi-squared, and its cube root about normal (Wilson and Hilferty 1931)."""
+    variance = 2 / (9 * np.maximum(1, freedom))
+    return ((np.cbrt(g / np.maximum(1, freedom)) - 1 + variance) / np.sqrt(variance)).clip(0)

@@ -15,16 +15,22 @@ from sapflow.graph.graph import Graph
 from sapflow.graph.links import Links, entries
 
 HALF = 16
-ANY_ROLE, _UNSELECTED = (1 << HALF) - 1, 1 << MOST_ROLES
+_ANY_ROLE, _UNSELECTED = (1 << HALF) - 1, 1 << MOST_ROLES
+IN_ORDER = 128  # a vertex's latest so many links are kept in order
 _SEARCHED = 256  # of a vertex's latest links, for its entity
 
 
 class LinkRoles(Struct):
-    """`dates` has when each link was made, in seconds to the millisecond."""
+    """`dates` has when each link was made, in seconds to the millisecond, and `serials` in which order.
+
+    A link that is not in its ends' lists has the serial number 0.
+    """
 
     links: Links = nested(Links)
     in_use: int = integer()
     dates: Array = array(np.float64)
+    serials: Array = array(np.int64)
+    serial: int = integer()  # the last that a link or a row has taken
     masks: Array = array(np.int32)
 
     def __init__(self, graph: Graph) -> None:
@@ -50,13 +56,8 @@ class LinkRoles(Struct):
         links = self.in_use * len(self.links.records)
         if is_short := links > len(self.dates):
             self.dates, self.masks = grown(self.dates, links), grown(self.masks, links)
+            self.serials = grown(self.serials, links)
         return is_short
-
-    def redate(self, firsts: Array, seconds: Array, after: float, time: float) -> None:
-        """Give this time to those of these links that were made after the first."""
-        if self.in_use:
-            links = self.links.between(firsts, seconds)
-            self.dates[links[self.dates[links] >= int(after * 1000) / 1000]] = int(time * 1000) / 1000
 
     def entities(self, vertices: Array, role: int) -> Array:
         """Each vertex's entity in a selected role, or 0."""
@@ -66,27 +67,35 @@ class LinkRoles(Struct):
 
     def state(self) -> dict[str, Any]:
         self.grow()
-        return {"dates": self.dates[self.links.live()] if self.in_use else np.zeros(0)}
+        live = self.links.live()[: len(self.dates)]
+        return {"dates": self.dates[live], "serials": self.serials[live], "serial": self.serial}
 
     def restore(self, state: dict[str, Any]) -> None:
         self.grow()
-        self.dates[self.links.live()[: len(state["dates"])]] = state["dates"]
+        live, self.serial = self.links.live()[: len(state["dates"])], state["serial"]
+        self.dates[live], self.serials[live] = state["dates"], state["serials"]
 
 
 @helper
 def roles_of(mask: int, row: int, entity: int) -> int:
     """Of a link with this mask, from this row to this entity."""
-    return mask & ANY_ROLE if row < entity else mask >> HALF
+    return mask & _ANY_ROLE if row < entity else mask >> HALF
+
+
+@helper
+def entry_of(roles: LinkRoles, vertex: int, bit: int) -> int:
+    """Where the vertex's latest entity in this role is among the `neighbours`, or 0."""
+    neighbours, around = roles.links.neighbours, entries(roles.links, vertex)
+    for entry in range(around.stop - 1, max(around.start, around.stop - _SEARCHED) - 1, -1):
+        if roles_of(roles.masks[neighbours[entry].link], vertex, neighbours[entry].vertex) & bit:
+            return entry
+    return 0
 
 
 @helper
 def entity_of(roles: LinkRoles, vertex: int, bit: int) -> int:
-    """The vertex's latest entity in this role, or 0."""
-    neighbours, around = roles.links.neighbours, entries(roles.links, vertex)
-    for entry in range(around.stop - 1, max(around.start, around.stop - _SEARCHED) - 1, -1):
-        if roles_of(roles.masks[neighbours[entry].link], vertex, neighbours[entry].vertex) & bit:
-            return neighbours[entry].vertex
-    return 0
+    """That entity, or 0."""
+    return roles.links.neighbours[entry_of(roles, vertex, bit)].vertex
 
 
 @kernel

@@ -1,54 +1,93 @@
-"""Which classes, roles and features have columns, when there are more of them than places.
+"""Which classes, roles, features and columns of a schema have places among the inputs.
 
 Anything new takes a place that is empty, or whose holder has gone. After that it must win one. A class does
-by being much commoner than the holder. A role or a feature does by going with the label more surely than
-chance explains, and much more surely than the holder. Old examples have NaN for a newcomer: to fill them in
-would teach with what was not known when their answers were served.
+by being much commoner than the holder, and the rest in `contests.py`.
 """
 
 import math
-from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import combinations, product
+from typing import Any
 
 import numpy as np
 
-from sapflow.compiled import Array
+from sapflow.events.schema import Schema
 from sapflow.events.values import text_of
 from sapflow.features.columns import (
     AVERAGED_FEATURES,
+    MOST_ATTRIBUTES,
+    MOST_CATEGORIES,
     MOST_CLASSES,
+    MOST_DATES,
     MOST_ENTITY_LABELS,
     MOST_FEATURES,
+    MOST_PAIRS,
     MOST_ROLES,
+    MOST_TEXTS,
     TRACKED_CLASSES,
     TRACKED_FEATURES,
-    Column,
     Selection,
+    role_title,
 )
-from sapflow.features.relevance import MOST_TESTED, nearby_relevance, own_relevance, role_relevance
 from sapflow.graph.graph import Graph
 
-_TIMES, _MARGIN = 1.25, 2.0  # by which a challenger must lead, so that places seldom change hands
-_COMMONER = 2  # the same for a class
-_WELL_USED = 2  # times the mean holder's splits: it may matter only together with another
+_COMMONER = 2  # times the holder's count, so that places seldom change hands
 Numbers = tuple[int, ...]
+Pair = tuple[int, int, int]
 
 
 def with_new_features(selection: Selection, graph: Graph, first: int) -> Selection:
-    """With the empty places given to the features numbered from `first`. Only numbers are tracked."""
-    new = range(first, len(graph.columns.keys))
-    numeric = [feature for feature in new if isinstance(graph.columns.keys[feature], str)]
+    """With the empty places given to the features numbered from `first`."""
+    new: Sequence[int] = range(first, len(graph.columns.keys))
+    trackable = [feature for feature in new if is_trackable(selection, graph, feature)]
+    if selection.of_rows:
+        new = [feature for feature in new if _kind_of(graph, feature) in ("numbers", "dates")]
     return selection._replace(
         own=(*selection.own, *new)[:MOST_FEATURES],
-        averaged=(*selection.averaged, *new)[:AVERAGED_FEATURES],
-        tracked=(*selection.tracked, *numeric)[:TRACKED_FEATURES],
+        averaged=(*selection.averaged, *new)[: AVERAGED_FEATURES * (not selection.of_rows)],
+        tracked=(*selection.tracked, *trackable)[:TRACKED_FEATURES],
     )
+
+
+def is_trackable(selection: Selection, graph: Graph, feature: int) -> bool:
+    """Whether entities may have sums of it. A date's mean gap would only tell the trees the season."""
+    if selection.of_rows:
+        return _kind_of(graph, feature) == "numbers"
+    return isinstance(graph.columns.keys[feature], str)
+
+
+def _kind_of(graph: Graph, feature: int) -> str | None:
+    key = graph.columns.keys[feature]
+    return graph.rows.schema.features.get(key) if graph.rows.schema and isinstance(key, str) else None
 
 
 def with_new_classes(selection: Selection, graph: Graph) -> Selection:
     classes = _filled(selection.classes, MOST_CLASSES, range(len(graph.classes.names)))
     tracked = _filled(selection.tracked_classes, TRACKED_CLASSES, classes)
-    return selection._replace(classes=classes, tracked_classes=tracked)
+    return selection._replace(classes=classes, tracked_classes=_without_mirror(tracked, graph))
+
+
+def _without_mirror(tracked: Numbers, graph: Graph) -> Numbers:
+    """Of a schema's two labels, the other's share says nothing that the positive one's does not."""
+    if (schema := graph.rows.schema) and schema.positive is not None and len(graph.classes.names) <= 2:
+        positive = graph.classes.numbers.get(text_of(schema.positive))
+        return tuple(label for label in tracked if label == positive)
+    return tracked
+
+
+def features_in(selection: Selection) -> set[int]:
+    return {*selection.own, *selection.averaged, *selection.tracked}
+
+
+def with_attributes(selection: Selection, graph: Graph, roles: list[str], names: Iterable[str]) -> Selection:
+    """With the empty places given to these attributes of an entity. One that has no field yet is -1."""
+    if len(selection.attributes) >= MOST_ATTRIBUTES or not graph.timeline:
+        return selection
+    numbers = [role for role in map(graph.timeline.roles.numbers.get, roles) if role in selection.roles]
+    fields = [graph.columns.field_numbers.get(name, -1) for name in sorted(names)]
+    return selection._replace(
+        attributes=_filled(selection.attributes, MOST_ATTRIBUTES, product(numbers, fields))
+    )
 
 
 def by_counts(selection: Selection, graph: Graph) -> Selection:
@@ -61,27 +100,75 @@ def by_counts(selection: Selection, graph: Graph) -> Selection:
     of_entities = graph.entity_classes.counts
     selection = selection._replace(
         classes=classes,
-        tracked_classes=_commonest(selection.tracked_classes, TRACKED_CLASSES, classes, among),
+        tracked_classes=_without_mirror(
+            _commonest(selection.tracked_classes, TRACKED_CLASSES, classes, among), graph
+        ),
         entity_labels=_commonest(
             selection.entity_labels, MOST_ENTITY_LABELS, range(len(of_entities)), of_entities
         ),
     )
     if not graph.timeline:
         return selection
+    if schema:
+        return _by_schema(selection, graph, schema)
     in_use = [min(count, 1) for count in graph.timeline.roles.counts]
     roles = _commonest(selection.roles, MOST_ROLES, np.flatnonzero(in_use).tolist(), in_use)
-    return _with_roles(selection, graph, roles)
+    return with_roles(selection, graph, roles)
 
 
-def _with_roles(selection: Selection, graph: Graph, roles: Numbers) -> Selection:
-    shared = roles
-    if (schema := graph.rows.schema) and graph.timeline:
-        alone = {each[0] for each in schema.roles_of.values() if len(each) == 1}
-        shared = tuple(role for role in roles if graph.timeline.roles.texts[role] not in alone)
-    return selection._replace(roles=roles, shared_roles=shared)
+def _by_schema(selection: Selection, graph: Graph, schema: Schema) -> Selection:
+    """The columns that the schema has dropped give up their places, and those that it has added fill them."""
+    assert graph.timeline
+
+    def refilled(holders: Numbers, room: int, candidates: list[int]) -> Numbers:
+        return _filled(tuple(holder for holder in holders if holder in candidates), room, candidates)
+
+    if not selection.of_rows:
+        selection = with_new_features(
+            selection._replace(of_rows=True, own=(), averaged=(), tracked=()), graph, 0
+        )
+    selection = selection._replace(
+        categories=refilled(selection.categories, MOST_CATEGORIES, fields_of(graph, "categories")),
+        dates=refilled(selection.dates, MOST_DATES, fields_of(graph, "dates")),
+        texts=refilled(selection.texts, MOST_TEXTS, fields_of(graph, "texts")),
+    )
+    roles = [*filter(None, map(graph.timeline.roles.numbers.get, schema.entities))]
+    return with_roles(selection, graph, refilled(selection.roles, MOST_ROLES, roles))
 
 
-def _filled(holders: Numbers, room: int, candidates: Iterable[int]) -> Numbers:
+def fields_of(graph: Graph, kind: str) -> list[int]:
+    columns = graph.rows.schema.features if graph.rows.schema else {}
+    return [graph.columns.field_numbers[name] for name, its in columns.items() if its == kind]
+
+
+def with_roles(selection: Selection, graph: Graph, roles: Numbers) -> Selection:
+    if not (schema := graph.rows.schema):
+        return selection._replace(roles=roles, shared_roles=roles)
+    types = {role: schema.entities[role_title(graph, role)] for role in roles}
+    selection = selection._replace(
+        roles=roles,
+        shared_roles=tuple(role for role in roles if len(schema.roles_of[types[role]]) > 1),
+        attributes=tuple(attribute for attribute in selection.attributes if attribute[0] in roles),
+    )
+    candidates = pairs_of(selection)
+    kept = tuple(pair for pair in selection.pairs if pair in candidates)
+    return with_pairs(selection, graph, _filled(kept, MOST_PAIRS, candidates))
+
+
+def with_pairs(selection: Selection, graph: Graph, pairs: tuple[Pair, ...]) -> Selection:
+    assert graph.rows.schema
+    types = {role: graph.rows.schema.entities[role_title(graph, role)] for role in selection.roles}
+    alike = tuple(pair for pair in pairs if types[pair[0]] == types.get(pair[1]))
+    return selection._replace(pairs=pairs, same_type_pairs=alike)
+
+
+def pairs_of(selection: Selection) -> list[Pair]:
+    """All that could be selected, the likeliest first."""
+    roles, fields = sorted(selection.roles) * selection.of_rows, (*selection.dates, *selection.categories)
+    return [(a, b, -1) for a, b in combinations(roles, 2)] + [(r, -1, f) for f in fields for r in roles]
+
+
+def _filled(holders: tuple[Any, ...], room: int, candidates: Iterable[Any]) -> tuple[Any, ...]:
     return tuple(dict.fromkeys((*holders, *candidates)))[:room]
 
 
@@ -98,59 +185,3 @@ def _commonest(holders: Numbers, room: int, candidates: Sequence[int], counts: S
 def roles_left_out(selection: Selection, graph: Graph) -> list[int]:
     counts = graph.timeline.roles.counts if graph.timeline else []
     return [role for role, count in enumerate(counts) if count and role not in selection.roles]
-
-
-def is_contested(selection: Selection, graph: Graph) -> bool:
-    if len(graph.columns.keys) > AVERAGED_FEATURES or roles_left_out(selection, graph):
-        return True
-    return bool(selection.roles) and not set(np.flatnonzero(_numeric(graph)).tolist()) <= set(
-        selection.tracked
-    )
-
-
-def by_relevance(
-    selection: Selection, graph: Graph, vertices: Array, labels: Array, splits: Counter[Column]
-) -> Selection:
-    """By these examples. `splits` counts how often the trees in use read each column."""
-    own, uses = own_relevance(graph, vertices, labels), Counter[tuple[str, int]]()
-    for column, count in splits.items():
-        uses[column.family, column.feature] += count
-        uses["role", column.role] += count
-
-    def contest(holders: Numbers, room: int, scores: Array, user: str) -> Numbers:
-        return _contest(holders, room, scores, [uses[user, holder] for holder in holders])
-
-    if len(own) > AVERAGED_FEATURES:
-        nearby = np.maximum(nearby_relevance(graph, vertices, labels), own)
-        selection = selection._replace(
-            own=contest(selection.own, MOST_FEATURES, own, "own"),
-            averaged=contest(selection.averaged, AVERAGED_FEATURES, nearby, "neighbourhood"),
-        )
-    if selection.roles and len(own):
-        tracked = contest(selection.tracked, TRACKED_FEATURES, own * _numeric(graph), "entity_aggregates")
-        selection = selection._replace(tracked=tracked)
-    if roles_left_out(selection, graph):
-        roles = contest(selection.roles, MOST_ROLES, role_relevance(graph, vertices, labels), "role")
-        selection = _with_roles(selection, graph, roles)
-    return selection
-
-
-def _numeric(graph: Graph) -> Array:
-    return np.array([isinstance(key, str) for key in graph.columns.keys], bool)
-
-
-def _contest(holders: Numbers, room: int, scores: Array, splits: list[int]) -> Numbers:
-    """The strongest challengers meet the weakest holders. A winner takes the loser's place in the order."""
-    by_chance = math.sqrt(2 * math.log(min(len(scores), MOST_TESTED)))  # about the highest of so many
-    ranked = np.argsort(-scores, kind="stable")[: 2 * room].tolist()
-    challengers = [each for each in ranked if each not in holders and scores[each] > by_chance]
-    empty = room - len(holders)
-    after = [*holders, *challengers[:empty]]
-    open_places = [
-        place for place, count in enumerate(splits) if count * len(holders) <= _WELL_USED * sum(splits)
-    ]
-    open_places.sort(key=lambda place: (scores[holders[place]], splits[place]))
-    for place, challenger in zip(open_places, challengers[empty:], strict=False):
-        if scores[challenger] > _TIMES * scores[holders[place]] + _MARGIN:
-            after[place] = challenger
-    return tuple(after)

@@ -5,31 +5,35 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sapflow.events.values import text_of
+from sapflow.events.values import Feature, text_of
+from sapflow.features.aggregates import LATEST
 from sapflow.features.columns import Column
 from sapflow.features.source import Source
 from sapflow.graph.graph import Graph
 
 Topic = Column
 """`what` is the kind of fact, and `label` is not used."""
+WINDOWS = {"hour": "hour", "day": "day", "week": "7 days", "month": "30 days"}
 _UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60))
 
 
 class Reason(NamedTuple):
-    """`vertex` is the one that it speaks of, if that is not the one asked about."""
+    """`vertex` is the one that it speaks of, if that is not the one asked about. Or it speaks of a `feature`."""
 
     text: str
     vertex: int = 0
+    feature: str = ""
 
 
 class Facts(NamedTuple):
-    """The row of one vertex, as it bears on one class."""
+    """The row of one vertex, as it bears on one class. `leads` has each topic's weightiest column."""
 
     graph: Graph
     source: Source
     values: dict[Column, float]
     vertex: int
     label: int
+    leads: dict[Topic, Column]
 
     @property
     def label_name(self) -> str:
@@ -38,8 +42,57 @@ class Facts(NamedTuple):
     def read(self, topic: Topic, what: str, **fields: Any) -> float:
         return self.values.get(topic._replace(what=what, **fields), math.nan)
 
+    @property
+    def other(self) -> str:
+        """What the rows are that a vertex sees."""
+        return "earlier" if self.source.of_rows else "other"
+
+    def lead(self, topic: Topic) -> str:
+        return self.leads[topic].what
+
+    def tracked(self) -> tuple[int | None, bool]:
+        """The class whose columns tell of this one, and whether that is the other of two."""
+        tracked = self.source.selection.tracked_classes
+        if self.label in tracked:
+            return self.label, False
+        return (tracked[0], True) if tracked and len(self.graph.classes.names) == 2 else (None, False)
+
+    def share(self, topic: Topic, what: str) -> float:
+        tracked, is_other = self.tracked()
+        share = self.read(topic, what, label=tracked)
+        return 1 - share if is_other else share
+
+    def features_of(self, vertex: int) -> dict[int, float]:
+        return dict(zip(*self.graph.features.get(vertex), strict=True))
+
+    def cell(self, vertex: int, field: int) -> Feature | None:
+        index = self.graph.columns
+        for feature, value in self.features_of(vertex).items():
+            if index.fields[feature] == field:
+                return key[1] if isinstance(key := index.keys[feature], tuple) else value
+        return None
+
     def entity(self, role: int) -> int:
         return self.source.roles.entities(np.array([self.vertex]), role).item()
+
+
+def of_labels(facts: Facts, topic: Topic, whose: str = "its", where: str = "") -> str | None:
+    """Counts the labels behind a history's shares: the latest, if those weighed most."""
+    labelled, labels, latest = facts.read(topic, "labelled"), facts.graph.labels, ""
+    if not labelled:
+        return f"none of {whose} rows{where} has a label"
+    rate = labels.counts[facts.label] / labels.labelled
+    count = facts.share(topic, "smoothed_share") * (labelled + 1) - rate
+    if labelled > LATEST and facts.lead(topic).startswith(("share_", "count_")):
+        count, labelled, latest = facts.share(topic, "share_last_64") * LATEST, LATEST, "last "
+    if math.isnan(count):
+        return None
+    rows = f"{whose} {latest}{counted(labelled, 'labelled row')}{where}"
+    return f"{round(count):,} of {rows} {were(count)} {facts.label_name}"
+
+
+def were(count: float) -> str:
+    return "was" if round(count) == 1 else "were"
 
 
 def number(value: float) -> str:

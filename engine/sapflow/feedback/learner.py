@@ -49,6 +49,7 @@ class Learner(Struct):
 
     def reserve(self) -> None:
         room = self.graph.room
+        self.ensemble.inputs.reserve()
         self.examples.latest, self.log.latest = (
             grown(self.examples.latest, room),
             grown(self.log.latest, room),

@@ -13,11 +13,11 @@ from sapflow.feedback.sign_batches import MOST_DESCRIBED, described_columns, fre
 from sapflow.feedback.sign_examples import Examples, Snapshots
 from sapflow.graph.names import Names
 from sapflow.models import training
-from sapflow.models.boosting import Trees
 from sapflow.models.experts import Layout
 from sapflow.models.requests import Request
 from sapflow.models.schedule import Schedule
 from sapflow.models.training import Lend
+from sapflow.models.trees import Trees
 
 
 class SignRetraining(Schedule):
@@ -31,7 +31,8 @@ class SignRetraining(Schedule):
         return freeze(self.examples.count // self.every, self.examples, self._names, self._inputs)
 
     def _load(self) -> None:
-        self.trees.load(self._trees, self._inputs)
+        places = [self._inputs.get(name, -1) for name in (self._trees["names"] if self._trees else ())]
+        self.trees.load(None if -1 in places else self._trees, np.array(places))
         if self._columns and not self._inputs.keys() >= set(self._columns["inputs"]):
             self._columns = self.stored = None
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from sapflow.compiled import Array, array, grown, helper, integer
+from sapflow.features.inputs import note_relabelled
 from sapflow.feedback.feature_log import copy_vectors
 from sapflow.feedback.label_runs import SORTED, LabelRuns
 from sapflow.feedback.replay_buffer import MOST_UPDATES, Updates
@@ -92,6 +93,7 @@ def read_again(
     if not is_there or labels.labelled < 2:
         return
     relabel(blend, one.vertex, UNLABELLED, False)
+    note_relabelled(ensemble.inputs, one.vertex, one.truth)
     has_evidence = consult(
         blend, one.vertex, one.situation % DESCRIBED > 0, alone, blend.scratch, files.picks
     )
@@ -102,6 +104,7 @@ def read_again(
         copy_vectors(ensemble.vectors, files.mixes[place], one.size)
     teach_experts(blend, one.truth)
     relabel(blend, one.vertex, one.truth, False)
+    note_relabelled(ensemble.inputs, one.vertex, UNLABELLED)
     one.situation = blend.situation
     for label in range(len(vectors)):
         for i in OF_FORESTS:

@@ -9,7 +9,7 @@ from sapflow.features.columns import rearranged
 from sapflow.features.source import Source
 from sapflow.graph.links import entries
 
-MOST_BYTES = 64 << 20
+MOST_BYTES = 128 << 20
 _MOVED_AT_ONCE = 256  # rows, which stay in the cache
 _HEAVIEST = 16  # examples that one may come to stand for
 # `hashes` are those of the names of the vertex and, if it is a row between two entities, of theirs.

@@ -1,10 +1,10 @@
 """When the model for vertices is retrained, and on which columns.
 
 The first run is due after `FIRST` labels, and the gaps grow with the labels so far, up to
-`retrain_every`. Built-in trees that earn nothing rest: no row is written, and the blend answers alone.
+`retrain_every`. Built-in trees that earn nothing rest: no row is written, and the blend answers alone. Under a
+schema they never do, since a table's aggregates may take long to fill up.
 """
 
-from collections import Counter
 from collections.abc import Collection
 from functools import partial
 from itertools import compress
@@ -16,8 +16,10 @@ from sapflow.compiled import Array
 from sapflow.events.options import Options
 from sapflow.events.training import Hook
 from sapflow.events.values import Name
+from sapflow.features import pruning
 from sapflow.features import selection as select
 from sapflow.features.columns import MOST_CLASSES, MOST_FEATURES, Column, Selection, rearranged
+from sapflow.features.contests import Contests
 from sapflow.feedback.learner import Learner
 from sapflow.graph.names import hash_of
 from sapflow.models import training
@@ -32,6 +34,7 @@ _CHEAP_CLASSES = 6  # each has its own trees, so more must earn more
 _IDLE_GAPS, _ENOUGH_RARE = 2, 400  # before a rest: gaps in a row, and labels outside the commonest class
 _PATIENCE = 2  # times as many gaps, and as short a rest, where there are features or roles to learn from
 _REST, _LONGEST_REST = 4, 20  # times the labels so far, and times `retrain_every`
+_REVIEW = 4  # runs from one contest of pairs, and one pruning, to the next
 _OWN = ("labels", "due_at", "_number", "_idle", "_on_trial")
 _BY_EXAMPLE = ("hashes", "asked", "labels", "stands_for", "inputs")
 
@@ -68,7 +71,7 @@ class VertexRetraining(Schedule):
             self._follow(selection)
         gone = {feature for feature in lost if graph.columns.keys[feature] is None}
         self._lost_features |= bool(gone)
-        if gone and not gone.isdisjoint((*selection.own, *selection.averaged, *selection.tracked)):
+        if gone and not gone.isdisjoint(select.features_in(selection)):
             self.learner.forget(lambda column: column.feature in gone)
 
     def reselect(self) -> None:
@@ -79,26 +82,42 @@ class VertexRetraining(Schedule):
         ):
             self._follow(selection)
 
+    def lacks_attributes(self, roles: list[str], names: Collection[str]) -> bool:
+        """Whether an entity in these roles has an attribute for which there is room, and no column."""
+        return (
+            select.with_attributes(self.inputs.selection, self.graph, roles, names) != self.inputs.selection
+        )
+
+    def add_attributes(self, roles: list[str], names: Collection[str]) -> None:
+        if self.lacks_attributes(roles, names):
+            self.graph.columns.add_fields(sorted(names))
+            self._follow(select.with_attributes(self.inputs.selection, self.graph, roles, names))
+
     def _follow(self, selection: Selection) -> None:
         self.learner.follow(selection)
         self._load()
 
     def _contest(self) -> None:
-        """Let the features and roles that have no columns contend for them."""
-        records, trees, before = (
-            self.learner.examples.records[self._fit_to_learn()],
-            self._trees,
-            self.inputs.selection,
+        """Let what has no columns contend for them. What is costly to change does so only now and then."""
+        inputs, trees, records = self.inputs, self._trees, self.learner.examples.records[self._fit_to_learn()]
+        gains = (
+            dict(zip(map(Column.of, trees["names"]), trees["gains"].tolist(), strict=True)) if trees else {}
         )
-        records = records[self._still_there(records) > 0]
-        if not len(records):
-            return
-        read = trees["inputs"][np.isfinite(trees["thresholds"])].tolist() if trees else []
-        splits = Counter({Column.of(trees["names"][i]): n for i, n in Counter(read).items() if trees})
-        labels = np.minimum(self.inputs.class_places[records["label"]], MOST_CLASSES)
+        is_review = self._number % _REVIEW == _REVIEW - 1
+        selection, there = inputs.selection, records[self._still_there(records) > 0]
+        if len(there):
+            labels = np.minimum(inputs.class_places[there["label"]], MOST_CLASSES)
+            contests = Contests(inputs, there["vertex"], labels, gains)
+            selection = contests.of_roles(
+                contests.of_features(contests.of_pairs() if is_review else selection)
+            )
         if (
-            selection := select.by_relevance(before, self.graph, records["vertex"], labels, splits)
-        ) != before:
+            is_review
+            and gains
+            and len(records) >= min(pruning.LEAST_EXAMPLES, self.learner.examples.window // 2)
+        ):
+            selection = pruning.pruned(selection, gains)
+        if selection != inputs.selection:
             self._follow(selection)
 
     def _fit_to_learn(self) -> Array:
@@ -135,15 +154,15 @@ class VertexRetraining(Schedule):
             self._on_trial &= self._idle > 0
         ensemble.online_loss = ensemble.mixed_loss = 0.0
         patience = _PATIENCE if selection.own or selection.roles else 1
+        is_idle = self._idle >= patience * _IDLE_GAPS and counts.sum() - counts.max() >= _ENOUGH_RARE
         if not ensemble.awake:
             ensemble.awake, self._idle, self._on_trial = True, 0, True
-        elif self._idle >= patience * _IDLE_GAPS and counts.sum() - counts.max() >= _ENOUGH_RARE:
+        elif is_idle and not selection.of_rows:
             ensemble.awake = False
             self.due_at = self.labels + min(_REST * self.labels, _LONGEST_REST * self.every) // patience
         else:
             self.reselect()
-            if select.is_contested(self.inputs.selection, self.graph):
-                self._contest()
+            self._contest()
             for family in self.inputs.families.values():
                 family.before_training()
             self.request()
@@ -170,6 +189,9 @@ class VertexRetraining(Schedule):
         is_lent = not is_kept and np.array_equal(live, np.arange(examples.count))
         records, self._number = examples.records[live], self._number + 1
         vertices = self._still_there(records).tolist() if is_kept else []
+        features = len(
+            select.fields_of(self.graph, "numbers") if self.graph.rows.schema else self.graph.columns.keys
+        )
         return {
             "task": "vertex",
             "number": self._number,
@@ -184,7 +206,8 @@ class VertexRetraining(Schedule):
             "titles": self.titles(),
             "inputs": examples.rows[: examples.count] if is_lent else examples.rows[live],
             "on_trial": self._on_trial,
-            "left_out": max(0, len(self.graph.columns.keys) - MOST_FEATURES),
+            "previous": None if self.hook else self._trees,
+            "left_out": max(0, features - MOST_FEATURES),
         }
 
     def _load(self) -> None:
@@ -266,7 +289,7 @@ class VertexRetraining(Schedule):
 
     def restore(self, state: dict[str, Any]) -> None:
         """`state` has the learner's too."""
-        self._follow(Selection(**{name: tuple(each) for name, each in state["inputs"]["selection"].items()}))
+        self._follow(self.inputs.restore_facts(state["inputs"]))
         self.learner.restore(state)
         for name in _OWN:
             setattr(self, name, state[name.lstrip("_")])

@@ -1,7 +1,8 @@
 """Described features, kept as sparse rows over numbered columns."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 
@@ -17,15 +18,24 @@ Snapshot = tuple[list[Column], list[float]]
 """Features by name, as they once stood. It is shared between examples, and never changed."""
 NO_FEATURES: Snapshot = ([], [])
 _EVICTED_AT_ONCE = 8  # one in so many, so that the search for their rows is seldom made
+CODES = 1 << 24  # so that single precision holds a code
+NUMBER = -1  # in place of a code
+_LARGEST = 1e30  # so that sums of features fit in single precision
 _STAGED = -1  # a row's start, until its staged entries are shown
 
 
-class FeatureIndex:
+class FeatureIndex(Struct):
     """Numbers the distinct features. One that nothing carries any more is forgotten, name and all.
 
     Past the `limit`, the rarest categories give way, and only numbers are refused. `numbers` has the oldest
     first. `promised` counts the features that wait on the tape, each of which may need a number.
+
+    A field is a column that a schema has had, or an entity's attribute, numbered from 1. Each value of a category, and each word of a
+    text, is a feature of its field.
     """
+
+    fields: Array = array(np.int32)  # by feature, or 0
+    codes: Array = array(np.float32)  # by feature: a hash of its category
 
     def __init__(self, limit: int) -> None:
         self.limit, self.promised, self.evicts, self.evicted = limit, 0, True, 0
@@ -34,6 +44,23 @@ class FeatureIndex:
         self._uses: list[int] = []
         self._free: list[int] = []
         self._numeric = 0
+        self.field_names = [""]
+        self.field_numbers: dict[str, int] = {}
+
+    def add_fields(self, names: Iterable[str]) -> None:
+        self.field_names = [*dict.fromkeys([*self.field_names, *names])]
+        self.field_numbers = {name: number for number, name in enumerate(self.field_names)}
+        for key, column in self.numbers.items():
+            self._classify(key, column)
+
+    def _classify(self, key: Column, column: int) -> None:
+        if column >= len(self.fields):
+            self.fields, self.codes = grown(self.fields, column + 1), grown(self.codes, column + 1)
+        name, value = (key, "") if isinstance(key, str) else key
+        if value is True and name not in self.field_numbers:
+            name = name.rpartition(":")[0]
+        self.fields[column] = self.field_numbers.get(name, 0)
+        self.codes[column] = NUMBER if isinstance(key, str) else crc32(str(value).encode()) % CODES
 
     def surely_fit(self, features: Mapping[str, Feature]) -> bool:
         """If not, `check_room` tells once the tape has settled."""
@@ -94,6 +121,7 @@ class FeatureIndex:
         self.numbers[key] = column = self._free.pop()
         self.keys[column] = key
         self._numeric += isinstance(key, str)
+        self._classify(key, column)
         return column
 
     def release(self, columns: list[int]) -> None:
@@ -118,13 +146,22 @@ class FeatureIndex:
         keys = [list(key) if isinstance(key, tuple) else key for key in self.keys]
         order = np.fromiter(self.numbers.values(), np.int32, len(self.numbers))
         uses = np.array(self._uses, np.int64)
-        return {"keys": keys, "uses": uses, "free": list(self._free), "order": order, "evicted": self.evicted}
+        state = {
+            "keys": keys,
+            "uses": uses,
+            "free": list(self._free),
+            "order": order,
+            "evicted": self.evicted,
+        }
+        return state | {"fields": list(self.field_names)}
 
     def restore(self, state: dict[str, Any]) -> None:
         self.keys = [tuple(key) if isinstance(key, list) else key for key in state["keys"]]
         self.numbers = {self.keys[column]: column for column in state["order"].tolist()}
         self._numeric, self.evicted = sum(isinstance(key, str) for key in self.keys), state["evicted"]
         self._uses, self._free = state["uses"].tolist(), list(state["free"])
+        self.fields, self.codes = np.zeros((2, len(self.keys)))
+        self.add_fields(state["fields"])
 
 
 def _keys_of(features: Mapping[str, Feature]) -> list[Column]:
@@ -232,6 +269,20 @@ class SparseRows(Struct):
 def cells(rows: SparseRows, row: int) -> range:
     """Where a row's entries are."""
     return range(rows.starts[row], rows.starts[row] + rows.lengths[row])
+
+
+@helper
+def value_of(rows: SparseRows, row: int, column: int) -> float:
+    """Or NaN."""
+    for cell in cells(rows, row):
+        if rows.columns[cell] == column:
+            return clipped(rows.values[cell])
+    return np.nan
+
+
+@helper
+def clipped(value: float) -> float:
+    return max(-_LARGEST, min(_LARGEST, value))
 
 
 @kernel

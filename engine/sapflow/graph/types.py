@@ -73,6 +73,12 @@ class Vocabulary:
             self.texts[number], self.numbers[text] = text, number
         return number
 
+    def expect(self, texts: Iterable[str]) -> None:
+        """Number these ahead of their use, as far as that takes no other's number."""
+        for text in texts:
+            if len(self.texts) <= self.limit:
+                self.number(text)
+
     def restore_texts(self, texts: list[str]) -> None:
         self.texts, self.counts = list(texts), [0] * len(texts)
         self.numbers = {text: number for number, text in enumerate(texts)}

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from sapflow.compiled import Array, array, helper, integer, kernel, nested
+from sapflow.compiled import Array, array, helper, integer, nested
 from sapflow.graph.graph import Graph
 from sapflow.graph.labels import set_label
 from sapflow.graph.names import NOBODY
@@ -66,11 +66,6 @@ class Blend(Survey):
 @helper
 def count_features(blend: Blend, vertex: int, step: int) -> None:
     _count(blend, vertex, step, True)
-
-
-@kernel
-def recount_features(blend: Blend, vertex: int, step: int) -> None:
-    count_features(blend, vertex, step)
 
 
 @helper

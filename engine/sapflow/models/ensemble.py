@@ -14,9 +14,9 @@ from sapflow.compiled import Array, Struct, array, helper, integer, kernel, nest
 from sapflow.features.columns import MOST_CLASSES
 from sapflow.features.inputs import LEAST, Inputs, write_row
 from sapflow.graph.graph import Graph
-from sapflow.models.boosting import Trees, leaf_of
 from sapflow.models.experts import Input
 from sapflow.models.newton import Newton, probability, softmax, softmax_step, weighted_sum
+from sapflow.models.trees import Trees, descend, term_of
 
 NO_MODEL, BUILT_IN, EXTERNAL = range(3)
 NO_ROW, FOR_EXAMPLE, FOR_ANSWER = range(3)  # a vertex with no evidence has a row only to be trained on
@@ -54,11 +54,10 @@ class Ensemble(Struct):
         """A column that the row has lost is absent to them, and a class that has lost its place has none."""
         self.source, self.version = BUILT_IN if model else NO_MODEL, self.version + 1
         if not model:
-            self.trees.load(None, {})
+            self.trees.load(None)
             return
-        sources, places = self.inputs.places_of(model["names"]), self.inputs.class_places
-        self.trees.load(model, dict(zip(model["names"], sources.clip(0).tolist(), strict=True)))
-        self.trees.thresholds = np.where(sources[model["inputs"]] < 0, np.inf, model["thresholds"])
+        places = self.inputs.class_places
+        self.trees.load(model, self.inputs.places_of(model["names"]))
         self.bases[:], self.owners = np.nan, places[model["owners"]]
         self.bases[places[model["classes"]]] = model["bases"]
         is_paired = model["opposite"] >= 0 and self.owners[0] < len(self.inputs.classes)
@@ -118,7 +117,7 @@ def mix(ensemble: Ensemble) -> None:
         opinion, count, online[place] = -1.0, count_left, max(chance_left, LEAST)
         if place < selected:
             opinion, count = ensemble.opinion[place], labels.counts[inputs.classes[place]]
-            odds = inputs.out.online[place].online_log_odds
+            odds = inputs.row[place]
             online[place] = LEAST if np.isnan(odds) else probability(odds)
         chance_left, count_left = chance_left - online[place], count_left - count
         vector = ensemble.vectors[place]
@@ -133,8 +132,9 @@ def _ask_trees(ensemble: Ensemble) -> None:
     trees, opinion, classes = ensemble.trees, ensemble.opinion, len(ensemble.inputs.classes)
     for place in range(classes):
         opinion[place] = ensemble.bases[place]
+    descend(trees, ensemble.inputs.row)
     for tree in range(len(trees.leaves)):
-        opinion[ensemble.owners[tree]] += leaf_of(trees, tree, ensemble.inputs.row)
+        opinion[ensemble.owners[tree]] += term_of(trees, tree)
     for place in range(classes):
         opinion[place] = -1.0 if np.isnan(opinion[place]) else probability(opinion[place])
     if ensemble.opposite >= 0:

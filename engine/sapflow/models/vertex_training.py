@@ -8,57 +8,141 @@ from sapflow.compiled import Array
 from sapflow.events.training import VertexBatch
 from sapflow.events.values import text_of
 from sapflow.features import FAMILIES
+from sapflow.features.columns import Column
 from sapflow.features.sampling import balanced, thinned
-from sapflow.models.boosting import Recipe, binned, boost
+from sapflow.models import sizing
+from sapflow.models.binning import MOST_BINS, Binning, binning
+from sapflow.models.boosting import Recipe, boost
 from sapflow.models.requests import Request
+from sapflow.models.trees import Model
 
-_MOST_EXAMPLES = 24_000
+_MOST_EXAMPLES, _SCREENED, _TESTED, _BINNED = 48_000, 12_000, 4000, 4000  # examples
+_MOST_READ = 64  # columns
+_REMEMBERED = 0.7  # of a column's gain, from one run to the next
 _LEAST_OF_A_CLASS = 5
 _FEW_EXAMPLES = 2000
 _UNLIKELY = 3.0  # less the log of a chance
-_SMALL = Recipe(trees=40, depth=3, bins=32, rate=0.12, sample=_MOST_EXAMPLES, ridge=3.0, half=True)
-_LARGE = Recipe(trees=100, depth=4, bins=64, rate=0.08, sample=_MOST_EXAMPLES, ridge=5.0, half=True, easy=0.2)
+_SMALL = Recipe(trees=0, depth=0, bins=32, rate=0.12, sample=_MOST_EXAMPLES, ridge=3.0, share=0.5)
+_LARGE = _SMALL._replace(bins=MOST_BINS, rate=0.08, ridge=10.0, easy=0.2)
+_SCREEN = {"trees": 30, "depth": 4, "rate": 0.2, "share": 0.3}
 
 
-def fit_vertex_trees(request: Request) -> dict[str, Any] | None:
+class _Sample(NamedTuple):
+    """Places among the request's examples, and how many labels each stands for."""
+
+    places: Array
+    labels: Array
+    weights: Array
+
+    def thinned(self, most: int) -> "_Sample":
+        """The commonest classes give way first."""
+        sizes = np.bincount(self.labels, minlength=1)
+        each = int(sizes.max())
+        while np.minimum(sizes, each).sum() > most:
+            each = each * 9 // 10
+        strides = np.maximum(1, -(-sizes // max(1, each)))
+        sample = self.of(thinned(self.labels, strides))
+        return sample._replace(weights=sample.weights * strides[sample.labels])
+
+    def of(self, chosen: Array) -> "_Sample":
+        return _Sample(*(part[chosen] for part in self))
+
+
+def fit_vertex_trees(request: Request) -> Model | None:
     """Trees for each class against the rest, or for the rarer of two. None if every class is too rare.
 
-    After a rest they are `on_trial`, and few and small until they earn something. They do not read
+    Of many columns, they read only those that gain most in a quick run on fewer examples. They do not read
     the blend's own answer, which adds nothing to them.
     """
-    whole = np.flatnonzero(~_in_unfinished_file(request))
-    keys, labels = request["input_names"], request["labels"][whole]
-    sizes = np.bincount(labels)
-    enough = np.minimum(sizes, len(labels) - sizes) >= _LEAST_OF_A_CLASS
-    classes, opposite = np.intersect1d(np.flatnonzero(enough), request["selected_classes"]), -1
-    if len(classes) == np.count_nonzero(sizes) == 2:
-        rarer, opposite = classes[np.argsort(sizes[classes], kind="stable")].tolist()
-        classes = np.array([rarer])
+    whole = _Sample(
+        np.arange(len(request["labels"])), request["labels"], request["stands_for"].astype(np.float64)
+    )
+    whole = whole.of(~_in_unfinished_file(request))
+    classes, opposite = _classes(whole.labels, request["selected_classes"])
     if not len(classes):
         return None
-    strides = _strides(sizes)
-    kept = whole[thinned(labels, strides)]
-    labels = request["labels"][kept]
-    weights = request["stands_for"][kept] * strides[labels].astype(np.float64)
-    read = [place for place, key in enumerate(keys) if key.partition("/")[0] in FAMILIES]
-    recipe = _SMALL if len(kept) < _FEW_EXAMPLES or request["on_trial"] else _LARGE
-    rows = request["inputs"][kept].take(read, axis=1)
-    varying, edges = _bin_edges(rows, labels, recipe.bins)
-    bins = binned(rows, varying, edges)
-    totals = np.bincount(labels, weights)[classes]
-    bases = np.log(totals / (weights.sum() - totals))
-    models = [
-        boost(bins, varying, edges, labels == label, weights, np.full(len(kept), base), recipe)
-        for label, base in zip(classes, bases, strict=True)
-    ]
+    rows, keys, sample = request["inputs"], request["input_names"], whole.thinned(_MOST_EXAMPLES)
+    recipe = _SMALL if len(sample.places) < _FEW_EXAMPLES or request["on_trial"] else _LARGE
+    recipe = recipe._replace(**_size(request, whole)._asdict())
+    columns = {
+        place: column for place, column in enumerate(map(Column.of, keys)) if column.family in FAMILIES
+    }
+    is_categorical = np.array([column.is_categorical for column in columns.values()])
+    # Every class has a like say in the quantiles, so the bins are fine where a rare class lies.
+    read = binning(
+        rows[sample.places[balanced(sample.labels, _BINNED)]],
+        np.array([*columns]),
+        is_categorical,
+        recipe.bins,
+    )
+    gains = _remembered_gains(request)
+    if len(read.reads) > _MOST_READ:
+        few = whole.thinned(_SCREENED)
+        few = few._replace(weights=few.weights * sample.weights.mean() / few.weights.mean())
+        gains[read.reads] += _grow(rows, few, read, classes, recipe._replace(**_SCREEN))["gains"]  # type: ignore[arg-type]
+        read = read.of(np.sort(np.argsort(-gains[read.reads], kind="stable")[:_MOST_READ]))
+    model = _grow(rows, sample, read, classes, recipe)
+    gains[read.reads] += model["gains"]
     return {
-        **{field: np.concatenate([model[field] for model in models]) for field in models[0]},
-        "names": [keys[place] for place in read],
+        **model,
+        **read._asdict(),
+        "names": list(keys),
+        "gains": gains,
+        "asked": int(request["asked"][whole.places].max()),
         "classes": classes,
-        "bases": bases,
         "owners": np.repeat(classes, recipe.trees),
         "opposite": opposite,
     }
+
+
+def _classes(labels: Array, selected: list[int]) -> tuple[Array, int]:
+    """Those that get trees, and the other of two, or -1."""
+    sizes = np.bincount(labels)
+    enough = np.minimum(sizes, len(labels) - sizes) >= _LEAST_OF_A_CLASS
+    classes = np.intersect1d(np.flatnonzero(enough), selected)
+    if not len(classes) == np.count_nonzero(sizes) == 2:
+        return classes, -1
+    rarer, opposite = classes[np.argsort(sizes[classes], kind="stable")].tolist()
+    return np.array([rarer]), opposite
+
+
+def _grow(rows: Array, sample: _Sample, read: Binning, classes: Array, recipe: Recipe) -> Model:
+    """Its `gains` sum to 1, or to 0."""
+    bins, totals = read.bins(rows, sample.places), np.bincount(sample.labels, sample.weights)[classes]
+    bases = np.log(totals / (sample.weights.sum() - totals))
+    models = [
+        boost(bins, read, sample.labels == label, sample.weights, np.full(len(bins), base), recipe)
+        for label, base in zip(classes, bases, strict=True)
+    ]
+    gains = np.sum([model.pop("gains") for model in models], axis=0)
+    trees = {field: np.concatenate([model[field] for model in models]) for field in models[0]}
+    return trees | {"bases": bases, "gains": gains / max(gains.sum(), 1e-9)}
+
+
+def _size(request: Request, whole: _Sample) -> sizing.Size:
+    """After a rest the trees are `on_trial`, and few and small until they earn something."""
+    if request["on_trial"] or len(whole.places) < _FEW_EXAMPLES:
+        return sizing.SMALLEST
+    previous = request["previous"]
+    if not previous or previous["edges"].shape[1] < MOST_BINS:
+        return sizing.USUAL
+    later = whole.of(request["asked"][whole.places] > previous["asked"]).thinned(_TESTED)
+    return sizing.next_size(
+        previous, request["inputs"], *later, _places(previous["names"], request["input_names"])
+    )
+
+
+def _remembered_gains(request: Request) -> Array:
+    """By column."""
+    if not (previous := request["previous"]):
+        return np.zeros(len(request["input_names"]))
+    return _REMEMBERED * np.append(previous["gains"], 0)[_places(request["input_names"], previous["names"])]
+
+
+def _places(keys: list[str], among: list[str]) -> Array:
+    """Or -1."""
+    places = {key: place for place, key in enumerate(among)}
+    return np.array([places.get(key, -1) for key in keys])
 
 
 def _in_unfinished_file(request: Request) -> Array:
@@ -73,38 +157,6 @@ def _in_unfinished_file(request: Request) -> Array:
     if -length * np.log(np.average(alike, weights=request["stands_for"])) < _UNLIKELY:
         return np.zeros(len(labels), bool)
     return (asked >= asked[-length:].min()) & (np.arange(len(labels)) >= len(labels) // 2)
-
-
-def _strides(sizes: Array) -> Array:
-    """By class, one in how many examples is trained on. The commonest classes give way first."""
-    most = int(sizes.max())
-    while np.minimum(sizes, most).sum() > _MOST_EXAMPLES:
-        most = most * 9 // 10
-    return np.maximum(1, -(-sizes // most))
-
-
-def _bin_edges(rows: Array, labels: Array, bins: int) -> tuple[Array, Array]:
-    """The inputs that vary, and their bins' upper edges. NaN falls in the first bin, by itself.
-
-    Every class has a like say in the quantiles, so the bins are fine where a rare class lies.
-    """
-    sample = rows[balanced(labels, 4000)]
-    columns = np.sort(np.where(np.isnan(sample), -np.inf, sample).T, axis=1)
-    varying = np.union1d(np.flatnonzero(columns[:, 0] < columns[:, -1]), [0])
-    edges = np.full((len(varying), bins), np.inf, np.float32)
-    for uppers, column in zip(edges, columns[varying], strict=True):
-        chosen = _distinct(column)
-        if len(chosen) >= bins:
-            inner = column[column.searchsorted(chosen[1]) :]
-            quantiles = inner[np.arange(1, bins - 1) * len(inner) // (bins - 1)]
-            chosen = _distinct(np.concatenate([chosen[:1], quantiles]))
-        uppers[: len(chosen)] = chosen
-    return varying, edges
-
-
-def _distinct(ordered: Array) -> Array:
-    """As `np.unique`, which would sort them again."""
-    return ordered[np.concatenate([[True], ordered[1:] != ordered[:-1]])]
 
 
 def weigh(request: Request) -> tuple[Array, dict[str, Any]]:

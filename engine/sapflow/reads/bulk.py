@@ -63,10 +63,11 @@ def twin_of(task: VertexTask) -> VertexModel | None:
     model, graph, learner = task.model, task.graph, task.learner
     if task.ensemble.source == EXTERNAL:
         return None
-    learning = learner.examples, learner.log, learner.replay, learner.files, task.ensemble.inputs.roles
-    return model.twin(
-        graph.links, graph.labels, graph.entity_labels, graph.features, model.blend.tallies, *learning
-    )
+    inputs = task.ensemble.inputs
+    inputs.by_row.settle()
+    facts = graph.links, graph.labels, graph.entity_labels, graph.features, graph.columns, model.blend.tallies
+    indices = inputs.roles, inputs.by_role, inputs.by_row, inputs.by_role.histories, inputs.by_row.histories
+    return model.twin(*facts, *indices, learner.examples, learner.log, learner.replay, learner.files)
 
 
 def _collect(model: VertexModel) -> Array:

@@ -59,21 +59,17 @@ def _told(
     task: VertexTask, vertex: int, experts: dict[str, float], answer: int
 ) -> list[tuple[float, Topic, dict[str, Any]]]:
     ensemble, inputs = task.ensemble, task.ensemble.inputs
-    facts = Facts(
-        task.graph,
-        inputs,
-        dict(zip(inputs.columns.values(), inputs.row.tolist(), strict=True)),
-        vertex,
-        answer,
-    )
+    figures = dict(zip(inputs.laid_out.values(), inputs.figures.tolist(), strict=True))
+    facts = Facts(task.graph, inputs, figures, vertex, answer, {})
     parts: dict[Topic, float] = defaultdict(float)
     trust = 0.0
     if ensemble.row_use == FOR_ANSWER and ensemble.source == BUILT_IN:
         trust = float(np.clip(ensemble.mixer.weights[0, 1], 0, 1))
-        for column, part in _path_parts(task, answer).items():
-            parts[MODULES[column.family].topic(column)] += trust * part
+        for column, part in sorted(_path_parts(task, answer).items(), key=lambda pair: pair[1]):
+            parts[topic := MODULES[column.family].topic(column)] += trust * part
+            facts.leads[topic] = column
     online, whole = (1 - trust) * _online_lift(facts), sum(map(abs, experts.values()))
-    hop = "hop1" if facts.values[Column("neighbourhood", "hop1.labelled")] > 0 else "hop2"
+    hop = "hop1" if facts.values.get(Column("neighbourhood", "hop1.labelled"), 0) > 0 else "hop2"
     for expert, share in experts.items():
         parts[_TOPICS.get(expert, Topic("neighbourhood", f"{hop}.labels"))] += online * share / whole
     return [
@@ -94,10 +90,13 @@ def _path_parts(task: VertexTask, answer: int) -> dict[Column, float]:
     own = np.flatnonzero((model["owners"] == answer) | is_opposite)
     values = np.hstack([model["splits"], model["leaves"]])
     nodes, parts = np.zeros(len(own), np.int64), np.zeros(len(inputs.row))
+    trees.terms(inputs.row[None], nodes[:1] * 0)  # which bins the row
     for _ in range(trees.inputs.shape[1].bit_length()):
         read = trees.inputs[own, nodes]
-        below = 2 * nodes + 1 + (inputs.row[read] > trees.thresholds[own, nodes])
-        np.add.at(parts, read, values[own, below] - values[own, nodes])
+        below = 2 * nodes + 1 + (trees.masks[own, nodes] >> trees.bins[read] & 1)
+        np.add.at(
+            parts, trees.reads[read], (values[own, below] - values[own, nodes]) * (trees.reads[read] >= 0)
+        )
         nodes = below
     found = zip(inputs.columns.values(), (-parts if is_opposite else parts).tolist(), strict=True)
     return {column: part for column, part in found if part and column.family in MODULES}
@@ -109,8 +108,8 @@ def _about(facts: Facts, topic: Topic) -> dict[str, Any] | None:
     )
     if reason is None:
         return None
-    if topic.feature >= 0:
-        return {"text": reason.text, "feature": feature_title(facts.graph, topic.feature)}
+    if topic.feature >= 0 or reason.feature:
+        return {"text": reason.text, "feature": reason.feature or feature_title(facts.graph, topic.feature)}
     subject = reason.vertex or facts.vertex
     return {"text": reason.text, "vertex": facts.graph.names[subject]} if subject else None
 

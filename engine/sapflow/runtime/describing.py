@@ -76,13 +76,13 @@ class Describer:
     def _replace(self, rows: SparseRows, row: int, features: Features) -> set[int]:
         """Returns the columns that the row has lost."""
         graph, is_vertex, width = self.graph, rows is self.graph.features, len(self.graph.columns.keys)
-        if is_vertex and rows.lengths.item(row):
+        if is_vertex:
             self.vertices.count_features(row, -1)
         lost = graph.put_features(rows, row, features)
         if len(graph.columns.keys) > width:
             self.vertices.refit()
             self.signs.refit()
-        if is_vertex and features:
+        if is_vertex:
             self.vertices.count_features(row, 1)
         return lost
 

@@ -2,7 +2,7 @@
 
 from sapflow.events.values import Name
 from sapflow.runtime.machine import Machine
-from sapflow.tape.steps import EXPIRY, ISOLATE, LABEL
+from sapflow.tape.steps import END, EXPIRY, ISOLATE, LABEL
 from sapflow.tape.tape import Call
 
 _FEW_PARTNERS = 256
@@ -40,5 +40,7 @@ def _strip(machine: Machine, vertex: int, name: Name) -> None:
     for a, b in sorted(machine.graph.pair_rows.at.get(vertex, ())):
         machine.describer.describe((names[a], names[b]), {})
     machine.vertices.delete(name, LABEL | EXPIRY)
+    if machine.graph.rows.schema:
+        machine.vertices.note_row(vertex, END)
     machine.describer.describe(name, {})
     machine.tape.write_link(ISOLATE, vertex)

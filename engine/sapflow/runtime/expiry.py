@@ -15,7 +15,7 @@ from sapflow.graph.timeline import Timeline
 from sapflow.runtime.tasks.assuming import AssumingTask
 from sapflow.runtime.tasks.signs import SignTask
 from sapflow.runtime.tasks.vertices import VertexTask
-from sapflow.tape.steps import EXPIRY, LABEL, UNLINK
+from sapflow.tape.steps import END, EXPIRY, LABEL, UNLINK
 from sapflow.tape.tape import Call
 
 _Describe = Callable[[Name | Pair, Mapping[str, Feature]], object]
@@ -71,9 +71,9 @@ class Expiry:
             self.timeline.start(time)
             return
         entries, self.due = self.timeline.redate(after, time), UNSET
-        if len(entries) and not math.isclose(time, self.tape.now, rel_tol=0, abs_tol=1e-3):
+        if not math.isclose(time, self.tape.now, rel_tol=0, abs_tol=1e-3):
             ends = self.timeline.links.dated(entries)[:2]
-            self.tape.call(Call.REDATE, self.vertices.ensemble.inputs.roles.redate, *ends, after, time)
+            self.tape.call(Call.REDATE, self.vertices.redate, *ends, after, time)
 
     def _assume(self, moment: float) -> None:
         assert isinstance(self.vertices, AssumingTask)
@@ -118,6 +118,8 @@ class Expiry:
             timeline.pair_features.drop(a, b)
             self._describe((names[a], names[b]), {})
             timeline.expired["pair_features"] += 1
+        if self.graph.rows.schema:
+            self.vertices.note_row(vertex, END)
         self._describe(names[vertex], {})
         timeline.asked.pop(names.texts[vertex], None)
         self.ledger.dropped_predictions += self.ledger.erase(names.texts[vertex])

@@ -23,7 +23,7 @@ from sapflow.graph.types import role_of
 from sapflow.runtime import erasing, rows
 from sapflow.runtime.machine import Machine
 from sapflow.runtime.watching.watcher import Watcher, check_watch
-from sapflow.tape.steps import UNLINK
+from sapflow.tape.steps import EDIT, UNLINK
 from sapflow.tape.tape import Call
 
 Answers = list[Prediction]
@@ -124,7 +124,8 @@ def _link(machine: Machine, event: Link, answers: Answers) -> bool:
         retention.advance(event.time, event.edge, event.producer, (role,))
         if role and schema:
             is_new = a not in machine.graph.names.index
-            machine.graph.rows.note_edit(machine.graph.names.add(a), is_new, (role,))
+            machine.graph.rows.note_edit(row := machine.graph.names.add(a), is_new, (role,))
+            machine.vertices.note_row(row, EDIT)
     machine.linker.link(a, b, event.weight, role)
     return True
 
@@ -220,6 +221,7 @@ def _describe(machine: Machine, event: Any, answers: Answers) -> bool:
         retention.described(vertex)
         if schema:
             retention.timeline.history.date(vertex, NOBODY, retention.clock.now)
+            rows.note_attributes(machine, str(target), features)
     return True
 
 

@@ -11,10 +11,11 @@ import numpy as np
 
 from sapflow.events.options import STATE_VERSION
 from sapflow.events.pace import steps_of
-from sapflow.features.columns import Column
+from sapflow.features.columns import Column, Selection
 from sapflow.feedback.label_runs import SORTED
 from sapflow.feedback.scoreboard import EITHER, KINDS, SERVED, UNSERVED
 from sapflow.graph.names import hashes_of
+from sapflow.models.binning import MOST_BINS
 from sapflow.runtime.machine import Machine
 
 State = dict[str, Any]
@@ -46,8 +47,9 @@ def migrate(stored: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def migrate_outcome(outcome: State, version: int) -> State:
-    if version < 3 and outcome.get("task") == "vertex":
-        _rename_model(outcome := _with_own_dicts(outcome))
+    if version < 3:
+        outcome = _with_own_dicts(outcome)
+        (_rename_model if outcome.get("task") == "vertex" else _bin_trees)(outcome)
     return outcome
 
 
@@ -85,8 +87,10 @@ def _to_format_3(state: State) -> None:
     state["rows"] |= {"vertices": _NONE, "digests": _NONE}
     state["entity_labels"] = {"classes": [], "vertices": _NONE, "labels": _NONE}
     state["columns"] |= {"order": np.flatnonzero([key is not None for key in keys]), "evicted": 0}
+    state["columns"]["fields"] = [""]
     state["vertices"]["features"]["verbatim"] = state["edges"]["descriptions"]["rows"]["verbatim"] = []
     state["edges"]["corrected"] = []
+    _bin_trees(state["edges"]["retraining"])
     for board in (state["ledger"]["vertex"], state["ledger"]["edge"]):
         _rename(board, kept_shares="kept_probabilities")
         board |= {"kept_trials": board.get("kept_trials", 0), "kept_sequences": board.get("kept_marks", 0)}
@@ -137,10 +141,15 @@ def _retraining_to_3(old: State, state: State) -> None:
         )
         dates = dates.copy()
         dates[undated] = np.maximum(0, [times[a, b] for a, b in state["links"]["ends"][undated].tolist()])
+    serials = 1 + np.arange(len(dates))
+    if len(dates):  # the timeline has the links in the order that they came
+        ages = state["timeline"]["ages"]["links"]
+        serials[np.lexsort(state["links"]["ends"].T)] = 1 + np.lexsort((ages["firsts"], ages["seconds"]))
     old["inputs"] = {
-        "selection": selection,
+        "selection": Selection()._asdict() | selection,
         "columns": _columns_of_format_2(selection),
-        "links": {"dates": dates},
+        "links": {"dates": dates, "serials": serials, "serial": len(dates)},
+        "rows": dict.fromkeys(("vertices", "date", "serial", "time"), _NONE),
         "families": {"neighbour_regression": old["hints"] | regression},
     }
     old["ensemble"] = {name: old[name] for name in ("awake", "online_loss", "mixed_loss", "mixer")}
@@ -156,13 +165,33 @@ def _retraining_to_3(old: State, state: State) -> None:
     _rename_model(old)
     for request in filter(None, map(old.get, ("pending", "stored", "overtaken"))):
         request["selected_classes"] = list(range(min(len(request["classes"]), 16)))
-        request["input_names"] = list(map(_key, request["input_names"]))
+        request |= {"input_names": list(map(_key, request["input_names"])), "previous": None}
+
+
+def _bin_trees(holder: State) -> None:
+    """A split had a threshold, which NaN never passed."""
+    if not (trees := holder["trees"]):
+        return
+    thresholds, shape = trees.pop("thresholds").ravel(), trees["inputs"].shape
+    reads, inputs = np.unique(trees["inputs"].ravel(), return_inverse=True)
+    edges, masks = np.full((len(reads), MOST_BINS), np.inf, np.float32), np.zeros(len(inputs), np.int64)
+    for place, uppers in enumerate(edges):
+        cuts = np.flatnonzero((inputs == place) & (thresholds < np.inf))
+        distinct, ranks = np.unique(thresholds[cuts], return_inverse=True)
+        uppers[: len(distinct)], masks[cuts] = distinct, np.int64(-2) << ranks
+    trees |= {"reads": reads, "edges": edges, "is_categorical": np.zeros(len(reads), bool)}
+    trees |= {"inputs": inputs.reshape(shape), "masks": masks.reshape(shape)}
 
 
 def _rename_model(holder: State) -> None:
+    _bin_trees(holder)
     if trees := holder["trees"]:
         _rename(trees, forks="splits")
-        trees["names"] = list(map(_key, trees["names"]))
+        trees |= {
+            "names": list(map(_key, trees["names"])),
+            "gains": np.zeros(len(trees["names"])),
+            "asked": 0,
+        }
     if columns := holder["columns"]:
         columns["inputs"] = list(map(_key, columns["inputs"]))
 

@@ -2,8 +2,10 @@
 
 import contextlib
 import logging
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
+
+import numpy as np
 
 from sapflow.events.answers import Prediction
 from sapflow.events.definition import ROW
@@ -15,7 +17,7 @@ from sapflow.graph.names import NOBODY
 from sapflow.graph.rows import digest_of
 from sapflow.graph.types import type_of
 from sapflow.runtime.machine import Machine
-from sapflow.tape.steps import EXPIRY, LABEL
+from sapflow.tape.steps import DATE, EXPIRY, LABEL
 from sapflow.tape.tape import Call
 
 _LOG = logging.getLogger("sapflow.duplicates")
@@ -52,12 +54,13 @@ def add_row(machine: Machine, event: Row, answers: list[Prediction]) -> bool:
     )
 
     vertex, now = graph.names.add(name), retention.clock.now
-    for role, entity in entities.items():
-        machine.linker.link(name, entity, 1.0, role)
+    machine.vertices.note_row(vertex, DATE, now if time is None else time)
     if cells:
         machine.describer.describe(
             name, schema.inputs(cells, now if time is None else time), schema.verbatim(cells)
         )
+    for role, entity in entities.items():
+        machine.linker.link(name, entity, 1.0, role)
     if not entities:
         retention.described(vertex)
     retention.timeline.history.date(vertex, NOBODY, now)
@@ -86,10 +89,19 @@ def describe_row(machine: Machine, event: Describe) -> bool:
     if vertex in graph.rows.digests:
         time = graph.rows.times.get(vertex) or retention.timeline.history.time_of(vertex, NOBODY)
     is_new = not vertex
+    machine.vertices.note_row(graph.names.add(name), DATE, time)
     vertex = machine.describer.describe(name, schema.inputs(cells, time), schema.verbatim(cells))
     retention.described(vertex)
     graph.rows.note_edit(vertex, is_new, cells, schema.features)
     return True
+
+
+def note_attributes(machine: Machine, entity: str, features: Collection[str]) -> None:
+    """An entity has been described."""
+    retraining, schema = machine.vertex_retraining, machine.graph.rows.schema
+    assert schema
+    if retraining.learns and retraining.lacks_attributes(roles := schema.roles_of[type_of(entity)], features):
+        machine.tape.call(Call.RECLASSIFY, retraining.add_attributes, roles, features)
 
 
 def answer_again(machine: Machine, event: Row, answers: list[Prediction]) -> None:
@@ -181,11 +193,19 @@ def adopt(machine: Machine, schema: Schema) -> None:
     for text in [text for text in graph.timeline.asked if not is_row(text)]:
         del graph.timeline.asked[text]
     machine.tape.settle()
-    graph.rows.schema, graph.rows.widest = schema, widest
+    is_first, graph.rows.schema, graph.rows.widest = not graph.rows.schema, schema, widest
+    graph.columns.add_fields(schema.features)
+    graph.timeline.roles.expect(schema.entities)
     machine.tape.call(Call.RECLASSIFY, machine.tape.reserve)
+    if is_first and vertices.learns:
+        rows = np.array([vertex for text, vertex in graph.names.index.items() if is_row(text)], np.int64)
+        vertices.ensemble.inputs.by_row.adopt(rows, machine.tape.now)
+    vertices.retraining.reselect()
+    for text, vertex in graph.names.index.items():
+        if not is_row(text) and graph.features.lengths[vertex] and type_of(text) in schema.roles_of:
+            note_attributes(machine, text, graph.columns.decode(graph.features.get(vertex)))
     for name, label in labels.items():
         vertices.label_entity(name, label)  # type: ignore[arg-type]
-    vertices.retraining.reselect()
 
 
 def _check(machine: Machine, schema: Schema, of_entities: set[int]) -> None:

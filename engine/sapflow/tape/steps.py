@@ -24,8 +24,8 @@ from sapflow.graph.links import (
     unregister,
 )
 
-# A step's kind: what it is about. The forests ignore the last four.
-BLANK, VERTEX, LINK, REWEIGH, UNLINK, ISOLATE, DESCRIBE, KEEP, SIGN, PYTHON = range(10)
+# A step's kind: what it is about. The forests ignore the last five.
+BLANK, VERTEX, LINK, REWEIGH, UNLINK, ISOLATE, DESCRIBE, KEEP, ROW, SIGN, PYTHON = range(11)
 # A VERTEX or SIGN step has any of these actions, which are taken in this order.
 CONSULT = 1  # make a prediction for the target; without this, the last one stands
 ANSWER = 2  # hand it out, and keep it in `slot`
@@ -37,11 +37,12 @@ MEND = 64  # with SCORE: the trial has been scored already, against the assumed 
 EXPIRY = 128  # with LABEL: it goes for its age or with its vertex, and was not wrong
 QUESTION = CONSULT | ANSWER
 ADD = 128  # a LINK step's only action: its weight adds to the one that the link has
+EDIT, DATE, END = range(3)  # a ROW step's action: the row is about to change, with its own time too, or to go
 
 # `other` is a pair's second vertex, or a vertex's type. `slot` is a waiting prediction's number, or a link's.
 # A SIGN step has the last two: the pair's stamped sign until now, and the row of its features.
 # A DESCRIBE step shows `other` features that were staged from the place in `stamped` on.
-# A KEEP step keeps the answer just given as its row's first.
+# A KEEP step keeps the answer just given as its row's first. A ROW step has a time in `stamped`.
 # Under --typed, a VERTEX step has the clock in `weight`. A LINK step has it in `stamped`, in milliseconds,
 # and its role's mask in `row`.
 _LEAN = {"weight": "f8", "vertex": "i4", "other": "i4", "kind": "u1", "actions": "u1", "label": "i2"}

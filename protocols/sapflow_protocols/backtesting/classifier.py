@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from sapflow.compiled import Array, kernel
-from sapflow.models.boosting import Trees, leaf_of
+from sapflow.compiled import Array
+from sapflow.models.trees import Trees
 from sapflow.models.vertex_training import fit_vertex_trees
 
 _RIDGE, _STEPS, _OUTLIER = 5.0, 25, 5.0
@@ -19,7 +19,7 @@ class Classifier:
         deviations = np.sqrt(weights @ np.nan_to_num(inputs - self._means) ** 2 / counts)
         self._scales = np.where(deviations > 1e-9 * np.abs(self._means), deviations, np.inf)
         self._coefficients = _regression(self._standard(inputs), truths, weights)
-        names = [f"own/{place}" for place in range(inputs.shape[1])]
+        names = [f"own/own/{place}" for place in range(inputs.shape[1])]
         self._boosted = fit_vertex_trees(
             {
                 "input_names": names,
@@ -29,18 +29,18 @@ class Classifier:
                 "asked": times,
                 "stands_for": weights,
                 "on_trial": False,
+                "previous": None,
             }
         )
         self._trees = Trees()
-        self._trees.load(self._boosted, {name: place for place, name in enumerate(names)})
+        self._trees.load(self._boosted)
 
     def chances(self, inputs: Array) -> Array:
         """A row's answer is the same to the last digit in any batch, as a product of matrices is not."""
         linear = _chance((self._standard(inputs) * self._coefficients).sum(axis=1))
         if self._boosted is None:
             return linear
-        log_odds = np.full(len(inputs), self._boosted["bases"][0])
-        _add_leaves(self._trees, inputs, log_odds)
+        log_odds = self._boosted["bases"][0] + self._trees.terms(inputs, np.arange(len(inputs))).sum(axis=1)
         return (linear + _chance(log_odds if self._boosted["classes"][0] else -log_odds)) / 2
 
     def _standard(self, inputs: Array) -> Array:
@@ -66,10 +66,3 @@ def _regression(rows: Array, truths: Array, weights: Array) -> Array:
 
 def _chance(log_odds: Array) -> Array:
     return 1 / (1 + np.exp(-log_odds.clip(-100, 100)))
-
-
-@kernel
-def _add_leaves(trees: Trees, inputs: Array, log_odds: Array) -> None:
-    for tree in range(len(trees.leaves)):
-        for row in range(len(inputs)):
-            log_odds[row] += leaf_of(trees, tree, inputs[row])

@@ -20,10 +20,10 @@ from sapflow.graph.leanings import spread_leanings
 from sapflow.graph.signed_pairs import count_sign, has_room, set_sign
 from sapflow.graph.signs import NEGATIVE, POSITIVE
 from sapflow.models import sign_experts
-from sapflow.models.boosting import Trees, trees_log_odds
 from sapflow.models.experts import ONLINE, Input, Layout
 from sapflow.models.newton import MOST_LOG_ODDS, Newton, bounded, logistic_step, probability, weighted_sum
 from sapflow.models.sign_experts.survey import Survey
+from sapflow.models.trees import Trees, trees_log_odds
 from sapflow.tape.steps import CAPACITY, CONSULT, LABEL, LEARN, SIGN, Page
 
 LAYOUT = Layout(sign_experts.__name__, sign_experts.EXPERTS)

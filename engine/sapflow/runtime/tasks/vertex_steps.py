@@ -5,7 +5,10 @@ import numpy as np
 from sapflow.compiled import Array, Struct, array, helper, integer, kernel, nested
 from sapflow.events.answers import EVIDENCE, NONE, PRIOR
 from sapflow.events.options import MODELS, Options
-from sapflow.features.entity_aggregates import LATEST
+from sapflow.features import row_index
+from sapflow.features.inputs import note_relabelled
+from sapflow.features.role_index import ENTER, LEAVE, REVALUE, admits, change_link, change_row
+from sapflow.features.roles import IN_ORDER
 from sapflow.feedback.feature_log import NOT_LOGGED, place_of
 from sapflow.feedback.learner import Learner
 from sapflow.feedback.learning import correct, learn_label, log_answer, mix_again, recall_row, release
@@ -13,7 +16,7 @@ from sapflow.feedback.scoreboard import Scoreboard, conclude, keep_first_answer
 from sapflow.graph.labels import ASSUMED, UNLABELLED, pick, set_label
 from sapflow.graph.links import attach, detach, entries, expect_end, move_last
 from sapflow.models.blend import Blend, consult, count_features, relabel
-from sapflow.models.ensemble import EXTERNAL, FOR_ANSWER, mix, read_inputs, write_probabilities
+from sapflow.models.ensemble import EXTERNAL, FOR_ANSWER, NO_MODEL, mix, read_inputs, write_probabilities
 from sapflow.models.forest_use import note_linked
 from sapflow.models.vertex_experts import EXPERTS
 from sapflow.models.vertex_experts.tallies import count_link, has_room
@@ -46,17 +49,27 @@ class VertexModel(Struct):
 @kernel
 def run_steps(model: VertexModel, start: int, stop: int) -> int:
     """Stop at a step that is another's, or that needs more room or a user's model."""
+    rows = model.learner.ensemble.inputs.by_row
     for position in range(start, stop):
         step = model.page.steps[position]
+        if not row_index.has_room(rows):
+            return position
         if step.kind == steps.VERTEX:
             if not _run_vertex(model, position):
                 return position
+        elif step.kind == steps.ROW and step.actions == steps.END:
+            row_index.end_row(rows, step.vertex)
+        elif step.kind == steps.ROW:
+            row_index.begin_row(rows, step.vertex, step.weight)
+            if step.actions == steps.DATE:
+                rows.rows[step.vertex].time = step.stamped / 1000
         elif step.kind == steps.DESCRIBE:
+            row_index.withdraw(rows, step.vertex)
             model.blend.features.starts[step.vertex] = step.stamped
             model.blend.features.lengths[step.vertex] = step.other
             _note_change(model, step.vertex)
             if model.kind == _BLEND:
-                count_features(model.blend, step.vertex, 1)
+                _note_features(model, step.vertex, 1)
         elif step.kind == steps.KEEP:
             keep_first_answer(model.board, step.vertex, model.blend.labels.counts)
         elif step.kind > ISOLATE or not _change_links(model, position):
@@ -68,6 +81,22 @@ def run_steps(model: VertexModel, start: int, stop: int) -> int:
                     expect_end(model.blend.links, later.vertex, turn == 1)
                     expect_end(model.blend.links, later.other, turn == 1)
     return stop
+
+
+@helper
+def _note_features(model: VertexModel, vertex: int, step: int) -> None:
+    """With a step of -1 before a vertex's features change, and of 1 after."""
+    inputs = model.learner.ensemble.inputs
+    count_features(model.blend, vertex, step)
+    if step < 0:
+        row_index.withdraw(inputs.by_row, vertex)
+    else:
+        change_row(inputs.by_role, vertex, REVALUE)
+
+
+@kernel
+def note_features(model: VertexModel, vertex: int, step: int) -> None:
+    _note_features(model, vertex, step)
 
 
 @helper
@@ -94,7 +123,9 @@ def _run_vertex(model: VertexModel, position: int) -> bool:
     if step.actions & steps.LABEL and model.kind == _BLEND:
         if step.actions == steps.LABEL:  # a correction or a deletion
             correct(model.learner, step.vertex, step.label, True)
+        old = blend.labels.of[step.vertex]
         relabel(blend, step.vertex, step.label, not step.actions & steps.QUIET)
+        note_relabelled(model.learner.ensemble.inputs, step.vertex, old)
     elif step.actions & steps.LABEL:
         set_label(blend.labels, step.vertex, step.label)
     return True
@@ -164,16 +195,22 @@ def _lacks_opinion(model: VertexModel) -> bool:
 def _change_links(model: VertexModel, position: int) -> bool:
     """False, with nothing done, asks for more room."""
     links, blend = model.blend.links, model.blend
-    step, roles = model.page.steps[position], model.learner.ensemble.inputs.roles
-    kind, link = step.kind, step.slot
-    if kind == LINK and roles.in_use:
-        if link >= len(roles.dates):
-            return False
-        roles.dates[link], roles.masks[link] = step.stamped / 1000, 0
-    if kind <= REWEIGH and step.row and roles.in_use:  # a repeated link may bring another role
-        roles.masks[link] |= step.row
+    step, inputs = model.page.steps[position], model.learner.ensemble.inputs
+    kind, link, roles = step.kind, step.slot, inputs.roles
+    has_roles = roles.in_use and (kind == LINK or (kind <= REWEIGH and step.row & ~roles.masks[link]))
+    if has_roles and (link >= len(roles.dates) or not admits(inputs.by_role, link, step.row)):
+        return False
+    if has_roles:
+        _withdraw_ends(model, link)
     if kind == LINK and not (has_room(blend.tallies) and attach(links, link)):
         return False
+    if has_roles:
+        if kind == LINK:
+            roles.serial += 1
+            roles.dates[link], roles.serials[link], roles.masks[link] = step.stamped / 1000, roles.serial, 0
+        change_link(inputs.by_role, link, LEAVE)  # a repeated link may bring another role
+        roles.masks[link] |= step.row
+        change_link(inputs.by_role, link, ENTER)
     if kind in (LINK, REWEIGH):
         note_linked(model.learner.forest_use, links.records[link].ends[1])
         _note_change(model, step.vertex)
@@ -200,15 +237,25 @@ def _change_links(model: VertexModel, position: int) -> bool:
 @helper
 def _remove_link(model: VertexModel, link: int, leaving: int) -> None:
     """With roles, each end's latest links stay in order, unless that end is `leaving`."""
-    links = model.blend.links
+    links, inputs = model.blend.links, model.learner.ensemble.inputs
     a, b = links.records[link].ends[0], links.records[link].ends[1]
+    if inputs.roles.in_use:
+        _withdraw_ends(model, link)
+        change_link(inputs.by_role, link, LEAVE)
+        inputs.roles.serials[link] = 0
     for side, end in enumerate((a, b)):
         _note_change(model, end)
-        if model.learner.ensemble.inputs.roles.in_use and end != leaving:
-            move_last(links, link, side, LATEST)
+        if inputs.roles.in_use and end != leaving:
+            move_last(links, link, side, IN_ORDER)
     detach(links, link)
     if model.kind == _BLEND:
         count_link(model.blend.tallies, links, model.blend.labels, a, b, -1)
+
+
+@helper
+def _withdraw_ends(model: VertexModel, link: int) -> None:
+    for end in model.blend.links.records[link].ends:
+        row_index.withdraw(model.learner.ensemble.inputs.by_row, end)
 
 
 @helper
@@ -237,9 +284,12 @@ def _consult(model: VertexModel, vertex: int, position: int) -> None:
         informed = voted if model.kind == _SHAZOO else reached
     if model.kind == _BLEND and labels.labelled:
         reached = consult(blend, vertex, reached, not model.page.asked, probabilities, board.picks[1:])
-        # Once entities have labels, that a row's have none is evidence too.
-        if model.learner.ensemble.inputs.has_entity_labels and blend.links.lists[vertex].degree:
-            reached = True
+        # Trees also know what a row's hour and its entities' pace mean, and that those have no label.
+        ensemble = model.learner.ensemble
+        if ensemble.inputs.has_entity_labels or (ensemble.awake and ensemble.source != NO_MODEL):
+            reached |= (
+                row_index.is_row(ensemble.inputs.by_row, vertex) and blend.links.lists[vertex].degree > 0
+            )
     else:
         for number in range(labels.classes):
             probabilities[number] = labels.counts[number] / max(labels.labelled, 1)

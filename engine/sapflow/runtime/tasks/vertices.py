@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from functools import cached_property
+from math import isfinite
 from typing import Any
 
 import numpy as np
@@ -17,11 +18,10 @@ from sapflow.feedback.vertex_retraining import VertexRetraining
 from sapflow.graph.labels import UNLABELLED
 from sapflow.graph.names import NOBODY
 from sapflow.models import forest_use
-from sapflow.models.blend import recount_features
 from sapflow.models.ensemble import NO_ROW, read_row
 from sapflow.runtime.tasks.task import Task
-from sapflow.runtime.tasks.vertex_steps import GIVEN, WANTED, VertexModel, run_steps
-from sapflow.tape.steps import CONSULT, KEEP, LABEL, LEARN, NO_SLOT, QUESTION, QUIET, SCORE, VERTEX
+from sapflow.runtime.tasks.vertex_steps import GIVEN, WANTED, VertexModel, note_features, run_steps
+from sapflow.tape.steps import CONSULT, KEEP, LABEL, LEARN, NO_SLOT, QUESTION, QUIET, ROW, SCORE, VERTEX
 from sapflow.tape.tape import Call, Tape
 
 _GONE = -2  # the class of a vertex whose label has had to go, to free its number for the new one
@@ -49,7 +49,7 @@ class VertexTask(Task):
             if self.model.opinion == WANTED:
                 self.ask_model(is_label)
                 self.model.opinion = GIVEN
-            else:
+            elif not self.ensemble.inputs.grow():
                 self._make_room(is_label)
             reached = self._run_compiled(reached, stop)
         return reached
@@ -149,6 +149,16 @@ class VertexTask(Task):
             self.graph.entity_classes.refresh()
             self.retraining.reselect()
 
+    def note_row(self, vertex: int, action: int, time: float = 0.0) -> None:
+        """Under a schema, before a row comes, changes or goes."""
+        if self.learns:
+            self.tape.write(ROW, action, 0, vertex, 0, 0, round(1000 * time) if isfinite(time) else 0, 0)
+
+    def redate(self, firsts: Array, seconds: Array, after: float, time: float) -> None:
+        """Give this time to the rows, and to those of these links, that came after the first."""
+        self.ensemble.inputs.by_role.redate(firsts, seconds, after, time)
+        self.ensemble.inputs.by_row.redate(after, time)
+
     def keep_first_answer(self, vertex: int) -> None:
         """That of the last question."""
         self.tape.write(KEEP, 0, 0, vertex, 0, 0, 0, 0)
@@ -188,6 +198,7 @@ class VertexTask(Task):
     def read_row(self, vertex: int) -> None:
         """Have the row of the vertex last consulted, even where its answer needed none."""
         if self.ensemble.row_use == NO_ROW:
+            self.ensemble.inputs.by_row.grow()
             read_row(self.ensemble, vertex, self.board.probabilities, self.tape.now)
 
     def note_change(self, vertex: int) -> None:
@@ -224,11 +235,12 @@ class VertexTask(Task):
 
     def count_features(self, vertex: int, step: int) -> None:
         if self.learns:
+            self.ensemble.inputs.by_row.grow()
             self._count_features(vertex, step)
 
     @cached_property
     def _count_features(self) -> Callable[..., None]:
-        return entry_point(recount_features, self.blend, 0, 0)
+        return entry_point(note_features, self.model, 0, 0)
 
     def reserve(self) -> None:
         graph, board, classes = self.graph, self.board, len(self.classes.names)
@@ -244,7 +256,7 @@ class VertexTask(Task):
         self.refit()
 
     def grow(self) -> None:
-        if not (self.ensemble.inputs.roles.grow() or self.blend.tallies.grow_rows()):
+        if not (self.ensemble.inputs.grow() or self.blend.tallies.grow_rows()):
             self.graph.links.grow_lists()
 
     def state(self) -> dict[str, Any]:

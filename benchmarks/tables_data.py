@@ -1,0 +1,61 @@
+"""The public tables whose labels come late, each as a frame with the kinds of its columns."""
+
+import json
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.common import data_folder, public_ratings
+
+HOUR, DAY = 3600.0, 86_400.0
+PUBLIC = ("edits", "customs", "hotel", "flights", "transfers")
+TABLES = (*PUBLIC, "cards", "bitcoin-otc")
+_MATURE = {"edits": 7 * DAY, "flights": 12 * HOUR}
+
+
+class Table(NamedTuple):
+    """`rows` are in time order, and have `time`, `bad` and `label_time`. Times and dates are in seconds.
+
+    `kinds` names the other columns, as a schema does. Rows are scored from the time `start` on.
+    One class is told sooner on some tables, so the peer trains only on rows of the age `mature`.
+    """
+
+    rows: pd.DataFrame
+    kinds: dict[str, Any]
+    start: float
+    mature: float = 0.0
+
+    @property
+    def first_scored(self) -> int:
+        return int(np.searchsorted(self.rows["time"], self.start))
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        return {"id": "id", "time": "time", **self.kinds, "labels": [0, 1], "positive": 1}
+
+
+@cache
+def table_named(name: str) -> Table:
+    if name == "cards":
+        rows = _in_seconds(pd.read_csv(data_folder(name) / "transactions.csv.gz"), ["time"])
+        kinds = {"entities": {"card": "card", "terminal": "terminal"}, "numbers": ["amount"]}
+        rows = rows.rename(columns={"fraud": "bad"}).assign(label_time=rows["time"] + 7 * DAY)
+        return Table(rows, kinds, rows["time"][0] + 28 * DAY)
+    if name == "bitcoin-otc":
+        rows = public_ratings(name)
+        rows = rows.assign(bad=(rows.pop("rating") < 0) * 1, label_time=rows["time"] + 3 * DAY)
+        kinds = {"entities": {"source": "trader", "target": "trader"}}
+        return Table(rows, kinds, rows["time"][0] + 365 * DAY)
+    kinds = json.loads((data_folder("tables") / "columns.json").read_text())[name]
+    texts = dict.fromkeys([*kinds["entities"], *kinds["categories"]], str)
+    rows = pd.read_csv(data_folder("tables") / f"{name}.csv.gz", dtype=texts)
+    rows = _in_seconds(rows, ["time", "label_time", *kinds["dates"]])
+    first, last = rows["time"].iloc[[0, -1]]
+    return Table(rows, kinds, first + (last - first) / 4, _MATURE.get(name, 0.0))
+
+
+def _in_seconds(rows: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
+    epoch = pd.Timestamp(0, tz="UTC")
+    return rows.assign(**{c: (pd.to_datetime(rows[c], utc=True) - epoch).dt.total_seconds() for c in columns})
