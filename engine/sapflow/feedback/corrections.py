@@ -55,11 +55,11 @@ class Corrections:
         replay, ensemble = self._learner.replay, self._learner.ensemble
         if self.count:
             self._forget_flood()
-        losses, self.count = (ensemble.online_loss, ensemble.mixed_loss), 0
+        losses, self.count = (ensemble.online_loss, ensemble.mixed_loss, ensemble.excess, ensemble.variance), 0
         for start, stop in pairwise([*replay.roll_back(self._mixers), replay.count]):
             replay.save(start, self._mixers)
             relearn(self._learner, start, stop)
-        ensemble.online_loss, ensemble.mixed_loss = losses
+        ensemble.online_loss, ensemble.mixed_loss, ensemble.excess, ensemble.variance = losses
 
     def _forget_flood(self) -> None:
         """Drop the updates whose inputs were read during it, and blank the trees' columns that read labels.

@@ -11,6 +11,7 @@ The files that it calls know nothing of each other's state, and call nothing her
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -122,7 +123,9 @@ def learn_label(learner: Learner, vertex: int, truth: int, sequence: int, place:
     ):
         # While only the quickest class had labels, to have one meant that class.
         was_one_sided = place != NOT_LOGGED and log.records[place].one_sided and is_uneven(maturity, log.last)
-        _keep_example(learner, vertex, truth, asked, sequence, is_held or was_one_sided)
+        record = _keep_example(learner, vertex, truth, is_held or was_one_sided)
+        record.asked, record.told, record.sequence = asked, runs.count, sequence
+        record.delay = now - record.time if record.time else 0.0
 
     if ends_file:
         _learn_file(learner, now)
@@ -156,15 +159,15 @@ def _learn_or_wait(learner: Learner, place: int, vertex: int, truth: int, is_fai
 
 
 @helper
-def _keep_example(learner: Learner, vertex: int, truth: int, asked: int, sequence: int, leaks: bool) -> None:
+def _keep_example(learner: Learner, vertex: int, truth: int, leaks: bool) -> Any:
     """If it `leaks`, the columns that read labels would give its own away, and are left out."""
     inputs = learner.ensemble.inputs
     if leaks:
         for column in inputs.of_labels:
             inputs.row[column] = np.nan
     record = add_example(learner.examples, inputs, inputs.row, vertex, truth)
-    record.asked, record.told, record.sequence = asked, learner.runs.count, sequence
     learn_inputs(inputs, vertex, truth)
+    return record
 
 
 @helper
@@ -191,11 +194,13 @@ def _learn_file(learner: Learner, now: float) -> None:
 def _learn_mature(learner: Learner) -> None:
     """Where delays are uneven, every class must meet the same model, or the mixer would favour one.
 
-    So the built-in trees are asked anew, and a user's model keeps the opinion that it served.
+    So the built-in trees are asked anew, and a user's model keeps the opinion that it served. Trees that
+    go by a date have been trained on such a row by now, so they keep the opinion that its label met.
     """
     maturity, log, ensemble = learner.maturity, learner.log, learner.ensemble
     stop = min(maturity.newest, last_mature(maturity, log.last)) + 1
     asks = is_uneven(maturity, log.last) and ensemble.source == BUILT_IN and ensemble.awake
+    asks = asks and not maturity.goes_by_date
     for sequence in range(max(maturity.first, log.last - log.limit), stop):
         place, maturity.first = sequence % len(log.records), sequence + 1
         record = log.records[place]

@@ -4,6 +4,9 @@ A night's file may be sorted by class, and frauds are reported long before good 
 the latest labels are no fair sample, and would teach that times have changed. While that shows, an update
 waits in the feature log until most answers as old as its own have their labels, and is then learned in the
 order asked. Ages count the answers served since.
+
+Labels may fall due at one of the row's dates, as a booking's do at its arrival. The trees can then be trained
+on every row whose date has passed, however young it is.
 """
 
 import math
@@ -16,7 +19,9 @@ from sapflow.features.columns import MOST_CLASSES
 
 _SHORTEST_MEMORY, _FADED = 256, 0.05  # in answers; and the count at which a class's delays are forgotten
 _LEAST_LABELS, _DEVIATIONS, _LEAST_GAP = 10, 4, 0.1  # for one class to be slower; the gap is of the horizon
-_NUMBERS = ("horizon", "faded_at", "sorted_until", "uneven_until", "first", "newest")
+_NUMBERS = ("horizon", "faded_at", "sorted_until", "uneven_until", "first", "newest", "goes_by_date")
+_TOLD = 0.98  # the share of each class that is told by a date and its lag
+_MORE = 1.1  # times as many examples, for a date to be worth going by
 
 
 class Maturity(Struct):
@@ -28,17 +33,21 @@ class Maturity(Struct):
     uneven_until: int = integer()
     first: int = integer()  # no update waits before this one, or after `newest`
     newest: int = integer()
+    goes_by_date: int = integer()  # whether the last examples to train on were chosen so
 
     def __init__(self) -> None:
         self.sums, self.first = np.zeros((MOST_CLASSES + 1, 3)), 1
 
-    def mature(self, sequences: Array, last: int) -> Array:
-        """The places of the examples to train on, in the order to give them."""
-        if last >= self.uneven_until:
-            return np.arange(len(sequences))
-        return np.argsort(sequences, kind="stable")[
-            : np.count_nonzero(sequences <= max(0, last - self.horizon))
-        ]
+    def mature(self, examples: Array, last: int, leads: list[Array]) -> Array:
+        """The places of those to train on, in the order to give them. `leads` are seconds to their dates."""
+        self.goes_by_date = False
+        if last >= self.uneven_until or not len(examples):
+            return np.arange(len(examples))
+        order = np.argsort(examples["sequence"], kind="stable")
+        by_age = examples["sequence"] <= max(0, last - self.horizon)
+        by_date = max((_is_due(examples, lead) for lead in leads), key=np.sum, default=by_age)
+        self.goes_by_date = bool(by_date.sum() > _MORE * by_age.sum())
+        return order[(by_date if self.goes_by_date else by_age)[order]]
 
     def state(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _NUMBERS} | {"sums": self.sums.copy()}
@@ -47,6 +56,12 @@ class Maturity(Struct):
         for name in _NUMBERS:
             setattr(self, name, state[name])
         self.sums[:] = state["sums"]
+
+
+def _is_due(examples: Array, leads: Array) -> Array:
+    leads, labels = np.nan_to_num(leads).clip(0), examples["label"]
+    lag = max(np.quantile((examples["delay"] - leads)[labels == label], _TOLD) for label in np.unique(labels))
+    return examples["time"] + leads + lag < np.max(examples["time"] + examples["delay"])
 
 
 @helper

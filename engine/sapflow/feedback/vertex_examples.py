@@ -6,6 +6,7 @@ import numpy as np
 
 from sapflow.compiled import Array, Struct, array, helper, integer, record_type
 from sapflow.features.columns import rearranged
+from sapflow.features.row_index import is_row
 from sapflow.features.source import Source
 from sapflow.graph.links import entries
 
@@ -15,9 +16,10 @@ _HEAVIEST = 16  # examples that one may come to stand for
 # `hashes` are those of the names of the vertex and, if it is a row between two entities, of theirs.
 # `asked` is how many labels had come when its answer was served, and `sequence` that answer's number, or 0.
 # By the same count, its label came at `told`, and was corrected or deleted at `mended` if that is not 0.
+# Under a schema, `time` is its row's, and its label came a `delay` later.
 _COUNTS = ("asked", "told", "mended", "sequence")
-_RECORD = record_type(hashes="3u8", **dict.fromkeys(_COUNTS, "i8"), vertex="i4", label="i2", weight="i2")
-_FIELDS = ("hashes", *_COUNTS, "vertex", "label", "weight")
+_RECORD = record_type(hashes="3u8", **dict.fromkeys(_COUNTS, "i8"), time="f8", delay="f8", vertex="i4", label="i2", weight="i2")
+_FIELDS = ("hashes", *_COUNTS, "time", "delay", "vertex", "label", "weight")
 
 
 class VertexExamples(Struct):
@@ -99,6 +101,7 @@ def add_example(examples: VertexExamples, inputs: Source, row: Array, vertex: in
     links, record = inputs.links, examples.records[examples.count]
     record.vertex, record.label, record.weight, record.mended = vertex, truth, 1, 0
     record.hashes[0], record.hashes[1], record.hashes[2] = links.name_hashes[vertex], 0, 0
+    record.time = inputs.by_row.rows[vertex].time if is_row(inputs.by_row, vertex) else 0.0
     if inputs.has_roles and links.lists[vertex].degree == 2:
         for end, entry in enumerate(entries(links, vertex)):
             record.hashes[1 + end] = links.name_hashes[links.neighbours[entry].vertex]

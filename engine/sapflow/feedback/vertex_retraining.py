@@ -14,6 +14,7 @@ import numpy as np
 
 from sapflow.compiled import Array
 from sapflow.events.options import Options
+from sapflow.events.times import DAY
 from sapflow.events.training import Hook
 from sapflow.events.values import Name
 from sapflow.features import pruning
@@ -34,8 +35,9 @@ _CHEAP_CLASSES = 6  # each has its own trees, so more must earn more
 _IDLE_GAPS, _ENOUGH_RARE = 2, 400  # before a rest: gaps in a row, and labels outside the commonest class
 _PATIENCE = 2  # times as many gaps, and as short a rest, where there are features or roles to learn from
 _REST, _LONGEST_REST = 4, 20  # times the labels so far, and times `retrain_every`
+_LOOKS = 4  # in a gap, at whether the labels of rows surprise the trees
 _REVIEW = 4  # runs from one contest of pairs, and one pruning, to the next
-_OWN = ("labels", "due_at", "_number", "_idle", "_on_trial")
+_OWN = ("labels", "due_at", "_latest_due", "_number", "_idle", "_on_trial")
 _BY_EXAMPLE = ("hashes", "asked", "labels", "stands_for", "inputs")
 
 
@@ -49,7 +51,7 @@ class VertexRetraining(Schedule):
         self.ensemble, self.inputs = learner.ensemble, learner.ensemble.inputs
         self.labels = self._number = self._idle = 0
         self._on_trial = False  # whether they have rested, and earned nothing since
-        self.due_at = min(FIRST, self.every) or -1
+        self.due_at = self._latest_due = min(FIRST, self.every) or -1
         self._features_seen = 0
         self._sources = np.zeros(0, np.int64)  # of a user's model's columns
         self._lost_features = True  # whether any may have gone since the last erase
@@ -126,7 +128,10 @@ class VertexRetraining(Schedule):
         live = np.flatnonzero(records["weight"][: learner.examples.count])
         if learner.files.holds:
             live = live[records["asked"][live] < learner.files.began_at]
-        return live[learner.maturity.mature(records["sequence"][live], learner.log.last)]
+        fields, dates = self.graph.columns.fields, self.inputs.selection.dates
+        gaps = self.inputs.places(lambda c: c.family == "own" and c.feature >= 0 and fields[c.feature] in dates)
+        leads = [-DAY * learner.examples.rows[live, gap].astype(np.float64) for gap in gaps]
+        return live[learner.maturity.mature(records[live], learner.log.last, leads)]
 
     def _still_there(self, records: Array) -> Array:
         """The examples' vertices, or 0 for one that has gone."""
@@ -141,18 +146,28 @@ class VertexRetraining(Schedule):
             self._trees = self._columns = self.stored = self._model = None
             self._load()
 
+    def can_wait(self) -> bool:
+        """Whether this was only a look, which found the labels as the trees expect them."""
+        if can_wait := self.labels < self._latest_due and not self.ensemble.is_surprised:
+            self._look_again()
+        return can_wait
+
+    def _look_again(self) -> None:
+        gap = max(FIRST // 2, min(self.every, self.labels // 8) // _LOOKS)
+        self.due_at = min(self._latest_due, self.labels + gap)
+
     def fall_due(self) -> None:
         """Run, or begin or end a rest."""
         ensemble, selection, counts = self.ensemble, self.inputs.selection, self.graph.labels.counts
         earned = 1 - ensemble.mixed_loss / ensemble.online_loss if ensemble.online_loss else 0.0
-        gap = self.labels // (8 if earned >= _WELL_EARNED else 4)
-        self.due_at = self.labels + min(self.every, max(FIRST // 2, gap))
+        gap = self.labels // (8 if earned >= _WELL_EARNED or selection.of_rows else 4)
+        self.due_at = self._latest_due = self.labels + min(self.every, max(FIRST // 2, gap))
         self.learner.log.grow()
         if ensemble.online_loss:
             least = _LEAST_EARNED * max(1, np.count_nonzero(counts[self.inputs.classes]) / _CHEAP_CLASSES)
             self._idle = self._idle + 1 if earned < least and ensemble.source == BUILT_IN else 0
             self._on_trial &= self._idle > 0
-        ensemble.online_loss = ensemble.mixed_loss = 0.0
+        ensemble.online_loss = ensemble.mixed_loss = ensemble.excess = ensemble.variance = 0.0
         patience = _PATIENCE if selection.own or selection.roles else 1
         is_idle = self._idle >= patience * _IDLE_GAPS and counts.sum() - counts.max() >= _ENOUGH_RARE
         if not ensemble.awake:
@@ -166,6 +181,8 @@ class VertexRetraining(Schedule):
             for family in self.inputs.families.values():
                 family.before_training()
             self.request()
+            if self.inputs.has_roles and not self.hook:
+                self._look_again()
 
     def end_load(self, count: int) -> None:
         """After a load of many labels the next ones may be far off, so the last are trained on now."""

@@ -12,6 +12,7 @@ from sapflow.compiled import Array, helper, kernel
 
 MOST_BINS = 64
 _LEAST_OF_A_CATEGORY = 4  # examples in the sample
+_LEAST_COVERED = 0.5  # of a category's rows, by its commonest values, or the trees would learn a few by heart
 _TAIL = 4  # edges at each end, each with half as many values beyond it as the one before
 
 
@@ -49,9 +50,12 @@ def binning(sample: Array, candidates: Array, is_categorical: Array, bins: int) 
     """Of those of the `candidates` that vary. `is_categorical` goes with them."""
     columns = np.sort(np.fmax(sample.T[candidates], -np.inf), axis=1)
     varies = columns[:, 0] < columns[:, -1]
-    varies[0] |= not varies.any()
     edges = np.full((len(candidates), bins), np.inf, np.float32)
     _find_edges(columns, is_categorical, edges)
+    for place in np.flatnonzero(is_categorical & varies).tolist():
+        codes = columns[place, columns[place] > -np.inf]
+        varies[place] = np.isin(codes, edges[place]).mean() >= _LEAST_COVERED
+    varies[0] |= not varies.any()
     return Binning(candidates, edges, is_categorical).of(varies)
 
 

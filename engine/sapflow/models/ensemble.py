@@ -21,7 +21,8 @@ from sapflow.models.trees import Trees, descend, term_of
 NO_MODEL, BUILT_IN, EXTERNAL = range(3)
 NO_ROW, FOR_EXAMPLE, FOR_ANSWER = range(3)  # a vertex with no evidence has a row only to be trained on
 MIXED = (Input(1.0, 0.02, "online"), Input(0.0, 0.25, "retrained_less_online"))
-_STORED = ("awake", "online_loss", "mixed_loss")
+_STORED = ("awake", "online_loss", "mixed_loss", "excess", "variance")
+_SURPRISE, _LEAST_EXCESS = 4.0, 0.15  # standard deviations, and a share of the loss
 
 
 class Ensemble(Struct):
@@ -44,11 +45,17 @@ class Ensemble(Struct):
     # The log loss of each, since the last run was due:
     online_loss: float = real()
     mixed_loss: float = real()
+    excess: float = real()  # of the mixed loss over what the mixed probabilities expected
+    variance: float = real()  # of that, if they were right
 
     def __init__(self, graph: Graph, awake: bool) -> None:
         self.inputs, self.trees, self.mixer, self.awake = Inputs(graph), Trees(), Newton(MIXED, 0.0), awake
         self.bases, self.opinion, self.online, self.mixed = np.zeros((4, MOST_CLASSES + 1))
         self.vectors = np.zeros((MOST_CLASSES + 1, len(MIXED)))
+
+    @property
+    def is_surprised(self) -> bool:
+        return abs(self.excess) > max(_SURPRISE * math.sqrt(self.variance), _LEAST_EXCESS * self.mixed_loss)
 
     def use_trees(self, model: dict[str, Any] | None) -> None:
         """A column that the row has lost is absent to them, and a class that has lost its place has none."""
@@ -167,4 +174,10 @@ def learn_mix(ensemble: Ensemble, vectors: Array, truth: int) -> None:
     softmax(ensemble.mixed, len(vectors))
     ensemble.online_loss -= vectors[truth, 0]
     ensemble.mixed_loss -= math.log(max(ensemble.mixed[truth], LEAST))
+    expected = squares = 0.0
+    for chance in ensemble.mixed[: len(vectors)]:
+        loss = -math.log(max(chance, LEAST))
+        expected, squares = expected + chance * loss, squares + chance * loss * loss
+    ensemble.excess -= math.log(max(ensemble.mixed[truth], LEAST)) + expected
+    ensemble.variance += max(0.0, squares - expected * expected)
     softmax_step(ensemble.mixer, 0, vectors, ensemble.mixed, truth)

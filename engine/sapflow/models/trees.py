@@ -40,6 +40,21 @@ class Trees(Struct):
         _write_terms(self, np.require(rows, np.float32, ("C", "W")), examples, terms)
         return terms
 
+    def parts(self, splits: Array, rows: Array, examples: Array) -> tuple[Array, Array, Array]:
+        """The `terms`, and what the splits on the way add by input and by level (Saabas 2014).
+
+        `splits` has the value that each would have as a leaf.
+        """
+        widths = len(self.leaves), len(self.reads), splits.shape[1].bit_length()
+        terms, by_input, by_level = (np.zeros((len(examples), width)) for width in widths)
+        values, rows = np.hstack([splits, self.leaves]), np.require(rows, np.float32, ("C", "W"))
+        _write_parts(self, values, rows, examples, terms, by_input, by_level)
+        return terms, by_input, by_level
+
+
+def trees_of(model: Model, chosen: Array) -> Model:
+    return model | {field: model[field][chosen] for field in ("inputs", "masks", "leaves")}
+
 
 @helper
 def child_of(node: int, mask: int, its_bin: int) -> int:
@@ -84,3 +99,18 @@ def _write_terms(trees: Trees, rows: Array, examples: Array, terms: Array) -> No
         descend(trees, rows[example])
         for tree in range(len(trees.leaves)):
             terms[place, tree] = term_of(trees, tree)
+
+
+@kernel
+def _write_parts(
+    trees: Trees, values: Array, rows: Array, examples: Array, terms: Array, by_input: Array, by_level: Array
+) -> None:
+    for place, example in enumerate(examples):
+        descend(trees, rows[example])
+        for tree in range(len(trees.leaves)):
+            terms[place, tree], node = term_of(trees, tree), trees.inputs.shape[1] + trees.reached[tree]
+            for level in range(by_level.shape[1] - 1, -1, -1):
+                parent = (node - 1) >> 1
+                part, node = values[tree, node] - values[tree, parent], parent
+                by_input[place, trees.inputs[tree, parent]] += part
+                by_level[place, level] += part

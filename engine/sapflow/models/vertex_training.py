@@ -10,7 +10,7 @@ from sapflow.events.values import text_of
 from sapflow.features import FAMILIES
 from sapflow.features.columns import Column
 from sapflow.features.sampling import balanced, thinned
-from sapflow.models import sizing
+from sapflow.models import validation
 from sapflow.models.binning import MOST_BINS, Binning, binning
 from sapflow.models.boosting import Recipe, boost
 from sapflow.models.requests import Request
@@ -20,6 +20,7 @@ _MOST_EXAMPLES, _SCREENED, _TESTED, _BINNED = 48_000, 12_000, 4000, 4000  # exam
 _MOST_READ = 64  # columns
 _REMEMBERED = 0.7  # of a column's gain, from one run to the next
 _LEAST_OF_A_CLASS = 5
+_FADING = np.array([0.8, 0.8, 0.64])  # and of the evidence
 _FEW_EXAMPLES = 2000
 _UNLIKELY = 3.0  # less the log of a chance
 _SMALL = Recipe(trees=0, depth=0, bins=32, rate=0.12, sample=_MOST_EXAMPLES, ridge=3.0, share=0.5)
@@ -63,7 +64,8 @@ def fit_vertex_trees(request: Request) -> Model | None:
         return None
     rows, keys, sample = request["inputs"], request["input_names"], whole.thinned(_MOST_EXAMPLES)
     recipe = _SMALL if len(sample.places) < _FEW_EXAMPLES or request["on_trial"] else _LARGE
-    recipe = recipe._replace(**_size(request, whole)._asdict())
+    gains, evidence = _hindsight(request, whole)
+    recipe = recipe._replace(**_size(request, recipe, evidence)._asdict())
     columns = {
         place: column for place, column in enumerate(map(Column.of, keys)) if column.family in FAMILIES
     }
@@ -75,7 +77,8 @@ def fit_vertex_trees(request: Request) -> Model | None:
         is_categorical,
         recipe.bins,
     )
-    gains = _remembered_gains(request)
+    if (is_harmless := ~validation.harmful(evidence)[read.reads]).any():
+        read = read.of(is_harmless)
     if len(read.reads) > _MOST_READ:
         few = whole.thinned(_SCREENED)
         few = few._replace(weights=few.weights * sample.weights.mean() / few.weights.mean())
@@ -88,6 +91,7 @@ def fit_vertex_trees(request: Request) -> Model | None:
         **read._asdict(),
         "names": list(keys),
         "gains": gains,
+        "evidence": evidence,
         "asked": int(request["asked"][whole.places].max()),
         "classes": classes,
         "owners": np.repeat(classes, recipe.trees),
@@ -119,24 +123,28 @@ def _grow(rows: Array, sample: _Sample, read: Binning, classes: Array, recipe: R
     return trees | {"bases": bases, "gains": gains / max(gains.sum(), 1e-9)}
 
 
-def _size(request: Request, whole: _Sample) -> sizing.Size:
-    """After a rest the trees are `on_trial`, and few and small until they earn something."""
-    if request["on_trial"] or len(whole.places) < _FEW_EXAMPLES:
-        return sizing.SMALLEST
+def _size(request: Request, recipe: Recipe, evidence: Array) -> validation.Size:
+    """With few examples, and on trial after a rest, the trees are few and small."""
+    if recipe == _SMALL:
+        return validation.SMALLEST
     previous = request["previous"]
-    if not previous or previous["edges"].shape[1] < MOST_BINS:
-        return sizing.USUAL
-    later = whole.of(request["asked"][whole.places] > previous["asked"]).thinned(_TESTED)
-    return sizing.next_size(
-        previous, request["inputs"], *later, _places(previous["names"], request["input_names"])
-    )
+    if not previous or previous["edges"].shape[1] < recipe.bins:
+        return validation.USUAL
+    return validation.next_size(previous, evidence)
 
 
-def _remembered_gains(request: Request) -> Array:
-    """By column."""
-    if not (previous := request["previous"]):
-        return np.zeros(len(request["input_names"]))
-    return _REMEMBERED * np.append(previous["gains"], 0)[_places(request["input_names"], previous["names"])]
+def _hindsight(request: Request, whole: _Sample) -> tuple[Array, Array]:
+    """What is remembered of each column's gains, and the evidence from the examples that have come since."""
+    keys, first = request["input_names"], validation.FIRST_COLUMN
+    gains, evidence = np.zeros(len(keys)), np.zeros((first + len(keys), 3))
+    if previous := request["previous"]:
+        places = _places(previous["names"], keys)
+        later = whole.of(request["asked"][whole.places] > previous["asked"]).thinned(_TESTED)
+        found = previous["evidence"] * _FADING + validation.evidence_of(previous, places, request["inputs"], *later)
+        kept = places >= 0
+        gains[places[kept]], evidence[first + places[kept]] = _REMEMBERED * previous["gains"][kept], found[first:][kept]
+        evidence[:first] = found[:first]
+    return gains, evidence
 
 
 def _places(keys: list[str], among: list[str]) -> Array:

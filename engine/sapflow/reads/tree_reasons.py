@@ -1,6 +1,6 @@
 """Why a vertex got its answer, in words.
 
-The trees' score is shared out along each tree's path, to the columns that its splits read (Saabas 2014).
+The trees' score is shared out along each tree's path, to the columns that its splits read.
 Columns about one thing, such as an entity's labels, then make one reason, which their family puts in words.
 """
 
@@ -14,6 +14,7 @@ from sapflow.features.columns import Column, feature_title
 from sapflow.features.inputs import MODULES
 from sapflow.features.words import Facts, Reason, Topic
 from sapflow.models.ensemble import BUILT_IN, FOR_ANSWER
+from sapflow.models.trees import Trees, trees_of
 from sapflow.runtime.tasks.vertices import VertexTask
 
 MOST_REASONS = 5
@@ -85,21 +86,13 @@ def _online_lift(facts: Facts) -> float:
 
 
 def _path_parts(task: VertexTask, answer: int) -> dict[Column, float]:
-    model, trees, inputs = task.retraining.built_in or {}, task.ensemble.trees, task.ensemble.inputs
-    is_opposite = answer == model["opposite"]
-    own = np.flatnonzero((model["owners"] == answer) | is_opposite)
-    values = np.hstack([model["splits"], model["leaves"]])
-    nodes, parts = np.zeros(len(own), np.int64), np.zeros(len(inputs.row))
-    trees.terms(inputs.row[None], nodes[:1] * 0)  # which bins the row
-    for _ in range(trees.inputs.shape[1].bit_length()):
-        read = trees.inputs[own, nodes]
-        below = 2 * nodes + 1 + (trees.masks[own, nodes] >> trees.bins[read] & 1)
-        np.add.at(
-            parts, trees.reads[read], (values[own, below] - values[own, nodes]) * (trees.reads[read] >= 0)
-        )
-        nodes = below
-    found = zip(inputs.columns.values(), (-parts if is_opposite else parts).tolist(), strict=True)
-    return {column: part for column, part in found if part and column.family in MODULES}
+    model, trees, inputs = task.retraining.built_in or {}, Trees(), task.ensemble.inputs
+    is_opposite, columns = answer == model["opposite"], [*inputs.columns.values()]
+    own = (model["owners"] == answer) | is_opposite
+    trees.load(trees_of(model, own), inputs.places_of(model["names"]))
+    parts = trees.parts(model["splits"][own], inputs.row[None], np.zeros(1, np.int64))[1][0]
+    found = zip(trees.reads.tolist(), (-parts if is_opposite else parts).tolist(), strict=True)
+    return {columns[place]: part for place, part in found if part and place >= 0}
 
 
 def _about(facts: Facts, topic: Topic) -> dict[str, Any] | None:

@@ -16,6 +16,7 @@ from sapflow.feedback.label_runs import SORTED
 from sapflow.feedback.scoreboard import EITHER, KINDS, SERVED, UNSERVED
 from sapflow.graph.names import hashes_of
 from sapflow.models.binning import MOST_BINS
+from sapflow.models.validation import FIRST_COLUMN
 from sapflow.runtime.machine import Machine
 
 State = dict[str, Any]
@@ -152,12 +153,14 @@ def _retraining_to_3(old: State, state: State) -> None:
         "rows": dict.fromkeys(("vertices", "date", "serial", "time"), _NONE),
         "families": {"neighbour_regression": old["hints"] | regression},
     }
-    old["ensemble"] = {name: old[name] for name in ("awake", "online_loss", "mixed_loss", "mixer")}
+    old["ensemble"] = {name: old[name] for name in ("awake", "online_loss", "mixed_loss", "mixer")} | {"excess": 0.0, "variance": 0.0}
+    old["latest_due"] = old["due_at"]
     _rename(old, ripening="maturity", served="feature_log")
     log, examples = old["feature_log"], old["examples"]
     _rename(log, mark="sequence", lessons="asked", filled="row_use")
     _rename(examples, mark="sequence")
-    examples |= {"told": examples["asked"] + 1, "mended": 0 * examples["asked"]}
+    examples |= {"told": examples["asked"] + 1, **dict.fromkeys(("mended", "time", "delay"), 0 * examples["asked"])}
+    old["maturity"]["goes_by_date"] = False
     # An update that waits now names its vertex, where it had only the hash.
     hashes = np.frombuffer(hashes_of(map(str, state["names"]["names"] if log["waits"].any() else ())), "<u8")
     vertices = {name_hash: vertex for vertex, name_hash in enumerate(hashes.tolist())}
@@ -190,6 +193,7 @@ def _rename_model(holder: State) -> None:
         trees |= {
             "names": list(map(_key, trees["names"])),
             "gains": np.zeros(len(trees["names"])),
+            "evidence": np.zeros((FIRST_COLUMN + len(trees["names"]), 3)),
             "asked": 0,
         }
     if columns := holder["columns"]:

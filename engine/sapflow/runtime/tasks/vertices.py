@@ -217,6 +217,8 @@ class VertexTask(Task):
             self.retraining.end_load(count)
 
     def fall_due(self) -> None:
+        if self.retraining.can_wait():
+            return
         self.is_stale = False
         self.corrections.before_run(is_early=False)
         self.learner.forest_use.review(self.blend, self.retraining.labels)
