@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import NamedTuple
 from unittest import mock
 
@@ -79,7 +80,12 @@ def leaving_out(family: str | None) -> AbstractContextManager:
         return nullcontext()
     if family == EQUAL_WEIGHTS:
         return mock.patch.object(training, "fit_vertex_trees", fit_with_fptas_weights)
-    return mock.patch.object(vertex_training, "FAMILIES", tuple(name for name in FAMILIES if name != family))
+    return mock.patch.object(training, "fit_vertex_trees", partial(fit_without, family))
+
+
+def fit_without(family: str, request: dict) -> dict | None:
+    is_read = [key.partition("/")[0] != family for key in request["input_names"]]
+    return vertex_training.fit_vertex_trees(request | {"inputs": np.where(is_read, request["inputs"], 0)})
 
 
 def fit_with_fptas_weights(request: dict) -> dict | None:
@@ -227,7 +233,7 @@ def main() -> None:
     options = parser.parse_args()
     if not options.quick and (options.peer or options.without):
         parser.error("--peer and --without go with --quick")
-    if options.without and (options.peer or options.without not in FAMILIES):
+    if options.without and (options.peer or options.without not in (*FAMILIES, 'online')):
         parser.error(f"--without is for sapflow's side, and takes one of {', '.join(FAMILIES)}")
     if options.quick:
         side = "LightGBM" if options.peer else "sapflow"

@@ -1,7 +1,8 @@
 """The degrees, labels and features within two links of a vertex.
 
 The first hop sums up the vertex's neighbours. The second is the mean, over those neighbours, of the same sums
-for theirs, less the vertex itself. Under a schema, the aggregates say all this by role, and these
+for theirs, less the vertex itself. It is also given through only the neighbours with the fewest links, and
+those with the most, as a review's author and its hotel are. Under a schema, the aggregates say all this by role, and these
 columns are left out.
 """
 
@@ -32,7 +33,11 @@ CELLS = 64
 
 
 def _hops(selection: Selection) -> list[dict[str, Any]]:
-    return [] if selection.of_rows else [{"prefix": "hop1."}, {"prefix": "hop2."}]
+    return [{"prefix": prefix} for prefix in ("hop1.", "hop2.") if not selection.of_rows]
+
+
+def _ways(selection: Selection) -> list[dict[str, Any]]:
+    return [{"prefix": f"hop2.via_{way}."} for way in ("least", "most") if not selection.of_rows]
 
 
 BLOCKS = {
@@ -41,6 +46,8 @@ BLOCKS = {
     ),
     "hops": Block("log_degree labelled features", _hops),
     "hop_labels": Block("count share", _hops, each("label", "classes")),
+    "ways": Block("log_degree labelled", _ways),
+    "way_labels": Block("share", _ways, each("label", "tracked_classes")),
     "hop_features": Block("mean", _hops, each("feature", "averaged")),
 }
 
@@ -65,6 +72,7 @@ class Sums(Struct):
 class Neighbourhood(FamilyState):
     near: Sums = nested(Sums)
     far: Sums = nested(Sums)
+    ends: Array = array(np.int64, 2)  # by way: the degree that it goes through, and how many neighbours have it
     # The neighbours that the second hop passed through, each with its own `labelled` and `counts`:
     passed: int = integer()
     vertices: Array = array(np.int64)
@@ -72,7 +80,7 @@ class Neighbourhood(FamilyState):
     counts: Array = array(np.float64, 2)
 
     def __init__(self, source: Source) -> None:
-        self.near, self.far = Sums(), Sums()
+        self.near, self.far, self.ends = Sums(), Sums(), np.zeros((2, 2))
         self.vertices, self.labelled = np.zeros((2, THROUGH))
         self.counts = np.zeros((THROUGH, MOST_CLASSES))
 
@@ -96,10 +104,32 @@ def write(source: Source, vertex: int, now: float) -> None:
         sum_up(source, other, vertex, min(FIRST_HOP, SECOND_HOP // state.passed))
         if links.lists[other].degree > 1:
             _add(source, state.near, state.far)
+        for way in range(2):
+            _add_way(source, way, links.lists[other].degree, not turn)
         state.vertices[turn], state.labelled[turn] = other, state.near.labelled
         for place in range(len(source.classes)):
             state.counts[turn, place] = state.near.counts[place]
     _write_hop(source, 1, state.far)
+
+
+@helper
+def _add_way(source: Source, way: int, degree: int, is_first: bool) -> None:
+    """Keep the mean of the sums of the neighbours of the least degree, or of the most."""
+    near, end, out = source.states.neighbourhood.near, source.states.neighbourhood.ends[way], source.out.ways[way]
+    if is_first or (degree > end[0] if way else degree < end[0]):
+        end[0], end[1] = degree, 0
+    if degree == end[0]:
+        end[1] += 1
+        out.log_degree = _mean(out.log_degree, near.log_degree, end[1])
+        out.labelled = _mean(out.labelled, near.labelled, end[1])
+        for place, label in enumerate(source.tracked_classes):
+            its = source.out.way_labels[way, place]
+            its.share = _mean(its.share, near.shares[source.class_places[label]], end[1])
+
+
+@helper
+def _mean(so_far: float, value: float, count: int) -> float:
+    return so_far + (value - so_far) / count if count > 1 else value
 
 
 @helper
@@ -212,7 +242,8 @@ def sum_up(source: Source, vertex: int, without: int, most: int) -> None:
 
 def topic(column: Column) -> Topic:
     """Its `what` is "degree", or a hop with "degrees", "labels" or "features"."""
-    hop, _, measure = column.what.rpartition(".")
+    way, _, measure = column.what.rpartition(".")
+    hop = way.partition(".")[0]
     kind = "labels" if column.reads_labels else "features" if measure in ("mean", "features") else "degrees"
     return column._replace(what=f"{hop}.{kind}" if hop else measure, label=-1)
 

@@ -55,7 +55,10 @@ class Corrections:
         replay, ensemble = self._learner.replay, self._learner.ensemble
         if self.count:
             self._forget_flood()
-        losses, self.count = (ensemble.online_loss, ensemble.mixed_loss, ensemble.excess, ensemble.variance), 0
+        losses, self.count = (
+            (ensemble.online_loss, ensemble.mixed_loss, ensemble.excess, ensemble.variance),
+            0,
+        )
         for start, stop in pairwise([*replay.roll_back(self._mixers), replay.count]):
             replay.save(start, self._mixers)
             relearn(self._learner, start, stop)

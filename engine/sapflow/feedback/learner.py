@@ -9,9 +9,8 @@ from sapflow.compiled import Array, Struct, grown, nested
 from sapflow.events.options import Options
 from sapflow.features.columns import Column, Selection
 from sapflow.features.inputs import columns_of
-from sapflow.feedback.feature_log import (
-    FeatureLog,
-)
+from sapflow.feedback.backlog import Backlog
+from sapflow.feedback.feature_log import FeatureLog
 from sapflow.feedback.label_runs import LabelRuns
 from sapflow.feedback.maturity import Maturity
 from sapflow.feedback.replay_buffer import ReplayBuffer
@@ -35,6 +34,7 @@ class Learner(Struct):
     files: SortedFiles = nested(SortedFiles)
     examples: VertexExamples = nested(VertexExamples)
     replay: ReplayBuffer = nested(ReplayBuffer)
+    backlog: Backlog = nested(Backlog)
 
     def __init__(self, options: Options, page: Page) -> None:
         window = options.retrain_window if options.model == "blend" and options.retrain_every else 0
@@ -45,7 +45,7 @@ class Learner(Struct):
         )
         self.forest_use, self.log = ForestUse(page, options), FeatureLog(options.max_waiting)
         self.runs, self.maturity, self.files = LabelRuns(), Maturity(), SortedFiles()
-        self.examples, self.replay = VertexExamples(window), ReplayBuffer(window)
+        self.examples, self.replay, self.backlog = VertexExamples(window), ReplayBuffer(window), Backlog()
 
     def reserve(self) -> None:
         room = self.graph.room
@@ -61,6 +61,8 @@ class Learner(Struct):
         """Give the row, and every table of rows, these columns."""
         inputs = self.ensemble.inputs
         sources, old = inputs.places_of([*columns_of(selection)]), inputs.selection.classes
+        if selection.of_rows and not inputs.of_rows:
+            self.ensemble.expect_rows()
         inputs.follow(selection)
         self.examples.reshape(sources)
         self.log.reshape(sources, min(len(self.graph.classes.names), LOGGED_CLASSES), len(LAYOUT.names))

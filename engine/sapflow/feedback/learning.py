@@ -17,6 +17,7 @@ import numpy as np
 
 from sapflow.compiled import Array, helper, kernel
 from sapflow.features.inputs import learn_inputs
+from sapflow.feedback.backlog import UPDATE, add_job
 from sapflow.feedback.feature_log import (
     NOT_LOGGED,
     copy_vectors,
@@ -32,7 +33,7 @@ from sapflow.feedback.sorted_files import end_round, follow_files, read_again, t
 from sapflow.feedback.vertex_examples import add_example, mend_example, revive_example
 from sapflow.models.blend import ALONE, learn_weights, teach_experts
 from sapflow.models.ensemble import BUILT_IN, EXTERNAL, FOR_ANSWER, NO_ROW, learn_mix, mix
-from sapflow.models.forest_use import weigh_forests
+from sapflow.models.forest_use import ask_both, weigh_forests
 
 _SUSPECT = SORTED / 2  # to hold an update back costs little, so it takes less surprise
 
@@ -229,9 +230,31 @@ def _update_weights(
     learner: Learner, origin: Origin, truth: int, situation: int, for_blend: Array, for_mix: Array
 ) -> None:
     add_update(learner.replay, origin, truth, situation, for_blend, for_mix)
-    weigh_forests(learner.forest_use, learner.blend, learner.ensemble, situation, for_blend, for_mix, truth)
+    weighs = ask_both(learner.forest_use, learner.blend, situation, for_blend, truth)
     learn_weights(learner.blend, situation, for_blend, truth)
+    both = learner.forest_use.scratch
+    if learner.ensemble.source == EXTERNAL:
+        job = add_job(learner.backlog, UPDATE, learner.blend.labels, for_mix, both[0], both[1])
+        job.truth, job.weighs = truth, weighs
+    else:
+        update_mixer(learner, for_mix, truth, weighs, both)
+
+
+@helper
+def update_mixer(learner: Learner, for_mix: Array, truth: int, weighs: bool, both: Array) -> None:
+    if weighs:
+        weigh_forests(learner.forest_use, learner.ensemble, both, for_mix, truth)
     learn_mix(learner.ensemble, for_mix, truth)
+
+
+@helper
+def most_updates(learner: Learner) -> int:
+    """That one label can bring."""
+    return (
+        1
+        + learner.files.count
+        + max(0, min(learner.maturity.newest + 1 - learner.maturity.first, learner.log.limit))
+    )
 
 
 @helper

@@ -18,7 +18,9 @@ _HEAVIEST = 16  # examples that one may come to stand for
 # By the same count, its label came at `told`, and was corrected or deleted at `mended` if that is not 0.
 # Under a schema, `time` is its row's, and its label came a `delay` later.
 _COUNTS = ("asked", "told", "mended", "sequence")
-_RECORD = record_type(hashes="3u8", **dict.fromkeys(_COUNTS, "i8"), time="f8", delay="f8", vertex="i4", label="i2", weight="i2")
+_RECORD = record_type(
+    hashes="3u8", **dict.fromkeys(_COUNTS, "i8"), time="f8", delay="f8", vertex="i4", label="i2", weight="i2"
+)
 _FIELDS = ("hashes", *_COUNTS, "time", "delay", "vertex", "label", "weight")
 
 

@@ -19,7 +19,7 @@ from sapflow.events.training import Hook
 from sapflow.events.values import Name
 from sapflow.features import pruning
 from sapflow.features import selection as select
-from sapflow.features.columns import MOST_CLASSES, MOST_FEATURES, Column, Selection, rearranged
+from sapflow.features.columns import MOST_CLASSES, MOST_FEATURES, Column, Selection
 from sapflow.features.contests import Contests
 from sapflow.feedback.learner import Learner
 from sapflow.graph.names import hash_of
@@ -53,7 +53,6 @@ class VertexRetraining(Schedule):
         self._on_trial = False  # whether they have rested, and earned nothing since
         self.due_at = self._latest_due = min(FIRST, self.every) or -1
         self._features_seen = 0
-        self._sources = np.zeros(0, np.int64)  # of a user's model's columns
         self._lost_features = True  # whether any may have gone since the last erase
 
     def refit(self, lost: Collection[int] = ()) -> None:
@@ -129,7 +128,9 @@ class VertexRetraining(Schedule):
         if learner.files.holds:
             live = live[records["asked"][live] < learner.files.began_at]
         fields, dates = self.graph.columns.fields, self.inputs.selection.dates
-        gaps = self.inputs.places(lambda c: c.family == "own" and c.feature >= 0 and fields[c.feature] in dates)
+        gaps = self.inputs.places(
+            lambda c: c.family == "own" and c.feature >= 0 and fields[c.feature] in dates
+        )
         leads = [-DAY * learner.examples.rows[live, gap].astype(np.float64) for gap in gaps]
         return live[learner.maturity.mature(records[live], learner.log.last, leads)]
 
@@ -222,6 +223,7 @@ class VertexRetraining(Schedule):
             "input_names": list(self.inputs.columns),
             "titles": self.titles(),
             "inputs": examples.rows[: examples.count] if is_lent else examples.rows[live],
+            "reads_blend": self.inputs.selection.of_rows,
             "on_trial": self._on_trial,
             "previous": None if self.hook else self._trees,
             "left_out": max(0, features - MOST_FEATURES),
@@ -230,34 +232,36 @@ class VertexRetraining(Schedule):
     def _load(self) -> None:
         self.ensemble.use_trees(self._trees)
         if self._columns:
-            self.ensemble.source, self._sources = EXTERNAL, self.inputs.places_of(self._columns["inputs"])
+            self.ensemble.source, self.learner.backlog.sources = (
+                EXTERNAL,
+                self.inputs.places_of(self._columns["inputs"]),
+            )
 
     def _meet_model(self) -> None:
-        self.ensemble.meet_model()
+        self.ensemble.meet_model(is_first=not self.models)
 
     @property
     def built_in(self) -> dict[str, Any] | None:
         """The trees that are in use."""
         return self._trees
 
-    def ask_model(self, labelled: bool) -> None:
-        """Give the ensemble a user's model's opinion of its row."""
-        failures: dict[int, str] = {}
-        self.ensemble.take_opinion(self.opinions_of(self.inputs.row[None], failures)[0])
-        if failures and labelled and not self._faulty:  # a question alone must leave no trace
-            self._faulty = True
-            self._fail(f"a later vertex: {failures[0]}")
-
-    def opinions_of(self, rows: Array, failures: dict[int, str]) -> Array:
-        """A user's model's probabilities for each row, or NaN."""
-        features = rearranged(rows, self._sources).astype(np.float64)
-        probabilities: Array = np.full(len(rows), np.nan)
+    def ask_model(self) -> None:
+        """Give the backlog a user's model's opinions of its rows."""
+        backlog, failures = self.learner.backlog, dict[int, str]()
+        features, probabilities = backlog.rows[: backlog.taken], np.full(backlog.taken, np.nan)
         if self.scorer:
-            probabilities = self.scorer(features)
+            probabilities = self.scorer(features.copy())
         elif self._model is not None:
             scorer = partial(self._lend, training.score, self._model, whole=False)
             probabilities = training.score_each(scorer, features, failures)
-        return probabilities.reshape(len(rows), -1)
+        backlog.opinions[: backlog.taken] = self.ensemble.opinions_in(
+            probabilities.reshape(backlog.taken, -1)
+        )
+        self.ensemble.opinion[:] = backlog.opinions[backlog.taken - 1]
+        causes = [cause for row, cause in failures.items() if backlog.tickets["is_label"][row]]
+        if causes and not self._faulty:  # a question alone must leave no trace
+            self._faulty = True
+            self._fail(f"a later vertex: {causes[0]}")
 
     def _erase_examples(self, vertex: int, name: Name) -> None:
         self.learner.erase(hash_of(name))

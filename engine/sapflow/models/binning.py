@@ -46,17 +46,17 @@ def dense_binning(sample: Array, bins: int) -> Binning:
     return Binning(varying, edges, np.zeros(len(varying), bool))
 
 
-def binning(sample: Array, candidates: Array, is_categorical: Array, bins: int) -> Binning:
-    """Of those of the `candidates` that vary. `is_categorical` goes with them."""
-    columns = np.sort(np.fmax(sample.T[candidates], -np.inf), axis=1)
+def binning(sample: Array, is_categorical: Array, bins: int) -> Binning:
+    """Of the columns that vary."""
+    columns = np.sort(np.fmax(sample.T, -np.inf, order="C"), axis=1)
     varies = columns[:, 0] < columns[:, -1]
-    edges = np.full((len(candidates), bins), np.inf, np.float32)
+    edges = np.full((len(columns), bins), np.inf, np.float32)
     _find_edges(columns, is_categorical, edges)
     for place in np.flatnonzero(is_categorical & varies).tolist():
         codes = columns[place, columns[place] > -np.inf]
         varies[place] = np.isin(codes, edges[place]).mean() >= _LEAST_COVERED
     varies[0] |= not varies.any()
-    return Binning(candidates, edges, is_categorical).of(varies)
+    return Binning(np.arange(len(columns)), edges, is_categorical).of(varies)
 
 
 @kernel

@@ -21,6 +21,8 @@ from sapflow.models.trees import Trees, descend, term_of
 NO_MODEL, BUILT_IN, EXTERNAL = range(3)
 NO_ROW, FOR_EXAMPLE, FOR_ANSWER = range(3)  # a vertex with no evidence has a row only to be trained on
 MIXED = (Input(1.0, 0.02, "online"), Input(0.0, 0.25, "retrained_less_online"))
+_FOR_ROWS, _FIRST_TRUST = (1e-9, 0.05), 0.8  # the mixer's variances under a schema, and its weight for the trees
+FIRST_TICKET = 1e6  # far above any input of the mixer's
 _STORED = ("awake", "online_loss", "mixed_loss", "excess", "variance")
 _SURPRISE, _LEAST_EXCESS = 4.0, 0.15  # standard deviations, and a share of the loss
 
@@ -38,10 +40,10 @@ class Ensemble(Struct):
     # Of the vertex last consulted:
     row_use: int = integer()
     opinion: Array = array(np.float64)  # by class: the model's probability, or less than 0 for none
-    size: int = integer()  # of the next three, or 0 if no model had a say
+    ticket: int = integer()  # stands for that of a user's model, until it is asked
+    size: int = integer()  # of the next, or 0 if no model had a say
     vectors: Array = array(np.float64, 2)  # by class, the mixer's inputs
-    online: Array = array(np.float64)
-    mixed: Array = array(np.float64)
+    mixed: Array = array(np.float64)  # scratch
     # The log loss of each, since the last run was due:
     online_loss: float = real()
     mixed_loss: float = real()
@@ -50,7 +52,7 @@ class Ensemble(Struct):
 
     def __init__(self, graph: Graph, awake: bool) -> None:
         self.inputs, self.trees, self.mixer, self.awake = Inputs(graph), Trees(), Newton(MIXED, 0.0), awake
-        self.bases, self.opinion, self.online, self.mixed = np.zeros((4, MOST_CLASSES + 1))
+        self.bases, self.opinion, self.mixed = np.zeros((3, MOST_CLASSES + 1))
         self.vectors = np.zeros((MOST_CLASSES + 1, len(MIXED)))
 
     @property
@@ -70,15 +72,23 @@ class Ensemble(Struct):
         is_paired = model["opposite"] >= 0 and self.owners[0] < len(self.inputs.classes)
         self.opposite = places[model["opposite"]] if is_paired else -1
 
-    def take_opinion(self, probabilities: Array) -> None:
-        """A user's model's, by class; or NaN."""
-        self.opinion[:] = -1.0
-        if not np.isnan(probabilities).any():
-            places = np.flatnonzero(self.inputs.classes < len(probabilities))
-            self.opinion[places] = probabilities[self.inputs.classes[places]]
+    def opinions_in(self, probabilities: Array) -> Array:
+        """Of a user's model's probabilities by row and class, with NaN where it failed."""
+        opinions = np.full((len(probabilities), len(self.opinion)), -1.0)
+        places = np.flatnonzero(self.inputs.classes < probabilities.shape[1])
+        opinions[:, places] = probabilities[:, self.inputs.classes[places]]
+        opinions[np.isnan(probabilities).any(axis=1)] = -1.0
+        return opinions
 
-    def meet_model(self) -> None:
+    def expect_rows(self) -> None:
+        """Under a schema the mixer only shares out its trust. Late labels would mislead it about sharpness."""
+        self.mixer.weights[0, 0], self.mixer.variances[0] = 1.0, _FOR_ROWS
+        self.mixer.covariances[0] = np.diag(_FOR_ROWS)
+
+    def meet_model(self, is_first: bool) -> None:
         """Half of what the mixer knew of the last model goes for a new one."""
+        if is_first and self.inputs.of_rows and self.source == BUILT_IN:  # their test may be weeks away
+            self.mixer.weights[0, 1] = _FIRST_TRUST
         covariance, variances = self.mixer.covariances[0], self.mixer.variances[0]
         covariance *= min(2.0, max(1.0, (variances / np.diag(covariance)).min()))
         covariance[1, 1] += max(0.0, min(0.01, variances[1] - covariance[1, 1]))
@@ -112,26 +122,29 @@ def read_row(ensemble: Ensemble, vertex: int, probabilities: Array, now: float) 
 
 @helper
 def mix(ensemble: Ensemble) -> None:
-    """Write `mixed` from the row and the model's opinion of it. A user's model must have given that."""
-    inputs, online, ensemble.size = ensemble.inputs, ensemble.online, 0
+    """Write the mixer's inputs, from the row and the model's opinion of it."""
+    inputs, ensemble.size = ensemble.inputs, 0
     labels, selected = inputs.labels, len(inputs.classes)
     if ensemble.row_use != FOR_ANSWER or ensemble.source == NO_MODEL or not labels.labelled:
         return
     if ensemble.source == BUILT_IN:
         _ask_trees(ensemble)
-    ensemble.size, chance_left, count_left = selected + (labels.classes > selected), 1.0, labels.labelled
-    for place in range(ensemble.size):
-        opinion, count, online[place] = -1.0, count_left, max(chance_left, LEAST)
-        if place < selected:
-            opinion, count = ensemble.opinion[place], labels.counts[inputs.classes[place]]
-            odds = inputs.row[place]
-            online[place] = LEAST if np.isnan(odds) else probability(odds)
-        chance_left, count_left = chance_left - online[place], count_left - count
-        vector = ensemble.vectors[place]
-        vector[0] = math.log(online[place])
-        vector[1] = math.log(max(opinion, LEAST)) - vector[0] if opinion >= 0 else 0.0
-        ensemble.mixed[place] = weighted_sum(ensemble.mixer, 0, vector) if count else -np.inf
-    softmax(ensemble.mixed, ensemble.size)
+    ensemble.size, chance_left = selected + (labels.classes > selected), 1.0
+    for place in range(selected):
+        vector, odds = ensemble.vectors[place], inputs.row[place]
+        online = LEAST if np.isnan(odds) else probability(odds)
+        vector[0], chance_left = math.log(online), chance_left - online
+        is_known = ensemble.source == BUILT_IN
+        vector[1] = (
+            lead_of(ensemble.opinion[place], vector[0]) if is_known else FIRST_TICKET + ensemble.ticket
+        )
+    ensemble.vectors[selected, 0], ensemble.vectors[selected, 1] = math.log(max(chance_left, LEAST)), 0.0
+
+
+@helper
+def lead_of(opinion: float, online: float) -> float:
+    """Of the model's log probability over the blend's."""
+    return math.log(max(opinion, LEAST)) - online if opinion >= 0 else 0.0
 
 
 @helper
@@ -149,13 +162,17 @@ def _ask_trees(ensemble: Ensemble) -> None:
 
 
 @helper
-def write_probabilities(ensemble: Ensemble, probabilities: Array) -> None:
-    """Turn the blend's into the mixed ones."""
+def write_probabilities(ensemble: Ensemble, vectors: Array, counts: Array, probabilities: Array) -> None:
+    """Turn the blend's into the mixed ones. `counts` are those of the classes' labels."""
     places, selected, rest = ensemble.inputs.class_places, len(ensemble.inputs.classes), 0.0
+    ensemble.mixed[: len(vectors)] = -np.inf
     for label, place in enumerate(places):
+        if counts[label]:
+            ensemble.mixed[place] = weighted_sum(ensemble.mixer, 0, vectors[place])
         if place == selected:
-            probabilities[label] += LEAST * ensemble.inputs.labels.counts[label]
+            probabilities[label] += LEAST * counts[label]
             rest += probabilities[label]
+    softmax(ensemble.mixed, len(vectors))
     for label, place in enumerate(places):
         if place < selected:
             probabilities[label] = ensemble.mixed[place]

@@ -92,16 +92,24 @@ def note_linked(use: ForestUse, vertex: int) -> None:
 
 
 @helper
-def weigh_forests(
-    use: ForestUse, blend: Blend, ensemble: Ensemble, situation: int, vectors: Array, mix: Array, truth: int
-) -> None:
-    """`vectors` were an answer's inputs to the blend, and `mix` those to the trees' mixer, if any."""
-    classes, weights = blend.labels.classes, ensemble.mixer.weights[0]
+def ask_both(use: ForestUse, blend: Blend, situation: int, vectors: Array, truth: int) -> bool:
+    """Write the blend's probabilities with the forests and without to `scratch`, if they are to be weighed."""
     if not use.weighs or situation >= ALONE or not blend.labels.counts[truth]:
-        return
-    served, alone = use.scratch[0], use.scratch[1]
-    write_mix(blend, situation, vectors, served)
-    write_mix(blend, ALONE + situation, vectors, alone)
+        return False
+    write_mix(blend, situation, vectors, use.scratch[0])
+    write_mix(blend, ALONE + situation, vectors, use.scratch[1])
+    return True
+
+
+@helper
+def weigh_forests(use: ForestUse, ensemble: Ensemble, both: Array, mix: Array, truth: int) -> None:
+    """`mix` were the answer's inputs to the trees' mixer, if any."""
+    classes, weights, served, alone = (
+        ensemble.inputs.labels.classes,
+        ensemble.mixer.weights[0],
+        both[0],
+        both[1],
+    )
     if len(mix) == classes:
         for label in range(classes):
             change = math.log(max(alone[label], _LEAST) / max(served[label], _LEAST))

@@ -30,7 +30,9 @@ class Size(NamedTuple):
 SMALLEST, USUAL = Size(40, SHALLOWEST), Size(100, 5)
 
 
-def evidence_of(model: Model, places: Array, rows: Array, later: Array, labels: Array, weights: Array) -> Array:
+def evidence_of(
+    model: Model, places: Array, rows: Array, later: Array, labels: Array, weights: Array
+) -> Array:
     """`later` are places in `rows`, with these labels and weights. `places` are those of the model's inputs."""
     found, trees = np.zeros((FIRST_COLUMN + len(model["names"]), 3)), Trees()
     for label, base in zip(model["classes"], model["bases"], strict=True):
@@ -40,7 +42,9 @@ def evidence_of(model: Model, places: Array, rows: Array, later: Array, labels: 
         chances = 1 / (1 + np.exp(-(base + terms.sum(axis=1)).clip(-30, 30)))
         parts = np.column_stack([terms[:, -_STEP:].sum(axis=1), by_level[:, -1], by_input])
         errors, curvatures = weights * ((labels == label) - chances), weights * chances * (1 - chances)
-        parts -= curvatures @ parts / max(curvatures.sum(), 1e-30)  # a change in the overall rate is no evidence
+        parts -= (
+            curvatures @ parts / max(curvatures.sum(), 1e-30)
+        )  # a change in the overall rate is no evidence
         squares = np.square(parts)
         figures = np.column_stack([errors @ parts, curvatures @ squares, np.square(errors) @ squares])
         found[[LAST_TREES, DEEPEST_LEVEL, *FIRST_COLUMN + model["reads"]]] += figures
@@ -62,11 +66,11 @@ def next_size(model: Model, evidence: Array) -> Size:
     evidence[np.flatnonzero(steps)] = 0
     trees = len(model["leaves"]) // len(model["classes"]) + _STEP * steps[LAST_TREES]
     depth = model["inputs"].shape[1].bit_length() + steps[DEEPEST_LEVEL]
-    LOG.append((trees,depth,int(harmful(evidence).sum())))
     return Size(max(FEWEST, min(MOST, trees)), max(SHALLOWEST, min(DEEPEST, depth)))
 
 
 def harmful(evidence: Array) -> Array:
     """By column. Such a one has learned what was true only for a while."""
     return _above(evidence[FIRST_COLUMN:], 0.5) < -_HARMFUL
-LOG=[]
+
+

@@ -7,7 +7,6 @@ import numpy as np
 from sapflow.compiled import Array
 from sapflow.events.training import VertexBatch
 from sapflow.events.values import text_of
-from sapflow.features import FAMILIES
 from sapflow.features.columns import Column
 from sapflow.features.sampling import balanced, thinned
 from sapflow.models import validation
@@ -52,8 +51,8 @@ class _Sample(NamedTuple):
 def fit_vertex_trees(request: Request) -> Model | None:
     """Trees for each class against the rest, or for the rarer of two. None if every class is too rare.
 
-    Of many columns, they read only those that gain most in a quick run on fewer examples. They do not read
-    the blend's own answer, which adds nothing to them.
+    Of many columns, they read only those that gain most in a quick run on fewer examples. The first columns
+    are the blend's own answer, which helps them on a table and not on a graph.
     """
     whole = _Sample(
         np.arange(len(request["labels"])), request["labels"], request["stands_for"].astype(np.float64)
@@ -66,19 +65,17 @@ def fit_vertex_trees(request: Request) -> Model | None:
     recipe = _SMALL if len(sample.places) < _FEW_EXAMPLES or request["on_trial"] else _LARGE
     gains, evidence = _hindsight(request, whole)
     recipe = recipe._replace(**_size(request, recipe, evidence)._asdict())
-    columns = {
-        place: column for place, column in enumerate(map(Column.of, keys)) if column.family in FAMILIES
-    }
-    is_categorical = np.array([column.is_categorical for column in columns.values()])
+    is_categorical = np.array([Column.of(key).is_categorical for key in keys])
     # Every class has a like say in the quantiles, so the bins are fine where a rare class lies.
     read = binning(
         rows[sample.places[balanced(sample.labels, _BINNED)]],
-        np.array([*columns]),
         is_categorical,
         recipe.bins,
     )
-    if (is_harmless := ~validation.harmful(evidence)[read.reads]).any():
-        read = read.of(is_harmless)
+    is_barred = validation.harmful(evidence)
+    is_barred[: len(request["selected_classes"])] |= not request["reads_blend"]
+    if not is_barred[read.reads].all():
+        read = read.of(~is_barred[read.reads])
     if len(read.reads) > _MOST_READ:
         few = whole.thinned(_SCREENED)
         few = few._replace(weights=few.weights * sample.weights.mean() / few.weights.mean())
@@ -140,9 +137,14 @@ def _hindsight(request: Request, whole: _Sample) -> tuple[Array, Array]:
     if previous := request["previous"]:
         places = _places(previous["names"], keys)
         later = whole.of(request["asked"][whole.places] > previous["asked"]).thinned(_TESTED)
-        found = previous["evidence"] * _FADING + validation.evidence_of(previous, places, request["inputs"], *later)
+        found = previous["evidence"] * _FADING + validation.evidence_of(
+            previous, places, request["inputs"], *later
+        )
         kept = places >= 0
-        gains[places[kept]], evidence[first + places[kept]] = _REMEMBERED * previous["gains"][kept], found[first:][kept]
+        gains[places[kept]], evidence[first + places[kept]] = (
+            _REMEMBERED * previous["gains"][kept],
+            found[first:][kept],
+        )
         evidence[:first] = found[:first]
     return gains, evidence
 

@@ -1,8 +1,5 @@
 """Answers for many vertices at once, as rows of numbers. Each is the one that a question would get."""
 
-import contextlib
-from collections.abc import Callable, Iterator
-
 import numpy as np
 
 from sapflow.compiled import Array
@@ -30,11 +27,8 @@ def ask_tape(task: VertexTask, vertices: Array) -> Array:
     labels[asks[is_assumed]] = ASSUMED
     steps = {"actions": actions, "label": labels, "vertex": np.repeat(vertices, 1 + is_assumed)}
 
-    def run() -> Array:
-        task.tape.write_many(kind=VERTEX, **steps)
-        return _collect(task.model)
-
-    return _in_one_batch(task, run)
+    task.tape.write_many(kind=VERTEX, **steps)
+    return _collect(task.model)
 
 
 def ask_with_opinions(
@@ -50,12 +44,9 @@ def ask_with_opinions(
         run_steps(twin, 0, count)
         return _collect(twin)
     task.tape.asked = -1
-
-    def run() -> Array:
-        task.run(0, count)
-        return _collect(model)
-
-    return _in_one_batch(task, run)
+    task.run(0, count)
+    task.catch_up()
+    return _collect(model)
 
 
 def twin_of(task: VertexTask) -> VertexModel | None:
@@ -67,7 +58,9 @@ def twin_of(task: VertexTask) -> VertexModel | None:
     inputs.by_row.settle()
     facts = graph.links, graph.labels, graph.entity_labels, graph.features, graph.columns, model.blend.tallies
     indices = inputs.roles, inputs.by_role, inputs.by_row, inputs.by_role.histories, inputs.by_row.histories
-    return model.twin(*facts, *indices, learner.examples, learner.log, learner.replay, learner.files)
+    return model.twin(
+        *facts, *indices, learner.examples, learner.log, learner.replay, learner.files, learner.backlog
+    )
 
 
 def _collect(model: VertexModel) -> Array:
@@ -75,27 +68,3 @@ def _collect(model: VertexModel) -> Array:
     rows = answers[1 : 1 + int(answers[0])].reshape(-1, PROBABILITIES + model.board.classes).copy()
     answers[0] = 0.0
     return rows
-
-
-def _in_one_batch(task: VertexTask, run: Callable[[], Array]) -> Array:
-    """A user's model is called once: a first run gathers its rows, and a second mixes in its opinions."""
-    retraining, ensemble = task.retraining, task.ensemble
-    if ensemble.source != EXTERNAL:
-        return run()
-    rows: list[Array] = []
-    with _asking(task, lambda is_label: rows.append(ensemble.inputs.row.copy())):
-        answers = run()
-    if not rows:
-        return answers
-    opinions = iter(retraining.opinions_of(np.array(rows), {}))
-    with _asking(task, lambda is_label: ensemble.take_opinion(next(opinions))):
-        return run()
-
-
-@contextlib.contextmanager
-def _asking(task: VertexTask, ask: Callable[[bool], None]) -> Iterator[None]:
-    usual, task.ask_model = task.ask_model, ask
-    try:
-        yield
-    finally:
-        task.ask_model = usual

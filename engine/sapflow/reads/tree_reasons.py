@@ -63,13 +63,16 @@ def _told(
     figures = dict(zip(inputs.laid_out.values(), inputs.figures.tolist(), strict=True))
     facts = Facts(task.graph, inputs, figures, vertex, answer, {})
     parts: dict[Topic, float] = defaultdict(float)
-    trust = 0.0
+    trust = through_trees = 0.0
     if ensemble.row_use == FOR_ANSWER and ensemble.source == BUILT_IN:
         trust = float(np.clip(ensemble.mixer.weights[0, 1], 0, 1))
         for column, part in sorted(_path_parts(task, answer).items(), key=lambda pair: pair[1]):
+            if column.family not in MODULES:  # the blend's own answer
+                through_trees += trust * part
+                continue
             parts[topic := MODULES[column.family].topic(column)] += trust * part
             facts.leads[topic] = column
-    online, whole = (1 - trust) * _online_lift(facts), sum(map(abs, experts.values()))
+    online, whole = (1 - trust) * _online_lift(facts) + max(0.0, through_trees), sum(map(abs, experts.values()))
     hop = "hop1" if facts.values.get(Column("neighbourhood", "hop1.labelled"), 0) > 0 else "hop2"
     for expert, share in experts.items():
         parts[_TOPICS.get(expert, Topic("neighbourhood", f"{hop}.labels"))] += online * share / whole

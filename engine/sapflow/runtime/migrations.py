@@ -153,13 +153,19 @@ def _retraining_to_3(old: State, state: State) -> None:
         "rows": dict.fromkeys(("vertices", "date", "serial", "time"), _NONE),
         "families": {"neighbour_regression": old["hints"] | regression},
     }
-    old["ensemble"] = {name: old[name] for name in ("awake", "online_loss", "mixed_loss", "mixer")} | {"excess": 0.0, "variance": 0.0}
+    old["ensemble"] = {name: old[name] for name in ("awake", "online_loss", "mixed_loss", "mixer")} | {
+        "excess": 0.0,
+        "variance": 0.0,
+    }
     old["latest_due"] = old["due_at"]
     _rename(old, ripening="maturity", served="feature_log")
     log, examples = old["feature_log"], old["examples"]
     _rename(log, mark="sequence", lessons="asked", filled="row_use")
     _rename(examples, mark="sequence")
-    examples |= {"told": examples["asked"] + 1, **dict.fromkeys(("mended", "time", "delay"), 0 * examples["asked"])}
+    examples |= {
+        "told": examples["asked"] + 1,
+        **dict.fromkeys(("mended", "time", "delay"), 0 * examples["asked"]),
+    }
     old["maturity"]["goes_by_date"] = False
     # An update that waits now names its vertex, where it had only the hash.
     hashes = np.frombuffer(hashes_of(map(str, state["names"]["names"] if log["waits"].any() else ())), "<u8")
@@ -168,7 +174,7 @@ def _retraining_to_3(old: State, state: State) -> None:
     _rename_model(old)
     for request in filter(None, map(old.get, ("pending", "stored", "overtaken"))):
         request["selected_classes"] = list(range(min(len(request["classes"]), 16)))
-        request |= {"input_names": list(map(_key, request["input_names"])), "previous": None}
+        request |= {"input_names": list(map(_key, request["input_names"])), "previous": None, "reads_blend": False}
 
 
 def _bin_trees(holder: State) -> None:

@@ -30,6 +30,7 @@ class Classifier:
                 "stands_for": weights,
                 "on_trial": False,
                 "previous": None,
+                "reads_blend": True,  # there is none, so no column is to be kept from them
             }
         )
         self._trees = Trees()

@@ -76,6 +76,6 @@ def _sign_scorer(journalled: bytes) -> Callable[[np.ndarray], np.ndarray]:
 
 
 def _vertex_scorer(journalled: list[bytes]) -> Callable[[np.ndarray], np.ndarray]:
-    """It is asked about one vertex at a time, and abstains as the other does."""
-    rows = (np.frombuffer(row, "<f8").copy() for row in journalled)
-    return lambda features: next(rows, np.full(1, np.nan))
+    """It abstains as the other does. A vertex that had no opinion may have had one NaN for all classes."""
+    rows = (np.frombuffer(row, "<f8") for row in journalled)
+    return lambda features: np.array(np.broadcast_arrays(*(next(rows, [np.nan]) for _ in features)))

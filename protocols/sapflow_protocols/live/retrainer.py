@@ -189,7 +189,7 @@ class Retrainer:
                 log.warning("the %shook's model could not score: %s", self._kind, failure)
             self._has_complained = True
         if self._scores is not None:
-            self._scores.append(scores.astype("<f8").tobytes())
+            self._scores += (row.tobytes() for row in scores.astype("<f8"))
         return scores
 
 

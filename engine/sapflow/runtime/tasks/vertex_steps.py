@@ -9,21 +9,31 @@ from sapflow.features import row_index
 from sapflow.features.inputs import note_relabelled
 from sapflow.features.role_index import ENTER, LEAVE, REVALUE, admits, change_link, change_row
 from sapflow.features.roles import IN_ORDER
+from sapflow.feedback import backlog
 from sapflow.feedback.feature_log import NOT_LOGGED, place_of
 from sapflow.feedback.learner import Learner
-from sapflow.feedback.learning import correct, learn_label, log_answer, mix_again, recall_row, release
-from sapflow.feedback.scoreboard import Scoreboard, conclude, keep_first_answer
-from sapflow.graph.labels import ASSUMED, UNLABELLED, pick, set_label
+from sapflow.feedback.learning import (
+    correct,
+    learn_label,
+    log_answer,
+    mix_again,
+    most_updates,
+    recall_row,
+    release,
+)
+from sapflow.feedback.scoreboard import Scoreboard
+from sapflow.graph.labels import UNLABELLED, pick, set_label
 from sapflow.graph.links import attach, detach, entries, expect_end, move_last
 from sapflow.models.blend import Blend, consult, count_features, relabel
-from sapflow.models.ensemble import EXTERNAL, FOR_ANSWER, NO_MODEL, mix, read_inputs, write_probabilities
+from sapflow.models.ensemble import EXTERNAL, FOR_ANSWER, NO_MODEL, mix, read_inputs
 from sapflow.models.forest_use import note_linked
 from sapflow.models.vertex_experts import EXPERTS
 from sapflow.models.vertex_experts.tallies import count_link, has_room
+from sapflow.runtime.tasks.vertex_answers import finish
 from sapflow.tape import steps
 from sapflow.tape.steps import AGAIN, AHEAD, BLANK, ISOLATE, LINK, NO_SLOT, REWEIGH, Page
 
-WANTED, GIVEN = 1, 2
+_JOBS_A_STEP = 3
 _BLEND, _SHAZOO, _VOTE = map(MODELS.index, ("blend", "shazoo", "vote"))
 
 
@@ -38,7 +48,6 @@ class VertexModel(Struct):
     assumes: int = integer()
     keeps_first: int = integer()  # whether an answer waits on, if its vertex is asked about again unchanged
     changed: Array = array(np.uint8)  # by vertex: whether its links or features have, since its last answer
-    opinion: int = integer()  # a user's model's, of the step at which `run_steps` stopped: WANTED or GIVEN
 
     def __init__(self, options: Options, page: Page, learner: Learner) -> None:
         self.page, self.learner, self.blend = page, learner, learner.blend
@@ -48,11 +57,11 @@ class VertexModel(Struct):
 
 @kernel
 def run_steps(model: VertexModel, start: int, stop: int) -> int:
-    """Stop at a step that is another's, or that needs more room or a user's model."""
+    """Stop at a step that is another's, or that needs more room."""
     rows = model.learner.ensemble.inputs.by_row
     for position in range(start, stop):
         step = model.page.steps[position]
-        if not row_index.has_room(rows):
+        if not row_index.has_room(rows) or is_backlogged(model.learner):
             return position
         if step.kind == steps.VERTEX:
             if not _run_vertex(model, position):
@@ -71,7 +80,7 @@ def run_steps(model: VertexModel, start: int, stop: int) -> int:
             if model.kind == _BLEND:
                 _note_features(model, step.vertex, 1)
         elif step.kind == steps.KEEP:
-            keep_first_answer(model.board, step.vertex, model.blend.labels.counts)
+            finish(model, backlog.KEEP, position)
         elif step.kind > ISOLATE or not _change_links(model, position):
             return position
         if step.kind == LINK and position + 2 * AHEAD < stop:
@@ -102,24 +111,22 @@ def note_features(model: VertexModel, vertex: int, step: int) -> None:
 @helper
 def _run_vertex(model: VertexModel, position: int) -> bool:
     """Take the step's actions in their order. After False it is called again."""
-    step, board, blend = model.page.steps[position], model.board, model.blend
+    step, blend = model.page.steps[position], model.blend
     if step.slot <= AGAIN:
         is_replaced = not model.keeps_first or model.changed[step.vertex]
         step.slot = AGAIN - step.slot if is_replaced else NO_SLOT
     if _lacks_room(model.learner, step.actions, step.slot):
         return False
-    if step.actions & steps.CONSULT and model.opinion != GIVEN:
+    if step.actions & steps.CONSULT:
         model.page.idle_changes = 0
         _consult(model, step.vertex, position)
-    if model.kind == _BLEND and step.actions & (steps.CONSULT | steps.LEARN):
-        is_served = step.actions & steps.LEARN and step.slot >= 0
-        if not (_learn_late(model, position) if is_served else _revise(model, position)):
-            return False
-    if model.assumes and not blend.labels.counts[ASSUMED]:
-        _abstain(board)
+    if model.kind == _BLEND and step.actions & steps.LEARN and step.slot >= 0:
+        _learn_late(model, position)
+    elif model.kind == _BLEND and step.actions & (steps.CONSULT | steps.LEARN):
+        _revise(model, position)
     if step.actions & steps.ANSWER and step.slot >= 0 and len(model.changed):
         model.changed[step.vertex] = False
-    conclude(board, step.actions, step.slot, step.label, step.other)
+    finish(model, backlog.CONCLUDE, position)
     if step.actions & steps.LABEL and model.kind == _BLEND:
         if step.actions == steps.LABEL:  # a correction or a deletion
             correct(model.learner, step.vertex, step.label, True)
@@ -141,54 +148,57 @@ def _lacks_room(learner: Learner, actions: int, slot: int) -> bool:
 
 
 @helper
-def _revise(model: VertexModel, position: int) -> bool:
-    """Mix the retrained model into the blend's answer. Then log it, or learn from a label that had none."""
-    step, board, learner, ensemble = (
-        model.page.steps[position],
-        model.board,
-        model.learner,
-        model.learner.ensemble,
-    )
-    if step.actions & steps.CONSULT and model.opinion != GIVEN:
-        read_inputs(ensemble, step.vertex, board.basis == EVIDENCE, board.probabilities, step.weight)
-    if _lacks_opinion(model):
+def is_backlogged(learner: Learner) -> bool:
+    if learner.ensemble.source != EXTERNAL:
         return False
-    mix(ensemble)
-    if ensemble.size and step.actions & steps.CONSULT:
-        write_probabilities(ensemble, board.probabilities)
-        board.picks[0] = pick(model.blend.labels, board.probabilities, model.blend.votes)
+    return not backlog.has_room(learner.backlog, learner.blend.labels, _JOBS_A_STEP + most_updates(learner))
+
+
+@kernel
+def jobs_lacking(learner: Learner) -> int:
+    """The room that the backlog must have for the next step, or 0 if it has that."""
+    return is_backlogged(learner) * (_JOBS_A_STEP + most_updates(learner))
+
+
+@helper
+def _revise(model: VertexModel, position: int) -> None:
+    """Mix the retrained model into the blend's answer. Then log it, or learn from a label that had none."""
+    step, board, learner = model.page.steps[position], model.board, model.learner
+    if step.actions & steps.CONSULT:
+        read_inputs(learner.ensemble, step.vertex, board.basis == EVIDENCE, board.probabilities, step.weight)
+    _ask_hook(learner, learner.log.last + 1, step.actions)
+    mix(learner.ensemble)
+    if step.actions & steps.CONSULT:
+        finish(model, backlog.MIX, position)
     if step.actions & steps.ANSWER and step.slot >= 0:
         board.kept_sequences[step.slot] = log_answer(learner, step.vertex)
     if step.actions & steps.LEARN:
         learn_label(learner, step.vertex, step.label, 0, NOT_LOGGED, step.weight)
-    return True
 
 
 @helper
-def _learn_late(model: VertexModel, position: int) -> bool:
+def _learn_late(model: VertexModel, position: int) -> None:
     """From a label whose answer was served."""
     step, learner = model.page.steps[position], model.learner
     sequence = model.board.kept_sequences[step.slot]
     place = place_of(learner.log, sequence)
     recall_row(learner, place)
-    if _lacks_opinion(model):
-        return False
+    _ask_hook(learner, sequence, step.actions)
     mix_again(learner, place)
     if step.actions & steps.MEND:
         correct(learner, step.vertex, UNLABELLED, False)
     learn_label(learner, step.vertex, step.label, sequence, place, step.weight)
     if not len(model.board.kept_trials):  # or else the label may be assumed, and overturned
         release(learner, place)
-    return True
 
 
 @helper
-def _lacks_opinion(model: VertexModel) -> bool:
-    """If so, Python asks the user's model about the ensemble's row, and runs the step again."""
-    ensemble = model.learner.ensemble
-    is_wanted = model.opinion != GIVEN and ensemble.source == EXTERNAL and ensemble.row_use == FOR_ANSWER
-    model.opinion = WANTED if is_wanted else 0
-    return is_wanted
+def _ask_hook(learner: Learner, sequence: int, actions: int) -> None:
+    """Put the ensemble's row by for a user's model, if that is to have a say."""
+    ensemble = learner.ensemble
+    if ensemble.source == EXTERNAL and ensemble.row_use == FOR_ANSWER:
+        is_label = actions & steps.LEARN > 0
+        ensemble.ticket = backlog.take_ticket(learner.backlog, ensemble.inputs.row, sequence, is_label)
 
 
 @helper
@@ -262,14 +272,6 @@ def _withdraw_ends(model: VertexModel, link: int) -> None:
 def _note_change(model: VertexModel, vertex: int) -> None:
     if len(model.changed):
         model.changed[vertex] = True
-
-
-@helper
-def _abstain(board: Scoreboard) -> None:
-    """Until a vertex has the assumed class, the labels are all bad news, and would make every case bad."""
-    board.basis, board.picks[0] = NONE, UNLABELLED
-    for number in range(board.classes):
-        board.probabilities[number] = 0.0
 
 
 @helper

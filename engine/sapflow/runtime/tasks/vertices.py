@@ -20,7 +20,8 @@ from sapflow.graph.names import NOBODY
 from sapflow.models import forest_use
 from sapflow.models.ensemble import NO_ROW, read_row
 from sapflow.runtime.tasks.task import Task
-from sapflow.runtime.tasks.vertex_steps import GIVEN, WANTED, VertexModel, note_features, run_steps
+from sapflow.runtime.tasks.vertex_answers import clear_backlog
+from sapflow.runtime.tasks.vertex_steps import VertexModel, jobs_lacking, note_features, run_steps
 from sapflow.tape.steps import CONSULT, KEEP, LABEL, LEARN, NO_SLOT, QUESTION, QUIET, ROW, SCORE, VERTEX
 from sapflow.tape.tape import Call, Tape
 
@@ -30,7 +31,6 @@ _GONE = -2  # the class of a vertex whose label has had to go, to free its numbe
 class VertexTask(Task):
     def __init__(self, tape: Tape, ledger: Ledger, options: Options, retraining: VertexRetraining) -> None:
         self.retraining, self.learner, self.learns = retraining, retraining.learner, retraining.learns
-        self.ask_model: Callable[[bool], None] = retraining.ask_model
         self.model = VertexModel(options, tape.page, self.learner)
         super().__init__(tape, ledger, tape.graph.classes, self.model.board)
         self.blend, self.ensemble, ledger.vertex = self.learner.blend, self.learner.ensemble, self.board
@@ -45,14 +45,28 @@ class VertexTask(Task):
     def run(self, start: int, stop: int) -> int:
         reached = self._run_compiled(start, stop)
         while reached < stop and self.tape.page.kinds[reached] == VERTEX:
-            is_label = bool(self.tape.page.steps["actions"][reached] & LEARN)
-            if self.model.opinion == WANTED:
-                self.ask_model(is_label)
-                self.model.opinion = GIVEN
-            elif not self.ensemble.inputs.grow():
-                self._make_room(is_label)
+            if not self._grow_inputs():
+                self.catch_up()
+                self._make_room(bool(self.tape.page.steps["actions"][reached] & LEARN))
             reached = self._run_compiled(reached, stop)
+        if self.learner.backlog.count:
+            self.tape.unfinished.add(self.catch_up)
         return reached
+
+    def catch_up(self) -> None:
+        """Ask a user's model about the rows that wait for it, and finish their steps."""
+        backlog = self.learner.backlog
+        if backlog.taken:
+            self.retraining.ask_model()
+        if backlog.count:
+            clear_backlog(self.model)
+
+    def _grow_inputs(self) -> bool:
+        """False if there was room for any step's row."""
+        if jobs := self.retraining.external and jobs_lacking(self.learner):
+            self.catch_up()
+            self.learner.backlog.fit(self.graph.labels, len(self.board.picks), jobs)
+        return self.ensemble.inputs.grow() or jobs > 0
 
     def _make_room(self, for_label: bool) -> None:
         examples, files = self.learner.examples, self.learner.files
@@ -258,7 +272,7 @@ class VertexTask(Task):
         self.refit()
 
     def grow(self) -> None:
-        if not (self.ensemble.inputs.grow() or self.blend.tallies.grow_rows()):
+        if not (self._grow_inputs() or self.blend.tallies.grow_rows()):
             self.graph.links.grow_lists()
 
     def state(self) -> dict[str, Any]:
