@@ -114,6 +114,7 @@ class Columns:
         for a, b in permutations(self.entities, 2):
             if self.kinds["entities"][a] == self.kinds["entities"][b]:
                 yield from self._in_brief(self.codes[b], self.codes[a])
+                yield from self._turned_round(self.codes[a], self.codes[b]) if a < b else ()
 
     def _of_entity(self, keys: np.ndarray) -> Iterator[np.ndarray]:
         rows, labels = self.rows(keys), self.labels(keys)
@@ -139,6 +140,11 @@ class Columns:
         is_new = ~pd.Series(keys).duplicated().to_numpy() & (keys >= 0)
         for rows in map(self.rows, (a, b)[: 1 + is_mutual]):
             yield rows.sums(is_new, rows.first)
+
+    def _turned_round(self, a: np.ndarray, b: np.ndarray) -> Iterator[np.ndarray]:
+        size = max(a.max(), b.max()) + 1
+        keys, turned = pd.factorize(np.append(a * size + b, b * size + a))[0].reshape(2, -1)
+        yield from self._in_brief(keys, np.where((a < 0) | (b < 0), -1, turned))
 
     def _in_brief(self, keys: np.ndarray, asked: np.ndarray) -> Iterator[np.ndarray]:
         rows, labels = self.rows(keys, asked), self.labels(keys, asked)

@@ -233,7 +233,7 @@ def main() -> None:
     options = parser.parse_args()
     if not options.quick and (options.peer or options.without):
         parser.error("--peer and --without go with --quick")
-    if options.without and (options.peer or options.without not in (*FAMILIES, 'online')):
+    if options.without and (options.peer or options.without not in (*FAMILIES, "online")):
         parser.error(f"--without is for sapflow's side, and takes one of {', '.join(FAMILIES)}")
     if options.quick:
         side = "LightGBM" if options.peer else "sapflow"

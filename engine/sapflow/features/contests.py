@@ -112,7 +112,7 @@ class Contests:
 
 
 def _may_be_own(selection: Selection, graph: Graph) -> Array:
-    """By feature. Under a schema, not an entity's attribute, nor a value of a category that has its own columns."""
+    """By feature. Under a schema, not an entity's attribute, nor a value of a selected category."""
     fields = graph.columns.fields[: len(graph.columns.keys)]
     if not selection.of_rows:
         return np.ones(len(fields), bool)

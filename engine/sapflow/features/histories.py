@@ -260,7 +260,7 @@ def count_before(histories: Histories, node: int, stamp: Stamp, column: int) -> 
 
 @helper
 def nth(histories: Histories, node: int, rank: int, column: int, unless: int) -> int:
-    """The node of a rank, from 0, among those that count in a column and not in `unless`, if that is not 0."""
+    """The node of a rank, from 0, among those that count in a column, and not in `unless` if it is one."""
     nodes, counts = histories.nodes, histories.counts
     while True:
         left, right = nodes[node].children[0], nodes[node].children[1]

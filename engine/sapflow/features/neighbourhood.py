@@ -72,7 +72,9 @@ class Sums(Struct):
 class Neighbourhood(FamilyState):
     near: Sums = nested(Sums)
     far: Sums = nested(Sums)
-    ends: Array = array(np.int64, 2)  # by way: the degree that it goes through, and how many neighbours have it
+    ends: Array = array(
+        np.int64, 2
+    )  # by way: the degree that it goes through, and how many neighbours have it
     # The neighbours that the second hop passed through, each with its own `labelled` and `counts`:
     passed: int = integer()
     vertices: Array = array(np.int64)
@@ -115,7 +117,11 @@ def write(source: Source, vertex: int, now: float) -> None:
 @helper
 def _add_way(source: Source, way: int, degree: int, is_first: bool) -> None:
     """Keep the mean of the sums of the neighbours of the least degree, or of the most."""
-    near, end, out = source.states.neighbourhood.near, source.states.neighbourhood.ends[way], source.out.ways[way]
+    near, end, out = (
+        source.states.neighbourhood.near,
+        source.states.neighbourhood.ends[way],
+        source.out.ways[way],
+    )
     if is_first or (degree > end[0] if way else degree < end[0]):
         end[0], end[1] = degree, 0
     if degree == end[0]:

@@ -18,7 +18,7 @@ _UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60))
 
 
 class Reason(NamedTuple):
-    """`vertex` is the one that it speaks of, if that is not the one asked about. Or it speaks of a `feature`."""
+    """It speaks of a `feature`, or of a `vertex`, or else of the one asked about."""
 
     text: str
     vertex: int = 0

@@ -1,9 +1,9 @@
 """The work that waits for a user's model, so that it is asked about a whole page of rows at once.
 
-No input depends on the model's opinion. So the steps run on without it: each row that needs one is put by, and
-its ticket stands in the mixer's inputs, wherever those are copied to. Whatever would calculate with them is a
-job, with the figures of its moment. The jobs are done in their order once the opinions are in, and so give
-what they would have given at once.
+No input depends on the model's opinion. So the steps run on without it: each row that needs one is put by,
+and its ticket stands in the mixer's inputs, wherever those are copied to. Whatever would calculate with them
+is a job, with the figures of its moment. The jobs are done in their order once the opinions are in, and so
+give what they would have given at once.
 """
 
 from typing import Any

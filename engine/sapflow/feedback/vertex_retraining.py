@@ -1,8 +1,8 @@
 """When the model for vertices is retrained, and on which columns.
 
-The first run is due after `FIRST` labels, and the gaps grow with the labels so far, up to
-`retrain_every`. Built-in trees that earn nothing rest: no row is written, and the blend answers alone. Under a
-schema they never do, since a table's aggregates may take long to fill up.
+The first run is due after `FIRST` labels, and the gaps grow with the labels so far, up to `retrain_every`.
+On rows, labels that surprise the built-in trees end a gap early. Built-in trees that earn nothing rest: no row
+is written, and the blend answers alone. Under a schema they never do, since aggregates take long to fill up.
 """
 
 from collections.abc import Collection
@@ -35,6 +35,7 @@ _CHEAP_CLASSES = 6  # each has its own trees, so more must earn more
 _IDLE_GAPS, _ENOUGH_RARE = 2, 400  # before a rest: gaps in a row, and labels outside the commonest class
 _PATIENCE = 2  # times as many gaps, and as short a rest, where there are features or roles to learn from
 _REST, _LONGEST_REST = 4, 20  # times the labels so far, and times `retrain_every`
+_CHEAP = 30_000  # labels, below which a table's runs cost little
 _LOOKS = 4  # in a gap, at whether the labels of rows surprise the trees
 _REVIEW = 4  # runs from one contest of pairs, and one pruning, to the next
 _OWN = ("labels", "due_at", "_latest_due", "_number", "_idle", "_on_trial")
@@ -161,7 +162,8 @@ class VertexRetraining(Schedule):
         """Run, or begin or end a rest."""
         ensemble, selection, counts = self.ensemble, self.inputs.selection, self.graph.labels.counts
         earned = 1 - ensemble.mixed_loss / ensemble.online_loss if ensemble.online_loss else 0.0
-        gap = self.labels // (8 if earned >= _WELL_EARNED or selection.of_rows else 4)
+        is_worth_more = self.labels < _CHEAP if selection.of_rows else earned >= _WELL_EARNED
+        gap = self.labels // (8 if is_worth_more else 4)
         self.due_at = self._latest_due = self.labels + min(self.every, max(FIRST // 2, gap))
         self.learner.log.grow()
         if ensemble.online_loss:

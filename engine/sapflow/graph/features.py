@@ -30,8 +30,8 @@ class FeatureIndex(Struct):
     Past the `limit`, the rarest categories give way, and only numbers are refused. `numbers` has the oldest
     first. `promised` counts the features that wait on the tape, each of which may need a number.
 
-    A field is a column that a schema has had, or an entity's attribute, numbered from 1. Each value of a category, and each word of a
-    text, is a feature of its field.
+    A field is a column that a schema has had, or an entity's attribute, numbered from 1. Each value of a
+    category, and each word of a text, is a feature of its field.
     """
 
     fields: Array = array(np.int32)  # by feature, or 0

@@ -129,6 +129,12 @@ def _boost(growth: _Growth, stride: int) -> None:
             _gather(growth, tree, depth, count)
             for node in range((1 << depth) - 1, (2 << depth) - 1):
                 _split(growth, tree, node)
+        inputs, masks, leaves = growth.inputs[tree], growth.masks[tree], growth.leaves[tree]
+        for place, example in enumerate(seen[:count]):  # they are one step from their leaves
+            node = growth.nodes[place]
+            node = child_of(node, masks[node], growth.bins[example, inputs[node]])
+            growth.log_odds[example] += leaves[node - len(inputs)]
+            growth.applied[example] = tree + 1
 
 
 @helper

@@ -21,7 +21,10 @@ from sapflow.models.trees import Trees, descend, term_of
 NO_MODEL, BUILT_IN, EXTERNAL = range(3)
 NO_ROW, FOR_EXAMPLE, FOR_ANSWER = range(3)  # a vertex with no evidence has a row only to be trained on
 MIXED = (Input(1.0, 0.02, "online"), Input(0.0, 0.25, "retrained_less_online"))
-_FOR_ROWS, _FIRST_TRUST = (1e-9, 0.05), 0.8  # the mixer's variances under a schema, and its weight for the trees
+_FOR_ROWS, _FIRST_TRUST = (
+    (1e-9, 0.05),
+    0.8,
+)  # the mixer's variances under a schema, and its weight for the trees
 FIRST_TICKET = 1e6  # far above any input of the mixer's
 _STORED = ("awake", "online_loss", "mixed_loss", "excess", "variance")
 _SURPRISE, _LEAST_EXCESS = 4.0, 0.15  # standard deviations, and a share of the loss

@@ -93,7 +93,7 @@ def note_linked(use: ForestUse, vertex: int) -> None:
 
 @helper
 def ask_both(use: ForestUse, blend: Blend, situation: int, vectors: Array, truth: int) -> bool:
-    """Write the blend's probabilities with the forests and without to `scratch`, if they are to be weighed."""
+    """Write the blend's probabilities with the forests and without to `scratch`, if those are weighed."""
     if not use.weighs or situation >= ALONE or not blend.labels.counts[truth]:
         return False
     write_mix(blend, situation, vectors, use.scratch[0])

@@ -12,7 +12,7 @@ Model = dict[str, Any]
 
 
 class Trees(Struct):
-    """Complete trees, one a row. Split s leads to 2 s + 2 if its mask has its input's bin, and else to 2 s + 1."""
+    """Complete trees, one a row. Split s leads to 2 s + 2 if its mask has its input's bin, else 2 s + 1."""
 
     reads: Array = array(np.int64)  # by input: its place in a row, or -1 if the row lacks it
     edges: Array = array(np.float32, 2)

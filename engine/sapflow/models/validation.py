@@ -33,7 +33,7 @@ SMALLEST, USUAL = Size(40, SHALLOWEST), Size(100, 5)
 def evidence_of(
     model: Model, places: Array, rows: Array, later: Array, labels: Array, weights: Array
 ) -> Array:
-    """`later` are places in `rows`, with these labels and weights. `places` are those of the model's inputs."""
+    """`later` are places in `rows`, with these labels and weights. `places` are the model's inputs'."""
     found, trees = np.zeros((FIRST_COLUMN + len(model["names"]), 3)), Trees()
     for label, base in zip(model["classes"], model["bases"], strict=True):
         own = np.flatnonzero(model["owners"] == label)
@@ -72,5 +72,3 @@ def next_size(model: Model, evidence: Array) -> Size:
 def harmful(evidence: Array) -> Array:
     """By column. Such a one has learned what was true only for a while."""
     return _above(evidence[FIRST_COLUMN:], 0.5) < -_HARMFUL
-
-

@@ -23,7 +23,7 @@ _FADING = np.array([0.8, 0.8, 0.64])  # and of the evidence
 _FEW_EXAMPLES = 2000
 _UNLIKELY = 3.0  # less the log of a chance
 _SMALL = Recipe(trees=0, depth=0, bins=32, rate=0.12, sample=_MOST_EXAMPLES, ridge=3.0, share=0.5)
-_LARGE = _SMALL._replace(bins=MOST_BINS, rate=0.08, ridge=10.0, easy=0.2)
+_LARGE = _SMALL._replace(bins=MOST_BINS, rate=0.08, ridge=10.0, share=0.35, easy=0.2)
 _SCREEN = {"trees": 30, "depth": 4, "rate": 0.2, "share": 0.3}
 
 

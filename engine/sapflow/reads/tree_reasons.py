@@ -72,7 +72,10 @@ def _told(
                 continue
             parts[topic := MODULES[column.family].topic(column)] += trust * part
             facts.leads[topic] = column
-    online, whole = (1 - trust) * _online_lift(facts) + max(0.0, through_trees), sum(map(abs, experts.values()))
+    online, whole = (
+        (1 - trust) * _online_lift(facts) + max(0.0, through_trees),
+        sum(map(abs, experts.values())),
+    )
     hop = "hop1" if facts.values.get(Column("neighbourhood", "hop1.labelled"), 0) > 0 else "hop2"
     for expert, share in experts.items():
         parts[_TOPICS.get(expert, Topic("neighbourhood", f"{hop}.labels"))] += online * share / whole

@@ -174,7 +174,11 @@ def _retraining_to_3(old: State, state: State) -> None:
     _rename_model(old)
     for request in filter(None, map(old.get, ("pending", "stored", "overtaken"))):
         request["selected_classes"] = list(range(min(len(request["classes"]), 16)))
-        request |= {"input_names": list(map(_key, request["input_names"])), "previous": None, "reads_blend": False}
+        request |= {
+            "input_names": list(map(_key, request["input_names"])),
+            "previous": None,
+            "reads_blend": False,
+        }
 
 
 def _bin_trees(holder: State) -> None:
