@@ -66,12 +66,10 @@ def subject(graph: Graph, topic: Topic) -> str:
 def reason(facts: Facts, topic: Topic) -> Reason | None:
     if topic.field < 0:
         minutes = int(facts.source.by_row.rows["time"][facts.vertex] % DAY // 60)
-        weekday = _WEEKDAYS[int(facts.read(topic, "time.weekday"))]
-        return Reason(f"it came on a {weekday} at {minutes // 60:02}:{minutes % 60:02} UTC")
-    title, (weekday, day, month) = (
-        facts.graph.columns.field_names[topic.field],
-        (facts.read(topic, what) for what in ("weekday", "day", "month")),
-    )
+        name = _WEEKDAYS[int(facts.read(topic, "time.weekday"))]
+        return Reason(f"it came on a {name} at {minutes // 60:02}:{minutes % 60:02} UTC")
+    title = facts.graph.columns.field_names[topic.field]
+    weekday, day, month = (facts.read(topic, what) for what in ("weekday", "day", "month"))
     if not day > 0:
         return Reason(f"it has no {title}", feature=title)
     date = f"{_WEEKDAYS[int(weekday)]}, {day:.0f} {datetime(2000, int(month), 1, tzinfo=UTC):%B}"

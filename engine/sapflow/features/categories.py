@@ -5,7 +5,6 @@ A value's count of all rows is no input. It only grows, so the trees would take 
 
 from sapflow.compiled import helper
 from sapflow.events.times import DAY
-from sapflow.events.values import text_of
 from sapflow.features import aggregates as read
 from sapflow.features.columns import Block, Column, each
 from sapflow.features.histories import FIRST_CLASS
@@ -52,6 +51,7 @@ def reason(facts: Facts, topic: Topic) -> Reason:
     title, value = subject(facts.graph, topic), facts.cell(facts.vertex, topic.field)
     if value is None:
         return Reason(f"it has no {title}", feature=title)
+    fact: str | None
     if (lead := facts.lead(topic)) == "rows_day":
         fact = f"it has {counted(facts.read(topic, lead), 'earlier row')} in the last day"
     elif lead == "since_last":
@@ -59,5 +59,5 @@ def reason(facts: Facts, topic: Topic) -> Reason:
         fact = f"it was last seen {ago(age)}" if age >= 0 else "it is new"
     else:
         fact = of_labels(facts, topic)
-    name = f"{title}={text_of(value)}"
+    name = f"{title}={value}"
     return Reason(f"{name}: {fact}" if fact else f"it has {name}", feature=name)

@@ -212,7 +212,9 @@ def _of_values(facts: Facts, topic: Topic, entity: str, where: str) -> str | Non
     if kind in ("sum", "mean") and window and not math.isnan(figure := facts.read(topic, lead)):
         figure_name = "total" if kind == "sum" else kind
         return f"{entity}: its {figure_name} {title}{where} in the last {WINDOWS[window]} is {number(figure)}"
-    month = "_month" * (lead == "over_mean_month" and facts.read(topic, "rows_month", feature=-1) > 0)
+    month = "_month" * (
+        lead == "over_mean_month" and facts.read(topic, lead) != facts.read(topic, "over_mean")
+    )
     mean, ratio = facts.read(topic, f"mean{month}"), facts.read(topic, f"over_mean{month}")
     if math.isnan(ratio):
         return None if math.isnan(mean) else f"{entity}: its mean {title}{where} is {number(mean)}"

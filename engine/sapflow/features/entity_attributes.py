@@ -3,11 +3,10 @@
 import numpy as np
 
 from sapflow.compiled import Array, array, helper
-from sapflow.events.values import text_of
 from sapflow.features.columns import Block, Column, Selection
 from sapflow.features.roles import entity_of
 from sapflow.features.source import FamilyState, Source
-from sapflow.features.words import Facts, Reason, Topic, number
+from sapflow.features.words import Facts, Reason, Topic
 from sapflow.graph.features import NUMBER, cells, clipped
 from sapflow.graph.graph import Graph
 
@@ -64,6 +63,4 @@ def reason(facts: Facts, topic: Topic) -> Reason | None:
     )
     if value is None:
         return Reason(f"{name} has no {title}", entity)
-    return Reason(
-        f"{name}: its {title} is {number(value) if type(value) is float else text_of(value)}", entity
-    )
+    return Reason(f"{name}: its {title} is {value}", entity)

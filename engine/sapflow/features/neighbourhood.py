@@ -2,8 +2,9 @@
 
 The first hop sums up the vertex's neighbours. The second is the mean, over those neighbours, of the same sums
 for theirs, less the vertex itself. It is also given through only the neighbours with the fewest links, and
-those with the most, as a review's author and its hotel are. Under a schema, the aggregates say all this by role, and these
-columns are left out.
+those with the most, as a review's author and its hotel are.
+
+Under a schema, the aggregates say all this by role, and these columns are left out.
 """
 
 import math

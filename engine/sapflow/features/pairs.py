@@ -108,10 +108,9 @@ def reason(facts: Facts, topic: Topic) -> Reason | None:
         when = f" in the last {window}" if window else ""
         return Reason(f"{names[entity]}: it has had {counted(figure, 'value')} of {title}{when}", entity)
     partner = names[facts.entity(topic.partner)] if topic.partner >= 0 else f"this {title}"
+    fact = of_labels(facts, topic, "their") if "share" in lead else None
     if not figure:
-        fact = "this is their first row"
-    elif "share" not in lead or not (fact := of_labels(facts, topic, "their")):
+        fact = "they have no row" if topic.others else "this is their first row"
+    elif not fact:
         fact = f"they have {counted(figure, 'earlier row')}, the last {ago(facts.read(topic, 'since_last'))}"
-    if topic.others and not figure:
-        fact = "they have no row"
     return Reason(f"{names[entity]} with {partner}{', the other way round' * topic.others}: {fact}", entity)

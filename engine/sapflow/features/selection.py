@@ -43,9 +43,9 @@ def with_new_features(selection: Selection, graph: Graph, first: int) -> Selecti
     if selection.of_rows:
         new = [feature for feature in new if _kind_of(graph, feature) in ("numbers", "dates")]
     return selection._replace(
-        own=(*selection.own, *new)[:MOST_FEATURES],
+        own=_filled(selection.own, MOST_FEATURES, new),
         averaged=(*selection.averaged, *new)[: AVERAGED_FEATURES * (not selection.of_rows)],
-        tracked=(*selection.tracked, *trackable)[:TRACKED_FEATURES],
+        tracked=_filled(selection.tracked, TRACKED_FEATURES, trackable),
     )
 
 
@@ -123,10 +123,9 @@ def _by_schema(selection: Selection, graph: Graph, schema: Schema) -> Selection:
     def refilled(holders: Numbers, room: int, candidates: list[int]) -> Numbers:
         return _filled(tuple(holder for holder in holders if holder in candidates), room, candidates)
 
-    if not selection.of_rows:
-        selection = with_new_features(
-            selection._replace(of_rows=True, own=(), averaged=(), tracked=()), graph, 0
-        )
+    own = selection.own * selection.of_rows
+    tracked = tuple(feature for feature in selection.tracked if _kind_of(graph, feature) == "numbers")
+    selection = with_new_features(selection._replace(of_rows=True, own=own, averaged=(), tracked=tracked), graph, 0)
     selection = selection._replace(
         categories=refilled(selection.categories, MOST_CATEGORIES, fields_of(graph, "categories")),
         dates=refilled(selection.dates, MOST_DATES, fields_of(graph, "dates")),

@@ -38,6 +38,7 @@ class Source(Struct):
     has_entity_labels: int = integer()
     own: int = integer()  # how many features are in each
     averaged: int = integer()
+    selection: Selection
     out: Any
     states: Any
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sapflow.events.values import Feature, text_of
+from sapflow.events.values import text_of
 from sapflow.features.aggregates import LATEST
 from sapflow.features.columns import Column
 from sapflow.features.source import Source
@@ -65,11 +65,12 @@ class Facts(NamedTuple):
     def features_of(self, vertex: int) -> dict[int, float]:
         return dict(zip(*self.graph.features.get(vertex), strict=True))
 
-    def cell(self, vertex: int, field: int) -> Feature | None:
+    def cell(self, vertex: int, field: int) -> str | None:
+        """Its value in a column, in words."""
         index = self.graph.columns
         for feature, value in self.features_of(vertex).items():
             if index.fields[feature] == field:
-                return key[1] if isinstance(key := index.keys[feature], tuple) else value
+                return text_of(key[1]) if isinstance(key := index.keys[feature], tuple) else number(value)
         return None
 
     def entity(self, role: int) -> int:

@@ -1,8 +1,8 @@
 """When the model for vertices is retrained, and on which columns.
 
 The first run is due after `FIRST` labels, and the gaps grow with the labels so far, up to `retrain_every`.
-On rows, labels that surprise the built-in trees end a gap early. Built-in trees that earn nothing rest: no row
-is written, and the blend answers alone. Under a schema they never do, since aggregates take long to fill up.
+On rows, labels that surprise the built-in trees end a gap early. Built-in trees that earn nothing rest: no
+row is written, and the blend answers alone. Under a schema they never do, as aggregates take long to fill.
 """
 
 from collections.abc import Collection
@@ -197,6 +197,11 @@ class VertexRetraining(Schedule):
         if self._number:
             self.ensemble.awake, self._idle = True, 0
             self.request()
+
+    def forget_evidence(self) -> None:
+        """What was held against the trees' columns came from wrong labels, and so did the trees."""
+        if self._trees:
+            self._trees |= {"evidence": 0 * self._trees["evidence"], "asked": self.learner.runs.count}
 
     def titles(self, keys: Collection[str] = ()) -> list[str]:
         """Of these columns, or else of all."""

@@ -1,6 +1,6 @@
 """Described features, kept as sparse rows over numbered columns."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 from zlib import crc32
 
@@ -44,8 +44,16 @@ class FeatureIndex(Struct):
         self._uses: list[int] = []
         self._free: list[int] = []
         self._numeric = 0
+        self._held: Collection[str] = ()
         self.field_names = [""]
         self.field_numbers: dict[str, int] = {}
+
+    def hold(self, names: Collection[str]) -> None:
+        """These numeric features keep their numbers while nothing carries them, as the models go by those."""
+        idle = [self.numbers[name] for name in self._held if name in self.numbers]
+        self._held = names
+        self.use(idle)
+        self.release(idle)
 
     def add_fields(self, names: Iterable[str]) -> None:
         self.field_names = [*dict.fromkeys([*self.field_names, *names])]
@@ -128,7 +136,7 @@ class FeatureIndex(Struct):
         for column in columns:
             self._uses[column] -= 1
             key = self.keys[column]
-            if not self._uses[column] and key is not None:
+            if not self._uses[column] and key is not None and key not in self._held:
                 del self.numbers[key]
                 self.keys[column] = None
                 self._free.append(column)

@@ -198,6 +198,7 @@ class Graph:
         if self.timeline:
             self.timeline.restore(state["timeline"])
         self.rows.restore(state["rows"])
+        self.columns.hold(self.rows.schema.features if self.rows.schema else ())
         self.entity_classes.restore(labelled := state["entity_labels"])
         self.admit()  # even with no name left: examples may have the numbers that are free
         self.reserve()

@@ -84,7 +84,7 @@ class Ensemble(Struct):
         return opinions
 
     def expect_rows(self) -> None:
-        """Under a schema the mixer only shares out its trust. Late labels would mislead it about sharpness."""
+        """Under a schema the mixer only shares out its trust. Late labels would mislead it about more."""
         self.mixer.weights[0, 0], self.mixer.variances[0] = 1.0, _FOR_ROWS
         self.mixer.covariances[0] = np.diag(_FOR_ROWS)
 

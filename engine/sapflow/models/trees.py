@@ -66,7 +66,7 @@ def descend(trees: Trees, row: Array) -> None:
     """Write the leaves that the row has `reached`."""
     bins, inputs, masks, reached = trees.bins, trees.inputs, trees.masks, trees.reached
     for i, place in enumerate(trees.reads):
-        bins[i] = bin_of(np.float32(row[place]), trees.edges[i], trees.is_categorical[i]) if place >= 0 else 0
+        bins[i] = bin_of(row[place], trees.edges[i], trees.is_categorical[i]) if place >= 0 else 0
     for tree in range(len(trees.leaves)):
         reached[tree] = 0
     width = 1

@@ -42,13 +42,18 @@ def evidence_of(
         chances = 1 / (1 + np.exp(-(base + terms.sum(axis=1)).clip(-30, 30)))
         parts = np.column_stack([terms[:, -_STEP:].sum(axis=1), by_level[:, -1], by_input])
         errors, curvatures = weights * ((labels == label) - chances), weights * chances * (1 - chances)
-        parts -= (
-            curvatures @ parts / max(curvatures.sum(), 1e-30)
+        parts -= _sum(curvatures, parts) / max(
+            curvatures.sum(), 1e-30
         )  # a change in the overall rate is no evidence
         squares = np.square(parts)
-        figures = np.column_stack([errors @ parts, curvatures @ squares, np.square(errors) @ squares])
+        figures = np.column_stack([_sum(errors, parts), _sum(curvatures, squares), _sum(errors**2, squares)])
         found[[LAST_TREES, DEEPEST_LEVEL, *FIRST_COLUMN + model["reads"]]] += figures
     return found
+
+
+def _sum(weights: Array, rows: Array) -> Array:
+    """Not by BLAS, whose rounding depends on its threads."""
+    return np.einsum("i,ij", weights, rows)
 
 
 def _above(evidence: Array, worth: float) -> Array:

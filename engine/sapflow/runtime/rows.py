@@ -195,6 +195,7 @@ def adopt(machine: Machine, schema: Schema) -> None:
     machine.tape.settle()
     is_first, graph.rows.schema, graph.rows.widest = not graph.rows.schema, schema, widest
     graph.columns.add_fields(schema.features)
+    graph.columns.hold(schema.features)
     graph.timeline.roles.expect(schema.entities)
     machine.tape.call(Call.RECLASSIFY, machine.tape.reserve)
     if is_first and vertices.learns:

@@ -5,19 +5,38 @@ import pytest
 
 from sapflow import Engine
 from sapflow.models import boosting
+from sapflow.models.binning import binning
 from sapflow.models.boosting import FOR_SIGNS
 from sapflow.models.training import built_in
+from sapflow.models.trees import Trees
 from tests.engine.signs.twins import asked, trolls
 
 
+def plain_bins(model, rows):
+    columns = zip(rows.T[model["reads"]], model["edges"].tolist(), model["is_categorical"], strict=True)
+    return np.array([[plain_bin(value, *rest) for value in values.tolist()] for values, *rest in columns]).T
+
+
+def plain_bin(value, edges, is_categorical):
+    if is_categorical and not np.isnan(value):
+        return edges.index(value) if value in edges else len(edges) - 1
+    return sum(value > edge for edge in edges)
+
+
 def plain_log_odds(model, rows):
-    total = rows[:, -1].astype(float)
-    for inputs, thresholds, leaves in zip(model["inputs"], model["thresholds"], model["leaves"], strict=True):
+    total, bins = rows[:, -1].astype(float), plain_bins(model, rows)
+    for inputs, masks, leaves in zip(model["inputs"], model["masks"], model["leaves"], strict=True):
         nodes = np.zeros(len(rows), int)
         while nodes[0] < len(inputs):
-            nodes = 2 * nodes + 1 + (rows[np.arange(len(rows)), inputs[nodes]] > thresholds[nodes])
+            nodes = 2 * nodes + 1 + (masks[nodes] >> bins[np.arange(len(rows)), inputs[nodes]] & 1)
         total += leaves[nodes - len(inputs)]
     return total
+
+
+def fitted(rows, positive, recipe, categorical=()):
+    read = binning(rows[:4000], np.isin(np.arange(rows.shape[1]), categorical), recipe.bins)
+    bins = read.bins(rows, np.arange(len(rows)))
+    return boosting.boost(bins, read, positive, np.ones(len(rows)), rows[:, -1], recipe) | read._asdict()
 
 
 def plain_steps(rows, gradients, curvatures, depth):
@@ -60,15 +79,57 @@ def test_leaving_out_easy_examples_fits_as_well_as_seeing_all():
     rows[:, -1] = -4
     truth = -6 + 5 * (rows[:, 0] > 1.5) + 3 * (rows[:, 1] > 1) * (rows[:, 2] > 0)
     positive, chances = rng.logistic(size=len(rows)) < truth, 1 / (1 + np.exp(-truth))
-    varying, edges = boosting._bin_edges(rows[:4000], 32)
-    bins, losses, start = boosting.binned(rows, varying, edges), [], rows[:, -1]
+    losses = []
     for easy in (0.0, 0.25):
-        recipe = boosting.Recipe(60, 3, 32, 0.1, len(rows), 5.0, False, easy)
-        model = boosting.boost(bins, varying, edges, positive, np.ones(len(rows)), start, recipe)
+        model = fitted(rows, positive, boosting.Recipe(60, 3, 32, 0.1, len(rows), 5.0, 1.0, easy))
         log_odds = plain_log_odds(model, rows)
         losses.append(np.mean(np.logaddexp(0, log_odds) - chances * log_odds))
         assert np.mean(1 / (1 + np.exp(-log_odds))) == pytest.approx(positive.mean(), rel=0.05)
     assert losses[0] != losses[1] == pytest.approx(losses[0], rel=0.01)
+
+
+STUMP = boosting.Recipe(1, 1, 64, 1.0, 10**6, 1.0, 1.0)
+
+
+@pytest.mark.parametrize("nan_is_bad", [False, True])
+def test_one_split_sends_nan_to_the_side_that_it_is_like(nan_is_bad):
+    values = np.random.default_rng(0).choice([1, 2, 3, 4, np.nan], 2000)
+    rows, positive = np.float32([values, 0 * np.arange(2000)]).T, (values > 2) | np.isnan(values) & nan_is_bad
+    assert ((plain_log_odds(fitted(rows, positive, STUMP), rows) > 0) == positive).all()
+
+
+def test_one_split_parts_any_set_of_categories_and_sends_a_new_one_with_the_most():
+    rng = np.random.default_rng(0)
+    codes = rng.permutation(10**6)[:40]
+    values = rng.choice(codes, 4000)
+    rows, positive = np.float32([values, 0 * values]).T, np.isin(values, codes[:12])
+    model = fitted(rows, positive, STUMP, categorical=[0])
+    assert ((plain_log_odds(model, rows) > 0) == positive).all()
+    assert plain_log_odds(model, np.float32([[7.0, 0], [np.nan, 0]])).max() < 0
+
+
+def test_a_category_of_too_many_values_is_not_read_and_a_tail_gets_fine_bins():
+    rng = np.random.default_rng(0)
+    sample = np.float32([rng.integers(0, 500, 4000), rng.integers(0, 80, 4000), np.arange(4000)]).T
+    read = binning(sample, np.array([True, True, False]), 64)
+    assert read.reads.tolist() == [1, 2]
+    assert read.edges[1, 1] < 20 < 3950 < read.edges[1, -2]
+
+
+def test_the_kernel_scores_and_shares_out_as_the_plain_trees_do():
+    rng = np.random.default_rng(1)
+    rows = np.float32([rng.integers(0, 70, 3000), *rng.normal(size=(2, 3000)), np.zeros(3000)]).T
+    positive = (rows[:, 0] % 3 == 0) ^ (rows[:, 1] > 0.5)
+    rows[:, :3][rng.random((3000, 3)) < 0.1] = np.nan
+    model, trees = fitted(rows, positive, STUMP._replace(trees=20, depth=5, rate=0.2), [0]), Trees()
+    trees.load(model)
+    terms, by_input, by_level = trees.parts(model["splits"], rows, np.arange(3000))
+    np.testing.assert_allclose(terms.sum(axis=1), plain_log_odds(model, rows), atol=1e-9)
+    for parts in (by_input, by_level):
+        np.testing.assert_allclose(
+            parts.sum(axis=1) + model["splits"][:, 0].sum(), terms.sum(axis=1), atol=1e-9
+        )
+    assert np.abs(by_input).mean(axis=0).argmin() == 2
 
 
 @pytest.mark.parametrize("undirected", [False, True])

@@ -11,8 +11,8 @@ from sapflow.feedback.sign_examples import add_example
 from sapflow.feedback.sign_retraining import SignRetraining
 from sapflow.graph.names import Names
 from sapflow.models import blend
-from sapflow.models.boosting import trees_log_odds
 from sapflow.models.experts import ONLINE, Layout
+from sapflow.models.trees import trees_log_odds
 from sapflow.runtime.tasks import sign_steps as model
 
 

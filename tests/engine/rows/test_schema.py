@@ -43,8 +43,7 @@ def test_a_row_is_a_vertex_with_its_links_and_features():
         "account:a1": ["payer"],
     }
     inputs = engine.inputs(["row:p7"]).filter(regex="^own").iloc[0].to_dict()
-    words = {"own.note:gift=true": 1, "own.note:card=true": 1}
-    assert inputs == pytest.approx({"own.amount": 480, "own.mcc=0742": 1, "own.signup": 150 + 1 / 6} | words)
+    assert inputs == pytest.approx({"own.amount": 480, "own.signup": 150 + 1 / 6})
     summary = engine.summary()
     assert (summary["events"], summary["clock"], summary["waiting_predictions"]) == (1, 1745985600, 1)
     assert (engine.schema, engine.options.typed) == (SCHEMA, True)
@@ -89,7 +88,13 @@ def test_a_category_is_one_whatever_its_json_type_and_a_code_keeps_its_zeros():
     engine = Engine(schema={"categories": ["c"]})
     for n, value in enumerate([742, "742", 742.0, "0742", True, "True", "true", 1.5]):
         engine.row({"id": n, "c": value})
-    assert [*engine.inputs([]).filter(regex="^own")] == ["own.c=742", "own.c=0742", "own.c=true", "own.c=1.5"]
+    assert [engine.vertex(f"row:{n}")["features"]["c"] for n in (0, 3, 4, 7)] == [
+        "742",
+        "0742",
+        "true",
+        "1.5",
+    ]
+    assert engine.inputs(engine.vertices())["c.code"].factorize()[0].tolist() == [0, 0, 0, 1, 2, 2, 2, 3]
 
 
 BAD_ROWS = [

@@ -7,7 +7,7 @@ from itertools import groupby, takewhile
 import numpy as np
 
 HOUR, DAY = 3600, 86_400
-HALF_LIVES = {"hour": HOUR, "day": DAY, "week": 7 * DAY, "month": 30 * DAY}
+WINDOWS = {"hour": HOUR, "day": DAY, "week": 7 * DAY, "month": 30 * DAY}
 
 
 def numbers(features):
@@ -29,7 +29,10 @@ def graph_columns(facts, v, classes):
             Counter(labels[u] for u in others if u in labels),
             [u for u in others if u in features],
         )
-        found = {"log_degree": np.log([facts.degree(u) for u in others]).mean(), "labelled": counts.total()}
+        found = {
+            "log_degree": np.log([facts.degree(u) for u in others] or 1).mean(),
+            "labelled": counts.total(),
+        }
         for label in classes:
             found[f"count.{label}"] = counts[label]
             found[f"share.{label}"] = (counts[label] + prior[label] / max(len(labels), 1)) / (
@@ -53,43 +56,59 @@ def graph_columns(facts, v, classes):
     beyond = [sums([w for w in facts.around(u) if w != v]) for u in near if facts.degree(u) > 1]
     for what in {what for each in beyond for what in each}:
         found[f"hop2.{what}"] = np.mean([each[what] for each in beyond if what in each])
+    for way, degree in {"least": min(degrees), "most": max(degrees)}.items() if near else ():
+        each = [sums([w for w in facts.around(u) if w != v]) for u in near if facts.degree(u) == degree]
+        for what in ("log_degree", "labelled", *(f"share.{label}" for label in classes)):
+            found[f"hop2.via_{way}.{what}"] = np.mean([one[what] for one in each])
     return found
-
-
-def fade(age, span):
-    return 1 / (1 + (age / HALF_LIVES[span]) ** 3)
 
 
 def feature_aggregate_columns(name, past, own):
-    """`past` has the `(age, value)` of an entity's other rows that have the feature."""
-    found, values = {}, [value for _, value in past]
-    for span in ("day", "week", "month") if past else ():
-        found[f"mean_{span}.{name}"] = np.average(values, weights=[fade(age, span) for age, _ in past])
-    if past and own is not None:
-        found[f"over_mean_month.{name}"] = own / found[f"mean_month.{name}"]
-        found[f"over_mean.{name}"] = own / np.mean(values)
-    return found
+    """`past` has the `(age, value or None)` of an entity's other rows, newest first."""
+    found, values = {}, [value for _, value in past if value is not None]
+    for span, window in WINDOWS.items() if past else ():
+        within = [value for age, value in past if age < window and value is not None]
+        found |= {f"sum_{span}": sum(within)} if span != "month" else {}
+        found |= {f"mean_{span}": np.mean(within)} if span != "hour" and within else {}
+    found |= {"mean": np.mean(values)} if values else {}
+    found |= {"spread": np.std(values)} if len(values) > 1 else {}
+    if own is not None:
+        found |= {f"over_{mean}": own / found[mean] for mean in ("mean", "mean_month") if mean in found}
+        found |= {"z_score": (own - found["mean"]) / found["spread"]} if found.get("spread") else {}
+        found |= {"change": own - past[0][1]} if past and past[0][1] is not None else {}
+    return {f"{what}.{name}": value for what, value in found.items()}
 
 
-def aggregate_columns(past, classes):
-    """`past` has the `(age, label or None)` of an entity's other rows, newest first."""
-    ages, known = [age for age, _ in past], [(age, label) for age, label in past if label]
-    found = {"rows": len(past), "labelled": len(known)}
-    found |= {f"rows_{span}": sum(fade(age, span) for age in ages) for span in HALF_LIVES}
-    back = [age - known[0][0] for age, _ in known]
-    found["labelled_week"] = sum(fade(age, "week") for age in back)
-    if past:
-        found |= {"since_last": ages[0], "since_first": ages[-1]}
-    weights = {f"share_{span}": [fade(age, span) for age in back] for span in ("day", "week", "month")}
-    for what, rate in {"share": 1, "share_last_2": 1 / 2, "share_last_8": 7 / 8}.items():
-        weights[what] = rate ** np.arange(len(known))
-    for label in classes if known else ():
-        found["since_labelled"], same = known[0][0], [theirs == label for _, theirs in known]
-        found |= {f"{what}.{label}": np.average(same, weights=each) for what, each in weights.items()}
-        found[f"run.{label}"] = len(list(takewhile(bool, same)))
-        runs = [list(run) for theirs, run in groupby(known, lambda row: row[1]) if theirs == label]
-        if runs:
-            found |= {f"since.{label}": runs[0][0][0], f"since_run.{label}": runs[0][-1][0]}
+def pace_columns(past):
+    """`past` has the `(age, label or None)` of the rows that are seen, newest first."""
+    ages = [age for age, _ in past]
+    found = {"rows": len(past), "waiting": sum(not label for _, label in past)}
+    found |= {f"rows_{span}": sum(age < window for age in ages) for span, window in WINDOWS.items()}
+    ranks = {"last": 0, "4th": 3, "16th": 15, "first": max(0, len(ages) - 1)}
+    return found | {f"since_{name}": ages[rank] for name, rank in ranks.items() if rank < len(ages)}
+
+
+def label_columns(rows, rates):
+    """`rows` are as for `pace_columns`, and `rates` has each class's share of all labels."""
+    known = [(age, label) for age, label in rows if label]
+    back, ranks = np.array([age - known[0][0] for age, _ in known]), np.arange(len(known))
+    found = {"labelled": len(known)} | {
+        f"labelled_{span}": sum(back < WINDOWS[span]) for span in ("day", "week")
+    }
+    weights = {f"share_{span}": back < window for span, window in WINDOWS.items()}
+    weights |= {f"share_last_{span}": (1 - 1 / span) ** ranks * (ranks < 32) for span in (2, 8)}
+    weights |= {"share": ranks >= 0, "share_last_64": ranks < 64}
+    for label, rate in rates.items():
+        same = [theirs == label for _, theirs in known]
+        its = {"smoothed_share": (sum(same) + rate) / (len(known) + 1)}
+        if known:
+            found["since_labelled"], its["run"] = known[0][0], len(list(takewhile(bool, same)))
+            its |= {what: np.average(same, weights=each) for what, each in weights.items()}
+            for span in ("hour", "day"):
+                its[f"count_{span}"] = sum(theirs == label and age < WINDOWS[span] for age, theirs in known)
+        if runs := [list(run) for theirs, run in groupby(known, lambda row: row[1]) if theirs == label]:
+            its |= {"since": runs[0][0][0], "since_run": runs[0][-1][0]}
+        found |= {f"{what}.{label}": value for what, value in its.items()}
     return found
 
 

@@ -12,9 +12,10 @@ from tests.engine.streams import random_events
 from tests.engine.vertices.input_twins import (
     DAY,
     PlainRegression,
-    aggregate_columns,
     feature_aggregate_columns,
     graph_columns,
+    label_columns,
+    pace_columns,
 )
 from tests.engine.vertices.synthetic import START
 from tests.engine.vertices.twins import Facts
@@ -64,14 +65,15 @@ def test_an_entitys_rows_are_aggregated_by_role(seed):
             engine.erase(earlier)
     for name, found in engine.inputs(list(rows)[::9]).iterrows():
         own = rows[name]
+        labels = [row["label"] for row in rows.values() if row["label"] and row is not own]
+        rates = {label: labels.count(label) / len(labels) for label in ("ok", "bad")}
         for role, other in (("payer", "payee"), ("payee", "payer")):
             for title, theirs in ((role, role), (f"{role}.other_roles", other)):
                 past = [row for row in reversed(rows.values()) if row[theirs] == own[role] and row is not own]
-                expected = aggregate_columns(
-                    [(now - row["time"], row["label"]) for row in past], ("ok", "bad")
-                )
+                aged = [(now - row["time"], row["label"]) for row in past]
+                expected = pace_columns(aged) | label_columns(aged, rates)
                 for key in ("fee", "amount"):
-                    values = [(now - row["time"], row[key]) for row in past if row[key]]
+                    values = [(now - row["time"], row[key]) for row in past]
                     expected |= feature_aggregate_columns(key, values, own[key])
                 assert_columns(
                     found.filter(regex=rf"^{title}\.(?!other)"),
@@ -99,7 +101,7 @@ def test_the_neighbours_estimates_are_those_of_two_ridge_regressions():
 
 
 @pytest.mark.parametrize("window", [None, "100h"])
-def test_a_hub_is_sampled_and_its_latest_rows_count_in_full(window):
+def test_a_hubs_neighbours_are_sampled_and_its_rows_count_in_full(window):
     engine, size = Engine(typed=True, retrain_every=0, keep_links=window), 20_000
     engine.apply(
         {"op": "link", "edge": [f"row:{n}", "shop:1"], "role": "shop", "time": START + 60 * n}
@@ -110,7 +112,8 @@ def test_a_hub_is_sampled_and_its_latest_rows_count_in_full(window):
     engine.load_labels(labels | {f"row:{size - 10}": "ok"})
     row, hub = (found for _, found in engine.inputs([f"row:{size - 1}", "shop:1"]).iterrows())
     assert (row["shop.run.bad"], row["shop.since_last"]) == (8, 60)
-    assert [row["shop.rows"], hub["degree"]] == pytest.approx([6000 if window else size] * 2, rel=0.05)
+    assert (row["shop.rows"] + 1, row["shop.rows_hour"]) == (hub["degree"], 59)
+    assert hub["degree"] == pytest.approx(6000 if window else size, abs=1)
     assert [row["shop.share.bad"], row["hop2.share.bad"], hub["hop1.share.bad"]] == pytest.approx(
         [0.3] * 3, abs=0.15
     )

@@ -9,6 +9,7 @@ from scipy.stats import chi2_contingency, gmean
 
 from sapflow import Engine
 from sapflow.features import relevance
+from sapflow.features.columns import MOST_FEATURES
 from tests.engine.streams import assert_close
 from tests.engine.vertices.input_twins import numbers
 from tests.engine.vertices.synthetic import cluttered, mines, noise, payments, quadrants
@@ -88,12 +89,14 @@ def test_a_feature_that_matters_only_on_the_neighbours_is_found():
 def test_two_features_that_matter_only_together_keep_their_columns():
     def echoes(n, rng):
         label = next(event["label"] for event in quadrants([n]) if "label" in event)
-        return {f"echo{i}": rng.gauss(0.12 * (label == "c1"), 1) for i in range(100)}
+        return {f"echo{i}": rng.gauss(0.12 * (label == "c1"), 1) for i in range(MOST_FEATURES + 36)}
 
     engine = Engine()
     engine.apply(quadrants(range(6000), 2, echoes))
     titles = set(engine.inputs([]).columns)
-    assert {"own.x", "own.y"} <= titles and titles & {f"own.echo{i}" for i in range(62, 100)}
+    assert {"own.x", "own.y"} <= titles and titles & {
+        f"own.echo{i}" for i in range(MOST_FEATURES - 2, MOST_FEATURES + 36)
+    }
     assert recent_error(engine) < 0.08
 
 
@@ -111,13 +114,13 @@ def test_a_model_from_before_reads_a_lost_column_as_absent_and_old_examples_are_
 
     engine, rng = Engine(vertex_hook=hook), random.Random(0)
     for v in range(320):
-        engine.describe(v, noise(rng, "numbers", 64) | ({"late": v % 2} if v > 200 else {}))
+        engine.describe(v, noise(rng, "numbers", MOST_FEATURES) | ({"late": v % 2} if v > 200 else {}))
         engine.update(v, v % 2)
     engine.predict(319, fresh=True)
     first, second = batches
     (place,) = (i for i, title in enumerate(second.feature_names) if title == "own.late")
     assert first.feature_names[place].startswith("own.noise") and np.isnan(second.features[:, place]).all()
-    assert np.flatnonzero(np.isnan(asked[-1][0, 2:66])).tolist() == [place - 2]
+    assert np.flatnonzero(np.isnan(asked[-1][0, 2 : 2 + MOST_FEATURES])).tolist() == [place - 2]
     copy = Engine.from_state(engine.state(), vertex_hook=hook)
     assert copy.inputs([319])["own.late"].tolist() == [1]
     assert_close(*(each.predict(319, fresh=True).probabilities for each in (engine, copy)))

@@ -9,6 +9,7 @@ from sklearn.metrics import average_precision_score
 
 from benchmarks import trees_data, trees_engine
 from sapflow import Engine, GraphClassifier
+from sapflow.features.columns import MOST_FEATURES
 from sapflow.feedback import feature_log, vertex_examples
 from tests.engine.streams import all_events, assert_close
 from tests.engine.vertices.synthetic import cluttered, mines, payments, quadrants
@@ -174,7 +175,7 @@ def test_an_odd_feature_and_a_class_of_one_do_no_harm(kind):
     answers = engine.apply(quadrants(range(3000), 2, ODD[kind]))
     assert all(math.isclose(sum(a.probabilities.values()), 1) for a in answers)
     assert (recent_error(engine) < 0.08, engine.summary()["vertex_retraining"]["failures"]) == (True, 0)
-    assert engine.inputs([0]).shape[1] < 200
+    assert engine.inputs([0]).shape[1] < MOST_FEATURES + 120
 
 
 def test_trees_that_earn_nothing_rest_and_wake_when_there_is_more_to_learn():

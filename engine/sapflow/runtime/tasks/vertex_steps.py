@@ -96,7 +96,8 @@ def run_steps(model: VertexModel, start: int, stop: int) -> int:
 def _note_features(model: VertexModel, vertex: int, step: int) -> None:
     """With a step of -1 before a vertex's features change, and of 1 after."""
     inputs = model.learner.ensemble.inputs
-    count_features(model.blend, vertex, step)
+    if model.blend.features.lengths[vertex]:
+        count_features(model.blend, vertex, step)
     if step < 0:
         row_index.withdraw(inputs.by_row, vertex)
     else:

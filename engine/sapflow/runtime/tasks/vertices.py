@@ -221,7 +221,8 @@ class VertexTask(Task):
 
     def relearn(self) -> None:
         self.is_stale = False
-        self.corrections.before_run(is_early=True)
+        if self.corrections.before_run(is_early=True):
+            self.retraining.forget_evidence()
         self.retraining.run_early()
 
     def end_load(self, count: int) -> None:
@@ -234,7 +235,8 @@ class VertexTask(Task):
         if self.retraining.can_wait():
             return
         self.is_stale = False
-        self.corrections.before_run(is_early=False)
+        if self.corrections.before_run(is_early=False):
+            self.retraining.forget_evidence()
         self.learner.forest_use.review(self.blend, self.retraining.labels)
         self.retraining.fall_due()
 
