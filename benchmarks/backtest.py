@@ -1,4 +1,4 @@
-"""`sapflow backtest` as a user runs it: beside LightGBM, and on a table three times as long."""
+"""`sapflow backtest` as a user runs it: on a table that grows tenfold."""
 
 import json
 import os
@@ -12,16 +12,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from benchmarks import trees
-from benchmarks.common import data_folder, print_table, public_ratings
-from benchmarks.rounds import MILLION, QUICK
-from benchmarks.trees_data import DAY, table_named
+from benchmarks.common import print_table
+from benchmarks.rounds import MILLION
+from benchmarks.tables_data import DAY
 
-COLUMNS = "--time-column time --label-column fraud --positive 1"
-CARDS = f"--entity card --entity terminal --feature amount {COLUMNS} --delay 7d"
-RATINGS = f"--entity source=trader --entity target=trader {COLUMNS} --delay 3d"
+CARDS = (
+    "--entity card --entity terminal --feature amount --time-column time --label-column fraud --positive 1"
+)
 WINDOWS, ROWS_A_DAY = "--keep-links 30d --keep-labels 30d", MILLION // 1000
-LENGTHS = tuple(MILLION // 10 * tenths for tenths in (1, 2, 3))
+LENGTHS = tuple(MILLION // 100 * hundredths for hundredths in (5, 25, 50))
 
 
 class Done(NamedTuple):
@@ -67,7 +66,7 @@ def write_payments(path: Path, rows: int) -> None:
 def growth(folder: Path) -> list[tuple[str, ...]]:
     def run(rows: int) -> Done:
         write_payments(path := folder / f"{rows}.csv", rows)
-        return command(path, f"{CARDS} {WINDOWS}")
+        return command(path, f"{CARDS} --delay 7d {WINDOWS}")
 
     run(40 * ROWS_A_DAY)  # so that no timing pays for Numba
     with ThreadPoolExecutor(2) as threads:
@@ -77,30 +76,10 @@ def growth(folder: Path) -> list[tuple[str, ...]]:
     ]
 
 
-def beside_the_peer(name: str, path: Path, flags: str) -> tuple[str, ...]:
-    table = table_named(name)
-    done = command(path, f"{flags} --from {table.times[0] + table.warm_up}")
-    peer, baselines = trees.measure(trees.Run(name, "LightGBM"))[trees.SECONDS], done.result["baselines"]
-    scores = (done.result, *(baselines.get(key) for key in ("features", "entities", "base_rate")))
-    precisions = (f"{figures['average_precision']:.3f}" if figures else "-" for figures in scores)
-    return name, *precisions, f"{done.cpu_seconds:.1f}", f"{peer:.1f}", f"{done.cpu_seconds / peer:.1f}"
-
-
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
-        lengths = growth(Path(name))  # first, since a child's peak is at least its parent's size
-        ratings, cards = Path(name, "ratings.csv"), data_folder("cards") / "transactions.csv.gz"
-        public_ratings("bitcoin-otc").assign(fraud=lambda rows: (rows["rating"] < 0) * 1).to_csv(ratings)
-        tables = [("cards", cards, CARDS), ("bitcoin-otc", ratings, RATINGS)]
-        public = [beside_the_peer(*table) for table in tables[QUICK:]]
+        lengths = growth(Path(name))
     print("## Backtests\n")
-    print(
-        "Average precision from `sapflow backtest` on the two tables above, with its own baselines. Its CPU "
-        "time is the whole command's with `--workers 1`, from start to figures. LightGBM's covers only the "
-        "nine fits, their answers, and columns computed for the whole table at once.\n"
-    )
-    titles = ("sapflow", "features alone", "entities' share", "base rate", "CPU, s", "LightGBM's", "ratio")
-    print_table(("table", *titles), public)
     print(
         f"The command on a synthetic CSV file of {ROWS_A_DAY:,} payments a day, with `{WINDOWS}`, two runs "
         "at a time. The stores of waiting answers and of examples take longer than 30 days to fill.\n"

@@ -34,12 +34,12 @@ from benchmarks.trees_data import (
     split_of,
     table_named,
 )
-from sapflow.features import FAMILIES
 from sapflow.models import training, vertex_training
 
 SIDES = {"sapflow": trees_engine, "LightGBM": trees_peer}
 SPLITS = tuple(f"{name}-split" for name in SPLIT_GRAPHS)
 SETS = (*UNEVEN, *NOISY, *TABLES, *GRAPHS, *SPLITS)
+FAMILIES = ("own", "neighbourhood", "neighbour_regression", "entity_aggregates")
 FAMILY_SETS = ("tolokers", "minesweeper", "yelpchi", "bitcoin-otc")
 EQUAL_WEIGHTS = "equal weights"
 DRAWS = 3
@@ -233,7 +233,7 @@ def main() -> None:
     options = parser.parse_args()
     if not options.quick and (options.peer or options.without):
         parser.error("--peer and --without go with --quick")
-    if options.without and (options.peer or options.without not in (*FAMILIES, "online")):
+    if options.without and (options.peer or options.without not in FAMILIES):
         parser.error(f"--without is for sapflow's side, and takes one of {', '.join(FAMILIES)}")
     if options.quick:
         side = "LightGBM" if options.peer else "sapflow"

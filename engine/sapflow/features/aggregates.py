@@ -170,8 +170,8 @@ def write_latest_shares(past: Past, column: int, out: Any) -> None:
 
 
 @helper
-def last_run(past: Past, column: int) -> tuple[int, float, float]:
-    """Of a class that has a label: its run's length if that goes on, and the times of its first and last."""
+def last_run(past: Past, column: int) -> tuple[int, float, float, float]:
+    """Of a class that has a label: its length, and the times of its first, its last, and the next or NaN."""
     histories, root, count = past.histories, past.root, count_of(past, column)
     last, earlier = histories.nodes[nth(histories, root, count - 1, column, 0)], 0
     others = count_before(histories, root, (last.time, last.serial), LABELLED) - (count - 1)
@@ -179,4 +179,7 @@ def last_run(past: Past, column: int) -> tuple[int, float, float]:
         other = histories.nodes[nth(histories, root, others - 1, LABELLED, column)]
         earlier = count_before(histories, root, (other.time, other.serial), column)
     first = histories.nodes[nth(histories, root, earlier, column, 0)]
-    return (count - earlier) * (others + count == past.labelled), first.time, last.time
+    if others + count == past.labelled:
+        return count - earlier, first.time, last.time, np.nan
+    ended = histories.nodes[nth(histories, root, others + count, LABELLED, 0)]
+    return count - earlier, first.time, last.time, ended.time

@@ -39,7 +39,7 @@ BLOCKS = {
     "labelling": Block("labelled labelled_day labelled_week since_labelled", _groups),
     "past_labels": Block(
         "share smoothed_share share_last_2 share_last_8 share_last_64 share_hour share_day share_week "
-        "share_month count_hour count_day since run since_run",
+        "share_month count_hour count_day since run last_run since_run since_end",
         _groups,
         each("label", "tracked_classes"),
     ),
@@ -119,7 +119,7 @@ def _write_labelling(past: Past, now: float, out: Any) -> None:
 
 @helper
 def _write_labels(source: Source, past: Past, tracked: int, now: float, out: Any) -> None:
-    """`since_run` is of the class's last run, ended or not."""
+    """A run seems ended by labels that were assumed too soon, which `since_end` gives away."""
     column = FIRST_CLASS + tracked
     read.write_shares(past, column, read.overall_rate(source, tracked), out)
     if not past.labelled:
@@ -131,8 +131,9 @@ def _write_labels(source: Source, past: Past, tracked: int, now: float, out: Any
     out.count_hour = read.count_since(past, column, now - HOUR)
     out.count_day = read.count_since(past, column, now - DAY)
     if read.count_of(past, column):
-        run, first, last = read.last_run(past, column)
-        out.run, out.since, out.since_run = run, max(0.0, now - last), max(0.0, now - first)
+        out.last_run, first, last, ended = read.last_run(past, column)
+        out.run, out.since_end = out.last_run * np.isnan(ended), now - ended
+        out.since, out.since_run = max(0.0, now - last), max(0.0, now - first)
 
 
 @helper

@@ -85,6 +85,8 @@ class Inputs(Source):
         old, self.selection, self.columns = self.selection, selection, columns_of(selection)
         self.laid_out, start = _laid_out(selection._replace(pruned=())), 0
         self.figures, self.row = np.zeros(len(self.laid_out)), np.zeros(len(self.columns))
+        proposed = proposed_by(selection)
+        self._proposed = np.flatnonzero([key in proposed for key in self.laid_out])
         self.kept = np.flatnonzero([key in self.columns for key in self.laid_out])
         for name, (_, block) in _BLOCKS.items():
             view = np.ndarray(block.shape(selection), block.dtype, self.figures, start)
@@ -126,6 +128,10 @@ class Inputs(Source):
     def grow(self) -> bool:
         """Make the room that a step may lack. False if it had all."""
         return self.roles.grow() | self.by_role.grow() | self.by_row.grow()
+
+    def unpruned(self) -> Array:
+        """The last row, with all the columns that are proposed."""
+        return self.figures[self._proposed]
 
     def places(self, is_wanted: Callable[[Column], bool]) -> Array:
         return np.flatnonzero([is_wanted(column) for column in self.columns.values()])

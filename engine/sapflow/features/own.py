@@ -5,7 +5,7 @@ import math
 from sapflow.compiled import helper
 from sapflow.features.columns import Block, Column, each, feature_title
 from sapflow.features.source import NO_PLACE, Source
-from sapflow.features.words import Facts, Reason, Topic, counted, number
+from sapflow.features.words import Facts, Reason, Topic, counted, number, word_in_text
 from sapflow.graph.features import cells, clipped
 from sapflow.graph.graph import Graph
 
@@ -39,5 +39,10 @@ def reason(facts: Facts, topic: Topic) -> Reason:
         return Reason(f"it has no {title}")
     if graph.rows.schema and title in graph.rows.schema.dates:
         return Reason(f"{title} is {counted(abs(value), 'day')} {'before' if value >= 0 else 'after'} it")
+    if (
+        graph.rows.schema
+        and graph.columns.field_names[graph.columns.fields[topic.feature]] in graph.rows.schema.texts
+    ):
+        return Reason(word_in_text(graph, topic.feature))
     is_number = isinstance(graph.columns.keys[topic.feature], str)
     return Reason(f"{title} is {number(value)}" if is_number else f"it has {title}")

@@ -125,7 +125,9 @@ def _by_schema(selection: Selection, graph: Graph, schema: Schema) -> Selection:
 
     own = selection.own * selection.of_rows
     tracked = tuple(feature for feature in selection.tracked if _kind_of(graph, feature) == "numbers")
-    selection = with_new_features(selection._replace(of_rows=True, own=own, averaged=(), tracked=tracked), graph, 0)
+    selection = with_new_features(
+        selection._replace(of_rows=True, own=own, averaged=(), tracked=tracked), graph, 0
+    )
     selection = selection._replace(
         categories=refilled(selection.categories, MOST_CATEGORIES, fields_of(graph, "categories")),
         dates=refilled(selection.dates, MOST_DATES, fields_of(graph, "dates")),

@@ -10,10 +10,10 @@ import numpy as np
 
 from sapflow.compiled import Array, array, helper
 from sapflow.features.aggregates import overall_rate
-from sapflow.features.columns import Block, Column, Selection, each, feature_title
+from sapflow.features.columns import Block, Column, Selection, each
 from sapflow.features.histories import FIRST_CLASS, LABELLED
 from sapflow.features.source import FamilyState, Source
-from sapflow.features.words import Facts, Reason, Topic, counted, were
+from sapflow.features.words import Facts, Reason, Topic, counted, were, word_in_text
 from sapflow.graph.features import cells
 from sapflow.graph.graph import Graph
 
@@ -83,6 +83,5 @@ def reason(facts: Facts, topic: Topic) -> Reason:
     labelled, own = counts[:, LABELLED], counts[:, facts.source.by_row.class_columns[tracked]]
     own, rate = labelled - own if is_other else own, graph.labels.counts[facts.label] / graph.labels.labelled
     best = int(np.argmax([lift_of(*pair, rate) for pair in zip(own, labelled, strict=True)]))
-    word = feature_title(graph, words[best]).removesuffix("=true").rpartition(":")[2]
     others = f"{own[best]:,} of the {counted(labelled[best], 'labelled row')} with it {were(own[best])}"
-    return Reason(f'{title} has the word "{word}": {others} {facts.label_name}', feature=title)
+    return Reason(f"{word_in_text(graph, words[best])}: {others} {facts.label_name}", feature=title)

@@ -7,7 +7,7 @@ import numpy as np
 
 from sapflow.events.values import text_of
 from sapflow.features.aggregates import LATEST
-from sapflow.features.columns import Column
+from sapflow.features.columns import Column, feature_title
 from sapflow.features.source import Source
 from sapflow.graph.graph import Graph
 
@@ -90,6 +90,11 @@ def of_labels(facts: Facts, topic: Topic, whose: str = "its", where: str = "") -
         return None
     rows = f"{whose} {latest}{counted(labelled, 'labelled row')}{where}"
     return f"{round(count):,} of {rows} {were(count)} {facts.label_name}"
+
+
+def word_in_text(graph: Graph, feature: int) -> str:
+    title, _, word = feature_title(graph, feature).removesuffix("=true").rpartition(":")
+    return f'{title} has the word "{word}"'
 
 
 def were(count: float) -> str:

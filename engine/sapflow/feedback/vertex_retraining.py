@@ -119,6 +119,8 @@ class VertexRetraining(Schedule):
             and len(records) >= min(pruning.LEAST_EXAMPLES, self.learner.examples.window // 2)
         ):
             selection = pruning.pruned(selection, gains)
+        if self.hook:
+            selection = selection._replace(pruned=())
         if selection != inputs.selection:
             self._follow(selection)
 

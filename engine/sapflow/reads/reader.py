@@ -15,6 +15,7 @@ from sapflow.events.errors import brief
 from sapflow.events.readings import MAX_PAGE, Alert, Alerts, Top, VertexPage, Watches
 from sapflow.events.summaries import Partition, Summary
 from sapflow.events.values import Given, Label, Name, as_name, plain, text_of
+from sapflow.features.inputs import proposed_by
 from sapflow.reads.partition import partition
 from sapflow.runtime.runtime import HasRuntime
 
@@ -88,7 +89,7 @@ class Reader:
         names, task, guard = _names(vertices), self._machine.vertices, self._runtime.guard
         with guard.lock:
             rows = [guard.run(task.inputs, name) for name in names]
-            titles = self._read(task.retraining.titles)
+            titles = self._read(lambda: task.retraining.titles(proposed_by(task.ensemble.inputs.selection)))
         return pandas.DataFrame(rows, pandas.Index(names, name="vertex"), titles, float)
 
     def forest(self, tree: int) -> list[tuple[Name, Name, float]]:

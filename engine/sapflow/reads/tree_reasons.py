@@ -77,11 +77,24 @@ def _told(
         sum(map(abs, experts.values())),
     )
     hop = "hop1" if facts.values.get(Column("neighbourhood", "hop1.labelled"), 0) > 0 else "hop2"
+    of_trees = dict(parts) if inputs.of_rows else {}
     for expert, share in experts.items():
-        parts[_TOPICS.get(expert, Topic("neighbourhood", f"{hop}.labels"))] += online * share / whole
+        vague = _TOPICS.get(expert, Topic("neighbourhood", f"{hop}.labels"))
+        exact = {t: part for t, part in of_trees.items() if part > 0 and _tells_of(t, vague)} or {vague: 1.0}
+        for topic, part in exact.items():
+            parts[topic] += online * share / whole * part / sum(exact.values())
     return [
         (part, topic, fact) for topic, part in parts.items() if part > 0 and (fact := _about(facts, topic))
     ]
+
+
+def _tells_of(topic: Topic, vague: Topic) -> bool:
+    """Whether a topic of a table's trees is about what an expert went by, and so can speak for it."""
+    if vague == _OWN:
+        return topic.family in ("own", "texts", "categories")
+    if vague == _NEARBY:
+        return topic.family == "entity_attributes"
+    return vague.what.endswith("labels") and (topic.family, topic.what) == ("entity_aggregates", "labels")
 
 
 def _online_lift(facts: Facts) -> float:

@@ -108,6 +108,9 @@ def label_columns(rows, rates):
                 its[f"count_{span}"] = sum(theirs == label and age < WINDOWS[span] for age, theirs in known)
         if runs := [list(run) for theirs, run in groupby(known, lambda row: row[1]) if theirs == label]:
             its |= {"since": runs[0][0][0], "since_run": runs[0][-1][0]}
+            its |= {"last_run": len(runs[0])} | (
+                {} if same[0] else {"since_end": known[same.index(True) - 1][0]}
+            )
         found |= {f"{what}.{label}": value for what, value in its.items()}
     return found
 

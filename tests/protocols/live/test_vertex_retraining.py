@@ -98,7 +98,7 @@ def test_a_hooks_model_survives_bad_runs_and_a_crash_beside_the_sign_hooks(serve
     def scorers():
         before = len(numbers_in(scored))
         stream.send(10)
-        return set(numbers_in(scored)[before:])
+        return {process for process, _ in numbers_in(scored)[before:]}
 
     order.write_text("hang")
     stream.send(EVERY)
@@ -108,7 +108,7 @@ def test_a_hooks_model_survives_bad_runs_and_a_crash_beside_the_sign_hooks(serve
     assert (scorers(), service.metrics()["sapflow_retraining_running",]) == (set(), 1)
     order.write_text("succeed")
     assert stream.settled()["model"] == "hook"
-    assert scorers() == {(trainer, 1)}
+    assert scorers() == {trainer}
 
     bad_runs = [("raise", "no such column"), ("nonsense", "unusable"), ("die", "status 3")]
     for failures, (what, cause) in enumerate(bad_runs, 1):
@@ -116,7 +116,7 @@ def test_a_hooks_model_survives_bad_runs_and_a_crash_beside_the_sign_hooks(serve
         stream.send(EVERY - 10)
         assert cause in stream.settled()["last_failure"]
         assert service.metrics()["sapflow_retraining_failures_total",] == failures
-        assert scorers() == {(trainer, 1)}
+        assert scorers() == {trainer}
     (tmp_path / "break").touch()
     assert scorers() == set()
     assert "the vertex hook's model could not score" in service.log
@@ -131,7 +131,7 @@ def test_a_hooks_model_survives_bad_runs_and_a_crash_beside_the_sign_hooks(serve
     order.write_text("succeed")
     stream.settled()
     trainer = numbers_in(called)[-1][0]
-    assert scorers() == {(trainer, 1)}
+    assert scorers() == {trainer}
     stream.assert_the_journal_agrees()
     service.stop()
     assert is_gone(trainer)

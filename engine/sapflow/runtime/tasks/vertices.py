@@ -207,7 +207,7 @@ class VertexTask(Task):
         self.tape.call(Call.EXPLAIN, self.read_row, vertex)
         if known != UNLABELLED:
             self.hide(vertex, known)
-        return self.ensemble.inputs.row.copy()
+        return self.ensemble.inputs.unpruned()
 
     def read_row(self, vertex: int) -> None:
         """Have the row of the vertex last consulted, even where its answer needed none."""
