@@ -82,7 +82,9 @@ def leak(name: str) -> float:
     """The most that a score moves when all the labels that come after it are flipped."""
     table, scores = table_named(name), []
     moment = table.rows["time"][2 * FIRST_ROWS // 3]
-    flipped = table.rows.assign(bad=table.rows["bad"] ^ (table.rows["label_time"] > moment))
+    flipped = table.rows.assign(
+        bad=table.rows["bad"].mask(table.rows["label_time"] > moment, 1 - table.rows["bad"])
+    )
     for rows in (table.rows, flipped):
         with tempfile.NamedTemporaryFile(suffix=".csv") as out:
             first_rows(table._replace(rows=rows), out=Path(out.name))
@@ -95,7 +97,7 @@ def trainers(name: str) -> tuple[float, ...]:
     fit, seconds, scores, truths, last = training.fit_vertex_trees, np.zeros(2), [], [], []
 
     def both(request: dict) -> dict | None:
-        rows, labels, start = request["inputs"], request["labels"], time.process_time()
+        rows, labels, start = request["inputs"][request["places"]], request["labels"], time.process_time()
         model = fit(request)
         if model is None:
             return None
@@ -129,6 +131,7 @@ def _lightgbm_in_place_of(model: dict, rows: np.ndarray, truth: np.ndarray, weig
 
 
 def main() -> None:
+    by_command(NAMES[-1] if QUICK else "hotel")  # so that no timing pays for Numba
     changes = (None, *RENAMED, *FAMILIES)
     with ProcessPoolExecutor(2, multiprocessing.get_context("fork")) as pool:
         sides = [(pool.submit(by_command, name), pool.submit(by_peer, name)) for name in NAMES]

@@ -85,7 +85,8 @@ def leaving_out(family: str | None) -> AbstractContextManager:
 
 def fit_without(family: str, request: dict) -> dict | None:
     is_read = [key.partition("/")[0] != family for key in request["input_names"]]
-    return vertex_training.fit_vertex_trees(request | {"inputs": np.where(is_read, request["inputs"], 0)})
+    inputs = np.where(is_read, request["inputs"][: request["places"].max() + 1], 0)
+    return vertex_training.fit_vertex_trees(request | {"inputs": inputs})
 
 
 def fit_with_fptas_weights(request: dict) -> dict | None:

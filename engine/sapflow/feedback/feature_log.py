@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from sapflow.compiled import Array, Struct, array, helper, integer, record_type
+from sapflow.compiled import Array, Struct, array, helper, integer, record_type, zeros
 from sapflow.features.columns import MOST_CLASSES, rearranged
 from sapflow.models.ensemble import MIXED
 
@@ -17,6 +17,7 @@ _LARGE = {"sequence": "i8", "name_hash": "u8", "asked": "i8", "vertex": "i4"}
 _RECORD = record_type(**_LARGE, version="i4", **dict.fromkeys(_SMALL, "i2"))
 _FIELDS = (*_LARGE, *_SMALL)
 NOT_LOGGED = -1
+_MOVED_AT_ONCE = 4096  # entries, so that no whole copy is made on the way
 _TABLES = ("rows", "vectors", "mixes")
 
 
@@ -53,14 +54,18 @@ class FeatureLog(Struct):
 
     def reshape(self, sources: Array, classes: int, inputs: int) -> None:
         """`sources` has each new column's old place, or -1."""
-        kept = self._entries(np.flatnonzero(self.used["sequence"]))
+        places, old = np.flatnonzero(self.used["sequence"]), self._tables()
         each = _RECORD.itemsize + 4 * len(sources) + 8 * max(2, classes) * (inputs + len(MIXED))
         self.limit = min(max(FIRST_BYTES // each, self._granted), MOST_BYTES // each)
         size = min(self.limit, 2 * self.last + 64)
-        self.records, self.rows = np.zeros(size, _RECORD), np.zeros((size, len(sources)), np.float32)
-        self.vectors = np.zeros((size, classes, inputs))
+        self.records = np.zeros(size, _RECORD)
+        if self.rows.shape != (size, len(sources)):  # or else they change in place
+            self.rows = zeros(np.float32, size, len(sources))
+        self.vectors = zeros(np.float64, size, classes, inputs)
         self.mixes = np.zeros((size, min(classes, MOST_CLASSES + 1), len(MIXED)))
-        self._put(kept | {"rows": rearranged(kept["rows"], sources)})
+        for start in range(0, len(places), _MOVED_AT_ONCE):
+            kept = {name: table[places[start : start + _MOVED_AT_ONCE]] for name, table in old.items()}
+            self._put(kept | {"rows": rearranged(kept["rows"], sources)})
 
     @property
     def used(self) -> Array:
@@ -69,9 +74,10 @@ class FeatureLog(Struct):
     def erase(self, name_hash: int) -> None:
         self.used["waits"][self.used["name_hash"] == name_hash] = 0
 
-    def _entries(self, places: Array) -> dict[str, Any]:
-        fields = {name: self.records[name][places] for name in _FIELDS}
-        return fields | {name: getattr(self, name)[places] for name in _TABLES}
+    def _tables(self) -> dict[str, Array]:
+        return {name: self.records[name] for name in _FIELDS} | {
+            name: getattr(self, name) for name in _TABLES
+        }
 
     def _put(self, entries: dict[str, Any]) -> None:
         fit = entries["sequence"] > self.last + 1 - len(self.records)
@@ -87,7 +93,8 @@ class FeatureLog(Struct):
         places = sequences % len(self.records)
         places, used = places[self.records["sequence"][places] == sequences], self.used
         places = np.union1d(places, np.flatnonzero(used["waits"] * used["sequence"]))
-        entries = self._entries(places[np.argsort(used["sequence"][places])])
+        places = places[np.argsort(used["sequence"][places])]
+        entries = {name: table[places] for name, table in self._tables().items()}
         return {"last": self.last, "needed": self.needed, "granted": self._granted, **entries}
 
     def restore(self, state: dict[str, Any], sources: Array) -> None:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from sapflow.compiled import Array, Struct, array, helper, integer, record_type
+from sapflow.compiled import Array, Struct, array, helper, integer, record_type, zeros
 from sapflow.features.columns import rearranged
 from sapflow.features.row_index import is_row
 from sapflow.features.source import Source
@@ -39,10 +39,15 @@ class VertexExamples(Struct):
         self._limit = min(self.window, MOST_BYTES // (_RECORD.itemsize + 4 * len(sources)))
         size = min(self._limit, 2 * self.count + 256)
         latest = slice(max(0, self.count - size), self.count)
-        records, rows = self.records[latest], rearranged(self.rows[latest], sources)
-        self.records, self.rows = np.zeros(size, _RECORD), np.zeros((size, len(sources)), np.float32)
+        records, rows = self.records[latest], self.rows[latest]
+        self.records = np.zeros(size, _RECORD)
+        if self.rows.shape != (size, len(sources)):  # or else they move in place
+            self.rows = zeros(np.float32, size, len(sources))
         self.count = len(records)
-        self.records[: self.count], self.rows[: self.count] = records, rows
+        self.records[: self.count] = records
+        for start in range(0, self.count, _MOVED_AT_ONCE):
+            part = rearranged(rows[start : start + _MOVED_AT_ONCE], sources)
+            self.rows[start : start + len(part)] = part
         self._index()
 
     def _index(self) -> None:

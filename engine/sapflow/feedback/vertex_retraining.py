@@ -213,7 +213,6 @@ class VertexRetraining(Schedule):
         """The built-in learner, here, is done at once. It needs no names, and no copy of the rows."""
         examples, names, is_kept = self.learner.examples, self.graph.names, self.deferred or self.hook
         live = self._fit_to_learn()
-        is_lent = not is_kept and np.array_equal(live, np.arange(examples.count))
         records, self._number = examples.records[live], self._number + 1
         vertices = self._still_there(records).tolist() if is_kept else []
         features = len(
@@ -231,7 +230,7 @@ class VertexRetraining(Schedule):
             "stands_for": records["weight"].copy(),
             "input_names": list(self.inputs.columns),
             "titles": self.titles(),
-            "inputs": examples.rows[: examples.count] if is_lent else examples.rows[live],
+            **({"inputs": examples.rows[live]} if is_kept else {"inputs": examples.rows, "places": live}),
             "reads_blend": self.inputs.selection.of_rows,
             "on_trial": self._on_trial,
             "previous": None if self.hook else self._trees,

@@ -28,11 +28,12 @@ _SCREEN = {"trees": 30, "depth": 4, "rate": 0.2, "share": 0.3}
 
 
 class _Sample(NamedTuple):
-    """Places among the request's examples, and how many labels each stands for."""
+    """Places among the request's inputs, and how many labels each stands for."""
 
     places: Array
     labels: Array
     weights: Array
+    asked: Array
 
     def thinned(self, most: int) -> "_Sample":
         """The commonest classes give way first."""
@@ -54,9 +55,8 @@ def fit_vertex_trees(request: Request) -> Model | None:
     Of many columns, they read only those that gain most in a quick run on fewer examples. The first columns
     are the blend's own answer, which helps them on a table and not on a graph.
     """
-    whole = _Sample(
-        np.arange(len(request["labels"])), request["labels"], request["stands_for"].astype(np.float64)
-    )
+    places = request.get("places", np.arange(len(request["labels"])))
+    whole = _Sample(places, request["labels"], request["stands_for"].astype(np.float64), request["asked"])
     whole = whole.of(~_in_unfinished_file(request))
     classes, opposite = _classes(whole.labels, request["selected_classes"])
     if not len(classes):
@@ -89,7 +89,7 @@ def fit_vertex_trees(request: Request) -> Model | None:
         "names": list(keys),
         "gains": gains,
         "evidence": evidence,
-        "asked": int(request["asked"][whole.places].max()),
+        "asked": int(whole.asked.max()),
         "classes": classes,
         "owners": np.repeat(classes, recipe.trees),
         "opposite": opposite,
@@ -136,9 +136,9 @@ def _hindsight(request: Request, whole: _Sample) -> tuple[Array, Array]:
     gains, evidence = np.zeros(len(keys)), np.zeros((first + len(keys), 3))
     if previous := request["previous"]:
         places = _places(previous["names"], keys)
-        later = whole.of(request["asked"][whole.places] > previous["asked"]).thinned(_TESTED)
+        later = whole.of(whole.asked > previous["asked"]).thinned(_TESTED)
         found = previous["evidence"] * _FADING + validation.evidence_of(
-            previous, places, request["inputs"], *later
+            previous, places, request["inputs"], *later[:3]
         )
         kept = places >= 0
         gains[places[kept]], evidence[first + places[kept]] = (

@@ -5,7 +5,8 @@ import numpy as np
 from sapflow.compiled import Array
 from sapflow.graph.labels import ASSUMED, UNLABELLED
 from sapflow.models.ensemble import EXTERNAL
-from sapflow.runtime.tasks.vertex_steps import VertexModel, run_steps
+from sapflow.runtime.tasks.vertex_model import VertexModel
+from sapflow.runtime.tasks.vertex_steps import run_steps
 from sapflow.runtime.tasks.vertices import VertexTask
 from sapflow.tape.steps import LABEL, NO_SLOT, QUESTION, QUIET, VERTEX
 

@@ -1,7 +1,5 @@
 """The second stage of a vertex's step: the mixed answer and its score, at once or from the backlog."""
 
-from typing import TYPE_CHECKING
-
 from sapflow.compiled import Array, helper, kernel
 from sapflow.events.answers import NONE
 from sapflow.feedback.backlog import CONCLUDE, KEEP, MIX, UPDATE, add_job, redeem
@@ -9,13 +7,11 @@ from sapflow.feedback.learning import update_mixer
 from sapflow.feedback.scoreboard import conclude, keep_first_answer
 from sapflow.graph.labels import ASSUMED, UNLABELLED, Labels, pick
 from sapflow.models.ensemble import EXTERNAL, write_probabilities
-
-if TYPE_CHECKING:
-    from sapflow.runtime.tasks.vertex_steps import VertexModel
+from sapflow.runtime.tasks.vertex_model import VertexModel
 
 
 @helper
-def finish(model: "VertexModel", kind: int, position: int) -> None:
+def finish(model: VertexModel, kind: int, position: int) -> None:
     """Do a job of this kind for the step, or put it by."""
     board, blend, ensemble, backlog = model.board, model.blend, model.learner.ensemble, model.learner.backlog
     mix = ensemble.vectors[: ensemble.size * (kind == MIX)]
@@ -29,7 +25,7 @@ def finish(model: "VertexModel", kind: int, position: int) -> None:
 
 
 @helper
-def _do(model: "VertexModel", kind: int, position: int, labels: Labels, mix: Array, votes: Array) -> None:
+def _do(model: VertexModel, kind: int, position: int, labels: Labels, mix: Array, votes: Array) -> None:
     step, board = model.page.steps[position], model.board
     if kind == MIX and len(mix):
         write_probabilities(model.learner.ensemble, mix, labels.counts, board.probabilities)
@@ -46,7 +42,7 @@ def _do(model: "VertexModel", kind: int, position: int, labels: Labels, mix: Arr
 
 
 @kernel
-def clear_backlog(model: "VertexModel") -> None:
+def clear_backlog(model: VertexModel) -> None:
     """It must have the opinions."""
     learner, board, backlog, log = model.learner, model.board, model.learner.backlog, model.learner.log
     for ticket in backlog.tickets[: backlog.taken]:

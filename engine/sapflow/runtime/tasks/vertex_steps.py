@@ -1,10 +1,8 @@
 """Runs the steps about vertices and links: it predicts, scores and learns, and moves the graph along."""
 
-import numpy as np
-
-from sapflow.compiled import Array, Struct, array, helper, integer, kernel, nested
+from sapflow.compiled import Array, helper, kernel
 from sapflow.events.answers import EVIDENCE, NONE, PRIOR
-from sapflow.events.options import MODELS, Options
+from sapflow.events.options import MODELS
 from sapflow.features import row_index
 from sapflow.features.inputs import note_relabelled
 from sapflow.features.role_index import ENTER, LEAVE, REVALUE, admits, change_link, change_row
@@ -21,38 +19,19 @@ from sapflow.feedback.learning import (
     recall_row,
     release,
 )
-from sapflow.feedback.scoreboard import Scoreboard
 from sapflow.graph.labels import UNLABELLED, pick, set_label
 from sapflow.graph.links import attach, detach, entries, expect_end, move_last
 from sapflow.models.blend import Blend, consult, count_features, relabel
 from sapflow.models.ensemble import EXTERNAL, FOR_ANSWER, NO_MODEL, mix, read_inputs
 from sapflow.models.forest_use import note_linked
-from sapflow.models.vertex_experts import EXPERTS
 from sapflow.models.vertex_experts.tallies import count_link, has_room
 from sapflow.runtime.tasks.vertex_answers import finish
+from sapflow.runtime.tasks.vertex_model import VertexModel
 from sapflow.tape import steps
 from sapflow.tape.steps import AGAIN, AHEAD, BLANK, ISOLATE, LINK, NO_SLOT, REWEIGH, Page
 
 _JOBS_A_STEP = 3
 _BLEND, _SHAZOO, _VOTE = map(MODELS.index, ("blend", "shazoo", "vote"))
-
-
-class VertexModel(Struct):
-    """The models that learn nothing use `blend` only for the graph, and to hold the committees' shares."""
-
-    page: Page = nested(Page)
-    board: Scoreboard = nested(Scoreboard)
-    learner: Learner = nested(Learner)
-    blend: Blend = nested(Blend)
-    kind: int = integer()
-    assumes: int = integer()
-    keeps_first: int = integer()  # whether an answer waits on, if its vertex is asked about again unchanged
-    changed: Array = array(np.uint8)  # by vertex: whether its links or features have, since its last answer
-
-    def __init__(self, options: Options, page: Page, learner: Learner) -> None:
-        self.page, self.learner, self.blend = page, learner, learner.blend
-        self.name, self.kind = options.model, MODELS.index(options.model)
-        self.board = Scoreboard(EXPERTS if self.kind == _BLEND else ["majority"])
 
 
 @kernel

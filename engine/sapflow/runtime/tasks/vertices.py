@@ -21,7 +21,8 @@ from sapflow.models import forest_use
 from sapflow.models.ensemble import NO_ROW, read_row
 from sapflow.runtime.tasks.task import Task
 from sapflow.runtime.tasks.vertex_answers import clear_backlog
-from sapflow.runtime.tasks.vertex_steps import VertexModel, jobs_lacking, note_features, run_steps
+from sapflow.runtime.tasks.vertex_model import VertexModel
+from sapflow.runtime.tasks.vertex_steps import jobs_lacking, note_features, run_steps
 from sapflow.tape.steps import CONSULT, KEEP, LABEL, LEARN, NO_SLOT, QUESTION, QUIET, ROW, SCORE, VERTEX
 from sapflow.tape.tape import Call, Tape
 
