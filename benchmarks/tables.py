@@ -22,15 +22,16 @@ from benchmarks.common import print_table
 from benchmarks.rounds import QUICK
 from benchmarks.tables_data import TABLES, Table, table_named
 from benchmarks.trees import leaving_out
+from sapflow.features.columns import rearranged
 from sapflow.models import training
 from sapflow.models.binning import Binning
 from sapflow.models.trees import Trees
 from sapflow_protocols import backtest
 
 NAMES = ("bitcoin-otc",) if QUICK else TABLES
-FIRST_ROWS = 3000 if QUICK else 30_000
+FIRST_ROWS = 3000 if QUICK else 20_000
 FAMILIES = ("online", "own", "calendar", "entity_aggregates", "overall", "categories", "pairs")
-RENAMED = ("renamed", "renamed again")
+RENAMED = "renamed"
 
 
 def by_command(name: str) -> tuple[float, ...]:
@@ -69,7 +70,7 @@ def changed(name: str, change: str | None) -> float:
     table = table_named(name)
     if change == "categories" and not table.kinds.get(change):
         return np.nan
-    if change in RENAMED:
+    if change == RENAMED:
         names = {
             role: table.rows[role].map(f"{change} {{}}".format, "ignore") for role in table.kinds["entities"]
         }
@@ -104,12 +105,15 @@ def trainers(name: str) -> tuple[float, ...]:
         middle, truth = time.process_time(), labels == model["classes"][0]
         peer = _lightgbm_in_place_of(model, rows, truth, request["stands_for"])
         seconds[:] += middle - start, time.process_time() - middle
-        if last and last[0]["names"] == model["names"] and len(labels) > FIRST_ROWS // 6:
-            later = np.flatnonzero(request["asked"] > last[0]["asked"])
+        if last and len(later := np.flatnonzero(~np.isin(request["hashes"][:, 0], last[2]))):
+            places = {key: place for place, key in enumerate(model["names"])}
+            new = rearranged(rows[later], np.array([places.get(key, -1) for key in last[0]["names"]]))
             (trees := Trees()).load(last[0])
-            scores.append([last[0]["bases"][0] + trees.terms(rows, later).sum(axis=1), last[1](rows[later])])
-            truths.append(labels[later] == last[0]["classes"][0])
-        last[:] = model, peer
+            ours, sign = trees.terms(new, np.arange(len(new))).sum(axis=1), last[0]["classes"][0] * 2 - 1
+            scores.append(sign * np.array([last[0]["bases"][0] + ours, last[1](new)]))
+            truths.append(np.array(request["classes"])[labels[later]])
+            scores[-1] *= 2 * request["classes"].index(1) - 1
+        last[:] = model, peer, request["hashes"][:, 0]
         return model
 
     with mock.patch.object(training, "fit_vertex_trees", both):
@@ -127,20 +131,20 @@ def _lightgbm_in_place_of(model: dict, rows: np.ndarray, truth: np.ndarray, weig
     categorical = np.flatnonzero(read.is_categorical).tolist()
     examples = lightgbm.Dataset(columns(rows), truth, weight=weights, categorical_feature=categorical)
     booster = lightgbm.train(tables_peer.SETTINGS, examples, len(model["leaves"]))
-    return lambda rows: booster.predict(columns(rows), raw_score=True, num_threads=1) if len(rows) else []
+    return lambda rows: booster.predict(columns(rows), raw_score=True, num_threads=1)
 
 
 def main() -> None:
-    by_command(NAMES[-1] if QUICK else "hotel")  # so that no timing pays for Numba
-    changes = (None, *RENAMED, *FAMILIES)
+    by_command(NAMES[-1] if QUICK else "customs")  # so that no timing pays for Numba
+    changes = (None, RENAMED, *FAMILIES)
     with ProcessPoolExecutor(2, multiprocessing.get_context("fork")) as pool:
         sides = [(pool.submit(by_command, name), pool.submit(by_peer, name)) for name in NAMES]
         figures = np.array([[*ours.result(), *peers.result()] for ours, peers in sides])
     last = table_named(NAMES[-1])
     first_rows(last._replace(rows=last.rows[:3000]))  # so that the workers begin with compiled code
     with multiprocessing.get_context("fork").Pool(2, maxtasksperchild=1) as workers:
+        by_trainer, leaks = workers.map(trainers, NAMES, 1), workers.map(leak, NAMES[:3], 1)
         found = workers.starmap(changed, [(name, change) for change in changes for name in NAMES], 1)
-        leaks, by_trainer = workers.map(leak, NAMES[:3], 1), workers.map(trainers, NAMES, 1)
 
     print("## Against a skilled team\n")
     print(

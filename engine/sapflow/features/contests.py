@@ -86,9 +86,10 @@ class Contests:
         return selection
 
     def of_roles(self, selection: Selection) -> Selection:
-        if not roles_left_out(selection, self._graph):
+        if not (left_out := roles_left_out(selection, self._graph)):
             return selection
         scores = role_relevance(self._graph, self._vertices, self._labels)
+        scores *= np.isin(np.arange(len(scores)), [*selection.roles, *left_out])
         return with_roles(
             selection, self._graph, self._contest(selection.roles, columns.MOST_ROLES, scores, "role")
         )

@@ -185,4 +185,6 @@ def _commonest(holders: Numbers, room: int, candidates: Sequence[int], counts: S
 
 def roles_left_out(selection: Selection, graph: Graph) -> list[int]:
     counts = graph.timeline.roles.counts if graph.timeline else []
-    return [role for role, count in enumerate(counts) if count and role not in selection.roles]
+    unselected = [role for role, count in enumerate(counts) if count and role not in selection.roles]
+    schema = graph.rows.schema
+    return [role for role in unselected if not schema or role_title(graph, role) in schema.entities]

@@ -55,7 +55,7 @@ class Backlog(Struct):
                 np.zeros((len(self.jobs), classes)),
             )
             self.mixes = np.zeros((len(self.jobs), places, len(MIXED)))
-        self.labels.classes, self.labels.counts, self.labels.ranks = classes, np.zeros(classes), labels.ranks
+        self.labels.classes, self.labels.counts = classes, np.zeros(classes)
 
 
 @helper

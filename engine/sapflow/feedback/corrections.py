@@ -40,15 +40,14 @@ class Corrections:
     def add_checkpoint(self) -> None:
         self._learner.replay.add_checkpoint(self._mixers)
 
-    def before_run(self, is_early: bool) -> bool:
-        """True after a flood."""
+    def before_run(self, is_early: bool) -> None:
         totals = [*self._totals[:2], self._totals[2] + self.count]
         self._totals = totals if is_early else [*totals[1:], 0]
-        was_flood = self.count > 0 and self._forget_flood()
+        if self.count:
+            self._forget_flood()
         self._relearn()
         self._early_runs = self._early_runs + 1 if is_early else 0
         self._last_due = self._last_due if is_early else self._learner.runs.count
-        return was_flood
 
     def _as_many_as(self, least: int, share: float) -> float:
         counts = self._learner.graph.classes.counts
@@ -65,7 +64,7 @@ class Corrections:
             relearn(self._learner, start, stop)
         ensemble.online_loss, ensemble.mixed_loss, ensemble.excess, ensemble.variance = losses
 
-    def _forget_flood(self) -> bool:
+    def _forget_flood(self) -> None:
         """Drop the updates whose inputs were read during it, and blank the trees' columns that read labels.
 
         At most half of the examples lose those columns: to learn from noisy ones is better than from none.
@@ -74,7 +73,7 @@ class Corrections:
         examples = learner.examples.records[: learner.examples.count]
         mended = examples[examples["mended"] > self._last_due]
         if len(mended) < (flood := self._as_many_as(*_FLOOD)):
-            return False
+            return
         starts, ends = np.sort(mended["told"]), np.sort(mended["mended"])
 
         def wrong_labels_at(counts: Array) -> Array:
@@ -89,7 +88,6 @@ class Corrections:
         for rows, asked in ((learner.examples.rows, examples["asked"]), (log.rows, log.used["asked"])):
             rows[np.ix_(np.flatnonzero(wrong_labels_at(asked) >= worst), columns)] = np.nan
         learner.ensemble.version += 1
-        return True
 
     def state(self) -> dict[str, Any]:
         counts = {name.lstrip("_"): getattr(self, name) for name in _STORED}

@@ -119,7 +119,7 @@ class VertexRetraining(Schedule):
             and len(records) >= min(pruning.LEAST_EXAMPLES, self.learner.examples.window // 2)
         ):
             selection = pruning.pruned(selection, gains)
-        if self.hook:
+        if not gains:  # a user's model gets every column
             selection = selection._replace(pruned=())
         if selection != inputs.selection:
             self._follow(selection)
@@ -186,7 +186,7 @@ class VertexRetraining(Schedule):
             for family in self.inputs.families.values():
                 family.before_training()
             self.request()
-            if self.inputs.has_roles and not self.hook:
+            if self.inputs.has_roles and ensemble.source == BUILT_IN:
                 self._look_again()
 
     def end_load(self, count: int) -> None:
@@ -199,11 +199,6 @@ class VertexRetraining(Schedule):
         if self._number:
             self.ensemble.awake, self._idle = True, 0
             self.request()
-
-    def forget_evidence(self) -> None:
-        """What was held against the trees' columns came from wrong labels, and so did the trees."""
-        if self._trees:
-            self._trees |= {"evidence": 0 * self._trees["evidence"], "asked": self.learner.runs.count}
 
     def titles(self, keys: Collection[str] = ()) -> list[str]:
         """Of these columns, or else of all."""

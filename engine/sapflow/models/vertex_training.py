@@ -19,7 +19,6 @@ _MOST_EXAMPLES, _SCREENED, _TESTED, _BINNED = 48_000, 12_000, 4000, 4000  # exam
 _MOST_READ = 64  # columns
 _REMEMBERED = 0.7  # of a column's gain, from one run to the next
 _LEAST_OF_A_CLASS = 5
-_FADING = np.array([0.8, 0.8, 0.64])  # and of the evidence
 _FEW_EXAMPLES = 2000
 _UNLIKELY = 3.0  # less the log of a chance
 _SMALL = Recipe(trees=0, depth=0, bins=32, rate=0.12, sample=_MOST_EXAMPLES, ridge=3.0, share=0.5)
@@ -72,10 +71,9 @@ def fit_vertex_trees(request: Request) -> Model | None:
         is_categorical,
         recipe.bins,
     )
-    is_barred = validation.harmful(evidence)
-    is_barred[: len(request["selected_classes"])] |= not request["reads_blend"]
-    if not is_barred[read.reads].all():
-        read = read.of(~is_barred[read.reads])
+    is_blends = read.reads < len(request["selected_classes"])
+    if not (request["reads_blend"] or is_blends.all()):
+        read = read.of(~is_blends)
     if len(read.reads) > _MOST_READ:
         few = whole.thinned(_SCREENED)
         few = few._replace(weights=few.weights * sample.weights.mean() / few.weights.mean())
@@ -132,21 +130,13 @@ def _size(request: Request, recipe: Recipe, evidence: Array) -> validation.Size:
 
 def _hindsight(request: Request, whole: _Sample) -> tuple[Array, Array]:
     """What is remembered of each column's gains, and the evidence from the examples that have come since."""
-    keys, first = request["input_names"], validation.FIRST_COLUMN
-    gains, evidence = np.zeros(len(keys)), np.zeros((first + len(keys), 3))
-    if previous := request["previous"]:
-        places = _places(previous["names"], keys)
-        later = whole.of(whole.asked > previous["asked"]).thinned(_TESTED)
-        found = previous["evidence"] * _FADING + validation.evidence_of(
-            previous, places, request["inputs"], *later[:3]
-        )
-        kept = places >= 0
-        gains[places[kept]], evidence[first + places[kept]] = (
-            _REMEMBERED * previous["gains"][kept],
-            found[first:][kept],
-        )
-        evidence[:first] = found[:first]
-    return gains, evidence
+    gains = np.zeros(len(request["input_names"]))
+    if not (previous := request["previous"]):
+        return gains, np.zeros((2, 3))
+    places = _places(previous["names"], request["input_names"])
+    gains[places[places >= 0]] = _REMEMBERED * previous["gains"][places >= 0]
+    later = whole.of(whole.asked > previous["asked"]).thinned(_TESTED)
+    return gains, validation.evidence_of(previous, places, request["inputs"], *later[:3])
 
 
 def _places(keys: list[str], among: list[str]) -> Array:

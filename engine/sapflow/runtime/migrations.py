@@ -16,7 +16,6 @@ from sapflow.feedback.label_runs import SORTED
 from sapflow.feedback.scoreboard import EITHER, KINDS, SERVED, UNSERVED
 from sapflow.graph.names import hashes_of
 from sapflow.models.binning import MOST_BINS
-from sapflow.models.validation import FIRST_COLUMN
 from sapflow.runtime.machine import Machine
 
 State = dict[str, Any]
@@ -203,7 +202,7 @@ def _rename_model(holder: State) -> None:
         trees |= {
             "names": list(map(_key, trees["names"])),
             "gains": np.zeros(len(trees["names"])),
-            "evidence": np.zeros((FIRST_COLUMN + len(trees["names"]), 3)),
+            "evidence": np.zeros((2, 3)),
             "asked": 0,
         }
     if columns := holder["columns"]:

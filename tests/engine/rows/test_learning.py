@@ -198,6 +198,15 @@ def test_the_category_that_matters_wins_a_place_among_many():
     assert len(codes := engine.inputs([]).filter(like=".code").columns) == 16 and "c39.code" in codes
 
 
+def test_columns_that_a_later_schema_drops_give_up_their_places():
+    engine = Engine(schema=PAYMENTS)
+    engine.apply(stream(hacked_shops, 1500)[0])
+    engine.apply([{"op": "schema", **BASE, "entities": {"card": "card"}}])
+    engine.apply(stream(hacked_shops, 1500, START + 1500 * 600, first=1500)[0])
+    assert engine.inputs([]).filter(regex="shop|card.*amount").columns.empty
+    assert "left_out" not in engine.summary() and not engine.summary()["vertex_retraining"]["failures"]
+
+
 class Counting:
     """A model of one column, which counts how often it is asked."""
 

@@ -60,6 +60,7 @@ class VertexTask(Task):
         if backlog.taken:
             self.retraining.ask_model()
         if backlog.count:
+            backlog.labels.ranks = self.graph.labels.ranks
             clear_backlog(self.model)
 
     def _grow_inputs(self) -> bool:
@@ -222,8 +223,7 @@ class VertexTask(Task):
 
     def relearn(self) -> None:
         self.is_stale = False
-        if self.corrections.before_run(is_early=True):
-            self.retraining.forget_evidence()
+        self.corrections.before_run(is_early=True)
         self.retraining.run_early()
 
     def end_load(self, count: int) -> None:
@@ -236,8 +236,7 @@ class VertexTask(Task):
         if self.retraining.can_wait():
             return
         self.is_stale = False
-        if self.corrections.before_run(is_early=False):
-            self.retraining.forget_evidence()
+        self.corrections.before_run(is_early=False)
         self.learner.forest_use.review(self.blend, self.retraining.labels)
         self.retraining.fall_due()
 
