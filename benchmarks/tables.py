@@ -29,6 +29,7 @@ from sapflow.models.trees import Trees
 from sapflow_protocols import backtest
 
 NAMES = ("bitcoin-otc",) if QUICK else TABLES
+EARLY = tuple(name for name in NAMES if name != "cards")  # its first rows span too few days
 FIRST_ROWS = 3000 if QUICK else 20_000
 FAMILIES = ("online", "own", "calendar", "entity_aggregates", "overall", "categories", "pairs")
 RENAMED = "renamed"
@@ -143,8 +144,8 @@ def main() -> None:
     last = table_named(NAMES[-1])
     first_rows(last._replace(rows=last.rows[:3000]))  # so that the workers begin with compiled code
     with multiprocessing.get_context("fork").Pool(2, maxtasksperchild=1) as workers:
-        by_trainer, leaks = workers.map(trainers, NAMES, 1), workers.map(leak, NAMES[:3], 1)
-        found = workers.starmap(changed, [(name, change) for change in changes for name in NAMES], 1)
+        by_trainer, leaks = workers.map(trainers, EARLY, 1), workers.map(leak, EARLY[:3], 1)
+        found = workers.starmap(changed, [(name, change) for change in changes for name in EARLY], 1)
 
     print("## Against a skilled team\n")
     print(
@@ -187,7 +188,7 @@ def main() -> None:
     cells = np.reshape(["-" if np.isnan(each) else f"{each:.3f}" for each in found], (len(changes), -1))
     labels = [f"without `{change}`" if change in FAMILIES else change or "as it is" for change in changes]
     print_table(
-        ("average precision", *NAMES), [(label, *row) for label, row in zip(labels, cells, strict=True)]
+        ("average precision", *EARLY), [(label, *row) for label, row in zip(labels, cells, strict=True)]
     )
     print(
         "Here LightGBM takes the built-in trainer's place, on the same examples at each run, and "
@@ -196,7 +197,7 @@ def main() -> None:
     )
     rows = [
         (name, f"{ours:.3f}", f"{theirs:.3f}", f"{own_time:.1f}", f"{their_time:.1f}")
-        for name, (ours, theirs, own_time, their_time) in zip(NAMES, by_trainer, strict=True)
+        for name, (ours, theirs, own_time, their_time) in zip(EARLY, by_trainer, strict=True)
     ]
     print_table(("table", "built-in", "LightGBM", "CPU, s", "LightGBM's"), rows)
 
