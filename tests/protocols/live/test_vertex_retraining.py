@@ -74,6 +74,7 @@ def test_the_built_in_trees_are_journalled_and_stored(serve):
     service.stop()
     assert service.start().summary()["vertex_retraining"] == retraining
     stream.send(50)
+    stream.settled()  # or a run could end between the two summaries
     stream.assert_the_journal_agrees()
 
 
