@@ -22,7 +22,7 @@ from benchmarks.common import print_table
 from benchmarks.rounds import QUICK
 from benchmarks.tables_data import TABLES, Table, table_named
 from benchmarks.trees import leaving_out
-from sapflow.features.columns import rearranged
+from sapflow.features.columns import places_among, rearranged
 from sapflow.models import training
 from sapflow.models.binning import Binning
 from sapflow.models.trees import Trees
@@ -107,8 +107,7 @@ def trainers(name: str) -> tuple[float, ...]:
         peer = _lightgbm_in_place_of(model, rows, truth, request["stands_for"])
         seconds[:] += middle - start, time.process_time() - middle
         if last and len(later := np.flatnonzero(~np.isin(request["hashes"][:, 0], last[2]))):
-            places = {key: place for place, key in enumerate(model["names"])}
-            new = rearranged(rows[later], np.array([places.get(key, -1) for key in last[0]["names"]]))
+            new = rearranged(rows[later], places_among(last[0]["names"], model["names"]))
             (trees := Trees()).load(last[0])
             ours, sign = trees.terms(new, np.arange(len(new))).sum(axis=1), last[0]["classes"][0] * 2 - 1
             scores.append(sign * np.array([last[0]["bases"][0] + ours, last[1](new)]))

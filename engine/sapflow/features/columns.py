@@ -1,6 +1,6 @@
 """How a family names its columns, and which classes, roles and features they are repeated for."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -141,6 +141,12 @@ class Block:
             fields = {field: value for place in places for field, value in place.items()}
             prefix = fields.pop("prefix", "")
             yield from (Column(family, prefix + name, **fields) for name in self._names)
+
+
+def places_among(keys: Iterable[str], among: Iterable[str]) -> Array:
+    """Each key's place, or -1."""
+    places = {key: place for place, key in enumerate(among)}
+    return np.array([places.get(key, -1) for key in keys], np.int64)
 
 
 def rearranged(rows: Array, sources: Array) -> Array:

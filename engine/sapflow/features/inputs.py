@@ -11,7 +11,7 @@ import numpy as np
 
 from sapflow.compiled import Array, Struct, array, grown, helper, in_turn, nested
 from sapflow.features import FAMILIES
-from sapflow.features.columns import Block, Column, Selection, each
+from sapflow.features.columns import Block, Column, Selection, each, places_among
 from sapflow.features.histories import FIRST_CLASS, LABELLED, ROWS
 from sapflow.features.role_index import RELABEL, RoleIndex, change_row
 from sapflow.features.roles import LinkRoles
@@ -138,8 +138,7 @@ class Inputs(Source):
 
     def places_of(self, keys: list[str]) -> Array:
         """Or -1 for a column that the row no longer has."""
-        places = {key: place for place, key in enumerate(self.columns)}
-        return np.array([places.get(key, -1) for key in keys], np.int64)
+        return places_among(keys, self.columns)
 
     def state(self) -> dict[str, Any]:
         return {

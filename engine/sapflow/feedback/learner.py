@@ -7,7 +7,7 @@ import numpy as np
 
 from sapflow.compiled import Array, Struct, grown, nested
 from sapflow.events.options import Options
-from sapflow.features.columns import Column, Selection
+from sapflow.features.columns import Column, Selection, places_among
 from sapflow.features.inputs import columns_of
 from sapflow.feedback.backlog import Backlog
 from sapflow.feedback.feature_log import FeatureLog
@@ -103,8 +103,8 @@ class Learner(Struct):
 
     def restore(self, state: dict[str, Any]) -> None:
         """Once it follows the stored selection."""
-        inputs, stored = self.ensemble.inputs, {key: n for n, key in enumerate(state["inputs"]["columns"])}
-        sources = np.array([stored.get(key, -1) for key in inputs.columns])
+        inputs = self.ensemble.inputs
+        sources = places_among(inputs.columns, state["inputs"]["columns"])
         inputs.restore(state["inputs"])
         self.ensemble.restore(state["ensemble"])
         self.log.restore(state["feature_log"], sources)

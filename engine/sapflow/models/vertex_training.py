@@ -7,7 +7,7 @@ import numpy as np
 from sapflow.compiled import Array
 from sapflow.events.training import VertexBatch
 from sapflow.events.values import text_of
-from sapflow.features.columns import Column
+from sapflow.features.columns import Column, places_among
 from sapflow.features.sampling import balanced, thinned
 from sapflow.models import validation
 from sapflow.models.binning import MOST_BINS, Binning, binning
@@ -133,16 +133,10 @@ def _hindsight(request: Request, whole: _Sample) -> tuple[Array, Array]:
     gains = np.zeros(len(request["input_names"]))
     if not (previous := request["previous"]):
         return gains, np.zeros((2, 3))
-    places = _places(previous["names"], request["input_names"])
+    places = places_among(previous["names"], request["input_names"])
     gains[places[places >= 0]] = _REMEMBERED * previous["gains"][places >= 0]
     later = whole.of(whole.asked > previous["asked"]).thinned(_TESTED)
     return gains, validation.evidence_of(previous, places, request["inputs"], *later[:3])
-
-
-def _places(keys: list[str], among: list[str]) -> Array:
-    """Or -1."""
-    places = {key: place for place, key in enumerate(among)}
-    return np.array([places.get(key, -1) for key in keys])
 
 
 def _in_unfinished_file(request: Request) -> Array:
