@@ -11,7 +11,7 @@ from sapflow.events import Describe, Event, Predict, Update
 from sapflow_protocols.backtesting.checks import truth_of
 from sapflow_protocols.backtesting.events import events_of
 from sapflow_protocols.backtesting.plan import plan_of
-from sapflow_protocols.backtesting.rows import rows_of
+from sapflow_protocols.backtesting.reading.rows import rows_of
 from sapflow_protocols.formats.reading import Reading
 
 BAD_LAST = 1e-3  # seconds
@@ -36,8 +36,8 @@ def on_table(table: Table) -> np.ndarray:
         {"entity": dict.fromkeys(table.entities, table.type), "feature": list(table.features), "positive": 1}
         | {"time_column": "time", "label_column": "label", "label_time_column": "known"}
     )
-    with rows_of(frame, plan, Reading()) as rows:
-        answers = Engine(workers=1).apply(events_of(rows, plan, truth_of(rows, plan)))
+    rows = rows_of(frame, plan, Reading())
+    answers = Engine(workers=1).apply(events_of(rows, plan, truth_of(rows, plan)))
     return _probabilities(answers[table.first_scored :], 2)
 
 

@@ -19,7 +19,7 @@ from sapflow.compiled import grown
 from sapflow.events.values import MAX_NAME_LENGTH, MAX_WEIGHT
 from sapflow.runtime.driver import Driver
 from sapflow_protocols.formats.events import MAX_EVENT_BYTES, NOT_DECODED
-from sapflow_protocols.formats.tables.interning import Interner
+from sapflow_protocols.formats.tables.interning import Interner, packed
 
 SHORTEST = 256  # a shorter run does not pay for ending a batch
 _Name: Any = (
@@ -81,11 +81,11 @@ class LinkRuns:
                 Interner(),
                 np.zeros(0, np.int32),
             )
-        data, codes = np.frombuffer(b"\n".join(ends) + b"\n", np.uint8), np.empty((len(ends), 1), np.int64)
+        data = np.frombuffer(b"\n".join(ends) + b"\n", np.uint8)
         if is_msgpack:
             stops = np.cumsum(np.fromiter(map(len, ends), np.int64, len(ends)) + 1)
         else:  # no line holds a line's end
             stops = np.flatnonzero(data == ord("\n")) + 1
-        self._table.number([(np.append(0, stops), data)], codes)
+        codes = self._table.number(packed([(np.append(0, stops), data)]))
         self._vertices = grown(self._vertices, int(codes.max()) + 1)
-        return codes.ravel()
+        return codes

@@ -52,6 +52,9 @@ class Schema:
         self.positive = definition.get("positive")
         self.entities: dict[str, str] = dict(sorted(definition.get("entities", {}).items()))
         self.labels: dict[str, Label] = {text_of(label): label for label in definition.get("labels", ())}
+        self._booleans = {
+            t.lower(): label for t, label in self.labels.items() if t.lower() in ("true", "false")
+        }
         self.dates, self.texts = definition.get("dates", []), definition.get("texts", [])
         self.features = dict(
             sorted((column, kind) for kind in READERS for column in definition.get(kind, ()))
@@ -169,10 +172,10 @@ class Schema:
         return cells
 
     def label(self, given: Label) -> Label:
-        """A row's label as the schema spells it."""
+        """A row's label as the schema spells it. True, "True" and "TRUE" are one."""
         if not self.labels:
             return given
-        if (label := self.labels.get(text_of(given))) is None:
+        if (label := self.labels.get(text_of(given), self._booleans.get(text_of(given).lower()))) is None:
             known = listed("labels", self.labels.values()) + suggestion(given, self.labels.values())
             raise EventError(f"the schema has no label {brief(given)}: {known}")
         return label

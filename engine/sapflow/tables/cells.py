@@ -7,14 +7,38 @@ from typing import Any
 from sapflow.events.values import is_missing, plain, text_of
 
 MISSING = frozenset({"", "-", "NA", "NaN", "nan", "NAN", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "\\N"})
+PLACEHOLDERS = MISSING | {
+    "None",
+    "NONE",
+    "Null",
+    "NaT",
+    "nil",
+    "undefined",
+    "(null)",
+    "(blank)",
+    "(none)",
+    "N.A.",
+    "n.a.",
+}
+PLACEHOLDERS |= {"?", "??", "--", "–", "—", "."}
+"""What else programs and people write for no value. As a vertex's name or class, each stands for itself."""
+SPREADSHEET_ERRORS = frozenset({"#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!"})
 BLANKS = " \t\n\v\f\xa0\u2007\u2009\u202f\u3000\u200b\ufeff"
 _FULL_WIDTH = str.maketrans("０１２３４５６７８９．，－＋", "0123456789.,-+")
 _GROUP_GAPS = re.compile("(?<=[0-9])[ '’\xa0\u202f\u2009](?=[0-9]{3}(?![0-9]))")
 _NUMBER = re.compile(r"[-+−]?(?:[0-9][0-9.,]*|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?")
-_CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽]|USD|EUR|GBP|CHF)"
-_MONEY = re.compile(
-    rf"([-−(]?) ?(?:{_CURRENCY} ?)?([-−(]?) ?([0-9.,]*[0-9]) ?(?:{_CURRENCY}|(%))? ?([-)]?)(?: ?{_CURRENCY})?"
+_SYMBOL = r"[A-Z]{0,3}[$¢£¥֏৳฿₠-⃀﷼＄￥元円원]|USD|EUR|GBP|CHF"
+_CODE = (
+    "(?:[kK]r|zł|Kč|Ft|lei|лв|руб|грн|Rs|Rp|RM|S?Fr|TL|AED|ARS|AUD|BRL|BTC|CAD|CLP|CNY|COP|CZK|DKK|EGP|ETH|HKD|HUF|IDR"
+    r"|ILS|INR|JPY|KES|KRW|MXN|MYR|NGN|NOK|NZD|PHP|PKR|PLN|RMB|RON|RUB|SAR|SEK|SGD|THB|TRY|TWD|UAH|VND|ZAR)"
 )
+_BEFORE, _AFTER = rf"(?:{_SYMBOL}|{_CODE}[. ])", rf"(?:{_SYMBOL}|{_CODE}\.?)"  # since RM101 may be a room
+_MONEY = re.compile(
+    rf"([-+−–(]?) *(?:{_BEFORE} *)?([-+−–(]?) *([0-9.,]*[0-9])(?:[.,:][-–])? *(?:{_AFTER}|(%))?"
+    rf" *([-+)]?|(?<= )[CD][Rr])(?: *{_AFTER})?"
+)
+_ACCOUNTING_ZERO = re.compile(rf"{_BEFORE} *[-–—]|[-–—] *{_AFTER}")
+_SIGNS = {"": "", "+": "", "CR": "", "-": "-", "−": "-", "–": "-", "()": "-", "DR": "-"}
 _FORTRAN = re.compile(r"[-+]?([0-9]*\.[0-9]*[dD][-+]?|[0-9]+[dD][-+])[0-9]+")
 _FRACTION = re.compile(r"[-+−]?[0-9.,]*[.,][0-9]*[1-9][0-9]*(?:[eE]-[0-9]+|[eE]\+?00)?")
 _DOTTED_NAME = re.compile(  # arXiv's ids, addresses, and integers with thousands marks
@@ -60,16 +84,16 @@ def is_number(text: str) -> bool:
 
 
 def bare_amount(text: str) -> str:
-    """($15.50) and 15.50- as -15.50, 15% as 15e-2, and 1.5D+01 as 1.5e+01. Other text stays as it is."""
-    if len(text) <= 60 and _FORTRAN.fullmatch(text):
+    """($15.50) and 15.50- as -15.50, $- as 0, 15% as 15e-2, and 1.5D+01 as 1.5e+01. Other text stays."""
+    if len(text) > 60:
+        return text
+    if _FORTRAN.fullmatch(text):
         return text.lower().replace("d", "e")
-    if len(text) > 60 or not (parts := _MONEY.fullmatch(text)):
-        return text
+    if not (parts := _MONEY.fullmatch(text)):
+        return "0" if _ACCOUNTING_ZERO.fullmatch(text) else text
     before, inside, digits, percent, after = parts.groups()
-    marks = before + inside + after
-    if marks not in ("", "-", "−", "()"):
-        return text
-    return f"{'-' if marks else ''}{digits}{'e-2' if percent else ''}"
+    sign = _SIGNS.get((before + inside + after).upper())
+    return text if sign is None else f"{sign}{digits}{'e-2' if percent else ''}"
 
 
 def is_quantity(text: str) -> bool:

@@ -13,8 +13,8 @@ from sapflow_protocols.backtesting.checks import Truth, start_of
 from sapflow_protocols.backtesting.classifier import Classifier
 from sapflow_protocols.backtesting.delay_queue import DelayQueue
 from sapflow_protocols.backtesting.plan import Plan
-from sapflow_protocols.backtesting.rows import Rows, entity_key, feature_key, is_filled
-from sapflow_protocols.backtesting.spool import Part, joined, selected
+from sapflow_protocols.backtesting.reading.rows import Rows
+from sapflow_protocols.backtesting.spool import Part, is_filled, joined, selected
 
 _PRIOR_ROWS, _RECENT = 1, "7d"
 _CATEGORY_PRIOR_ROWS = 10
@@ -119,12 +119,12 @@ class PastShare:
     """
 
     def __init__(self, rows: Rows, plan: Plan, truth: Truth, keep: str | None) -> None:
-        self._roles = len(rows.columns.entities)
-        self._shares = _Shares(_Labels(rows, plan, truth), self._roles, keep, _PRIOR_ROWS)
+        self._keys = [entity.key for entity in rows.entities]
+        self._shares = _Shares(_Labels(rows, plan, truth), len(self._keys), keep, _PRIOR_ROWS)
 
     def scores(self, part: Part) -> Array:
-        names = np.array([part[entity_key(role)] for role in range(self._roles)], object)
-        names = names.reshape(self._roles, len(part["time"])).T
+        names = np.array([part[key] for key in self._keys], object)
+        names = names.reshape(len(self._keys), len(part["time"])).T
         hashes = np.fromiter(map(hash, names.ravel().tolist()), np.int64).reshape(names.shape)
         rates, shares = self._shares.of(part, hashes)
         is_linked = is_filled(names)
@@ -140,7 +140,7 @@ class FeaturesAlone:
 
     def __init__(self, rows: Rows, plan: Plan, truth: Truth) -> None:
         self._labels, self._start = _Labels(rows, plan, truth), start_of(rows, plan)
-        kinds = {feature_key(title): kind for title, kind in sorted(rows.columns.kinds.items())}
+        kinds = {column.key: column.kind for column in sorted(rows.features, key=lambda column: column.name)}
         self._numbers = {key: kind for key, kind in kinds.items() if kind in ("numbers", "dates")}
         self._codes = {key: dict[str | None, int]() for key in kinds if key not in self._numbers}
         self._shares = _Shares(self._labels, len(self._codes), plan.options.keep_labels, _CATEGORY_PRIOR_ROWS)

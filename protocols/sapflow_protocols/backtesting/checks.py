@@ -9,7 +9,9 @@ from sapflow.events.errors import brief, briefs
 from sapflow.events.times import text_of_time
 from sapflow.events.values import Label, text_of
 from sapflow_protocols.backtesting.plan import Plan
-from sapflow_protocols.backtesting.rows import NO_LABEL, Rows
+from sapflow_protocols.backtesting.reading.columns import LABEL
+from sapflow_protocols.backtesting.reading.labels import NO_LABEL
+from sapflow_protocols.backtesting.reading.rows import Rows
 from sapflow_protocols.backtesting.spool import Part
 from sapflow_protocols.formats.tables.names import to_label
 
@@ -30,13 +32,13 @@ class Truth(NamedTuple):
 
 def truth_of(rows: Rows, plan: Plan) -> Truth:
     """The case of a label's letters counts only where it tells two labels apart."""
-    assumed = [] if plan.options.assume is None else [plan.options.assume]
+    assumed = plan.assumed
     labels = {text_of(label): label for label in (*rows.labels, *assumed)}
     wanted = text_of(spelled) if (spelled := to_label(plan.positive, keep_missing=True)) is not None else ""
     alike = [text for text in labels if text.casefold() == wanted.casefold()]
     if wanted not in labels and len(alike) != 1:
         raise rows.report.error(
-            f"the positive label {brief(plan.positive)} never occurs in {brief(plan.label_column)},"
+            f"the positive label {brief(plan.positive)} never occurs in {brief(rows.title(LABEL))},"
             f" which has {briefs(list(labels), _MOST_LISTED) or 'no label at all'}"
         )
     positive = wanted if wanted in labels else alike[0]
@@ -67,6 +69,12 @@ def check_scored(rows: Rows, plan: Plan, truth: Truth) -> int:
         undated += np.bincount(truths[np.isnan(part["known"]) & (part["label"] != NO_LABEL)], minlength=2)
     span = f"its rows run from {text_of_time(rows.first)} to {text_of_time(rows.last)}"
     kinds, assumes = ("another label", f"the label {brief(truth.positive)}"), plan.options.assume is not None
+    if not arrived.any() and undated.sum() < sum((part["label"] != NO_LABEL).sum() for part in rows.parts):
+        flag = "--label-time-column" if plan.delay is None else "--delay"
+        units = (
+            "; if the times are steps or dates, pass --time-unit or --time-format" * rows.table.counts_time
+        )
+        raise rows.report.error(f"by {flag}, no label comes before the table ends: {span}{units}")
     if not scored.all():
         which = (
             f"has {kinds[scored.argmin()]}"

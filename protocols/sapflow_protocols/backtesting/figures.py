@@ -60,7 +60,7 @@ class Figures:
         positives: dict[float, dict[str, list[Array]]] = defaultdict(lambda: defaultdict(list))
         for part in _scored(scores, start):
             for period, own in self._by_period(part):
-                for name in part.keys() - {"number", "time", "truth"}:
+                for name in part.keys() - {"number", "id", "time", "label", "truth"}:
                     positives[period][name].append(part[name][own & (part["truth"] == 1)])
         self.periods = {
             period: {name: Ranking(np.concatenate(parts), self.budgets) for name, parts in by_name.items()}

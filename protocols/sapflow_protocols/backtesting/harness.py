@@ -1,10 +1,10 @@
 """`backtest`: how well sapflow would have done on a table, had it been running."""
 
 import contextlib
-import tempfile
+import itertools
 import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import date, timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,21 +17,23 @@ from sapflow.events.options import Arguments, Options
 from sapflow.events.times import text_of_time
 from sapflow.events.values import Label
 from sapflow.tables.frames import DataFrame, is_frame
-from sapflow_protocols.backtesting import checks, leaks, tables
-from sapflow_protocols.backtesting.events import schema_of
+from sapflow_protocols.backtesting import checks, tables
+from sapflow_protocols.backtesting.events import last_attributes
 from sapflow_protocols.backtesting.figures import Figures
-from sapflow_protocols.backtesting.plan import USUAL_BUDGET, Plan, plan_of
-from sapflow_protocols.backtesting.rows import Rows, rows_of
-from sapflow_protocols.backtesting.scoring import ENGINE, Progress, score
-from sapflow_protocols.backtesting.spool import Spool
+from sapflow_protocols.backtesting.plan import FEATURE_FLAGS, USUAL_BUDGET, Plan, Progress, plan_of
+from sapflow_protocols.backtesting.preparing import Listener, prepare
+from sapflow_protocols.backtesting.reading.rows import Rows
+from sapflow_protocols.backtesting.scoring import ENGINE, score
+from sapflow_protocols.backtesting.spool import Spool, query
 from sapflow_protocols.drivers import retrain_here
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.formats.csv_out import write_csv
 from sapflow_protocols.formats.output import PathLike, open_output, rehearse_outputs
-from sapflow_protocols.formats.reading import Reading, Report
+from sapflow_protocols.formats.reading import Reading
 from sapflow_protocols.journal.directory import StateDirectory
 from sapflow_protocols.journal.store import Store
 
+_SCORES = ("row", "time", "probability", "id", "label")
 _READING = (
     "header",
     "delimiter",
@@ -41,6 +43,9 @@ _READING = (
     "max_megabytes",
     "decimal",
     "date_order",
+    "time_format",
+    "time_unit",
+    "time_zone",
     "keep_missing",
 )
 
@@ -49,24 +54,32 @@ class Outputs(NamedTuple):
     out: PathLike | None = None
     report: PathLike | None = None
     state: PathLike | None = None
+    schema: PathLike | None = None
 
 
 def backtest(
     table: DataFrame | PathLike,
     *,
     entities: str | Iterable[str] | Mapping[str, str | None] = (),
-    time_column: str | None = None,
-    label_column: str,
+    time_column: str | Iterable[str] | None = None,
+    label_column: str | None = None,
     positive: Label | None = None,
     delay: str | timedelta | None = None,
     label_time_column: str | None = None,
     features: str | Iterable[str] = (),
+    numbers: str | Iterable[str] = (),
+    categories: str | Iterable[str] = (),
+    dates: str | Iterable[str] = (),
+    texts: str | Iterable[str] = (),
     id_column: str | None = None,
+    label_file: DataFrame | PathLike | None = None,
+    join: str | Iterable[str] | Mapping[str, DataFrame | PathLike] | None = None,
     from_: str | float | date | None = None,
     budget: str = USUAL_BUDGET,
     out: PathLike | None = None,
     report: PathLike | None = None,
     state: PathLike | None = None,
+    write_schema: PathLike | None = None,
     progress: Progress | None = None,
     **choices: Any,
 ) -> dict[str, Any]:
@@ -76,33 +89,40 @@ def backtest(
         table: A frame of pandas, polars or Arrow, or a file.
         entities: The columns that name what a row is linked to, each as "COLUMN" or "COLUMN=TYPE"; or a
             mapping from column to type.
-        time_column: When each row came.
+        time_column: When each row came. Several columns are joined in their order.
         label_column: What it turned out to be.
         positive: The label to look for.
         delay: How long each label took, such as "7d".
         label_time_column: Or else when each label came.
-        features: The columns that describe a row. No other is read.
+        features: The columns that describe a row, whose kinds their cells tell. No other is read.
+        numbers: Those that are known to be quantities; and likewise `categories`, `dates` and `texts`.
         id_column: Names the rows, which are otherwise numbered from 1.
+        label_file: A frame or a file that has the labels, by the rows' ids.
+        join: Entities' attributes, each as "FILE:COLUMN"; or a mapping from column to frame or file.
         from_: Where the warm-up ends. By default after a quarter of the time.
         budget: How many rows are reviewed in how long.
         out: Where to write each row's probability, as CSV.
         report: Where to write a page of HTML.
         state: A new directory for the engine, which `load` and `sapflow serve` go on from.
+        write_schema: Where to write the schema, as TOML. With too few columns named, it is a proposal.
         progress: Is called with the rows done, and their number.
         choices: The arguments of `Engine`, and the flags that say how to read a file, such as `date_order`.
-            `entity` and `feature`, as the flags are spelled, stand for `entities` and `features`. A `schema`
-            takes the place of those, and of `time_column`, `id_column` and `positive`.
+            A flag's own spelling, such as `entity` or `number`, stands for its plural. A `schema` takes the
+            place of those, and of `time_column`, `id_column` and `positive`.
 
     Example:
         >>> import pandas
         >>> rows = pandas.DataFrame({"at": range(400), "shop": [1, 2, 3, 4] * 100, "bad": [1, 0, 0, 0] * 100})
         >>> names = {"entities": "shop", "time_column": "at", "label_column": "bad", "positive": 1}
-        >>> backtest(rows, delay="10s", **names)["average_precision"]
+        >>> backtest(rows, time_unit="1h", delay="10h", **names)["average_precision"]
         1.0
     """
     if not (is_frame(table) or isinstance(table, str) or hasattr(table, "__fspath__")):
         raise TypeError(f"backtest() takes a data frame or the path of a file, not {type(table).__name__}")
-    named = {"entity": choices.pop("entity", entities), "feature": choices.pop("feature", features)}
+    plurals = zip(
+        ("entity", *FEATURE_FLAGS), (entities, features, numbers, categories, dates, texts), strict=True
+    )
+    named: dict[str, Any] = {flag: choices.pop(flag, plural) for flag, plural in plurals}
     reading = Reading(**{name: choices.pop(name) for name in _READING if name in choices})
     if unknown := choices.keys() - Arguments.__annotations__.keys():
         raise TypeError(f"backtest() got an unexpected keyword argument {min(unknown)!r}")
@@ -110,11 +130,22 @@ def backtest(
         "time_column": time_column,
         "label_column": label_column,
         "label_time_column": label_time_column,
+        "label_file": label_file,
+        "join": join,
     }
     named |= {"id_column": id_column, "positive": positive, "delay": delay, "from_": from_, "budget": budget}
-    outputs, reports = Outputs(out, report, state), list[Report]()
-    result = run(table, plan_of(named | choices), reading, choices, outputs, reports.append, progress)
-    for warning in filter(None, [reports[0].refusals(), *reports[0].notes, *result["warnings"]]):
+    said = list[str]()
+    listener = Listener(
+        proposed=lambda text: warnings.warn(f"The proposed schema:\n{text}", stacklevel=6),
+        read=lambda rows: said.extend(
+            line for s in rows.sheets for line in (s.report.refusals(), *s.report.notes)
+        ),
+        stage=lambda name: contextlib.nullcontext(progress if name == "Backtesting" else None),
+    )
+    result = run(
+        table, plan_of(named | choices), reading, choices, Outputs(out, report, state, write_schema), listener
+    )
+    for warning in filter(None, [*said, *result["warnings"]]):
         warnings.warn(warning, stacklevel=2)
     return result
 
@@ -125,41 +156,34 @@ def run(
     reading: Reading,
     arguments: Mapping[str, Any],
     outputs: Outputs,
-    on_read: Callable[[Report], None],
-    progress: Progress | None,
+    listener: Listener,
 ) -> dict[str, Any]:
-    """All that can be refused is refused before the engine starts, and `on_read` hears of the rest.
+    """All that can be refused is refused before the engine starts, and the `listener` hears of the rest.
 
     Of the engine's `arguments`, those that are options are taken from the plan.
     """
-    inputs = [] if is_frame(source) else [source]
+    inputs = [*([] if is_frame(source) else [source]), *plan.files]
     _check_outputs(outputs, inputs)
-    with rows_of(source, plan, reading) as rows, contextlib.ExitStack() as stack:
-        try:
-            truth = checks.truth_of(rows, plan)
-            checks.note_gap(rows)
-            positives, cautions = (
-                checks.check_scored(rows, plan, truth),
-                leaks.check_inputs(rows, truth),
-            )
-        finally:
-            on_read(rows.report)  # refused rows may be why nothing is left
-        others = {name: arguments[name] for name in arguments.keys() - {*Options.__struct_fields__}}
-        others["schema"] = schema_of(rows, plan, truth).to_dict()
-        engine = Engine(**asdict(plan.options), **others)
-        scores = Spool(stack.enter_context(tempfile.TemporaryFile()))
-        retrain_here(engine, time.perf_counter)
-        store = stack.enter_context(Store(Path(outputs.state))) if outputs.state else None
-        explained = score(rows, plan, truth, engine, scores, positives if outputs.report else 0, progress)
+    rows, truth, schema, cautions, positives = prepare(source, plan, reading, listener, outputs.schema, True)
+    others = {name: arguments[name] for name in arguments.keys() - {*Options.__struct_fields__}}
+    others["schema"] = schema.to_dict()
+    engine, scores = Engine(**asdict(plan.options), **others), Spool()
+    retrain_here(engine, time.perf_counter)
+    with Store(Path(outputs.state)) if outputs.state else contextlib.nullcontext() as store:
+        with listener.stage("Backtesting") as progress:
+            explained = score(rows, plan, truth, engine, scores, positives if outputs.report else 0, progress)
         start = checks.start_of(rows, plan)
         figures = Figures(scores, max(start, rows.first), rows.last, plan, explained)
+        later = engine.summary()["warnings"]
         if refused := engine.summary()["rejected"]:
-            cautions.append(
-                f"{refused:,} labels came after their rows had expired, and were not learned from."
+            later.insert(
+                0, f"{refused:,} labels came after their rows had expired, and were not learned from."
             )
+        for warning in later:
+            listener.warned(warning)
         result = {
             "rows": len(scores),
-            "rejected": len(rows.report.rejected),
+            "rejected": sum(len(sheet.report.rejected) for sheet in rows.sheets),
             "unlabelled": sum(
                 int(((p["truth"] == checks.UNKNOWN) & (p["time"] >= start)).sum()) for p in scores
             ),
@@ -167,16 +191,20 @@ def run(
             "from": text_of_time(start),
             "last": text_of_time(rows.last),
             "positive": truth.positive,
+            "schema": schema.to_dict(),
             "budget": plan.budget._asdict(),
             **figures.result(),
             "entities_window": figures.entities_window,
-            "warnings": cautions + engine.summary()["warnings"],
+            "warnings": cautions + later,
         }
         result["conclusion"] = tables.conclusion(result)
         if store:
+            attributes = last_attributes(rows)
+            while events := list(itertools.islice(attributes, 10_000)):
+                engine.apply(events)
             store.begin(engine)
         if outputs.out:
-            write_csv(outputs.out, ("row", "time", "probability"), _in_the_files_order(scores, rows), inputs)
+            write_csv(outputs.out, _SCORES, _in_the_files_order(scores, rows), inputs)
         if outputs.report:
             from sapflow_protocols.backtesting.report import render
 
@@ -190,15 +218,19 @@ def _check_outputs(outputs: Outputs, inputs: list[PathLike]) -> None:
         directory = StateDirectory(Path(outputs.state))
         if directory.holds_state():
             raise InputError(f"{outputs.state}: already holds a state, and a backtest starts a new one")
-        for path in filter(None, (outputs.out, outputs.report)):
+        for path in filter(None, (outputs.out, outputs.report, outputs.schema)):
             directory.require_apart(Path(path))
-    rehearse_outputs({"the scores": outputs.out, "the report": outputs.report}, inputs)
+    rehearse_outputs(
+        {"the scores": outputs.out, "the report": outputs.report, "the schema": outputs.schema}, inputs
+    )
 
 
-def _in_the_files_order(scores: Spool, rows: Rows) -> Iterator[tuple[int, str, float]]:
+def _in_the_files_order(scores: Spool, rows: Rows) -> Iterator[tuple[Any, ...]]:
     unit: Any = "us" if any((part["time"] % 1).any() for part in scores) else "s"
-    if not rows.was_in_order:
-        scores.sort("number")
+    labels, numbers = np.array([*rows.labels, None], object), [part["number"][[0, -1]] for part in scores]
+    if (np.diff(np.concatenate(numbers)) < 0).any() or any((np.diff(p["number"]) < 0).any() for p in scores):
+        scores = query("from scores order by number", scores=scores)
     for part in scores:
         times = np.datetime_as_string((1e6 * part["time"]).round().astype("datetime64[us]"), unit, "UTC")
-        yield from zip(part["number"].tolist(), times.tolist(), part[ENGINE].tolist(), strict=True)
+        columns = part["number"], times, part[ENGINE], part["id"], labels[part["label"]]
+        yield from zip(*(column.tolist() for column in columns), strict=True)

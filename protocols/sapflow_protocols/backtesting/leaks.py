@@ -1,70 +1,92 @@
 """Columns that give the label away, and so were hardly known at their row's time."""
 
-import math
+from collections import Counter
 from typing import Any
 
 import numpy as np
 
 from sapflow.compiled import Array
 from sapflow.events.errors import brief
-from sapflow_protocols.backtesting.checks import UNKNOWN, Truth
-from sapflow_protocols.backtesting.rows import Rows, entity_key, feature_key, is_filled
+from sapflow.tables import words
+from sapflow_protocols.backtesting.checks import Truth
+from sapflow_protocols.backtesting.reading.rows import Rows
+from sapflow_protocols.backtesting.spool import is_filled
 
-_MOST_CODES, _MOST_CATEGORIES, _ROWS_A_VALUE = 50, 65_536, 10
+_MOST_CODES, _MOST_VALUES, _ROWS_A_VALUE = 50, 65_536, 10
+_NEARLY_ALL, _PURE, _LEAST_POSITIVES = 0.98, 0.95, 10
+_OUTCOMES = frozenset({"fraud", "fraudulent", "laundering", "chargeback", "chargebacks", "disputed"})
+_OF_THE_PAST = frozenset({"prior", "past", "previous", "prev", "before", "history", "score", "risk"})
 
 
 def check_inputs(rows: Rows, truth: Truth) -> list[str]:
     """Warnings of columns that give the label away, or are empty."""
-    features = {title: _Values() for title in rows.columns.features}
-    linked = np.zeros((len(rows.columns.entities), 2, 2), int)  # [entity, truth, whether it is there]
+    tallies = {column.key: Tally() for column in (*rows.features, *rows.entities)}
     for part in rows.parts:
         truths = truth.of(part)
-        for title, values in features.items():
-            values.add(part[feature_key(title)], truths)
-        known = truths != UNKNOWN
-        for position, counts in enumerate(linked):
-            np.add.at(counts, (truths[known], is_filled(part[entity_key(position)])[known].astype(int)), 1)
-    leaks = [f"The feature {brief(title)}" for title, values in features.items() if values.tell_the_label()]
-    warnings = []
-    for entity, counts in zip(rows.columns.entities, linked, strict=True):
-        if not counts[:, 1].any():
-            warnings.append(f"The entity {brief(entity.role)} is empty in every labelled row.")
-        elif not counts.all(axis=0).any():
-            leaks.append(f"Whether a row has the entity {brief(entity.role)}")
-    return warnings + [
-        f"{what} predicts the label perfectly. If it was not known at the row's time, leave it out:"
+        for column in rows.features:
+            tallies[column.key].add(
+                part[column.key] - part["time"] if column.kind == "dates" else part[column.key], truths
+            )
+        for column in rows.entities:
+            tallies[column.key].add(np.where(is_filled(part[column.key]), "any", None), truths)  # type: ignore[call-overload]
+    signs = {f"The feature {brief(c.name)}": tallies[c.key].sign() or by_title(c.name) for c in rows.features}
+    signs |= {f"Whether a row has the entity {brief(c.name)}": tallies[c.key].sign() for c in rows.entities}
+    return [
+        f"The column {brief(c.name)} is empty." for c in (*rows.entities, *rows.features) if c.missing == 1
+    ] + [
+        f"{what} {sign}, and looks like a leak. If it was not known at the row's time, leave it out:"
         " the figures are too good to be true."
-        for what in leaks
+        for what, sign in signs.items()
+        if sign
     ]
 
 
-class _Values:
-    """What one feature has been in the good rows, and in the positive ones."""
+def by_title(title: str) -> str:
+    parts = set(words.parts(title))
+    return "is titled like the label" * bool(parts & _OUTCOMES and not parts & _OF_THE_PAST)
+
+
+class Tally:
+    """How often a column has had each value in the good rows, and in the positive ones."""
 
     def __init__(self) -> None:
-        self._seen: list[set[Any]] = [set(), set()]
-        self._ranges = np.array([[math.inf, -math.inf]] * 2)
-        self._rows = 0
+        self._counts: list[Counter[Any]] = [Counter(), Counter()]
+        self._is_numeric = False
 
     def add(self, cells: Array, truths: Array) -> None:
-        self._rows += int((truths != UNKNOWN).sum())
-        for kind in (0, 1):
-            own, seen = cells[truths == kind], self._seen[kind]
-            if cells.dtype == object:
-                seen.update(own.tolist() if len(seen) <= _MOST_CATEGORIES else ())
-            else:
-                numbers, (low, high) = own[~np.isnan(own)], self._ranges[kind]
-                self._ranges[kind] = numbers.min(initial=low), numbers.max(initial=high)
-                seen.update([None] * (len(numbers) < len(own)))
-                seen.update(np.unique(numbers)[: max(0, 2 * _MOST_CODES - len(seen))].tolist())
+        if cells.dtype != object:  # twelve binary digits bound the number of values
+            self._is_numeric, (fraction, exponent) = True, np.frexp(cells)
+            cells = np.ldexp(np.floor(fraction * 4096), exponent - 12).astype(object)
+            cells[np.isnan(fraction)] = None
+        for truth, counts in enumerate(self._counts):
+            own = cells[truths == truth].tolist()
+            is_full = len(counts) > _MOST_VALUES and not self._is_numeric
+            counts.update(
+                (cell if cell in counts or cell is None else "" for cell in own) if is_full else own
+            )
 
-    def tell_the_label(self) -> bool:
-        """By a threshold, by being missing, or by values that recur and never go with both."""
-        good, positive = self._seen
-        (good_low, good_high), (low, high) = self._ranges
-        if np.isfinite(self._ranges).all() and (good_high < low or high < good_low):
-            return True
-        few = min(max(2, self._rows // _ROWS_A_VALUE), _MOST_CATEGORIES)
-        if np.isfinite(self._ranges).any():  # then only the first values were kept
-            few = min(few, _MOST_CODES)
-        return good.isdisjoint(positive) and ({None} in (good, positive) or len(good) + len(positive) <= few)
+    def sign(self) -> str:
+        """How the column gives the label away: by a threshold, by being there, or by some of its values."""
+        values = list(self._counts[0].keys() | self._counts[1].keys())
+        values.sort(key=lambda value: (value is None, value if self._is_numeric and value is not None else 0))
+        counts = np.array([[each[value] for each in self._counts] for value in values]).reshape(-1, 2)
+        (goods, positives), filled = counts.sum(axis=0), counts[: len(values) - (None in values)]
+        if not goods or not positives:
+            return ""
+        groupings = [np.array([filled.sum(axis=0), counts[len(filled) :].sum(axis=0)])]
+        few = min(_MOST_CODES if self._is_numeric else _MOST_VALUES, (goods + positives) // _ROWS_A_VALUE)
+        if len(values) <= max(2, few):
+            groupings.append(counts)
+        best = 0.0
+        if self._is_numeric and filled[:, 0].any() and 2 * filled[:, 1].sum() >= positives:
+            sums = np.concatenate([filled.cumsum(axis=0)[:-1], filled[::-1].cumsum(axis=0)[:-1]])
+            best = (2 * sums[:, 1] / (sums.sum(axis=1) + filled[:, 1].sum())).max(initial=0)  # F1
+        if best == 1 or any(not groups.all(axis=1).any() for groups in groupings):
+            return "predicts the label perfectly"
+        pure = [
+            g[(g[:, 1] >= _PURE * g.sum(axis=1)) & (g[:, 1] >= _LEAST_POSITIVES), 1].sum() for g in groupings
+        ]
+        is_telling = (
+            best >= _NEARLY_ALL or 2 * max(pure) >= positives
+        ) and _LEAST_POSITIVES <= positives < goods
+        return "picks out most positive rows and hardly any other" * bool(is_telling)

@@ -10,7 +10,8 @@ from sapflow.events.times import as_duration, text_of_time
 from sapflow_protocols.backtesting import tables
 from sapflow_protocols.backtesting.figures import Case, Figures
 from sapflow_protocols.backtesting.plan import Plan
-from sapflow_protocols.backtesting.rows import Rows
+from sapflow_protocols.backtesting.reading.columns import LABEL_TIME
+from sapflow_protocols.backtesting.reading.rows import Rows
 from sapflow_protocols.backtesting.scoring import BASE_RATE, ENGINE
 from sapflow_protocols.backtesting.tables import TITLES
 from sapflow_protocols.formats.reading import counted
@@ -31,9 +32,10 @@ def render(result: dict[str, Any], rows: Rows, plan: Plan, figures: Figures, exp
         _cases("Missed", "why it scored low", [(c, explained[c.number], "against") for c in _spread(missed)]),
     ]
     opening = [f"Data: {rows.report.source}. {tables.describe(result)}", _method(rows, plan)]
-    opening += [f"Warning: {warning}" for warning in result["warnings"]] + rows.report.notes
-    if rows.report.rejected:
-        opening.append(rows.report.refusals())
+    opening += [f"Warning: {warning}" for warning in result["warnings"]]
+    opening += [
+        line for sheet in rows.sheets for line in (*sheet.report.notes, sheet.report.refusals()) if line
+    ]
     overall = tables.overall(result)
     return page.render(
         "sapflow backtest",
@@ -59,9 +61,9 @@ _TERMS = (
 
 
 def _method(rows: Rows, plan: Plan) -> str:
-    entities = ", ".join(brief(entity.role) for entity in rows.columns.entities)
-    features = ", ".join(map(brief, rows.columns.features)) or "none"
-    when = f"at its {brief(plan.label_time_column)}"
+    entities = ", ".join(brief(entity.name) for entity in rows.entities)
+    features = ", ".join(brief(feature.name) for feature in rows.features) or "none"
+    when = f"at its {brief(rows.title(LABEL_TIME))}"
     if plan.delay is not None:
         when = f"{as_duration(f'{plan.delay:f}s', 'delay')} later" if plan.delay else "straight after"
     options = plan.options

@@ -2,28 +2,27 @@
 
 import contextlib
 import math
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from sapflow import Engine, Prediction
 from sapflow.compiled import Array
-from sapflow.events import Event, Row
+from sapflow.events import Event, Row, Update
 from sapflow.events.errors import EventError
 from sapflow.events.values import Label
 from sapflow.reads.reader import Reader
 from sapflow_protocols.backtesting.baselines import FeaturesAlone, PastShare, windows_of
 from sapflow_protocols.backtesting.checks import Truth, start_of
 from sapflow_protocols.backtesting.events import batches_of
-from sapflow_protocols.backtesting.plan import Plan
-from sapflow_protocols.backtesting.rows import Rows
+from sapflow_protocols.backtesting.plan import Plan, Progress
+from sapflow_protocols.backtesting.reading.rows import Rows
 from sapflow_protocols.backtesting.spool import Spool
 
 ENGINE, FEATURES, ENTITIES, BASE_RATE = "sapflow", "features", "entities", "base_rate"
 MOST_EXPLAINED = 500
-Progress = Callable[[float, float | None], None]
 
 
 def share_key(window: str | None) -> str:
@@ -39,7 +38,7 @@ def score(
     explain: int,
     progress: Progress | None,
 ) -> dict[int, dict[str, Any]]:
-    """Adds each row's `number`, `time`, `truth` and scores to `scores`.
+    """Adds each row's `number`, `id`, `time`, `label`, `truth` and scores to `scores`.
 
     `explain` is 0, or the number of positive rows after the warm-up. An even sample of those is then
     explained, which changes no answer. Returns the explanations by the rows' numbers.
@@ -48,11 +47,11 @@ def score(
     baselines: dict[str, PastShare | FeaturesAlone] = {
         share_key(window): PastShare(rows, plan, truth, window) for window in windows_of(plan)
     }
-    if rows.columns.features:
+    if rows.features:
         baselines[FEATURES] = FeaturesAlone(rows, plan, truth)
     stride, passed, explained = math.ceil(explain / MOST_EXPLAINED), 0, dict[int, dict[str, Any]]()
     with Reader(engine).explaining(truth.positive) if explain else contextlib.nullcontext():
-        for part, events in batches_of(rows, plan):
+        for part, events in batches_of(rows, plan, progress):
             truths = truth.of(part)
             positives = np.flatnonzero((truths == 1) & (part["time"] >= start))
             chosen = positives[-passed % stride :: stride].tolist() if stride else []
@@ -67,14 +66,13 @@ def score(
             }
             found = {ENGINE: _chances(answers, truth.positive)}
             found |= {key: baseline.scores(part) for key, baseline in baselines.items()}
-            scores.add({"number": part["number"], "time": part["time"], "truth": truths, **found})
-            if progress:
-                progress(len(scores), len(rows.parts))
+            found |= {key: part[key] for key in ("number", "time", "label")}
+            scores.add({"truth": truths, "id": pa.array(part["id"], pa.string()), **found})
     return explained
 
 
 def _unless_label(rows: Rows, events: list[Event], index: int, error: EventError) -> None:
-    if type(events[index]) is Row:
+    if type(events[index]) is not Update:
         raise rows.report.error(str(error))
 
 

@@ -1,7 +1,9 @@
 """Columns that wait on disk, so that memory need not grow with a table's length."""
 
+import tempfile
+import weakref
 from collections.abc import Iterator, Mapping
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +12,8 @@ from sapflow.compiled import Array
 
 Part = dict[str, Array]
 """Some rows, by column."""
-_PART_ROWS = 4096
+_PART_ROWS, _BATCH_ROWS = 4096, 1 << 16
+_QUERY_MEMORY = "400MB"
 
 
 def selected(part: Part, rows: Array | slice) -> Part:
@@ -21,43 +24,57 @@ def joined(parts: list[Part]) -> Part:
     return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
 
 
-class Spool:
-    """All parts are added, and then read any number of times. `file` is a temporary one."""
+def is_filled(cells: Array) -> Array:
+    return cells.astype(bool) if cells.dtype == object else ~np.isnan(cells)
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file, self._rows = file, 0
+
+class Spool:
+    """All parts are added, and then read any number of times."""
+
+    def __init__(self) -> None:
+        self._file, self._rows = tempfile.TemporaryFile(), 0  # noqa: SIM115
         self._writer: Any = None
+        weakref.finalize(self, self._file.close)
 
     def __len__(self) -> int:
         return self._rows
 
-    def add(self, part: Mapping[str, Array]) -> None:
-        """An array of objects holds text, or None."""
-        columns = {
-            key: pa.array(c, pa.large_string() if c.dtype == object else None) for key, c in part.items()
-        }
-        self._write(pa.table(columns))
-
-    def __iter__(self) -> Iterator[Part]:
-        reader = self._reader()
-        for batch in map(reader.get_batch, range(reader.num_record_batches)):
-            yield {key: batch[key].to_numpy(zero_copy_only=False) for key in batch.schema.names}
-
-    def sort(self, key: str) -> None:
-        """Stably, and in memory."""
-        table = self._reader().read_all().sort_by(key)
-        self._file.seek(0)
-        self._file.truncate()
-        self._rows = 0
-        self._write(table)
-
-    def _write(self, table: Any) -> None:
-        self._writer = self._writer or pa.ipc.new_file(self._file, table.schema)
-        self._writer.write_table(table, _PART_ROWS)
+    def add(self, part: Mapping[str, Any]) -> None:
+        """Text is in arrays of Arrow's."""
+        table = pa.table(part)
+        self._writer = self._writer or pa.ipc.new_stream(self._file, table.schema)
+        for batch in table.to_batches(_BATCH_ROWS) or [pa.RecordBatch.from_pylist([], table.schema)]:
+            self._writer.write_batch(batch)
         self._rows += len(table)
 
-    def _reader(self) -> Any:
-        if self._writer:
-            self._writer.close()
-            self._writer = None
-        return pa.ipc.open_file(self._file, options=pa.ipc.IpcReadOptions(use_threads=False))
+    def batches(self) -> Any:
+        """A reader of Arrow's, with a place of its own in the file."""
+        self._file.flush()
+        whole = pa.OSFile(f"/dev/fd/{self._file.fileno()}")
+        own = whole.get_stream(0, whole.size())
+        return pa.ipc.open_stream(own, options=pa.ipc.IpcReadOptions(use_threads=False))
+
+    def __iter__(self) -> Iterator[Part]:
+        for batch in self.batches():
+            for start in range(0, len(batch), _PART_ROWS):
+                yield {key: np.asarray(batch[key][start : start + _PART_ROWS]) for key in batch.schema.names}
+
+
+def query(sql: str, **spools: Spool) -> Spool:
+    """In bounded memory, by DuckDB. The text may read each spool once, by its keyword."""
+    import duckdb
+
+    result = Spool()
+    with tempfile.TemporaryDirectory() as folder:
+        settings = {"memory_limit": _QUERY_MEMORY, "temp_directory": folder, "threads": "1"}
+        with duckdb.connect(config={**settings, "autoinstall_known_extensions": "false"}) as database:
+            for name, spool in spools.items():
+                database.register(name, spool.batches().__arrow_c_stream__())  # which is not read ahead
+            try:
+                reader: Any = database.sql(sql).to_arrow_reader(_BATCH_ROWS)
+                result.add(reader.schema.empty_table())
+                for batch in reader:
+                    result.add(batch)
+            except (duckdb.OutOfMemoryException, duckdb.IOException) as error:
+                raise OSError(f"cannot sort the table in {tempfile.gettempdir()}: {error}") from None
+    return result

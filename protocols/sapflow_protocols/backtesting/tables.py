@@ -1,9 +1,12 @@
 """A backtest's result in words and rows of text, for the terminal and the page."""
 
+from pathlib import Path
 from typing import Any
 
 from sapflow.events.errors import brief
 from sapflow_protocols.backtesting.plan import Budget
+from sapflow_protocols.backtesting.reading.columns import ENTITY, FEATURE, LABEL_TIME
+from sapflow_protocols.backtesting.reading.rows import Rows
 from sapflow_protocols.backtesting.scoring import BASE_RATE, ENGINE, ENTITIES, FEATURES
 from sapflow_protocols.formats.reading import counted
 from sapflow_protocols.pages.parts import Table
@@ -14,6 +17,7 @@ TITLES = {
     ENTITIES: "entities' past bad share",
     BASE_RATE: "base rate",
 }
+_EXAMPLE = 50
 _FIGURES = {
     "average_precision": ("average precision", ".3f"),
     "auc": ("AUC", ".3f"),
@@ -21,6 +25,25 @@ _FIGURES = {
     "recall_at_budget": ("recall", ".1%"),
     "calibration_error": ("calibration error", ".4f"),
 }
+
+
+def columns(rows: Rows) -> Table:
+    """What was read, from each file."""
+    uses = {
+        LABEL_TIME: "label's time",
+        "numbers": "number",
+        "categories": "category",
+        "dates": "date",
+        "texts": "text",
+    }
+    lines = []
+    for sheet in rows.sheets:
+        for column in (column for column in sheet.columns if column.places):
+            kind = str(column.kind) if column.use == FEATURE else column.use
+            kind = f"entity of type {column.kind}" if column.use == ENTITY else uses.get(kind, kind)
+            name = column.name if sheet is rows.table else f"{Path(sheet.report.source).name}: {column.name}"
+            lines.append([name, kind, column.example[:_EXAMPLE], f"{column.missing:.1%}"])
+    return Table("Columns", ["column", "kind", "example", "missing"], lines, [])
 
 
 def describe(result: dict[str, Any]) -> str:

@@ -9,7 +9,8 @@ import typer
 
 from sapflow_protocols.cli import console
 from sapflow_protocols.cli.options import with_engine_options, with_table_options
-from sapflow_protocols.cli.reading import reading_from, show_report, with_table_reading_options
+from sapflow_protocols.cli.reading import reading_from, with_table_reading_options
+from sapflow_protocols.cli.tables import WriteSchema, listener
 from sapflow_protocols.formats.output import is_standard_output
 
 
@@ -31,6 +32,7 @@ def command(
     ] = None,
     report: Annotated[Path | None, _output("FILE", "Write an HTML page with plots and cases.")] = None,
     state: Annotated[Path | None, _output("DIR", "Leave the engine here, for `serve` to go on from.")] = None,
+    write_schema: WriteSchema = None,
     as_json: console.AsJson = False,
     strict: console.Strict = False,
     workers: Annotated[int | None, _output("N", "Threads for the forests (one a core).")] = None,
@@ -45,24 +47,23 @@ def command(
 
     console.check_standard_output(out, as_json)
     console.check_standard_output(report, as_json, "--report")
+    console.check_standard_output(write_schema, as_json, "--write-schema")
     plan, rejections = plan_of(table_options | engine_options), console.Rejections(strict)
-    with console.progress("Backtesting") as show:
-        result = harness.run(
-            table,
-            plan,
-            reading_from(reading_options),
-            engine_arguments(engine_options) | {"workers": workers},
-            harness.Outputs(out, report, state),
-            lambda read: show_report(read, rejections),
-            show,
-        )
-    for warning in result["warnings"]:
-        console.warn(f"Warning: {warning}")
+    stream = (
+        sys.stderr if as_json or any(map(is_standard_output, (out, report, write_schema))) else sys.stdout
+    )
+    result = harness.run(
+        table,
+        plan,
+        reading_from(reading_options),
+        engine_arguments(engine_options) | {"workers": workers},
+        harness.Outputs(out, report, state, write_schema),
+        listener(stream, rejections),
+    )
     if as_json:
         console.print_json(result)
     else:
-        piped = is_standard_output(out) or is_standard_output(report)
-        with contextlib.redirect_stdout(sys.stderr if piped else sys.stdout):
+        with contextlib.redirect_stdout(stream):
             print(console.printable(tables.describe(result)))
             console.print_tables([tables.overall(result), tables.by_period(result)])
             print("\n" + result["conclusion"])

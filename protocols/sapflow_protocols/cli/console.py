@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Annotated, Any
 
@@ -12,6 +13,7 @@ from sapflow_protocols.errors import InputError, Rejection
 from sapflow_protocols.formats.output import PathLike, is_standard_output, open_output
 from sapflow_protocols.pages.parts import Table
 
+PROGRESS_SECONDS = 15
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 Strict = Annotated[bool, typer.Option("--strict", help="Stop at the first bad event or row.")]
 
@@ -37,12 +39,13 @@ def print_json(result: Mapping[str, Any]) -> None:
         stream.write(msgspec.json.encode(result) + b"\n")
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """Aligned columns: the first to the left, the others to the right."""
+def table(header: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1) -> str:
+    """Aligned columns: so many to the left, the others to the right."""
     cells = [[printable(cell) for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join(
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in cells
+        "  ".join([*map(str.ljust, row[:left], widths), *map(str.rjust, row[left:], widths[left:])]).rstrip()
+        for row in cells
     )
 
 
@@ -53,9 +56,17 @@ def print_tables(tables: Iterable[Table]) -> None:
 
 @contextlib.contextmanager
 def progress(description: str) -> Iterator[Callable[[float, float | None], None]]:
-    """Yield `show(done, total)`, which draws a bar if standard error is a terminal."""
+    """Yield `show(done, total)`, which draws a bar on a terminal, and else writes a line now and then."""
     if not sys.stderr.isatty():
-        yield lambda done, total: None
+        shown = time.monotonic()
+
+        def write(done: float, total: float | None) -> None:
+            nonlocal shown
+            if total and time.monotonic() - shown >= PROGRESS_SECONDS:
+                warn(f"{description}: {done / total:.0%}")
+                shown = time.monotonic()
+
+        yield write
         return
     from rich.console import Console
     from rich.markup import escape

@@ -14,7 +14,6 @@ from sapflow_protocols.cli.console import (
     print_json,
     printable,
     progress,
-    warn,
 )
 from sapflow_protocols.cli.options import flags_for, spelled, with_engine_options, with_table_options
 from sapflow_protocols.cli.reading import (
@@ -24,11 +23,11 @@ from sapflow_protocols.cli.reading import (
     SignsFile,
     read_files,
     reading_from,
-    show_report,
     with_reading_options,
 )
+from sapflow_protocols.cli.tables import WriteSchema, listener
 from sapflow_protocols.errors import InputError
-from sapflow_protocols.formats.output import is_standard_output
+from sapflow_protocols.formats.output import is_standard_output, rehearse_outputs
 
 _OF_ANY_FILE = ("time_column", "label_column")
 
@@ -64,6 +63,7 @@ def command(
             show_default=False,
         ),
     ] = None,
+    write_schema: WriteSchema = None,
     strict: Strict = False,
     as_json: AsJson = False,
     *,
@@ -78,14 +78,26 @@ def command(
     rejections, files, advice = Rejections(strict), (graph, labels, signs), ""
     if table is None:
         reading_options |= {name: table_options.pop(name) for name in _OF_ANY_FILE if name in table_options}
-        if stray := table_options | engine_options:
+        reading_options["time_column"], *more = reading_options.get("time_column", [None])
+        if more:
+            raise InputError("--time-column is given more than once, which goes with --table")
+        if stray := table_options | engine_options | ({"write_schema": write_schema} if write_schema else {}):
             raise InputError(f"{spelled(min(stray))} goes with --table")
         found = _convert_files(out, files, reading_options, edge_labels, max_leap, rejections)
     elif any(files):
         raise InputError("--table does not go with --graph, --labels or --signs")
     else:
         engine_options |= {} if max_leap is None else {"max_leap": max_leap}
-        found = _convert_table(out, table, table_options | engine_options, reading_options, rejections)
+        check_standard_output(write_schema, as_json, "--write-schema")
+        stream = (
+            sys.stderr
+            if as_json or is_standard_output(out) or is_standard_output(write_schema)
+            else sys.stdout
+        )
+        flags = table_options | engine_options
+        found = _convert_table(
+            (out, write_schema), table, flags, reading_options, listener(stream, rejections)
+        )
         advice = f" Replay or serve them with {found['flags']}."
     if as_json:
         print_json(found)
@@ -120,21 +132,20 @@ def _convert_files(
 
 
 def _convert_table(
-    out: Path, table: Path, flags: dict[str, Any], reading_options: dict[str, Any], rejections: Rejections
+    outputs: tuple[Path, Path | None],
+    table: Path,
+    flags: dict[str, Any],
+    reading_options: dict[str, Any],
+    shown: Any,
 ) -> dict[str, Any]:
-    from sapflow_protocols.backtesting import checks, leaks
     from sapflow_protocols.backtesting.events import events_of
     from sapflow_protocols.backtesting.plan import plan_of
-    from sapflow_protocols.backtesting.rows import rows_of
+    from sapflow_protocols.backtesting.preparing import prepare
     from sapflow_protocols.formats.logs import write_log
 
-    plan = plan_of(flags)
-    with rows_of(table, plan, reading_from(reading_options)) as rows, progress("Writing"):
-        try:
-            cautions = leaks.check_inputs(rows, truth := checks.truth_of(rows, plan))
-        finally:
-            show_report(rows.report, rejections)
-        for caution in cautions:
-            warn(f"Warning: {caution}")
-        count = write_log(out, events_of(rows, plan, truth), [table])
-        return {"events": count, "out": str(out), "rows": len(rows.parts), "flags": flags_for(plan.options)}
+    (out, schema_file), plan = outputs, plan_of(flags)
+    rehearse_outputs({"the events": out, "the schema": schema_file}, [table, *plan.files])
+    rows, truth, *_ = prepare(table, plan, reading_from(reading_options), shown, schema_file, is_scored=False)
+    with progress("Writing") as show:
+        count = write_log(out, events_of(rows, plan, truth, show))
+    return {"events": count, "out": str(out), "rows": len(rows.parts), "flags": flags_for(plan.options)}

@@ -6,15 +6,17 @@ Those modules import their work inside the function, so that `--help` stays quic
 import gc
 import importlib
 import io
+import itertools
 import os
 import signal
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from sapflow.runtime.guard import abandon
 from sapflow_protocols.cli.console import showing_notices, warn
+from sapflow_protocols.errors import InputError
 
 COMMANDS = (
     "backtest",
@@ -52,6 +54,25 @@ def _about(
     """Online prediction of vertex labels and edge signs on a changing graph."""
 
 
+class _Command(typer.core.TyperCommand):
+    """Of a flag that takes one value and is given several, the parser would keep the last in silence."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        words = [word for arg in args for word in (arg.split("=", 1) if arg.startswith("--") else [arg])]
+        for flag in self.params:
+            values = [value for name, value in itertools.pairwise(words) if name in flag.opts]
+            if len(set(values)) > 1 and not (flag.multiple or getattr(flag, "is_flag", True)):
+                given = f"{flag.opts[0]} takes one value, and is given {', '.join(map(repr, values))}"
+                if flag.metavar in (
+                    "COLUMN",
+                    "FILE",
+                    "LABEL",
+                ):  # the others are settings, which may be overridden
+                    raise InputError(given)
+                warn(f"sapflow: {given}: the last counts")
+        return super().parse_args(ctx, args)
+
+
 def _application() -> typer.Typer:
     app = typer.Typer(
         callback=_about,
@@ -62,7 +83,8 @@ def _application() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     for name in COMMANDS:
-        app.command(name)(importlib.import_module(f"sapflow_protocols.cli.{name.replace('-', '_')}").command)
+        module = importlib.import_module(f"sapflow_protocols.cli.{name.replace('-', '_')}")
+        app.command(name, cls=_Command)(module.command)
     return app
 
 

@@ -46,6 +46,9 @@ _FORM_FLAGS = (
 _CELL_FLAGS = (
     flag(str, "decimal", "point|comma", "The decimal mark."),
     flag(str, "date_order", "dmy|mdy", "Whether 01/02/2024 puts the day or the month first."),
+    flag(str, "time_format", "FORMAT", "How the times are spelled, as for strptime: %y%m%d."),
+    flag(str, "time_unit", "DURATION", "What a time that is a number counts, from 1970: 1h."),
+    flag(str, "time_zone", "NAME", "The zone of times with no offset (UTC): Europe/London."),
     flag(bool, "keep_missing", None, "NA, NaN and - are labels, not marks of a missing one."),
 )
 _TEXT_FLAGS = (

@@ -21,7 +21,7 @@ from sapflow_protocols.formats.events import (
     is_msgpack,
     split_records,
 )
-from sapflow_protocols.formats.opening import UNICODE, DamageError, encoding_of, read_chunks
+from sapflow_protocols.formats.opening import DamageError, encoding_of, read_chunks
 from sapflow_protocols.formats.output import PathLike, open_output
 
 Take = Callable[[list[bytes], int, bool], int]
@@ -52,11 +52,10 @@ def read_log(
     try:
         start, chunks = _peek(read_chunks(path, _CHUNK, _MOST_ZIPPED, on_bytes))
         if not (is_packed := is_msgpack(start)):
-            encoding = encoding_of(start[: len(start) // 4 * 4], UNICODE) or "utf-8"
-            if encoding.startswith("utf-8"):  # each line is decoded alone, so a bad byte costs one event
-                _check_is_log(start, path)
-            else:
+            if (encoding := encoding_of(start[: len(start) // 4 * 4])).startswith(("utf-16", "utf-32")):
                 chunks = (text.encode() for text in codecs.iterdecode(chunks, encoding, "replace"))
+            else:  # each line is decoded alone, so a bad byte costs one event
+                _check_is_log(start, path)
         for texts, first, problem in _records(chunks) if is_packed else _lines(chunks):
             for begin, end, follows_run in _left(texts, is_packed, take):
                 part, at = texts[begin:end], first + begin

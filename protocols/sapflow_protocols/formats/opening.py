@@ -7,11 +7,10 @@ import gzip
 import io
 import itertools
 import lzma
-import re
 import sys
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -22,15 +21,12 @@ from sapflow_protocols.errors import InputError
 from sapflow_protocols.formats.output import PathLike
 from sapflow_protocols.formats.reading import Reading, Report
 
-MARKED = ("utf-8-sig", "utf-16", "utf-32")
-UNICODE = ("utf-8", *MARKED, "utf-16-le", "utf-16-be")
 ZIP = b"PK\3\4"
-MAX_QUOTED_LINES = 100
 
+_MARKED = ("utf-8-sig", "utf-16", "utf-32")
+_ENCODINGS = (*_MARKED, "utf-8", "utf-16-le", "utf-16-be", "cp1252")
 _DOCUMENT_PARTS = ("[Content_Types].xml", "mimetype", ".npy")  # zips that are a format of their own
-_CONTROLS = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")
-_XML_ENCODING = re.compile(rb"""\s*<\?xml[^>]{0,100}encoding=["'](?!utf-8)([\w.-]+)""", re.IGNORECASE)
-_HEAD, _MAGIC_BYTES = 4096, 6
+_MAGIC_BYTES = 6
 _UNPACKERS: dict[Any, Callable[[Any], Any]] = {"gz": gzip.open, "bz2": bz2.open, "xz": lzma.open}
 
 
@@ -114,95 +110,43 @@ def check_size(size: int, reading: Reading, report: Report) -> None:
         raise report.error(f"holds more than {reading.max_megabytes} MB; --max-megabytes raises the limit")
 
 
-def encoding_of(data: bytes, among: Sequence[str]) -> str | None:
-    """Which of these encodings the bytes are in. None for plain ASCII, and if none of them fits."""
-    data = data[:_HEAD] if data.isascii() else data
+def encoding_of(data: bytes, given: str | None = None) -> str:
+    """A byte order mark outranks the `given` one, which may serve several files."""
     found = chardet.detect(
         data,
-        include_encodings=["ascii", *among],
+        include_encodings=_MARKED if given else _ENCODINGS,
         max_bytes=len(data) + 1,
-        no_match_encoding="cp1252" if "cp1252" in among else "ascii",
-        empty_input_encoding="ascii",
+        no_match_encoding=None,
+        empty_input_encoding=None,
         compat_names=False,
-    )["encoding"]
-    return None if found == "ascii" else found
+    )
+    return found["encoding"] or given or "utf-8"
 
 
-def as_text(data: bytes, reading: Reading, report: Report) -> bytes:
+def as_text(chunks: Iterator[bytes], reading: Reading, report: Report) -> Iterator[bytes]:
     """UTF-8 with plain line ends."""
-    encoding = _encoding(data, reading, report) or "utf-8"
-    if encoding != "utf-8" or not data.isascii():
-        with _decoding(encoding, report):
-            data = data.decode(encoding).encode()
-    report.facts["encoding"] = encoding
-    data = _with_plain_ends(data, report)
-    if not data or data.isspace():
-        raise report.error("the file is empty")
-    return data
+    held = b""
+    for chunk in _as_utf8(chunks, reading, report):
+        if b"\0" in chunk:
+            raise report.error("is a binary file, not text; if it is text, --encoding names its encoding")
+        if held or b"\r" in chunk:
+            chunk = (whole := held + chunk).rstrip(b"\r")  # its line feed may be in the next chunk
+            held = whole[len(chunk) :]
+            chunk = chunk.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        yield chunk.removesuffix(b"\x1a")
 
 
-def text_blocks(chunks: Iterable[bytes], reading: Reading, report: Report) -> Iterator[bytes]:
-    """As `as_text`, in blocks of whole rows. The first block that is not plain ASCII tells the encoding."""
-
-    def decoded() -> Iterator[bytes]:
-        blocks = _whole_rows(chunks)
-        for block in blocks:
-            if encoding := _encoding(block, reading, report):
-                with _decoding(encoding, report):
-                    yield from map(str.encode, codecs.iterdecode(itertools.chain([block], blocks), encoding))
-            else:
-                yield block
-
-    return (_with_plain_ends(block, report) for block in _whole_rows(decoded()))
-
-
-def _whole_rows(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """Cuts at the end of a line, and if one is near, at one that is outside quotes."""
-    rest: list[bytes] = []
+def _as_utf8(chunks: Iterator[bytes], reading: Reading, report: Report) -> Iterator[bytes]:
+    report.facts["encoding"] = "utf-8"
     for chunk in chunks:
-        if b"\n" not in chunk and b"\r" not in chunk:
-            rest.append(chunk)
+        if chunk.isascii() and b"\0" not in chunk and not reading.encoding:
+            yield chunk
             continue
-        data = b"".join([*rest, chunk])
-        end = b"\n" if b"\n" in data else b"\r"
-        cut = last = data.rstrip(b"\r").rfind(end) + 1
-        quotes = data.count(b'"', 0, cut)
-        for _ in range(MAX_QUOTED_LINES):
-            if not quotes % 2:
-                break
-            start = data.rfind(end, 0, cut - 1) + 1
-            quotes, cut = quotes - data.count(b'"', start, cut), start
-        cut = cut if cut and not quotes % 2 else last
-        rest = [data[cut:]]
-        if cut:
-            yield data[:cut]
-    if any(rest):
-        yield b"".join(rest)
-
-
-def _encoding(data: bytes, reading: Reading, report: Report) -> str | None:
-    """None for plain ASCII. A byte order mark outranks --encoding, which serves several files."""
-    found = encoding_of(data[:_HEAD], MARKED) if reading.encoding else encoding_of(data, (*UNICODE, "cp1252"))
-    if found == "cp1252" and (declared := _XML_ENCODING.match(data)):
-        return declared[1].decode()
-    if found == "cp1252":
-        report.note("is not UTF-8, so it was read as Windows-1252; --encoding names another")
-    return found or reading.encoding or (None if data.isascii() else "utf-8")
-
-
-@contextlib.contextmanager
-def _decoding(encoding: str, report: Report) -> Iterator[None]:
-    try:
-        yield
-    except (UnicodeError, LookupError) as error:
-        if "truncated" in str(error) or "unexpected end" in str(error):
-            raise report.error("the file is truncated in the middle of a character") from None
-        raise report.error(f"is binary, or text that is not {encoding}; --encoding names another") from None
-
-
-def _with_plain_ends(data: bytes, report: Report) -> bytes:
-    if b"\0" in data or len(_CONTROLS.findall(data, 0, _HEAD)) > 2 + min(len(data), _HEAD) // 50:
-        raise report.error("is a binary file, not text; if it is text, --encoding names its encoding")
-    if b"\r" in data:
-        data = data.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return data.removesuffix(b"\x1a")
+        encoding = report.facts["encoding"] = encoding_of(chunk, reading.encoding)
+        if encoding == "cp1252" and not reading.encoding:
+            report.note("is not UTF-8, so it was read as Windows-1252; --encoding names another")
+        try:
+            yield from map(str.encode, codecs.iterdecode(itertools.chain([chunk], chunks), encoding))
+        except (UnicodeError, LookupError):
+            cause = f"is binary, truncated, or text that is not {encoding}; --encoding names another"
+            raise report.error(cause) from None

@@ -1,15 +1,20 @@
 """What a user may say about how to read files, and what the readers say back."""
 
 import codecs
+import re
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, tzinfo
 from typing import Any, Literal, SupportsInt
+from zoneinfo import ZoneInfo
 
 from sapflow.events.errors import brief
+from sapflow.events.times import as_duration, seconds_of
 from sapflow.events.values import Label
 from sapflow_protocols.errors import InputError, Rejection
 
 KINDS = ("graph", "labels", "signs", "features", "pairs", "table")
 _DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " "}
+_SMALL_UNITS = {"ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 _CHOICES = {
     "decimal": ("point", "comma"),
     "date_order": ("dmy", "mdy"),
@@ -19,7 +24,10 @@ _CHOICES = {
 
 @dataclass(frozen=True, kw_only=True)
 class Reading:
-    """The reading flags. None leaves the choice to the file; a column is a name or a number from 1."""
+    """The reading flags. None leaves the choice to the file; a column is a name or a number from 1.
+
+    `titles` are those that other flags name, by which the header is found.
+    """
 
     source_column: str | None = None
     target_column: str | None = None
@@ -36,6 +44,10 @@ class Reading:
     encoding: str | None = None
     decimal: str | None = None
     date_order: str | None = None
+    time_format: str | None = None
+    time_unit: str | None = None
+    time_zone: str | None = None
+    titles: tuple[str, ...] = ()
     repeats: str = "last"
     keep_missing: bool = False
     drop_zero_weights: bool = False
@@ -58,7 +70,27 @@ class Reading:
             codecs.lookup(self.encoding or "utf-8")
         except LookupError:
             raise InputError(f"--encoding {brief(self.encoding)} is not a known encoding") from None
+        if self.time_format and self.step:
+            raise InputError("--time-format does not go with --time-unit")
+        try:
+            moment = datetime(2025, 3, 31, tzinfo=self.zone)
+            datetime.strptime(moment.astimezone(UTC).strftime(form := self.time_format or "%Y"), form)
+        except (LookupError, OSError, ValueError, re.error) as error:
+            raise InputError(
+                f"--time-zone must be like Europe/London, and --time-format like %d/%m/%Y: {error}"
+            ) from None
         self.has_header("graph")
+
+    @property
+    def zone(self) -> tzinfo:
+        return ZoneInfo(self.time_zone) if self.time_zone else UTC
+
+    @property
+    def step(self) -> float | None:
+        """--time-unit in seconds."""
+        if (unit := self.time_unit) is None:
+            return None
+        return _SMALL_UNITS.get(str(unit).removeprefix("1")) or seconds_of(as_duration(unit, "time_unit"))
 
     @property
     def separator(self) -> str | None:

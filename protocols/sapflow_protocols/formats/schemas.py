@@ -1,8 +1,11 @@
 """A schema's file."""
 
 import tomllib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
+
+import tomli_w
 
 from sapflow.events.schema import Schema
 from sapflow_protocols.errors import InputError
@@ -21,3 +24,8 @@ def read_schema(path: PathLike) -> dict[str, Any]:
         return Schema(definition).to_dict()
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def schema_text(definition: dict[str, Any], remarks: Iterable[str] = ()) -> str:
+    """Each remark must be one line."""
+    return "".join(f"# {remark}\n" for remark in remarks) + tomli_w.dumps(Schema(definition).to_dict())

@@ -7,6 +7,11 @@ import numpy as np
 import pandas as pd
 
 from sapflow_protocols import backtest
+from sapflow_protocols.backtesting.checks import truth_of
+from sapflow_protocols.backtesting.events import events_of
+from sapflow_protocols.backtesting.plan import plan_of
+from sapflow_protocols.backtesting.reading.rows import rows_of
+from sapflow_protocols.formats.reading import Reading
 
 DAY, START = 86_400, 1_740_787_200
 NAMES = {"entities": ["card", "shop"], "features": ["amount", "country"], "time_column": "time"}
@@ -40,6 +45,21 @@ def run(table, **choices):
     with tempfile.TemporaryDirectory() as folder:
         result = backtest(table, **NAMES | choices, out=Path(folder, "scores.csv"))
         return result, probabilities(Path(folder, "scores.csv"))
+
+
+def _plan(flags):
+    return plan_of(NAMES | {"entity": NAMES["entities"], "feature": NAMES["features"]} | flags)
+
+
+def read(table, **flags):
+    reading = Reading(**{name: flags.get(name) for name in ("time_format", "time_unit", "time_zone")})
+    return rows_of(table, _plan(flags), reading)
+
+
+def events(table, **flags):
+    """What `convert --table` would write."""
+    rows, plan = read(table, **flags), _plan(flags)
+    return [event.to_dict() for event in events_of(rows, plan, truth_of(rows, plan))]
 
 
 def probabilities(path):

@@ -14,7 +14,7 @@ from sapflow_protocols.backtesting.checks import start_of, truth_of
 from sapflow_protocols.backtesting.classifier import Classifier
 from sapflow_protocols.backtesting.events import events_of
 from sapflow_protocols.backtesting.plan import plan_of
-from sapflow_protocols.backtesting.rows import rows_of
+from sapflow_protocols.backtesting.reading.rows import rows_of
 from sapflow_protocols.formats.reading import Reading
 from tests.protocols.backtest import twins
 from tests.protocols.backtest.tables import DAY, NAMES, START, payments
@@ -37,8 +37,8 @@ def with_gaps(step):
 def test_the_events_are_those_that_their_classes_make(step, part_rows, monkeypatch):
     monkeypatch.setattr(spool, "_PART_ROWS", part_rows)
     table, plan = with_gaps(step), plan_of(FLAGS | {"max_leap": "2d"})
-    with rows_of(table, plan, Reading()) as rows:
-        schema, *found = (event.to_dict() for event in events_of(rows, plan, truth_of(rows, plan)))
+    rows = rows_of(table, plan, Reading())
+    schema, *found = (event.to_dict() for event in events_of(rows, plan, truth_of(rows, plan)))
     expected = [event.to_dict() for event in with_ticks(twins.events(table), 2 * DAY)]
     assert found == [{"op": "row", "values": e["values"]} if e["op"] == "row" else e for e in expected]
     assert any(event["op"] == "tick" for event in found)
@@ -56,15 +56,15 @@ def test_the_baselines(step, part_rows, most, keep, wait, monkeypatch):
     monkeypatch.setattr(baselines, "_MOST_OF_A_CLASS", most)
     table = with_gaps(step)
     plan = plan_of(FLAGS | {"keep_labels": keep, "assume": wait and "ok", "assume_after": wait})
-    with rows_of(table, plan, Reading()) as rows:
-        truth, start = truth_of(rows, plan), start_of(rows, plan)
-        share, alone = (
-            np.concatenate([baseline.scores(part) for part in rows.parts])
-            for baseline in (
-                baselines.PastShare(rows, plan, truth, keep),
-                baselines.FeaturesAlone(rows, plan, truth),
-            )
+    rows = rows_of(table, plan, Reading())
+    truth, start = truth_of(rows, plan), start_of(rows, plan)
+    share, alone = (
+        np.concatenate([baseline.scores(part) for part in rows.parts])
+        for baseline in (
+            baselines.PastShare(rows, plan, truth, keep),
+            baselines.FeaturesAlone(rows, plan, truth),
         )
+    )
     assert share == pytest.approx(twins.past_share(table, seconds_of(keep), seconds_of(wait)))
     assert alone == pytest.approx(twins.features_alone(table, start, seconds_of(keep), seconds_of(wait)))
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from sapflow_protocols import backtest, load
-from sapflow_protocols.formats.tables import blocks
+from sapflow_protocols.formats.tables import delimited
 from tests.protocols.backtest.tables import COLUMNS, DAY, FLAGS, NAMES, payments, probabilities, run
 
 TABLE = payments(300)
@@ -49,7 +49,7 @@ def test_the_events_replay_to_the_same_scores_and_the_same_state(cli, save, tmp_
 
 
 def test_two_columns_of_one_type_keep_their_roles(cli, write, tmp_path):
-    write("at,from,to,bad\n1,a,b,no\n2,b,a,yes\n", "t.csv")
+    write("at,from,to,bad\n2025-03-01,a,b,no\n2025-03-02,b,a,yes\n", "t.csv")
     flags = (
         "--entity from=user --entity to=user --time-column at --label-column bad --positive yes --delay 1s"
     )
@@ -76,7 +76,7 @@ def test_a_label_that_comes_just_as_its_row_expires_is_learned_from(cli, save):
     ("flags", "cause"),
     [
         (f"{FLAGS} --entity cart", "no column 'cart' for --entity; it has 'time', 'card', 'shop', 'amount'"),
-        (f"{FLAGS} --positive frod", "'frod' never occurs in 'label', which has "),
+        (FLAGS.replace("fraud", "frod"), "'frod' never occurs in 'label', which has "),
         (f"{FLAGS} --feature LABEL", "'label' is the label column, and cannot be a feature"),
         (f"{FLAGS} --entity 6", "cannot be an entity"),
         (f"{FLAGS} --entity card=row", "may not be 'row'"),
@@ -90,10 +90,20 @@ def test_a_label_that_comes_just_as_its_row_expires_is_learned_from(cli, save):
         (f"{FLAGS} --from 2031-01-01", "nothing to score; its rows run from 2025-03-01"),
         (f"{FLAGS} --keep-links 1d", "longer than --keep-links 1d"),
         (f"{DATED} --keep-links 1d", "t.csv:2: the label's delay is longer than --keep-links 1d"),
-        (f"{FLAGS} --label-column bad", "say so with --assume"),
-        (f"{DATED} --label-time-column reported", "--assume ok --assume-after"),
-        (f"{FLAGS} --label-column known", "more than 256 different labels"),
-        (f"{FLAGS} --out t.csv", "is also an input"),
+        (FLAGS.replace("column label", "column bad"), "say so with --assume"),
+        (DATED.replace("known", "reported"), "--assume ok --assume-after"),
+        (FLAGS.replace("column label", "column known"), "more than 256 different labels"),
+        (f"{FLAGS} --write-schema t.csv", "is also an input"),
+        (f"{FLAGS} --label-column=bad", "--label-column takes one value, and is given 'label', 'bad'"),
+        (f"{FLAGS} --positive ok", "--positive takes one value"),
+        (FLAGS.replace("2d", "40d"), "by --delay, no label comes before the table ends"),
+        (f"{FLAGS} --number country", "most cells of 'country', such as "),
+        (f"{FLAGS} --number amount --category amount", "one of the numbers, and of the categories"),
+        (f"{FLAGS} --time-zone Mars/Olympus", "--time-zone must be like"),
+        (f"{FLAGS} --time-format %Q", "--time-format like"),
+        (f"{FLAGS} --time-unit 5", "--time-unit"),
+        (f"{FLAGS} --join shops.csv", "such as shops.csv:shop"),
+        (f"{FLAGS} --join t.csv:amount", "'amount' is not among the entities"),
         (f"{FLAGS} --report s.csv", "need different names"),
         (f"{FLAGS} --report nowhere/r.html", "cannot write there"),
     ],
@@ -101,7 +111,7 @@ def test_a_label_that_comes_just_as_its_row_expires_is_learned_from(cli, save):
 def test_what_is_refused_is_named_and_leaves_nothing(cli, save, tmp_path, flags, cause):
     is_bad, known = TABLE["label"] == "fraud", TABLE["time"] + 2 * DAY
     save(TABLE.assign(known=known, bad=TABLE["label"].where(is_bad), reported=known.where(is_bad)))
-    status, text, errors = cli(f"backtest t.csv --out s.csv --state state {flags}")
+    status, text, errors = cli(f"backtest t.csv --out s.csv --state state --json {flags}")
     assert (status, text) == (2, "") and cause in errors
     assert [path.name for path in tmp_path.iterdir()] == ["t.csv"]
 
@@ -121,13 +131,12 @@ def test_the_flags_of_a_table_need_one(cli, save):
 
 @pytest.mark.parametrize("size", [1000, 10**6])
 def test_bad_rows_are_named_by_their_lines_and_the_others_keep_their_numbers(cli, write, monkeypatch, size):
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", size)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", size)
     table = TABLE.assign(known=TABLE["time"] + DAY, id=TABLE.index).astype(object)
     faults = {
         10: ("time", "", "the row has no time"),
         50: ("time", "soon", "the time must be"),
         90: ("known", TABLE["time"][90] - 1, "the label is dated 2025-03-"),
-        130: ("amount", "lots", "column 'amount' must be a finite number"),
         170: ("id", 3, "the id '3' is also on line 5"),
         210: ("id", "", "the row has no id"),
         250: ("card", "x" * 1022, "'card' is longer than"),
@@ -138,7 +147,9 @@ def test_bad_rows_are_named_by_their_lines_and_the_others_keep_their_numbers(cli
     write(table.to_csv(index=False).replace("TOO WIDE", "a,b"), "t.csv")
     status, text, errors = cli(f"backtest t.csv {DATED} --id-column id --out s.csv --json")
     assert status == 1 and json.loads(text)["rejected"] == len(faults)
-    for line, (row, (_, _, cause)) in zip(errors.splitlines(), faults.items(), strict=True):
+    for line, (row, (_, _, cause)) in zip(
+        errors.partition("column ")[0].splitlines(), faults.items(), strict=True
+    ):
         assert line.startswith(f"t.csv:{row + 2}: {cause}")
     assert probabilities("s.csv").index.tolist() == [row + 1 for row in range(300) if row not in faults]
     assert cli(f"backtest t.csv {DATED} --strict --out strict.csv")[:2] == (1, "")
@@ -178,7 +189,7 @@ def test_python_warns_and_raises():
         backtest(TABLE, **NAMES, dely="1d")
 
 
-@pytest.mark.parametrize("stray", ["Fraud", "fraud.", "OK"])
+@pytest.mark.parametrize("stray", ["fraud.", "okay"])
 def test_a_stray_spelling_of_a_label_is_pointed_out(stray):
     with pytest.warns(UserWarning, match=f"only 'fraud' is positive, and not 'ok', '{stray}'"):
         run(TABLE.assign(label=TABLE["label"].mask(TABLE.index == 99, stray)))

@@ -1,7 +1,5 @@
 """The figures against scikit-learn's and pandas', on the scores that were written."""
 
-import tempfile
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -49,12 +47,9 @@ def test_figures_from_parts_of_any_size_are_those_of_the_whole(seed, part_rows, 
     )
     columns = {"number": np.arange(count), "time": rows["time"].to_numpy(), "truth": rows["truth"].to_numpy()}
     plan, start = plan_of(NAMES | {"entity": "card", "budget": "4/1d"}), START + 2 * DAY
-    with tempfile.TemporaryFile() as file:
-        scores = spool.Spool(file)
-        scores.add(
-            columns | dict.fromkeys((ENGINE, share_key(None), share_key("7d")), rows["score"].to_numpy())
-        )
-        result = Figures(scores, start, rows["time"].max(), plan).result()
+    scores = spool.Spool()
+    scores.add(columns | dict.fromkeys((ENGINE, share_key(None), share_key("7d")), rows["score"].to_numpy()))
+    result = Figures(scores, start, rows["time"].max(), plan).result()
     rows = rows[(rows["time"] >= start) & (rows["truth"] >= 0)]
     assert_figures(result, rows, 4)
     weeks = rows.groupby(pd.to_datetime(rows["time"], unit="s").dt.to_period("W").dt.start_time)

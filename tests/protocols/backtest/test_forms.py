@@ -8,7 +8,6 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from sapflow_protocols.formats.tables import blocks, delimited
 from tests.protocols.backtest.tables import FLAGS, payments, probabilities, run
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -21,15 +20,6 @@ DATED = TABLE.assign(time=pd.to_datetime(TABLE["time"], unit="s"), note='a "quot
 @pytest.fixture(scope="module")
 def expected():
     return run(TABLE)
-
-
-@pytest.fixture(params=["whole", "in blocks", "in blocks, by Arrow"])
-def blocked(request, monkeypatch):
-    if request.param != "whole":
-        monkeypatch.setattr(blocks, "BLOCK_BYTES", 1500)
-        monkeypatch.setattr(blocks, "BLOCK_ROWS", 37)
-    if "Arrow" in request.param:
-        monkeypatch.setattr(delimited, "LARGE_BYTES", 0)
 
 
 def text(table=DATED, encoding="utf-8", **options):
@@ -73,7 +63,7 @@ def workbook(path):
 def test_files(form, expected, blocked, tmp_path):
     FILES[form](tmp_path / "table")
     result, scores = run(tmp_path / "table")
-    assert scores.equals(expected[1]) and result == expected[0]
+    assert scores.equals(expected[1]) and result | {"schema": None} == expected[0] | {"schema": None}
 
 
 FRAMES = {

@@ -15,9 +15,9 @@ from sapflow_protocols.errors import InputError
 from sapflow_protocols.formats.files import read_graph
 from sapflow_protocols.formats.inputs.links import _repeats
 from sapflow_protocols.formats.reading import Reading
-from sapflow_protocols.formats.tables import bulk, delimited, interning, numbering
+from sapflow_protocols.formats.tables import delimited, interning, numbering
 from sapflow_protocols.formats.tables.numbering import factorize
-from sapflow_protocols.formats.tables.texts import Texts, number_texts, typed_part
+from sapflow_protocols.formats.tables.texts import Texts, number_texts, typed
 from tests.protocols.files.views import links
 
 ODD_CELLS = [
@@ -71,10 +71,9 @@ def outcome(path):
     return graph.names, links(graph), graph.report
 
 
-@pytest.mark.parametrize("part_bytes", [64, 1 << 20])
-def test_the_bulk_reader_agrees_with_the_line_reader(write, monkeypatch, part_bytes):
-    monkeypatch.setattr(bulk, "_BLOCK_BYTES", part_bytes)
-    rng, parse, by_arrow = random.Random(0), bulk._parse, []
+@pytest.mark.parametrize("part_bytes", [16, 45])
+def test_arrow_agrees_with_the_line_reader(write, monkeypatch, part_bytes):
+    rng, parse, by_arrow = random.Random(0), delimited._parse, []
 
     def counted_parse(*arguments):
         by_arrow.append(parse(*arguments))
@@ -84,8 +83,8 @@ def test_the_bulk_reader_agrees_with_the_line_reader(write, monkeypatch, part_by
         path = write(messy_file(rng))
         expected = outcome(path)
         with monkeypatch.context() as patch:
-            patch.setattr(delimited, "LARGE_BYTES", 0)
-            patch.setattr(bulk, "_parse", counted_parse)
+            patch.setattr(delimited, "BLOCK_BYTES", part_bytes)
+            patch.setattr(delimited, "_parse", counted_parse)
             assert outcome(path) == expected, path.read_text()
     assert sum(columns is not None for columns in by_arrow) > 200
 
@@ -121,14 +120,14 @@ def test_repeats_are_found_whether_or_not_keys_pack(vertices):
 
 
 def test_a_long_name_past_the_sampled_rows_is_not_cut(write, monkeypatch):
-    monkeypatch.setattr(delimited, "LARGE_BYTES", 0)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 8)
     rows = [(f"é{i}", f"é{i + 1}") for i in range(300)] + [("é0", "long" * 20), ("é1", "long" * 21)]
     graph = read_graph(write("".join(f"{a},{b}\n" for a, b in rows)))
     assert links(graph) == [(a, b, 1) for a, b in rows]
 
 
 def test_names_that_share_a_hash_stay_apart(write, monkeypatch):
-    monkeypatch.setattr(delimited, "LARGE_BYTES", 0)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 8)
     pack = interning._pack
     monkeypatch.setattr(interning, "_pack", lambda *arrays: pack(*arrays) or arrays[-1].fill(7))
     assert read_graph(write("a,b\nb,c\n")).names == ["a", "b", "c"]
@@ -163,10 +162,10 @@ def test_texts_are_numbered_as_by_a_dict(seed):
 @example("9" * 19)
 def test_only_a_plain_spelling_is_an_integer(text):
     is_plain = re.fullmatch("0|-?[1-9][0-9]*", text) and abs(int(text)) < 2**63
-    assert typed_part(pa.array(["1", text])).tolist() == ([1, int(text)] if is_plain else ["1", text])
+    assert typed(pa.chunked_array([["1", text]]))[:].tolist() == ([1, int(text)] if is_plain else ["1", text])
 
 
 def test_totals_are_skipped_under_a_large_table(write, monkeypatch):
-    monkeypatch.setattr(delimited, "LARGE_BYTES", 0)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 8)
     graph = read_graph(write("source,target,weight\na,1,1.5\nb,2,2\nTotal,,3.5\n"))
     assert links(graph) == [("a", 1, 1.5), ("b", 2, 2)]

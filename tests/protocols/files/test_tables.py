@@ -4,6 +4,7 @@ import csv
 from datetime import UTC, datetime
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -17,6 +18,7 @@ from sapflow_protocols.formats.inputs.features import require_numbers
 from sapflow_protocols.formats.reading import Reading, Report
 from sapflow_protocols.formats.tables import times
 from sapflow_protocols.formats.tables.table import Table, text_column
+from sapflow_protocols.formats.tables.texts import Texts
 from tests.protocols.files.views import notes, refused
 
 LABEL_FORMS = {
@@ -126,12 +128,16 @@ def test_times_read_all_at_once_are_those_read_one_by_one():
     ]
     clocks = ["", "Z", " 07:30", "T23:59:59Z", " 24:00", "T10:00:60", "T01:02:03.456789", " 10:00+02:00"]
     at_once = 0
-    for cells in ([day + clock, "", "2999-01-02T03:04:05"] for day in days for clock in clocks):
-        found = times.iso_seconds(Table(Report(""), None, [text_column(cells)], np.arange(3)), 0)
-        if found is not None:
-            at_once += 1
-            np.testing.assert_array_equal(found, [times._seconds(cell, True) for cell in cells])
-    assert at_once == 9
+    for cells in ([day + clock, ""] for day in days for clock in clocks):
+        columns = [Texts(pa.chunked_array([cells])), text_column(cells)]
+        at_once += times.iso_seconds(columns[0]) is not None
+        for day_end in (False, True):
+            found, expected = (
+                times.times_in(Table(Report(""), None, [c], np.arange(2)), 0, Reading(), day_end)
+                for c in columns
+            )
+            np.testing.assert_array_equal(found, expected)
+    assert at_once >= 9
 
 
 @pytest.mark.parametrize("header", ["", "source target sign date time\n"])

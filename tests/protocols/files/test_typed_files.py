@@ -3,6 +3,9 @@
 import gzip
 import io
 import json
+import re
+import uuid
+import zipfile
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
@@ -148,9 +151,68 @@ def test_an_error_in_a_cell_is_named_by_its_row(write):
     assert "#DIV/0!" in refused(graph)[6]
 
 
-def test_what_a_sheet_has_lost_is_noted(write):
-    assert "cell C5 has no stored" in notes(read_graph(write(workbook(Sheet1=[*ROWS, [4, 5, "=1+1"]]))))
-    assert "rounded" in notes(read_graph(write(workbook(Sheet1=[*ROWS, [4.111111111111111e15, 5, 1]]))))
+def calculated(data, **changes):
+    """The workbook with these bytes of its XML replaced."""
+    archive = zipfile.ZipFile(io.BytesIO(data))
+    parts = {name: archive.read(name) for name in archive.namelist()}
+    for old, new in changes.values():
+        parts = {name: re.sub(old, new, part) for name, part in parts.items()}
+    return zipped(**parts)
+
+
+@pytest.mark.parametrize("result", [b"<v/>", b"<v>0</v>"])
+def test_a_formula_that_was_never_calculated_stops_only_a_reader_of_its_column(write, result):
+    path = write(calculated(workbook(Sheet1=[*ROWS, [4, 5, "=1+1"]]), result=(rb"<v ?/>|<v></v>", result)))
+    with pytest.raises(InputError, match=":5: the formula here was never calculated"):
+        read_graph(path)
+    assert len(links(read_graph(path, Reading(weight_column="none")))) == 4
+
+
+def test_a_formula_may_have_the_result_0(write):
+    changes = {"result": (rb"<v ?/>|<v></v>", b"<v>0</v>"), "done": (b'fullCalcOnLoad="1"', b"")}
+    path = write(calculated(workbook(Sheet1=[*ROWS, [4, 5, "=1-1"]]), **changes))
+    assert links(read_graph(path))[-1] == (4, 5, 1e-12)
+
+
+ROUNDED = {
+    "a sheet": lambda: workbook(Sheet1=[*ROWS, [4.111111111111111e15, 5, 1]]),
+    "a sheet's CSV": lambda: "source,target\n1,2\n1.23457E+11,2\n",
+    "pandas' CSV": lambda: "source,target\n1,2\n1.5001234567890125e+18,2\n",
+    "floats": lambda: arrow(source=[1.0, 1.5e18], target=[2, 2]),
+    "short floats": lambda: arrow(source=pa.array([1, 123456789.0], pa.float32()), target=[2, 2]),
+}
+
+
+@pytest.mark.parametrize("form", ROUNDED)
+def test_names_that_were_rounded_are_refused(write, form):
+    with pytest.raises(InputError, match="have been rounded"):
+        read_graph(write(ROUNDED[form]()))
+
+
+@pytest.mark.parametrize("scale", [0, 10])
+def test_uuids_and_long_decimals_are_names(write, scale):
+    ids = [uuid.UUID(int=n << 120) for n in (1, 2)]
+    numbers = [4 * 10**18 + 1, 4 * 10**18 + 2]
+    source = pa.array([each.bytes for each in ids], pa.binary(16)).cast(pa.uuid())
+    target = pa.array(map(Decimal, numbers), pa.decimal128(38, scale))
+    graph = read_graph(write(arrow(shop=["a", "b"], source=source, target=target)))
+    assert links(graph) == [(str(a), b, 1) for a, b in zip(ids, numbers, strict=True)]
+
+
+def test_int96_times_do_not_wrap_round(write):
+    table = pa.table(
+        {
+            "source": [1, 2],
+            "target": [2, 3],
+            "sign": [1, 1],
+            "time": [datetime(2500, 1, 1), datetime(9999, 12, 31)],
+        }
+    )
+    signs = read_signs(
+        write(stored(lambda s: parquet.write_table(table, s, use_deprecated_int96_timestamps=True)))
+    )
+    assert signs.times.tolist() == [datetime(2500, 1, 1, tzinfo=UTC).timestamp()]
+    assert "past the year 3000" in refused(signs)[2]
 
 
 def test_a_merged_cell_belongs_to_each_of_its_rows(write):

@@ -9,7 +9,7 @@ import numpy as np
 
 from sapflow.events.errors import brief
 from sapflow.events.values import MAX_FEATURE_SIZE, Name
-from sapflow.tables.cells import MISSING, is_quantity, mostly
+from sapflow.tables.cells import PLACEHOLDERS, is_quantity, mostly
 from sapflow.tables.class_columns import class_columns, is_class_title
 from sapflow.tables.roles import described_vertex_column
 from sapflow_protocols.formats.inputs.labels import row_names
@@ -54,10 +54,10 @@ def features_of(table: Table, reading: Reading, known: frozenset[Name] | None) -
     free = table.others([vertex, *classes])
     if not free:
         raise report.error("has no column of features")
-    numeric = [i for i in free if mostly(is_quantity, table.sample(i)) or not table.variety(i)]
+    numeric = [i for i in free if not (cells := table.filled_sample(i)) or mostly(is_quantity, cells)]
     numbers = np.empty((len(table), len(numeric)))
     for position, i in enumerate(numeric):
-        numbers[:, position] = read_numbers(table, i, f"column {table.title(i)}", reading)
+        numbers[:, position] = read_numbers(table, i, f"column {table.title(i)}", reading, PLACEHOLDERS)
     too_large = np.any(np.abs(numbers) > MAX_FEATURE_SIZE, axis=1)
     table.reject(too_large, lambda row: f"a feature is beyond ±{MAX_FEATURE_SIZE:g}")
     table.reject_repeats(names, rows)
@@ -94,7 +94,7 @@ def without_class(features: Features, labels: Iterable[tuple[Any, Any]], title: 
 
 def _categories(table: Table, column: int) -> list[Name | None]:
     texts, codes = table.distinct(column)
-    values = [None if text in MISSING else to_name(text) for text in texts]
+    values = [None if text in PLACEHOLDERS else to_name(text) for text in texts]
     return [values[code] for code in codes[table.good].tolist()]
 
 

@@ -12,7 +12,7 @@ from sapflow_protocols.errors import InputError
 from sapflow_protocols.formats.inputs.pairs import Pairs, end_columns, keep_good, positions_in, read_ends
 from sapflow_protocols.formats.networks.network import Listing
 from sapflow_protocols.formats.reading import Reading, Report, counted
-from sapflow_protocols.formats.tables.numbering import blocks, in_parallel
+from sapflow_protocols.formats.tables.numbering import in_parallel
 from sapflow_protocols.formats.tables.numbers import read_numbers
 from sapflow_protocols.formats.tables.table import Table
 from sapflow_protocols.formats.tables.times import read_times, time_order
@@ -81,7 +81,7 @@ def _times(table: Table, taken: list[int | None], reading: Reading) -> np.ndarra
     table.report.facts["columns"]["time"] = table.fact(column)
     if reading.link_times == "needed":
         return read_times(table, column, reading)
-    trial = dataclasses.replace(table, report=Report(table.report.source), columns=list(table.columns))
+    trial = dataclasses.replace(table, report=Report(table.report.source))
     try:
         times = read_times(trial, column, reading)
     except InputError as error:
@@ -136,8 +136,8 @@ def _links(pairs: Pairs, weights: np.ndarray | None, times: np.ndarray | None, r
     if weights is not None:
         _merge_weights(weights, again, first, reading.repeats)
     if not keep.all():
-        sources, targets = _only(sources, keep), _only(targets, keep)
-        weights = None if weights is None else _only(weights, keep)
+        kept = in_parallel(lambda each: None if each is None else each[keep], (sources, targets, weights))
+        sources, targets, weights = kept
     if weights is not None:
         zero = weights == 0
         if reading.drop_zero_weights:
@@ -177,16 +177,6 @@ def _history(
     return History(pairs.sources[rows], pairs.targets[rows], weights, times[rows])
 
 
-def _only(values: np.ndarray, keep: np.ndarray) -> np.ndarray:
-    """`values[keep]`, in the memory of `values`."""
-    count = 0
-    for block in blocks(len(values)):
-        part = values[block] if keep[block].all() else values[block][keep[block]]
-        values[count : count + len(part)] = part
-        count += len(part)
-    return values[:count]
-
-
 def _repeats(sources: np.ndarray, targets: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The rows that repeat a pair, in order within each pair, and the row where each pair first came."""
     bits = len(sources).bit_length()
@@ -197,7 +187,7 @@ def _repeats(sources: np.ndarray, targets: np.ndarray, count: int) -> tuple[np.n
         return order[at + 1], order[_run_starts(at)]
     # Where a pair and its row fit in 64 bits, sorting them as one number is far quicker.
     packed, rows = np.empty(len(sources), np.uint64), np.uint64((1 << bits) - 1)
-    for block in blocks(len(packed)):
+    for block in _blocks(len(packed)):
         a, b, keys = sources[block], targets[block], packed[block].view(np.int64)
         np.minimum(a, b, out=keys)
         keys *= count - 1
@@ -207,12 +197,17 @@ def _repeats(sources: np.ndarray, targets: np.ndarray, count: int) -> tuple[np.n
         keys |= np.arange(block.start, block.stop)
     if half := len(packed) // 2:
         packed.partition(half)
-        in_parallel(np.ndarray.sort, np.split(packed, [half]))
+        list(in_parallel(np.ndarray.sort, np.split(packed, [half])))
     same = np.empty(max(len(packed) - 1, 0), bool)
-    for block in blocks(len(same)):
+    for block in _blocks(len(same)):
         same[block] = packed[1:][block] ^ packed[block] <= rows
     at = np.flatnonzero(same)
     return (packed[at + 1] & rows).view(np.int64), (packed[_run_starts(at)] & rows).view(np.int64)
+
+
+def _blocks(count: int, size: int = 1 << 15) -> list[slice]:
+    """Work done a block at a time stays in the cache, and its temporaries need no fresh memory."""
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
 def _run_starts(positions: np.ndarray) -> np.ndarray:

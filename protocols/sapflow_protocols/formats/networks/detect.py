@@ -1,5 +1,6 @@
 """Tell a file's format from its content, whatever its name."""
 
+import dataclasses
 import re
 
 from sapflow_protocols.formats.networks import gml, markup, matrix_market, node_link, pajek
@@ -19,9 +20,12 @@ _FORMATS = (
     (COMMENTS + rb'(?:\w++\s++(?:"[^"]*+"|[\d.]++)\s++){0,9}graph\s*\[', gml.read_gml),
     (COMMENTS + rb"""[^\n{"]+[ \t,;]\{(?:'[^\n]*)?\}[ \t]*(?:\n|$)""", read_dict_list),
 )
+_XML_ENCODING = re.compile(rb"""\s*<\?xml[^>]{0,100}encoding=["'](?!utf)([\w.-]+)""", re.IGNORECASE)
 
 
 def read_network(data: bytes, kind: str, reading: Reading, report: Report) -> Listing:
+    if not reading.encoding and (declared := _XML_ENCODING.match(data)):
+        reading = dataclasses.replace(reading, encoding=declared[1].decode())
     text = text_if_any(data, reading, report)
     head, guess = (text or b"")[: 1 << 16], kind != "labels" and not reading.source_column
     if text is not None:

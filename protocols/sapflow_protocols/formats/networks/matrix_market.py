@@ -7,10 +7,11 @@ import numpy as np
 
 from sapflow_protocols.formats.networks.network import MAX_DECLARED_VERTICES, Listing
 from sapflow_protocols.formats.reading import Reading, Report
-from sapflow_protocols.formats.tables.delimited import head_lines, read_body
+from sapflow_protocols.formats.tables.delimited import delimited_blocks
+from sapflow_protocols.formats.tables.dialect import head_lines
 from sapflow_protocols.formats.tables.layout import Layout
 from sapflow_protocols.formats.tables.rows import SPACES
-from sapflow_protocols.formats.tables.table import Table
+from sapflow_protocols.formats.tables.table import Table, concatenated
 
 _TITLES = ["source", "target", "weight"]
 _FORTRAN = re.compile(rb"(?<=[0-9.])[dD](?=[-+]?[0-9])")
@@ -31,7 +32,8 @@ def read_matrix_market(data: bytes, reading: Reading, report: Report) -> Listing
     else:
         first = next((line for _, line in lines[at + 1 :] if line[0] != "%"), "")
         width = 3 if "pattern" not in banner or len(first.split()) > 2 else 2
-        edges = read_body(data, Layout(SPACES, _TITLES[:width], width, lines[at][0]), reading, report)
+        layout = Layout(SPACES, _TITLES[:width], width, lines[at][0])
+        edges = concatenated(delimited_blocks(io.BytesIO(data), "graph", reading, report, layout))
         found = len(edges) + len(report.rejected)
         if found < entries[0]:
             raise report.error(f"is truncated: it declares {entries[0]:,} entries and holds {found:,}")

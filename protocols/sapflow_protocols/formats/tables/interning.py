@@ -16,10 +16,10 @@ _MIXER = -0x61C8864680B583EB
 
 
 @kernel
-def integer_names(starts: Array, stops: Array, data: Array, values: Array) -> bool:
+def integer_names(bounds: Array, data: Array, values: Array) -> bool:
     """Fill `values`, if each string is an integer in its plain spelling: 007, +7 and -0 are other names."""
     for cell in range(len(values)):
-        start, stop = starts[cell], stops[cell]
+        start, stop = bounds[cell], bounds[cell + 1]
         negative = start < stop and data[start] == _MINUS
         start += negative
         if not 0 < stop - start <= _MOST_DIGITS or (data[start] == _ZERO and (negative or stop - start > 1)):
@@ -71,18 +71,15 @@ class Interner:
         self._records = np.zeros(1, np.int64)
         self._count, self._used = 0, 1
 
-    def number(self, columns: Sequence[tuple[Array, Array]], codes: Array) -> None:
-        """Fill `codes`, reading row by row. Each column is its strings' bounds and their bytes."""
-        parts = [text[bounds[0] : bounds[-1]] for bounds, text in columns]
-        data = np.concatenate([*parts, np.zeros(8, np.uint8)])
-        words = np.ndarray(len(data) - 7, np.int64, data, strides=(1,))  # one from each byte on
-        shifts = np.cumsum([0, *map(len, parts)])
-        bounds = np.stack([b + (shift - b[0]) for (b, _), shift in zip(columns, shifts, strict=False)])
-        self._make_room(codes.size, 2 * codes.size + len(words) // 8)
-        found, batch = np.empty(codes.size, np.int64), np.empty(2 * codes.size + len(words) // 8, np.int64)
-        _pack(words, bounds, batch, found)
+    def number(self, packed: tuple[Array, Array]) -> Array:
+        """The numbers of some cells, as `packed` gives them."""
+        batch, found = packed
+        if 2 * (most := self._count + len(found)) > len(self._slots):
+            old, self._slots = self._slots, np.zeros(1 << (4 * most).bit_length(), np.int64)
+            _move(old, self._slots)
+        self._records = grown(self._records, self._used + len(batch))
         self._count, self._used = _look_up(batch, found, self._slots, self._records, self._count, self._used)
-        codes[:] = found.reshape(codes.shape)
+        return found
 
     def distinct(self) -> tuple[Array, Array]:
         """The bounds and the bytes of the different strings."""
@@ -90,12 +87,17 @@ class Interner:
         _unpack(self._records, self._records.view(np.uint8), ends, data)
         return ends, data
 
-    def _make_room(self, strings: int, words: int) -> None:
-        most = self._count + strings
-        if 2 * most > len(self._slots):
-            old, self._slots = self._slots, np.zeros(1 << (4 * most).bit_length(), np.int64)
-            _move(old, self._slots)
-        self._records = grown(self._records, self._used + words)
+
+def packed(columns: Sequence[tuple[Array, Array]]) -> tuple[Array, Array]:
+    """The cells, row by row, as records and hashes. A column is its strings' bounds and their bytes."""
+    parts = [text[bounds[0] : bounds[-1]] for bounds, text in columns]
+    data = np.concatenate([*parts, np.zeros(8, np.uint8)])
+    words = np.ndarray(len(data) - 7, np.int64, data, strides=(1,))  # one from each byte on
+    shifts = np.cumsum([0, *map(len, parts)])
+    bounds = np.stack([b + (shift - b[0]) for (b, _), shift in zip(columns, shifts, strict=False)])
+    hashes = np.empty(bounds.size - len(bounds), np.int64)
+    _pack(words, bounds, batch := np.empty(2 * len(hashes) + len(words) // 8, np.int64), hashes)
+    return batch, hashes
 
 
 @helper

@@ -32,6 +32,8 @@ class Layout(NamedTuple):
 def find_layout(rows: Sequence[Row], delimiter: str, kind: str, reading: Reading, report: Report) -> Layout:
     cells = [row for _, row in rows]
     at, has_header = _find_first_row(cells, reading.has_header(kind), delimiter == SPACES)
+    if (named := expected_header(cells, reading)) is not None:
+        at, has_header = named, True
     first, below = cells[at], cells[at + 1 :]
     sure = True
     if has_header is None:
@@ -60,6 +62,13 @@ def find_layout(rows: Sequence[Row], delimiter: str, kind: str, reading: Reading
         return Layout(delimiter, first, len(first), rows[top][0])
     titles = _titles(first, cells[at + 1 :])
     return Layout(delimiter, titles, len(titles), rows[at][0] + 1 + "".join(cells[at]).count("\n"))
+
+
+def expected_header(rows: Sequence[Sequence[str]], reading: Reading) -> int | None:
+    """The first row that has most of the titles that the user has named, and at least two."""
+    wanted = set(map(words.fold, reading.titles)) - {""}
+    hits = [len(wanted.intersection(map(words.fold, row))) for row in rows] if wanted else [0]
+    return hits.index(max(hits)) if max(hits, default=0) > 1 else None
 
 
 def names_columns(cells: Sequence[str]) -> bool:
@@ -99,7 +108,7 @@ def _is_title(row: Sequence[str], below: Sequence[Sequence[str]], width: int, sp
     if row[0].startswith(("#", "%")) and len(row) != width:
         return True
     if len(row) != width:
-        if _lacks_a_corner(row, below):
+        if _lacks_a_corner(row, below) or (2 < len(row) < width and _heads_wider_rows(row, below, width)):
             return False
         if len(row) == 1 or _differs_in_type(below[0], below[1:]):
             return True
@@ -114,6 +123,15 @@ def _is_title(row: Sequence[str], below: Sequence[Sequence[str]], width: int, sp
         mostly(is_number, _column(below, 0))
         or _differs_in_type(below[0], below[1:])
         or _is_prose(row[0], _column(below[2:], 0))
+    )
+
+
+def _heads_wider_rows(row: Sequence[str], below: Sequence[Sequence[str]], width: int) -> bool:
+    """As where each row ends with a comma, and the header does not."""
+    return (
+        3 * len(row) > 2 * width
+        and _differs_in_type(row, below)
+        and not _differs_in_type(below[0], below[1:])
     )
 
 

@@ -1,6 +1,6 @@
-"""The line-by-line reader of delimited text. It defines the result, and `bulk` is held to it."""
+"""The line-by-line reader of delimited text. It defines the result, and Arrow's is held to it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -16,10 +16,9 @@ _COUNTED = {
 }
 
 
-def note_counts(report: Report, *parts: dict[str, int]) -> None:
-    """Each part has some of the counts of odd rows."""
+def note_counts(report: Report, counts: Mapping[str, int]) -> None:
     for fact, outcome in _COUNTED.items():
-        if count := sum(part.get(fact, 0) for part in parts):
+        if count := counts.get(fact):
             report.count(fact, count, "row", outcome)
 
 
@@ -28,7 +27,7 @@ def read_by_line(data: bytes, layout: Layout, reading: Reading, report: Report) 
 
     def rows() -> Iterable[Row]:
         nonlocal marked
-        for index, cells in split_rows(lines, layout.delimiter, comment_test(reading.comments), layout.start):
+        for index, cells in split_rows(lines, layout.delimiter, comment_test(reading.comments)):
             if cells is None:
                 report.reject(index + 1, "a quote opens here and never closes")
             elif reading.comments is not None or lines[index][0] not in "#%":
@@ -59,4 +58,4 @@ def table_of(rows: Iterable[Row], layout: Layout, report: Report) -> Table:
         numbers.append(index + 1)
     note_counts(report, {"repeated_headers": headers})
     columns = list(text_column(flat).reshape(-1, width).T)
-    return Table(report, layout.titles, columns, np.array(numbers, np.int64))
+    return Table(report, layout.titles, columns, np.array(numbers, np.uint32))

@@ -7,10 +7,11 @@ from sapflow.events.values import Label, Name
 from sapflow.tables.cells import MISSING, trim, without_group_gaps
 from sapflow_protocols.formats.csv_out import unguard
 
-_WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,18})(?:\.0+|,00?)?")
+_WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,37})(?:\.0+|,00?)?|(0)E-[0-9]+")
 _SCIENTIFIC = re.compile(r"-?[0-9]\.?([0-9]*)[eE]\+([0-9]{2})")
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}(?:[, ][0-9]{3}){1,5}")
 _POINTED = re.compile(r"[1-9][0-9]{0,2}(?:\.[0-9]{3}){1,2}")
+_ROUNDED = re.compile(r"-?[0-9](?:[.,][0-9]+)?[eE]\+[0-9]{2,3}|[0-9]{17,}\.0")
 _ROUNDED_FROM = 11  # spreadsheets show numbers from 1e11 on with six digits, and save them so
 
 
@@ -33,7 +34,8 @@ def to_name(cell: str) -> Name:
     if not text or text[0].isalpha():
         return text
     if whole := _WHOLE.fullmatch(without_group_gaps(text) if text.isdecimal() else text):
-        return int(whole[1])
+        digits = whole[1] or whole[2]
+        return text if lost_digits(text) else int(digits) if len(digits.lstrip("-")) < 20 else digits
     if (parts := _SCIENTIFIC.fullmatch(text)) and int(parts[2]) <= max(
         min(len(parts[1]), 15), _ROUNDED_FROM - 1
     ):
@@ -43,8 +45,8 @@ def to_name(cell: str) -> Name:
 
 
 def lost_digits(name: Name) -> bool:
-    """Whether a name looks like a long number that a spreadsheet rounded, as in 1.23457E+11."""
-    return isinstance(name, str) and "E+" in name and bool(_SCIENTIFIC.fullmatch(name.replace(",", ".")))
+    """Whether a name looks like a long number that has been a float, as 1.23457E+11 has."""
+    return isinstance(name, str) and name[-1:].isdigit() and bool(_ROUNDED.fullmatch(name))
 
 
 def to_label(cell: str, keep_missing: bool = False) -> Label | None:

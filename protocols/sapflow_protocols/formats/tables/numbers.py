@@ -23,18 +23,30 @@ _FORMS = {
 }
 
 
-def read_numbers(table: Table, column: int, role: str, reading: Reading) -> np.ndarray:
+def read_numbers(
+    table: Table, column: int, role: str, reading: Reading, missing: frozenset[str] = MISSING
+) -> np.ndarray:
     """Floats, NaN where the cell is missing. A row whose cell is no finite number is refused."""
-    cells = table.columns[column]
-    if cells.dtype.kind in "iuf":
-        table.reject(np.isinf(cells), lambda row: f"{role} must be a finite number, not '{cells[row]}'")
+    values = numbers_in(table, column, reading)
+    table.reject_unread(column, values, f"{role} must be a finite number", missing)
+    return values
+
+
+def numbers_in(table: Table, column: int, reading: Reading) -> np.ndarray:
+    """NaN where the cell is no finite number."""
+    if (values := plain_numbers(table, column, reading)) is None:
+        _, distinct, codes = distinct_numbers(table, column, reading)
+        return distinct[codes]
+    values[np.isinf(values)] = np.nan
+    return values
+
+
+def plain_numbers(table: Table, column: int, reading: Reading) -> np.ndarray | None:
+    """All at once, unless some cell has marks around its digits, or the column may have decimal commas."""
+    if (cells := table.columns[column]).dtype.kind in "iuf":
         return cells.astype(float)
-    if isinstance(cells, Texts) and reading.decimal != "comma" and (floats := cells.floats()) is not None:
-        return floats
-    texts, values, codes = distinct_numbers(table, column, reading)
-    bad = np.isnan(values) & np.array([text not in MISSING for text in texts], bool)
-    table.reject(bad[codes], lambda row: f"{role} must be a finite number, not {brief(texts[codes[row]])}")
-    return values[codes]
+    has_commas = reading.decimal == "comma" or "," in "".join(table.elsewhere.get(column, ()))
+    return cells.floats() if isinstance(cells, Texts) and not has_commas else None
 
 
 def distinct_numbers(table: Table, column: int, reading: Reading) -> tuple[list[str], np.ndarray, np.ndarray]:
@@ -43,11 +55,16 @@ def distinct_numbers(table: Table, column: int, reading: Reading) -> tuple[list[
     texts = texts_in(cells)
     stored = np.array([type(cell) is float for cell in cells.tolist()], bool)
     typed = ["" if skip else text for text, skip in zip(texts, stored, strict=True)]
-    if table.columns[column].dtype.kind == "f":
+    if table.columns[column].dtype.kind == "f" or table.stored.get(column) == "number":
         typed, reading = texts, Reading(decimal="point")
     values = _parse_numbers(typed, table, column, reading)
     values[stored] = cells[stored]
     return texts, values, codes[:, 0]
+
+
+def is_readable(text: str) -> bool:
+    """Whether a cell is a number with one decimal mark or the other."""
+    return not math.isnan(_number(_bare([text])[0], "point", strict=False))
 
 
 def telling_numbers(texts: list[str]) -> list[str]:

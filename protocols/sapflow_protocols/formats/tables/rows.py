@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 
 from sapflow.tables.cells import trim
-from sapflow_protocols.formats.opening import MAX_QUOTED_LINES
 
+MAX_QUOTED_LINES = 100
 SPACES = " "
 """The delimiter that stands for any run of spaces and tabs."""
 
@@ -26,13 +26,13 @@ def comment_test(markers: str | None) -> Callable[[str], bool]:
 
 
 def split_rows(
-    lines: Sequence[str], delimiter: str, is_comment: Callable[[str], bool], start: int = 0
+    lines: Sequence[str], delimiter: str, is_comment: Callable[[str], bool]
 ) -> Iterator[tuple[int, list[str] | None]]:
     """Each row's index in `lines` and its cells, or None if a quote in it never closes.
 
     Comments and empty rows are left out.
     """
-    index = start
+    index = 0
     while index < len(lines):
         line, used = lines[index], 1
         if line and (line[0].isalnum() or not is_comment(line)):

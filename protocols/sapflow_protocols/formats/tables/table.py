@@ -10,31 +10,33 @@ import numpy as np
 from sapflow.events.errors import EventError, brief
 from sapflow.events.values import MAX_NAME_LENGTH, Name, as_name, text_of
 from sapflow.tables import words
-from sapflow.tables.cells import MISSING
+from sapflow.tables.cells import MISSING, PLACEHOLDERS, SPREADSHEET_ERRORS
 from sapflow.tables.columns import SAMPLE_ROWS, Columns, texts_in
 from sapflow_protocols.formats.reading import Report
-from sapflow_protocols.formats.tables import numbering
 from sapflow_protocols.formats.tables.names import lost_digits, to_name, ungrouped
 from sapflow_protocols.formats.tables.numbering import factorize, number_rows
-from sapflow_protocols.formats.tables.texts import Texts, are_plain_words, number_texts
+from sapflow_protocols.formats.tables.texts import Texts, are_plain_words, joined, number_texts
 
 _MOST_LISTED = 100
 _MAX_ATTRIBUTE_CELLS = 200_000_000
-_SPREADSHEET_ERRORS = frozenset({"#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!"})
+UNCALCULATED = "\0formula"
+"""The cell of a workbook's formula that has no result."""
 
 
 @dataclass
 class Table(Columns):
     """A column is an array of integers, floats or times; or text, as an array of objects or as `Texts`.
 
-    Among objects, a float is a number that the file itself typed as one. In a block of a longer
-    table, `elsewhere` has cells of each column's other blocks that show how it spells numbers and dates.
+    Among objects, a float is a number that the file itself typed as one. `stored` has what a column's own
+    type says: "number", "short float", "text", "category", "time" or, with a zone, "instant". In a block
+    of a longer table, `elsewhere` has cells of other blocks that show how a column spells numbers and dates.
     """
 
     report: Report
     titles: list[str] | None
     columns: list[Any]
     lines: np.ndarray
+    stored: Mapping[int, str] = field(default_factory=dict)
     good: np.ndarray = field(init=False)
     elsewhere: Mapping[int, list[str]] = field(default_factory=dict)
 
@@ -70,6 +72,11 @@ class Table(Columns):
 
     def find(self, wanted: str) -> int | None:
         """The column with this title, in any case, or with this number, from 1."""
+        if len(same := [i + 1 for i, title in enumerate(self.titles or ()) if title == wanted]) > 1:
+            numbers = " or ".join(map(str, same[:12]))
+            raise self.error(
+                f"has {len(same)} columns titled {brief(wanted)}; name each by its number, {numbers}"
+            )
         tests: tuple[Callable[[str], bool], ...] = (
             lambda title: title == wanted,
             lambda title: words.fold(title) == words.fold(wanted) != "",
@@ -107,7 +114,7 @@ class Table(Columns):
         """The first cells that hold something, however far down they are."""
         starts = range(0, len(self), SAMPLE_ROWS)
         cells = (c for start in starts for c in texts_in(self.columns[column][start : start + SAMPLE_ROWS]))
-        return list(itertools.islice((cell for cell in cells if cell not in MISSING), SAMPLE_ROWS))
+        return list(itertools.islice((cell for cell in cells if cell not in PLACEHOLDERS), SAMPLE_ROWS))
 
     def variety(self, column: int) -> int:
         return len(set(self.distinct(column)[0]) - MISSING)
@@ -115,12 +122,18 @@ class Table(Columns):
     def numbered(self, columns: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
         """The different cells of these columns by first appearance, and a row of positions for each row."""
         parts = [self.columns[column] for column in columns]
-        if len(self) * len(parts) > numbering.MANY_CELLS and all(isinstance(part, Texts) for part in parts):
+        if all(isinstance(part, Texts) for part in parts):
             return number_texts(parts)
         parts = [part[:] for part in parts]
         if {part.dtype.kind for part in parts} not in ({"i"}, {"O"}):
             parts = [part if part.dtype == object else text_column(texts_in(part)) for part in parts]
-        return number_rows(parts)
+        values, codes = number_rows(parts)
+        if self.report.facts.get("uncalculated") and UNCALCULATED in values.tolist():
+            raise self.report.error(
+                "the formula here was never calculated; open the workbook in a spreadsheet, and save it",
+                self.lines[(codes == values.tolist().index(UNCALCULATED)).any(axis=1).argmax()],
+            )
+        return values, codes
 
     def reject(self, rows: np.ndarray, cause: Callable[[int], str]) -> None:
         """Refuse the rows of a mask. A row is named once, for its first fault."""
@@ -128,6 +141,16 @@ class Table(Columns):
             for row in np.flatnonzero(rows & self.good).tolist():
                 self.report.reject(self.lines[row], cause(row))
             self.good &= ~rows
+
+    def reject_unread(
+        self, column: int, values: np.ndarray, must_be: str, missing: frozenset[str] = MISSING
+    ) -> None:
+        """Refuse the rows whose cell holds something, and yet has the value NaN."""
+        rows = np.flatnonzero(np.isnan(values) & self.good)
+        for row, text in zip(rows.tolist(), texts_in(self.columns[column][rows]), strict=True):
+            if text not in missing:
+                self.report.reject(self.lines[row], f"{must_be}, not {brief(text)}")
+                self.good[row] = False
 
     def reject_repeats(self, names: Sequence[Name], codes: np.ndarray) -> None:
         """Refuse each row whose vertex an earlier row has. `codes` are the rows' positions in `names`."""
@@ -138,7 +161,7 @@ class Table(Columns):
     def head(self, rows: int) -> "Table":
         """The first rows, in the same memory."""
         columns = [Texts(c.cells[:rows]) if isinstance(c, Texts) else c[:rows] for c in self.columns]
-        return Table(self.report, self.titles, columns, self.lines[:rows])
+        return Table(self.report, self.titles, columns, self.lines[:rows], self.stored)
 
     def names(
         self, columns: Sequence[int], roles: Sequence[str], decimal: str | None = None
@@ -153,6 +176,7 @@ class Table(Columns):
             merged, renumbering = factorize(text_column(names))
             names, codes = merged.tolist(), renumbering[codes]
         self._check_names(names, codes, roles)
+        self.refuse_rounded(names, codes, columns[0])
         return names, codes
 
     def without_thousands_marks(self, names: list[Name], decimal: str | None) -> list[Name]:
@@ -170,7 +194,7 @@ class Table(Columns):
     def _check_names(self, names: list[Name], codes: np.ndarray, roles: Sequence[str]) -> None:
         texts = {i: name for i, name in enumerate(names) if isinstance(name, str)}
         odd = [i for i, text in texts.items() if not (0 < len(text) <= MAX_NAME_LENGTH and text.isascii())]
-        odd += [i for i, text in texts.items() if text in _SPREADSHEET_ERRORS]
+        odd += [i for i, text in texts.items() if text in SPREADSHEET_ERRORS]
         faults = {i: fault for i in odd if (fault := fault_in_name(texts[i]))}
         if len(texts) < len(names) / 2:  # among numbers, NA is no name; among words it may be Namibia
             faults |= {
@@ -182,11 +206,16 @@ class Table(Columns):
             for side, role in enumerate(roles):
                 column = codes[:, side]
                 self.reject(np.isin(column, list(faults)), lambda r, c=column, s=role: f"{s}{faults[c[r]]}")  # type: ignore[misc]
-        self.note_rounded(names)
 
-    def note_rounded(self, names: Iterable[Name]) -> None:
-        if rounded := next(filter(lost_digits, names), None):
-            self.note(f"names such as {rounded} look rounded by a spreadsheet, and may have merged")
+    def refuse_rounded(self, names: Sequence[Name], codes: np.ndarray, column: int) -> None:
+        is_short = self.stored.get(column) == "short float"
+        for at, name in enumerate(names):
+            if lost_digits(name) or (is_short and isinstance(name, int) and name > 2**24):
+                raise self.report.error(
+                    f"ids such as {brief(name)} have been rounded as floats, so several may have become one;"
+                    " save them again as text or as integers",
+                    self.lines[np.argwhere(codes == at)[0, 0]],
+                )
 
     def finish(self) -> None:
         """Put the refused rows in order, and refuse the whole file if no row is left."""
@@ -197,9 +226,17 @@ class Table(Columns):
             raise self.report.error(f"{first.cause}; no row of the file could be read", first.line)
 
 
+def concatenated(blocks: Iterable[Table]) -> Table:
+    first, *rest = tables = list(blocks)
+    if not rest:
+        return first
+    columns = [joined(parts) for parts in zip(*(table.columns for table in tables), strict=True)]
+    return Table(first.report, first.titles, columns, np.concatenate([t.lines for t in tables]), first.stored)
+
+
 def fault_in_name(name: Name) -> str:
     """The end of a sentence about a name that the engine would refuse, or nothing."""
-    if name in _SPREADSHEET_ERRORS:
+    if name in SPREADSHEET_ERRORS:
         return f" is a spreadsheet's error: {name}"
     try:
         as_name(name, "")

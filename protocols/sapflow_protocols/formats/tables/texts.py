@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from sapflow.events.values import MAX_NAME_LENGTH
-from sapflow_protocols.formats.tables.numbering import in_parallel
+from sapflow.tables.columns import texts_in
+from sapflow_protocols.formats.tables import numbering
 
 
 class Texts:
@@ -22,64 +23,64 @@ class Texts:
         return len(self.cells)
 
     def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
+        """Rows in an array must rise. Arrow's own `take` would first copy the whole column into one chunk."""
         if isinstance(rows, slice):
             return self.cells[rows].to_numpy()
-        # Arrow's own `take` would first copy the whole column into one chunk.
         starts = np.cumsum([0, *map(len, self.cells.chunks)])
-        homes, found = np.searchsorted(starts, rows, "right") - 1, np.empty(len(rows), object)
-        for home in np.unique(homes).tolist():
-            here = homes == home
-            found[here] = self.cells.chunk(home).take(rows[here] - starts[home]).to_pylist()
-        return found
+        shares = zip(
+            self.cells.chunks, np.split(rows, np.searchsorted(rows, starts[1:])), starts, strict=False
+        )
+        return np.concatenate([np.asarray(chunk.take(own - start)) for chunk, own, start in shares])
+
+    def any_matches(self, pattern: str) -> bool:
+        import pyarrow.compute as pc
+
+        return bool(pc.any(pc.match_substring_regex(self.cells, pattern)).as_py())
 
     def floats(self) -> np.ndarray | None:
-        """NaN for an empty cell; or None, unless all others are finite numbers with a decimal point."""
+        """NaN for an empty cell; or None, unless all others are numbers with a decimal point."""
         import pyarrow as pa
         import pyarrow.compute as pc
 
-        def fill(chunk: Any, start: int) -> bool:
+        def cast(chunk: Any) -> np.ndarray:
             empty = np.diff(buffers_of(chunk)[0]) == 0
-            try:
-                numbers = (pc.if_else(empty, None, chunk) if empty.any() else chunk).cast(pa.float64())
-            except pa.ArrowInvalid:
-                return False
-            values[start : start + len(chunk)] = part = numbers.to_numpy(zero_copy_only=False)
-            return bool((np.isfinite(part) | empty).all())
+            return np.asarray((pc.if_else(empty, None, chunk) if empty.any() else chunk).cast(pa.float64()))
 
-        values, chunks = np.empty(len(self)), self.cells.chunks
-        return values if all(in_parallel(fill, chunks, np.cumsum([0, *map(len, chunks)]))) else None
+        try:
+            return np.concatenate([np.zeros(0), *numbering.in_parallel(cast, self.cells.chunks)])
+        except pa.ArrowInvalid:
+            return None
 
 
-def typed_part(chunk: Any) -> Any:
-    """Integers, if every string is a name that is one."""
-    bounds, data = buffers_of(chunk)
-    bounds = bounds.astype(np.int64)
-    values = integers_between(bounds[:-1], bounds[1:], data)
-    return chunk if values is None else values
-
-
-def integers_between(starts: np.ndarray, stops: np.ndarray, data: np.ndarray) -> np.ndarray | None:
+def typed(cells: Any) -> Texts | np.ndarray:
+    """Arrow's strings as integers, if each is a name that is one."""
     from sapflow_protocols.formats.tables.interning import integer_names
 
-    values = np.empty(len(starts), np.int64)
-    return narrowed(values) if integer_names(starts, stops, data, values) else None
+    values = np.empty(len(cells), np.int64)
+    is_whole = cells.num_chunks == 1 and integer_names(*buffers_of(cells.chunk(0)), values)
+    if is_whole and np.abs(values).max(initial=0) < 2**31:  # fresh memory is much of what reading costs
+        return values.astype(np.int32)
+    return values if is_whole else Texts(cells)
 
 
-def narrowed(integers: np.ndarray) -> np.ndarray:
-    """Fresh memory is much of what reading costs."""
-    fits = integers.min(initial=0) >= -(2**31) and integers.max(initial=0) < 2**31
-    return integers.astype(np.int32 if fits else np.int64)
+def in_arrow(column: Any) -> Any:
+    """Any column of a table as a chunked array of strings."""
+    import pyarrow as pa
+
+    if isinstance(column, Texts):
+        return column.cells
+    return pa.chunked_array(
+        [pa.array(column if column.dtype.kind == "i" else texts_in(column)).cast(pa.string())]
+    )
 
 
 def joined(parts: Sequence[Any]) -> Texts | np.ndarray:
-    """One column, from arrays of NumPy's and strings of Arrow's."""
+    """One column from its blocks."""
     import pyarrow as pa
 
-    if all(isinstance(part, np.ndarray) for part in parts):
+    if {part.dtype.kind for part in parts} in ({"i"}, {"f"}, {"M"}):
         return np.concatenate(parts)
-    return Texts(
-        pa.chunked_array([pa.array(p).cast(pa.string()) if isinstance(p, np.ndarray) else p for p in parts])
-    )
+    return Texts(pa.chunked_array([chunk for part in parts for chunk in in_arrow(part).chunks]))
 
 
 def buffers_of(chunk: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -93,16 +94,18 @@ def number_texts(columns: Sequence[Texts]) -> tuple[np.ndarray, np.ndarray]:
     """As `number_rows`."""
     import pyarrow as pa
 
-    from sapflow_protocols.formats.tables.interning import Interner
+    from sapflow_protocols.formats.tables.interning import Interner, packed
 
     interner, at = Interner(), 0
     codes = np.empty((len(columns[0]), len(columns)), np.int64, order="F")
-    for batch in pa.table({str(i): column.cells for i, column in enumerate(columns)}).to_batches():
-        interner.number([buffers_of(chunk) for chunk in batch.columns], codes[at : at + len(batch)])
-        at += len(batch)
+    batches = pa.table({str(i): column.cells for i, column in enumerate(columns)}).to_batches()
+    for cells in numbering.in_parallel(lambda batch: packed(list(map(buffers_of, batch.columns))), batches):
+        found = interner.number(cells).reshape(-1, len(columns))
+        codes[at : (at := at + len(found))] = found
     ends, data = interner.distinct()
-    texts = pa.LargeStringArray.from_buffers(len(ends) - 1, pa.py_buffer(ends), pa.py_buffer(data))
-    return texts.to_numpy(zero_copy_only=False), codes
+    return np.asarray(
+        pa.LargeStringArray.from_buffers(len(ends) - 1, *map(pa.py_buffer, (ends, data)))
+    ), codes
 
 
 _PLAIN_WORDS = re.compile(rf"(?:[A-Za-z][ -~]{{0,{MAX_NAME_LENGTH - 1}}}+(?<! )\0)*+")

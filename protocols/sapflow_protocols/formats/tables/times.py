@@ -1,68 +1,143 @@
-"""A column as Unix seconds, from numbers or from dates in their usual spellings."""
+"""A column as Unix seconds: from numbers, from a stated format, or from dates in their usual spellings."""
 
+import contextlib
 import math
 import re
-import warnings
-from datetime import UTC, datetime
+from collections.abc import Sequence
+from datetime import UTC, datetime, time, timedelta, timezone, tzinfo
+from typing import Any
 
 import numpy as np
 
 from sapflow.events.errors import brief
-from sapflow.events.values import as_time
-from sapflow.tables.cells import MISSING, is_date, is_number, mostly
+from sapflow.events.times import DAY, LATEST
+from sapflow.tables.cells import is_date, is_number, mostly
 from sapflow.tables.columns import seconds_in, texts_in
 from sapflow.tables.roles import holds_times_of_day
 from sapflow_protocols.formats.reading import Reading
-from sapflow_protocols.formats.tables.numbering import blocks
-from sapflow_protocols.formats.tables.numbers import read_numbers
+from sapflow_protocols.formats.tables.numbers import numbers_in
 from sapflow_protocols.formats.tables.table import Table, text_column
+from sapflow_protocols.formats.tables.texts import Texts
 
 _YEAR_LAST = re.compile(r"([0-9]{1,2})([-/.]) ?([0-9]{1,2})\2 ?(?:[0-9]{4}|[0-9]{2})\b")
-_COMPACT_DATE = re.compile(r"(19|20)[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])([0-2][0-9]{5})?")
-_ISO_CELLS = re.compile(
-    r"(?:(?:[12][0-9]{3}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]{1,6})?)?Z?)?)?\n)*+"
+_COMPACT_DATE = re.compile(
+    r"(19|20|99)[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])([0-2][0-9]{3}([0-9]{2})?)?"
 )
+_HOUR = re.compile(r"[0-9][:hT][0-9]|[0-9] ?[AaPp][Mm]|[0-9]{12}")
+_MIDNIGHT = re.compile(r"[T ]00:00(:00(\.0+)?)?$")
 _UNITS = ((1e17, 1e9, "nanoseconds"), (1e14, 1e6, "microseconds"), (1e11, 1e3, "milliseconds"))
 _SPREADSHEET_EPOCH = 25569  # the day number of 1 January 1970
-_ZONES = {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "CET": 1, "CEST": 2}
+_ZONES = {
+    "UTC": 0,
+    "GMT": 0,
+    "EST": -5,
+    "EDT": -4,
+    "CDT": -5,
+    "MST": -7,
+    "MDT": -6,
+    "PST": -8,
+    "PDT": -7,
+    "CET": 1,
+    "CEST": 2,
+}
 
 
 def read_times(table: Table, column: int, reading: Reading) -> np.ndarray:
     """NaN where the cell is missing. A row whose cell is no time is refused."""
-    sample, with_clock = table.filled_sample(column), holds_times_of_day(table, column + 1)
-    if table.columns[column].dtype.kind == "M" and not with_clock:
-        return seconds_in(table.columns[column])
-    compact = all(_COMPACT_DATE.fullmatch(cell) for cell in sample)
-    if not compact and mostly(lambda cell: is_number(cell) and not is_date(cell), sample):
-        return _in_seconds(read_numbers(table, column, "the time", reading), table, column)
-    if with_clock:
-        days, clocks = (texts_in(table.columns[i][:]) for i in (column, column + 1))
-        table.columns[column] = text_column(map("{} {}".format, days, clocks))
-    if (plain := iso_seconds(table, column)) is not None:
+    if holds_times_of_day(table, column + 1) and mostly(is_date, table.sample(column)):
+        column = join_times(table, [column, column + 1], reading)
+    return time_column(table, column, reading)
+
+
+def time_column(table: Table, column: int, reading: Reading) -> np.ndarray:
+    values = times_in(table, column, reading)
+    table.reject_unread(column, values, f"the time must be {reading.time_format or 'Unix seconds or a date'}")
+    table.reject(
+        np.abs(values) >= LATEST,
+        lambda row: f"the time in {table.title(column)} is past the year 3000, or before 1000",
+    )
+    return values
+
+
+def times_in(table: Table, column: int, reading: Reading, day_end: bool = False) -> np.ndarray:
+    """NaN where the cell is no time. With `day_end`, a date with no hour is that day's last second."""
+    cells = table.columns[column]
+    if cells.dtype.kind == "M":
+        if table.stored.get(column) == "instant" or not (day_end or reading.time_zone):
+            return seconds_in(cells)
+        unit = "us" if table.elsewhere.get(column) or telling_hours(cells) else "D"
+        spelled = Table(
+            table.report, None, [cells.astype(f"datetime64[{unit}]").astype(str).astype(object)], table.lines
+        )
+        return times_in(spelled, 0, Reading(time_zone=reading.time_zone), day_end)
+    if holds_counts(table, column, reading):
+        return _in_seconds(numbers_in(table, column, reading), table, column, reading, day_end)
+    if not (reading.time_format or reading.time_zone) and (plain := iso_seconds(cells, day_end)) is not None:
         return plain
     texts, codes = table.distinct(column)
-    day_first = _day_comes_first(texts, codes, table, column, reading)
-    values = np.array([_seconds(text, day_first) for text in texts], float)
-    bad = np.isnan(values) & np.array([text not in MISSING for text in texts], bool)
-    table.reject(
-        bad[codes], lambda row: f"the time must be Unix seconds or a date, not {brief(texts[codes[row]])}"
-    )
+    day_first = not reading.time_format and _day_comes_first(texts, codes, table, column, reading)
+    values = np.empty(len(texts))
+    for place, text in enumerate(texts):
+        try:
+            values[place] = _seconds(text, day_first, reading, day_end)
+        except KeyError as unknown:
+            raise table.report.error(
+                f"cannot tell the offset of {unknown} in {brief(text)}; name its zone, as in"
+                " --time-zone Europe/London",
+                table.lines[np.argmax(codes == place)],
+            ) from None
     return values[codes]
 
 
-def iso_seconds(table: Table, column: int) -> np.ndarray | None:
-    """All at once, if each cell is empty or a time in UTC as ISO 8601 usually spells it."""
-    parts = [np.zeros(0)]
-    try:
-        for rows in blocks(len(table)):
-            cells = table.columns[column][rows].tolist()
-            whole = "\n".join([*cells, ""])
-            if not _ISO_CELLS.fullmatch(whole) or whole.count("\n") != len(cells):
-                return None
-            parts.append(seconds_in(np.array(whole.replace("Z", "").splitlines(), "datetime64[us]")))
-    except (TypeError, ValueError):  # a cell is no text, or its day is not in the calendar
-        return None
-    return np.concatenate(parts)
+def holds_counts(table: Table, column: int, reading: Reading) -> bool:
+    """Whether the times are numbers that count from 1970."""
+    sample = table.filled_sample(column)
+    if reading.time_format or (not reading.step and all(map(_COMPACT_DATE.fullmatch, sample))):
+        return False
+    return mostly(lambda cell: is_number(cell) and not is_date(cell), sample)
+
+
+def telling_hours(cells: np.ndarray) -> list[str]:
+    """One of these typed times that is not at midnight, if there is any."""
+    return texts_in(cells[cells > cells.astype("datetime64[D]")][:1]) if cells.dtype.kind == "M" else []
+
+
+def join_times(table: Table, columns: Sequence[int], reading: Reading) -> int:
+    """Adds the column that these spell together: a date or its three parts, and then the clock's."""
+    parts = [texts_in(table.columns[column][:]) for column in columns]
+    in_date = 3 if len(parts) > 2 and not mostly(is_date, parts[0][:200]) else 1
+    if not reading.time_format and len(parts) == in_date + 1 and mostly(str.isdecimal, parts[-1][:200]):
+        digits = 2 * math.ceil(
+            max(len(cell) for cell in parts[-1] if cell.isdecimal()) / 2
+        )  # 5, 0530 or 53000
+        parts[-1] = [c and ":".join([*re.findall("..", c.zfill(digits)), "00"][:3]) for c in parts[-1]]
+
+    def spelled(*cells: str) -> str:
+        if reading.time_format or not all(cells):
+            return " ".join(cells) * all(cells)
+        date = _MIDNIGHT.sub("", "-".join(cell.zfill(2) for cell in cells[:in_date]))
+        return f"{date} {':'.join(cell.zfill(2) for cell in cells[in_date:])}".rstrip()
+
+    table.titles = table.titles and [*table.titles, "+".join(table.titles[column] for column in columns)]
+    table.columns = [*table.columns, text_column(map(spelled, *parts))]
+    return len(table.columns) - 1
+
+
+def iso_seconds(cells: Any, day_end: bool = False) -> np.ndarray | None:
+    """All at once, if Arrow holds the cells, and each is empty or ISO 8601: all with an offset, or none."""
+    if isinstance(cells, Texts):
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        lengths = pc.binary_length(texts := cells.cells).to_numpy()
+        texts = texts if lengths.all() else pc.if_else(lengths > 0, texts, None)
+        for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")) * bool(lengths.any()):
+            with contextlib.suppress(pa.ArrowInvalid):
+                texts[int(lengths.argmax()) :][:1].cast(kind)  # failing on all would take long
+                values = seconds_in(texts.cast(kind).to_numpy())
+                values[values < datetime.min.replace(tzinfo=UTC).timestamp()] = np.nan  # Arrow has a year 0
+                return values + (DAY - 1) * (lengths == len("2025-03-31")) if day_end else values
+    return None
 
 
 def time_order(times: np.ndarray, table: Table) -> np.ndarray:
@@ -71,18 +146,23 @@ def time_order(times: np.ndarray, table: Table) -> np.ndarray:
     return np.argsort(times, kind="stable")
 
 
-def _in_seconds(values: np.ndarray, table: Table, column: int) -> np.ndarray:
+def _in_seconds(values: np.ndarray, table: Table, column: int, reading: Reading, day_end: bool) -> np.ndarray:
+    if reading.step:
+        return values * reading.step
     present = values[~np.isnan(values)]
     typical = np.median(present) if len(present) else 0
     for least, divisor, unit in _UNITS:
         if typical >= least:
             table.report.note(f"read the times as {unit} since 1970")
             return values / divisor
-    if len(present) and present.min() > _SPREADSHEET_EPOCH and present.max() < 3 * _SPREADSHEET_EPOCH:
+    if _SPREADSHEET_EPOCH < typical < 3 * _SPREADSHEET_EPOCH and present.min() > _SPREADSHEET_EPOCH:
         if "date" in table.title(column).lower():
             table.report.note("read the dates as a spreadsheet's day numbers")
-            return np.round((values - _SPREADSHEET_EPOCH) * 86400, 3)
-        table.report.note("read the times as seconds; a spreadsheet's day numbers need a column titled date")
+            return np.round((values - _SPREADSHEET_EPOCH) * DAY, 3) + (DAY - 1) * day_end * (values % 1 == 0)
+        if present.max() < 3 * _SPREADSHEET_EPOCH:
+            table.report.note(
+                "read the times as seconds; a spreadsheet's day numbers need a column titled date"
+            )
     return values
 
 
@@ -112,33 +192,59 @@ def _day_comes_first(
     return True  # dates with dots put the day first
 
 
-def _seconds(text: str, day_first: bool) -> float:
-    if is_number(text) and not is_date(text) and not _COMPACT_DATE.fullmatch(text):
+def _seconds(text: str, day_first: bool, reading: Reading, day_end: bool) -> float:
+    """Raises KeyError for an abbreviation that is not the zone's, and is not known."""
+    if not reading.time_format and is_number(text) and not (is_date(text) or _COMPACT_DATE.fullmatch(text)):
         return float(text) if re.fullmatch(r"[0-9]{9,10}(\.[0-9]+)?", text) else math.nan
     try:
-        return as_time(text)
-    except ValueError:
-        spelled = len(text) < 80 and (is_date(text) or _COMPACT_DATE.fullmatch(text))
-        return _spelled_date(text, day_first) if spelled else math.nan
+        moment, name = (
+            _formatted(text, reading.time_format) if reading.time_format else _spelled(text, day_first)
+        )
+        has_hour = re.search("%[HIcX]", reading.time_format) if reading.time_format else _HOUR.search(text)
+        if day_end and moment.time() == time() and not has_hour:
+            moment += timedelta(seconds=DAY - 1)
+        return (moment if moment.tzinfo else _in_zone(moment, name, reading.zone)).timestamp()
+    except (ValueError, ArithmeticError):
+        return math.nan
 
 
-def _spelled_date(text: str, day_first: bool) -> float:
+def _in_zone(moment: datetime, name: str | None, zone: tzinfo) -> datetime:
+    """Of an hour that comes twice, the abbreviation tells which is meant. Without one it is the first."""
+    for fold in (0, 1):
+        if name in (None, (local := moment.replace(tzinfo=zone, fold=fold)).tzname()):
+            return local
+    return moment.replace(tzinfo=timezone(timedelta(hours=_ZONES[str(name)])))
+
+
+def _formatted(text: str, form: str) -> tuple[datetime, str | None]:
+    """`strptime` knows only this machine's abbreviations. A number has lost the zeros before it."""
+    name = [None, *re.findall(r"\b(?![AP]M)[A-Z]{3,5}\b", text)][-1] if "%Z" in form else None
+    if text.isdecimal():
+        text = text.zfill(len(datetime(2025, 12, 31, tzinfo=UTC).strftime(form)))
+    return datetime.strptime(text, form.replace("%Z", name or "%Z")), name
+
+
+def _spelled(text: str, day_first: bool) -> tuple[datetime, str | None]:
+    """A time, and the abbreviation that it has in place of an offset."""
     from dateutil import parser
 
-    year_last = _YEAR_LAST.match(text)
-    zones = {name: hours * 3600 for name, hours in _ZONES.items()}
+    if _COMPACT_DATE.fullmatch(text):
+        return _formatted(text.ljust(14, "0"), "%Y%m%d%H%M%S")
+    with contextlib.suppress(ValueError):
+        return datetime.fromisoformat(text), None
+    if len(text) >= 80 or not is_date(text):
+        raise ValueError
+    year_last, names = _YEAR_LAST.match(text), list[str | None]()
+
+    def offset_of(name: str | None, offset: int | None) -> int | None:
+        names.append(name)
+        return offset
+
     # In "GMT+2" people mean two hours ahead, and dateutil would take POSIX's opposite sense.
     text = re.sub(r"(?:GMT|UTC)(?=[-+][0-9])", "", text)
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("error", parser.UnknownTimezoneWarning)
-            moment = parser.parse(
-                text,
-                default=datetime(4, 1, 1, tzinfo=UTC),
-                dayfirst=day_first and bool(year_last),
-                tzinfos=zones,
-            )
-        swapped = year_last and moment.day != int(year_last[1 if day_first else 3])
-        return math.nan if swapped or moment.year == 4 else as_time(moment)
-    except (ValueError, ArithmeticError, Warning):
-        return math.nan
+    moment = parser.parse(
+        text, default=datetime(4, 1, 1), dayfirst=day_first and bool(year_last), tzinfos=offset_of
+    )
+    if moment.year == 4 or (year_last and moment.day != int(year_last[1 if day_first else 3])):
+        raise ValueError
+    return moment, names[0]

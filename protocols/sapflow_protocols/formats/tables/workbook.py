@@ -18,7 +18,7 @@ from sapflow_protocols.formats.reading import Reading, Report
 from sapflow_protocols.formats.tables.layout import MAX_TITLE_ROWS, find_layout
 from sapflow_protocols.formats.tables.lines import table_of
 from sapflow_protocols.formats.tables.rows import Row, comment_test, filled_width
-from sapflow_protocols.formats.tables.table import Table
+from sapflow_protocols.formats.tables.table import UNCALCULATED, Table
 
 Grid = list[list[Any]]
 
@@ -37,7 +37,7 @@ _SHEET_NAMES = {
 _SHEET_ROLES = {"labels": ("vertex", "class"), "features": ("vertex",), "table": ()}
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})([0-9]{1,7})"[^>]*(?<!/)>')
 _ERROR_CELL = re.compile(rb'<c r="([A-Z]+)([0-9]+)"[^>]* t="e"[^>]*>(?:<f[^>]*>(?:[^<]*</f>)?)?<v>([^<]*)')
-_UNCALCULATED = re.compile(rb'<c r="(\w+)"(?: s="\d+")?(?: t="n")?><f[^>]*>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
+_FORMULA = re.compile(rb'<c r="([A-Z]+)([0-9]+)"([^>]*)><f[^>]*>(?:[^<]*</f>)?(?:<v ?/>|<v>([^<]*)</v>)?</c>')
 
 
 def is_workbook(data: bytes) -> bool:
@@ -76,7 +76,7 @@ def _chosen_sheet(data: bytes, kind: str, reading: Reading, report: Report) -> t
     there = ", ".join(map(brief, names[:12]))
 
     def grid(name: str) -> Grid:
-        return _grid(book, name, parts.get(name, b""), reading, report)
+        return _grid(book, name, parts.get(name, b""), parts.get("", b""), reading, report)
 
     if wanted := reading.sheet_of(kind):
         named = [name for name in names if name.casefold() == wanted.casefold()]
@@ -97,11 +97,6 @@ def _chosen_sheet(data: bytes, kind: str, reading: Reading, report: Report) -> t
         if len(filled) > 1:
             report.note(f"read the sheet {brief(name)}; --sheet names another")
         cells = filled[name]
-    if formula := _UNCALCULATED.search(parts.get(name, b"")):
-        report.note(
-            f"the formula in cell {formula[1].decode()} has no stored result, and such cells were read as "
-            "empty; open the workbook in a spreadsheet and save it"
-        )
     return name, cells
 
 
@@ -118,7 +113,7 @@ def _likely_sheets(grids: dict[str, Grid], kind: str) -> list[str]:
 
 
 def _sheet_parts(data: bytes, reading: Reading, report: Report) -> dict[str, bytes]:
-    """The XML of each sheet of an .xlsx, for what calamine does not tell: errors, and the size to expect."""
+    """The XML of each sheet of an .xlsx, and under "" of the book, for what calamine does not tell."""
     if not data.startswith(ZIP):
         return {}
     archive = zipfile.ZipFile(io.BytesIO(data))
@@ -129,10 +124,11 @@ def _sheet_parts(data: bytes, reading: Reading, report: Report) -> dict[str, byt
     paths = {link.get("Id"): "xl/" + link.get("Target", "").removeprefix("/xl/") for link in links}
     sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
     ids = {sheet.attrib["name"]: v for sheet in sheets for k, v in sheet.items() if k.endswith("}id")}
-    return {name: archive.read(paths[key]) for name, key in ids.items() if paths[key] in archive.namelist()}
+    parts = {name: paths[key] for name, key in ids.items()} | {"": "xl/workbook.xml"}
+    return {name: archive.read(path) for name, path in parts.items() if path in archive.namelist()}
 
 
-def _grid(book: Any, name: str, part: bytes, reading: Reading, report: Report) -> Grid:
+def _grid(book: Any, name: str, part: bytes, about: bytes, reading: Reading, report: Report) -> Grid:
     """A sheet's cells from its first row on, without the empty columns to the left of its table."""
     places = _FILLED_CELL.findall(part)
     width = max(map(_column_number, {letters for letters, _ in places}), default=0)
@@ -144,9 +140,10 @@ def _grid(book: Any, name: str, part: bytes, reading: Reading, report: Report) -
         )
     sheet = book.get_sheet_by_name(name)
     grid: Grid = sheet.to_python(skip_empty_area=False)
-    if b't="e"' in part:
-        for letters, row, error in _ERROR_CELL.findall(part):
-            grid[int(row) - 1][_column_number(letters) - 1] = error.decode()
+    for letters, row, text in _hidden_cells(part, about, report):
+        grid += ([] for _ in range(len(grid), int(row)))
+        (cells := grid[int(row) - 1]).extend([""] * (width - len(cells)))
+        cells[_column_number(letters) - 1] = text.decode()
     for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
         cells = grid[top : bottom + 1]
         if not cells or left >= len(cells[0]):
@@ -158,6 +155,17 @@ def _grid(book: Any, name: str, part: bytes, reading: Reading, report: Report) -
     margin = min((start[0] for start in starts if len(start) > 1), default=None)
     margin = min((start[0] for start in starts if start), default=0) if margin is None else margin
     return [_without_margin(row, margin) for row in grid] if margin else grid
+
+
+def _hidden_cells(part: bytes, about: bytes, report: Report) -> list[tuple[bytes, bytes, bytes]]:
+    """Errors, and formulas with no result. Some programs store 0 for each, and ask for a calculation."""
+    formulas = _FORMULA.findall(part) if b"<f" in part else []
+    are_stand_ins = b'fullCalcOnLoad="1"' in about and all(value in (b"", b"0") for *_, value in formulas)
+    unknown = [f[:2] for f in formulas if are_stand_ins or not (f[3] or b't="str"' in f[2])]
+    if unknown:
+        report.facts["uncalculated"] = True
+    errors = _ERROR_CELL.findall(part) if b't="e"' in part else []
+    return errors + [(*place, UNCALCULATED.encode()) for place in unknown]
 
 
 def _without_margin(row: list[Any], margin: int) -> list[Any]:

@@ -1,0 +1,123 @@
+"""What a column holds, gathered over all its blocks; and from that, its kind."""
+
+import re
+from collections import Counter
+
+import numpy as np
+
+from sapflow.events.errors import brief
+from sapflow.tables import words
+from sapflow.tables.cells import PLACEHOLDERS, SPREADSHEET_ERRORS, is_amount, is_clock, is_moment
+from sapflow_protocols.formats.reading import Reading
+from sapflow_protocols.formats.tables.numbers import is_readable, plain_numbers, telling_numbers
+from sapflow_protocols.formats.tables.table import Table
+from sapflow_protocols.formats.tables.texts import Texts
+from sapflow_protocols.formats.tables.times import iso_seconds, telling_dates, telling_hours
+
+MARKERS = (
+    PLACEHOLDERS
+    | SPREADSHEET_ERRORS
+    | {sign + word for sign in ("", "-") for word in ("inf", "Inf", "Infinity")}
+)
+"""The cells that are missing values in a row."""
+AROUND_A_NUMBER = re.compile(r"([^\d+-]{0,12}?)([-+]?[\d.,]*\d)(\D{0,12})")
+
+_CODE = re.compile(r"0\d+|\d{16,}")  # as a number, either would lose digits
+_WHOLE = re.compile(r"\d+(\.0)?")
+_CODE_TITLES = frozenset({"mcc", "zip", "zipcode", "postcode", "code", "id"})
+_MOST_KEPT, _MANY, _FEW_WORDS, _ODD_SHARE = 2000, 20, 3, 0.02
+
+
+class Profile:
+    """`numbers` and `words` have different cells with their counts, up to a limit."""
+
+    def __init__(self) -> None:
+        self.numbers, self.words = Counter[str](), Counter[str]()
+        self.telling: list[str] = []  # as in `Table.elsewhere`
+        self.markers: set[str] = set()
+        self._numeric = self._other = 0  # cells
+        self._stored, self._has_codes = set[str](), False
+
+    def add(self, table: Table, column: int, reading: Reading) -> None:
+        cells = table.columns[column]
+        self._stored.add(table.stored.get(column, ""))
+        if cells.dtype.kind == "M" or iso_seconds(cells) is not None:
+            self._stored.add("time")
+            self.telling = self.telling or telling_hours(cells)
+            return
+        values = plain_numbers(table, column, reading)
+        if values is not None and not (
+            isinstance(cells, Texts) and (self._stored != {""} or cells.any_matches("^0[0-9]"))
+        ):
+            texts = table.filled_sample(column)  # which spares most columns of numbers a look at each cell
+            counts = np.full(len(texts), np.isfinite(values).sum() // max(1, len(texts)))
+        else:
+            texts, codes = table.distinct(column)
+            counts = np.bincount(codes)
+        for text, count in zip(texts, counts.tolist(), strict=True):
+            self._count(text, count)
+        if cells.dtype == object and table.stored.get(column) != "number":
+            self.telling = telling_numbers(texts := texts + self.telling) + telling_dates(texts)
+
+    def _count(self, text: str, count: int) -> None:
+        if text in MARKERS:
+            self.markers.add(text)
+            return
+        if is_number := text in self.numbers or (text not in self.words and is_readable(text)):
+            self._numeric += count
+            self._has_codes = self._has_codes or bool(_CODE.fullmatch(text))
+        else:
+            self._other += count
+        if text in (kept := self.numbers if is_number else self.words) or len(kept) < _MOST_KEPT:
+            kept[text] += count
+
+    def unit(self) -> tuple[str, str] | None:
+        """What stands before and after the number in most cells, as in 12.5 kg."""
+        found = Counter((parts[1], parts[3]) for parts in map(AROUND_A_NUMBER.fullmatch, self.words) if parts)
+        return next((unit for unit, count in found.items() if count > 0.9 * len(self.words)), None)
+
+    def kind(self, title: str) -> tuple[str | None, str]:
+        """A key of the schema, or None if it is unclear; and the reason, unless that goes without saying."""
+        numbers, others = self.numbers, self.words
+        if "category" in self._stored:
+            return "categories", "it is stored as such" * bool(numbers)
+        dates = sum(count for text, count in others.items() if is_moment(text) and not is_clock(text))
+        if self._stored & {"time", "instant"} or 2 * dates > others.total() + numbers.total():
+            return "dates", ""
+        if others and len(others) >= len(numbers) and self._other > max(1, _ODD_SHARE * self._numeric):
+            return self._kind_of_words()
+        example, are_whole = brief(next(iter(others), "")), all(map(_WHOLE.fullmatch, numbers))
+        if others and not numbers:
+            return "categories", ""
+        if are_whole and numbers and (reason := self._why_codes(title)):
+            return "categories", reason
+        if are_whole and numbers and "text" in self._stored:
+            if others or self.markers - {""}:  # which may be the only reason that it is text
+                return None, "it is stored as text, and has whole numbers"
+            return "categories", "it is stored as text"
+        if self._other <= max(1, _ODD_SHARE * self._numeric) or (len(others) <= _FEW_WORDS and not are_whole):
+            return "numbers", "it is stored as text, but has fractions or signs" * ("text" in self._stored)
+        return None, f"it has numbers such as {brief(next(iter(numbers)))}, and text such as {example}"
+
+    def _why_codes(self, title: str) -> str:
+        if self._has_codes:
+            return f"it has codes such as {brief(next(filter(_CODE.fullmatch, self.numbers), '007'))}"
+        widths = set(map(len, [*self.numbers, *self.words]))
+        if self.words and len(widths) == 1 and all(word.isalnum() and word.isupper() for word in self.words):
+            return f"it has codes such as {brief(next(iter(self.words)))}"
+        return "its title says that it has codes" * bool(_CODE_TITLES.intersection(words.parts(title)[-1:]))
+
+    def _kind_of_words(self) -> tuple[str | None, str]:
+        if len(self.words) > _MANY:
+            cells = filter(None, map(AROUND_A_NUMBER.fullmatch, self.words))
+            if self.unit() and any(is_amount(parts[2]) or parts[3] for parts in cells):
+                return None, f"it has numbers among other marks, such as {brief(next(iter(self.words)))}"
+            if (
+                not self._has_codes
+                and self._numeric > self._other
+                and not all(map(_WHOLE.fullmatch, self.numbers))
+            ):
+                return None, f"it has mostly numbers, and text such as {brief(next(iter(self.words)))}"
+            if 2 * sum(text.count(" ") >= 3 for text in self.words) > len(self.words):
+                return "texts", ""
+        return "categories", ""

@@ -1,0 +1,148 @@
+"""A table's rows, checked and in time order, with their labels and their entities' attributes."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from sapflow.events.errors import brief, briefs
+from sapflow.events.times import DAY, text_of_time
+from sapflow.events.values import Label
+from sapflow_protocols.backtesting.plan import Plan, Progress
+from sapflow_protocols.backtesting.reading.columns import (
+    ENTITY,
+    FEATURE,
+    ID,
+    LABEL,
+    LABEL_TIME,
+    Column,
+    columns_of,
+)
+from sapflow_protocols.backtesting.reading.joins import Join, read_join, with_attributes
+from sapflow_protocols.backtesting.reading.labels import Labels, label_times, read_label_file, with_labels
+from sapflow_protocols.backtesting.reading.sheets import Sheet
+from sapflow_protocols.backtesting.spool import Spool, query
+from sapflow_protocols.errors import InputError
+from sapflow_protocols.formats.reading import Reading, Report
+
+_YEAR_1973, _LEAST_SPAN = 1e8, 7 * DAY
+
+
+@dataclass
+class Rows:
+    """A part is as a `Sheet`'s. Its `label` is a position in `labels`, and comes at the time `known`.
+
+    `earlier` has the labels that a later one replaced, with their `id` and the time when they are `due`.
+    """
+
+    table: Sheet
+    label_file: Sheet | None = None
+    joins: list[Join] = field(default_factory=list)
+    parts: Spool = field(default_factory=Spool)
+    earlier: Spool | None = None
+    labels: list[Label] = field(default_factory=list)
+    first: float = math.inf
+    last: float = -math.inf
+
+    @property
+    def sheets(self) -> list[Sheet]:
+        return [self.table, *filter(None, [self.label_file]), *(join.sheet for join in self.joins)]
+
+    @property
+    def report(self) -> Report:
+        return self.table.report
+
+    @property
+    def entities(self) -> list[Column]:
+        return self.table.with_use(ENTITY)
+
+    @property
+    def features(self) -> list[Column]:
+        """With the attributes, as the rows see them."""
+        return self.table.with_use(FEATURE) + [
+            c for join in self.joins for _, seen in join.seen for c in seen
+        ]
+
+    def title(self, use: str) -> str:
+        """That of the labels' column, or of their times'."""
+        return next((column.name for column in (self.label_file or self.table).with_use(use)), use)
+
+
+def rows_of(source: Any, plan: Plan, reading: Reading, progress: Progress | None = None) -> Rows:
+    """From a frame or a file."""
+    if reading.has_header("table") is None and not all(title.isdecimal() for title in plan.titles):
+        reading = replace(reading, header="yes")
+    table = Sheet(
+        source,
+        lambda head: columns_of(head, plan),
+        replace(reading, titles=plan.titles),
+        plan.missing,
+        progress,
+    )
+    rows, (ids,) = Rows(table), table.with_use(ID)
+    parts, reading = _without_repeats(table) if ids.places else table.parts, replace(reading, sheet=None)
+    if plan.label_file is not None:
+        if not ids.places:
+            raise InputError("--label-file goes by the rows' ids: name their column with --id-column")
+        rows.label_file = read_label_file(plan, ids.name, reading)
+        parts, rows.earlier = with_labels(parts, rows.label_file, plan)
+    rows.joins = [read_join(given, rows.entities, plan, reading) for given in plan.joins]
+    _check_joins(rows, plan)
+    if not _add_in_order(rows, parts, plan):
+        rows.parts = query("from parts order by time, number", parts=rows.parts)
+    if table.counts_time and not reading.step and rows.last < _YEAR_1973:
+        span = f"as Unix seconds the times run from {text_of_time(rows.first)} to {text_of_time(rows.last)}"
+        remedy = (
+            "say what they count, as in --time-unit 1h, or how they spell dates, as in --time-format %y%m%d"
+        )
+        if rows.last - rows.first < _LEAST_SPAN:
+            raise rows.report.error(f"{span}; {remedy}")
+        rows.report.note(f"{span}; if they are not seconds, {remedy}")
+    for join in rows.joins:
+        rows.parts = with_attributes(rows.parts, join, plan)
+    return rows
+
+
+def _without_repeats(sheet: Sheet) -> Spool:
+    """A second row of one name would be answered with the first one's label."""
+    if not len(query("select id from parts group by id having count(*) > 1 limit 1", parts=sheet.parts)):
+        return sheet.parts
+    marked = query("select *, min(line) over (partition by id) as first from parts", parts=sheet.parts)
+    for part in query("select id, line, first from marked where line > first", marked=marked):
+        for name, line, first in zip(*part.values(), strict=True):
+            sheet.report.reject(line, f"the id {brief(name)} is also on line {first}")
+    return query("select * exclude first from marked where line = first order by line", marked=marked)
+
+
+def _check_joins(rows: Rows, plan: Plan) -> None:
+    if len(set(types := [join.type for join in rows.joins])) < len(types):
+        raise InputError(
+            f"--join names one type of entity twice, in {briefs(types, 12)}: make one file of the two"
+        )
+    if rows.joins and (lost := [t for t in plan.features if not any(sheet.has(t) for sheet in rows.sheets)]):
+        raise rows.report.error(f"has no column {brief(lost[0])}, and nor has a file of --join")
+
+
+def _add_in_order(rows: Rows, parts: Spool, plan: Plan) -> bool:
+    """Gives the rows their labels' numbers and times. Returns whether they came in time order."""
+    labels, in_order = Labels(plan, rows.title(LABEL), (rows.label_file or rows.table).report), True
+    for batch in parts.batches():
+        known, is_good = label_times(batch, plan, rows.report)
+        batch = batch if is_good.all() else batch.filter(is_good)
+        if len(times := np.asarray(batch["time"])):
+            cells = dict(zip(batch.schema.names, batch.columns, strict=True))
+            rows.parts.add(cells | {LABEL: labels.coded(batch[LABEL]), LABEL_TIME: known[is_good]})
+            in_order &= bool((np.diff(times, prepend=rows.last) >= 0).all())
+            rows.first, rows.last = float(times.min(initial=rows.first)), float(times.max(initial=rows.last))
+    if rows.earlier:
+        earlier, rows.earlier = rows.earlier, Spool()
+        for batch in earlier.batches():
+            rows.earlier.add({ID: batch[ID], LABEL: labels.coded(batch[LABEL]), "due": batch["due"]})
+    rows.labels = labels.values
+    rows.report.rejected.sort()
+    if not len(rows.parts):
+        raise rows.report.error(
+            f"{rows.report.rejected[0].cause}; no row could be read", rows.report.rejected[0].line
+        )
+    return in_order
