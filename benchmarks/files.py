@@ -2,20 +2,28 @@
 
 import argparse
 import tempfile
+from functools import partial
 from pathlib import Path
 
+import duckdb
 import networkx as nx
 import numpy as np
 import pandas as pd
+import pyarrow.csv
 from networkx.algorithms import node_classification
 from sknetwork import classification
 
 from benchmarks.common import GRAPHS, LabelledGraph, mean_and_error, print_table, public_graph, seconds
 from sapflow import Engine
+from sapflow_protocols.backtesting.plan import plan_of
+from sapflow_protocols.backtesting.reading.rows import rows_of
 from sapflow_protocols.formats.files import read_graph, read_inputs
+from sapflow_protocols.formats.reading import Reading
 from sapflow_protocols.predicting import predict_vertices
 
 FORMS = ("integer names", "integer names, weights", "text names")
+ROWS = {"entity": ["card", "shop"], "feature": ["amount", "channel"], "time_column": "time"}
+ROWS |= {"label_column": "label", "positive": "fraud", "delay": "1d"}
 ROUNDS = 5
 SKNETWORK = {
     "diffusion": classification.DiffusionClassifier,
@@ -37,22 +45,43 @@ def write_edges(path: Path, form: str, rows: int) -> None:
         stream.writelines(map(line.format, *columns))
 
 
+def write_rows(path: Path, rows: int) -> None:
+    rng = np.random.default_rng(0)
+    table = {
+        "time": pd.to_datetime(1_700_000_000 + 3 * np.arange(rows), unit="s"),
+        "card": np.char.add("c", rng.integers(0, rows // 5, rows).astype(str)),
+        "shop": rng.integers(0, 10_000, rows),
+        "amount": rng.lognormal(3, 1, rows).round(2),
+        "channel": rng.choice(["web", "chip", "swipe"], rows),
+        "label": np.where(rng.random(rows) < 0.01, "fraud", "ok"),
+    }
+    pd.DataFrame(table).to_csv(path, index=False)
+
+
+def numbered_by_pandas(path: Path) -> None:
+    edges = pd.read_csv(path)
+    pd.factorize(pd.concat([edges["source"], edges["target"]]))
+
+
 def reading_row(path: Path, form: str, rows: int) -> list[str]:
-    write_edges(path, form, rows // 10)
-    tenth = seconds(lambda: read_graph(path), 3)
-    write_edges(path, form, rows)
-    stored = path.with_suffix(".parquet")
-    pd.read_csv(path).to_parquet(stored)
-    jobs = lambda: read_graph(path), lambda: pd.read_csv(path), lambda: read_graph(stored)
-    ours, peer, parquet = np.median([[seconds(job, 1) for job in jobs] for _ in range(ROUNDS)], axis=0)
-    times = (
-        f"{ours:.2f} s",
-        f"{peer:.2f} s",
-        f"{ours / peer:.1f}",
-        f"{parquet:.2f} s",
-        f"{parquet / ours:.2f}",
+    if form in FORMS:
+        write_edges(path, form, rows)
+        ours, same_job = partial(read_graph, path), partial(numbered_by_pandas, path)
+    else:
+        write_rows(path, rows)
+        ours, same_job = (
+            partial(rows_of, path, plan_of(ROWS), Reading()),
+            partial(pd.read_csv, path, parse_dates=["time"]),
+        )
+    jobs = (
+        ours,
+        lambda: pd.read_csv(path),
+        same_job,
+        lambda: pyarrow.csv.read_csv(path),
+        lambda: duckdb.read_csv(str(path)).to_arrow_table(),
     )
-    return [form, *times, f"{ours / tenth:.1f}"]
+    own, *peers = np.median([[seconds(job, 1) for job in jobs] for _ in range(ROUNDS)], axis=0)
+    return [form, f"{own:.2f} s", *(f"{peer:.2f} s ({own / peer:.1f})" for peer in peers)]
 
 
 def accuracies(graph: LabelledGraph, folder: Path, seed: int) -> dict[str, float]:
@@ -99,24 +128,19 @@ def main() -> None:
     rows, graphs = (200_000, GRAPHS[:2]) if quick else (5_000_000, GRAPHS)
     print("## Files\n")
     print(
-        f"`read_graph` on a CSV of {rows:,} random edges over {rows // 5:,} vertices, against "
-        f"`pandas.read_csv` of pandas {pd.__version__}, and on the same table as Parquet: medians of "
-        f"{ROUNDS} turns. Ours also numbers the vertices, checks the weights and merges repeated pairs. "
-        "pandas leaves text in Arrow's memory, and makes no Python string of a name.\n"
+        f"Reading a CSV file of {rows:,} rows: medians of {ROUNDS} turns, with sapflow's time over the "
+        f"peer's in brackets. The first three files are random edges over {rows // 5:,} vertices, for which "
+        "sapflow also numbers the vertices, checks the weights and merges repeated pairs. The last is a "
+        "backtest's table, "
+        "for which it works out the kinds, checks the cells and stores the rows on disk. `read_csv` alone "
+        f"does none of that, so pandas {pd.__version__} is also timed with `factorize` on the vertices, or "
+        "with `parse_dates` on the table.\n"
     )
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         print_table(
-            (
-                "file",
-                "sapflow",
-                "pandas",
-                "ratio",
-                "from Parquet",
-                "ratio to the CSV",
-                "time for 10 times the rows",
-            ),
-            [reading_row(folder / "large.csv", form, rows) for form in FORMS],
+            ("file", "sapflow", "pandas", "pandas, with numbering or dates", "Arrow", "DuckDB"),
+            [reading_row(folder / "large.csv", form, rows) for form in (*FORMS, "timed rows")],
         )
         print(
             "Accuracy in % of `sapflow predict` with a random 10% of the labels known, over several draws, "

@@ -4,7 +4,7 @@ Those that have earned least in the trees are pruned. A column may become useful
 ones queue up, and take turns in the places of the weakest.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from sapflow.features.columns import Column, Selection
 from sapflow.features.inputs import proposed_by
@@ -13,8 +13,10 @@ MOST_COLUMNS, CHALLENGERS = 256, 48
 LEAST_EXAMPLES = 10_000  # to judge by. Fewer take little room, however wide they are.
 
 
-def pruned(selection: Selection, gains: Mapping[Column, float]) -> Selection:
-    """A column that the trees have not met yet stays, and so do the blend's own."""
+def pruned(
+    selection: Selection, gains: Mapping[Column, float], is_needed: Callable[[Column], bool]
+) -> Selection:
+    """A column that the trees have not met yet stays, and so do the blend's own and the needed ones."""
     proposed = proposed_by(selection)
     queue = [key for key in selection.pruned if key in proposed]
     if (excess := len(proposed) - MOST_COLUMNS) <= 0:
@@ -23,7 +25,7 @@ def pruned(selection: Selection, gains: Mapping[Column, float]) -> Selection:
     judged = [
         key
         for key, column in proposed.items()
-        if key not in waiting and column.family != "online" and column in gains
+        if key not in waiting and column.family != "online" and column in gains and not is_needed(column)
     ]
     queue = queue[max(CHALLENGERS, len(queue) - excess) :]
     weakest = sorted(judged, key=lambda key: gains[proposed[key]])[: excess - len(queue)]

@@ -118,11 +118,16 @@ class VertexRetraining(Schedule):
             and gains
             and len(records) >= min(pruning.LEAST_EXAMPLES, self.learner.examples.window // 2)
         ):
-            selection = pruning.pruned(selection, gains)
+            selection = pruning.pruned(selection, gains, self._is_gap)
         if not gains:  # a user's model gets every column
             selection = selection._replace(pruned=())
         if selection != inputs.selection:
             self._follow(selection)
+
+    def _is_gap(self, column: Column) -> bool:
+        """Whether it has the days from a date to the row's time, by which labels may mature."""
+        fields, dates = self.graph.columns.fields, self.inputs.selection.dates
+        return column.family == "own" and column.feature >= 0 and fields[column.feature] in dates
 
     def _fit_to_learn(self) -> Array:
         """The places of the examples that are not withdrawn, immature, or in an unfinished sorted file."""
@@ -130,10 +135,7 @@ class VertexRetraining(Schedule):
         live = np.flatnonzero(records["weight"][: learner.examples.count])
         if learner.files.holds:
             live = live[records["asked"][live] < learner.files.began_at]
-        fields, dates = self.graph.columns.fields, self.inputs.selection.dates
-        gaps = self.inputs.places(
-            lambda c: c.family == "own" and c.feature >= 0 and fields[c.feature] in dates
-        )
+        gaps = self.inputs.places(self._is_gap)
         leads = [-DAY * learner.examples.rows[live, gap].astype(np.float64) for gap in gaps]
         return live[learner.maturity.mature(records[live], learner.log.last, leads)]
 

@@ -72,7 +72,7 @@ def check_scored(rows: Rows, plan: Plan, truth: Truth) -> int:
     if not arrived.any() and undated.sum() < sum((part["label"] != NO_LABEL).sum() for part in rows.parts):
         flag = "--label-time-column" if plan.delay is None else "--delay"
         units = (
-            "; if the times are steps or dates, pass --time-unit or --time-format" * rows.table.counts_time
+            "; if the times are steps or dates, pass --time-unit or --time-format" * rows.time.holds_counts
         )
         raise rows.report.error(f"by {flag}, no label comes before the table ends: {span}{units}")
     if not scored.all():

@@ -31,7 +31,9 @@ def schema_of(rows: Rows, plan: Plan, truth: Truth) -> Schema:
         "positive": truth.positive,
     }
     definition = plan.schema.to_dict() if plan.schema else made
-    return Schema(definition | {"missing": sorted(plan.missing | rows.table.markers)})
+    return Schema(
+        definition | {"missing": sorted(plan.missing.union(*(c.markers for c in rows.table.columns)))}
+    )
 
 
 def definition_of(columns: list[Column]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
+from sapflow.events.errors import brief
 from sapflow.events.schema import Schema
 from sapflow_protocols.backtesting import checks, leaks
 from sapflow_protocols.backtesting.events import schema_of
@@ -57,7 +58,9 @@ def prepare(
     for warning in (warnings := leaks.check_inputs(rows, truth)):
         listener.warned(warning)
     schema = schema_of(rows, plan, truth)
-    _write(schema_file, schema_text(schema.to_dict()))
+    is_plain = not (reading.time_format or reading.time_unit or reading.time_zone or rows.time.places[1:])
+    remark = f"A live row must give {brief(schema.time)} as Unix seconds, or in ISO 8601 with its offset."
+    _write(schema_file, schema_text(schema.to_dict(), [] if is_plain else [remark]))
     return Prepared(rows, truth, schema, warnings, positives)
 
 
@@ -69,11 +72,10 @@ def _propose(source: Any, plan: Plan, reading: Reading, listener: Listener, path
     listener.proposed(proposal.text)
     _write(path, proposal.text)
     where = (
-        f"in {path}, and add --schema {path}"
-        if path
-        else "after saving it with --write-schema FILE, and add --schema FILE"
+        f"check {path} and use" if path else "save this proposal with --write-schema FILE, check it, and use"
     )
-    raise InputError(f"{needs}. Or else check the proposed schema {where} {proposal.flags}".rstrip())
+    where += f" --schema {path or 'FILE'}"
+    raise InputError(f"{needs}; or {where} {proposal.flags}".rstrip())
 
 
 def _write(path: PathLike | None, text: str) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from sapflow.events.errors import brief
 from sapflow.events.options import typed_label
+from sapflow.events.times import DAY
 from sapflow.tables import words
 from sapflow.tables.cells import is_clock, mostly
 from sapflow.tables.columns import texts_in
@@ -30,13 +31,18 @@ from sapflow_protocols.backtesting.reading.columns import (
 )
 from sapflow_protocols.backtesting.reading.profiles import MARKERS, Profile
 from sapflow_protocols.backtesting.reading.sheets import opened
+from sapflow_protocols.errors import InputError
 from sapflow_protocols.formats.reading import Reading
 from sapflow_protocols.formats.schemas import schema_text
 from sapflow_protocols.formats.tables.numbers import numbers_in
 from sapflow_protocols.formats.tables.table import Table, concatenated
+from sapflow_protocols.formats.tables.times import join_times, times_in
 
 _BLOCKS, _MOST_LABELS, _MOST_CATEGORIES = 8, 5, 50
 _LABEL_WORDS = ("label outcome target class y", "fraud laundering chargeback disputed bad result")
+_VERDICTS = frozenset(
+    {"label", "labelled", "labeled", "reported", "resolved", "chargeback", "known", "outcome"}
+)
 _DATE_PARTS = ("year", "month", "day")
 
 
@@ -53,9 +59,7 @@ def proposal_of(source: Any, plan: Plan, reading: Reading) -> Proposal:
     with opened(source, reading) as (blocks, report):
         table = concatenated(itertools.islice(blocks(report), _BLOCKS))
     guess = _Guess(table, plan, reading)
-    flags = [] if guess.label is None else ["--label-column", guess.label.name]
-    if plan.label_file is None and plan.delay is None and plan.label_time_column is None:
-        flags += ["--delay", "7d"]
+    flags = [word for flag in guess.flags.items() for word in flag]
     remarks = [
         f"A guess from the first {len(table):,} rows. Keep only what is known at a row's time.",
         *guess.remarks,
@@ -78,11 +82,15 @@ class _Guess:
         ]
         if not plan.time_columns:
             self._add(TIME, self._time())
+        self._times = next(
+            (self._seconds(c.places) for c in self.columns if c.use == TIME), np.full(len(table), np.nan)
+        )
         self.label = next((column for column in given if column.use == LABEL), None)
         if self.label is None and plan.label_file is None and (found := self._label()) is not None:
             self.label = Column(LABEL, self._titles[found], [found])
             self._taken.append(found)
         self.labels, truths = self._truths(plan)
+        self.flags = ({"--label-column": self.label.name} if self.label else {}) | self._timing(plan)
         if not plan.id_column:
             self._add(ID, [place for place in table.others(self._taken) if self._is_id(place)][:1])
         for column in self.columns:
@@ -106,9 +114,36 @@ class _Guess:
         titled = [
             place for place in free if words.subject(self._titles[place]) == "time" and place not in clocks
         ]
-        found = ([place for place in titled if place in dates] or dates or titled)[:1]
+        plain = [place for place in table.with_role("time", self._taken) if place not in clocks]
+        found = (plain or [place for place in titled if place in dates] or dates or titled)[:1]
         is_day = bool(found) and found[0] in dates and not any(":" in cell for cell in table.sample(found[0]))
         return found + clocks * is_day
+
+    def _seconds(self, places: list[int]) -> np.ndarray:
+        """Good enough to compare two columns by, even if the day cannot be told from the month."""
+        table = dataclasses.replace(self._table)
+        place = join_times(table, places, self._reading) if places[1:] else places[0]
+        try:
+            return times_in(table, place, self._reading)
+        except InputError:
+            return np.full(len(table), np.nan)
+
+    def _is_later(self, place: int) -> bool:
+        """Whether a column of dates lies after the rows' times, as far as can be told."""
+        if self._kinds[place] != "dates":
+            return False
+        gaps = self._seconds([place]) - self._times
+        return bool((gaps > 0).sum() >= (gaps <= 0).sum())
+
+    def _timing(self, plan: Plan) -> dict[str, str]:
+        flags = {"--time-unit": "1h"} if 0 < np.nan_to_num(self._times).max() < 7 * DAY else {}
+        if plan.label_time_column or plan.label_file is not None:
+            return flags | ({"--label-time-column": plan.label_time_column} if plan.label_time_column else {})
+        for place in self._table.others(self._taken) if plan.delay is None else ():
+            if _VERDICTS.intersection(words.parts(self._titles[place])) and self._is_later(place):
+                self._taken.append(place)
+                return flags | {"--label-time-column": self._titles[place]}
+        return flags | {"--delay": "7d" if plan.delay is None else f"{plan.delay / DAY:g}d"}
 
     def _label(self) -> int | None:
         few = [p for p in self._table.others(self._taken) if 0 < len(self._values(p)) <= _MOST_LABELS]
@@ -155,11 +190,13 @@ class _Guess:
             )
         if sign := tally.sign() or leaks.by_title(title):
             self.remarks.append(f"Left out {brief(title)}, which {sign}, and looks like a leak.")
+        elif self._is_later(place):
+            self.remarks.append(f"Left out {brief(title)}, whose dates may not be known at the row's time.")
         elif kind is None:
             self.remarks.append(
                 f"Left out {brief(title)}, which may be one of the numbers or of the categories."
             )
-        elif (variety < 2 and kind != "dates") or not (table.titles and table.titles[place]):
+        elif len(set(table.distinct(place)[0])) < 2 or not (table.titles and table.titles[place]):
             self.remarks.append(f"Left out {brief(title)}, which has no title or never changes.")
         else:
             self._add(ENTITY if is_entity else FEATURE, [place], self._type(place) if is_entity else kind)
@@ -171,5 +208,5 @@ class _Guess:
             (b if a == place else a for a, b in words.directed_pairs(titles) if place in (a, b)), place
         )
         shared = [word for word in words.parts(titles[place]) if word in words.parts(titles[twin])]
-        kind = "_".join(shared) or ("party" if twin != place else "entity")
-        return "entity" if kind == "row" else kind
+        kind = "_".join(shared)
+        return "party" if kind in ("", "name", "row") else kind

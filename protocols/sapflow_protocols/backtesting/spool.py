@@ -66,7 +66,7 @@ def query(sql: str, **spools: Spool) -> Spool:
 
     result = Spool()
     with tempfile.TemporaryDirectory() as folder:
-        settings = {"memory_limit": _QUERY_MEMORY, "temp_directory": folder, "threads": "1"}
+        settings = {"memory_limit": _QUERY_MEMORY, "temp_directory": folder, "threads": "2"}
         with duckdb.connect(config={**settings, "autoinstall_known_extensions": "false"}) as database:
             for name, spool in spools.items():
                 database.register(name, spool.batches().__arrow_c_stream__())  # which is not read ahead

@@ -5,7 +5,7 @@ from typing import Any
 
 from sapflow.events.errors import brief
 from sapflow_protocols.backtesting.plan import Budget
-from sapflow_protocols.backtesting.reading.columns import ENTITY, FEATURE, LABEL_TIME
+from sapflow_protocols.backtesting.reading.columns import ENTITY, FEATURE, LABEL_TIME, SINCE
 from sapflow_protocols.backtesting.reading.rows import Rows
 from sapflow_protocols.backtesting.scoring import BASE_RATE, ENGINE, ENTITIES, FEATURES
 from sapflow_protocols.formats.reading import counted
@@ -31,6 +31,7 @@ def columns(rows: Rows) -> Table:
     """What was read, from each file."""
     uses = {
         LABEL_TIME: "label's time",
+        SINCE: "valid from",
         "numbers": "number",
         "categories": "category",
         "dates": "date",

@@ -177,15 +177,19 @@ def test_rows_whose_date_has_passed_are_trained_on_however_young_they_are():
 def test_a_wide_row_is_pruned_and_a_column_that_matters_only_later_comes_back(monkeypatch):
     def make(rng, number, time):
         cells = {f"n{i:02}": rng.random() for i in range(40)}
-        return cells, cells["n00" if number < 3000 else "n39"] < 0.15
+        return cells | {"due": "2025-01-01"}, cells["n00" if number < 3000 else "n39"] < 0.15
 
     for name, value in {"MOST_COLUMNS": 30, "CHALLENGERS": 12, "LEAST_EXAMPLES": 500}.items():
         monkeypatch.setattr(pruning, name, value)
     engine = Engine(
-        schema=BASE | {"numbers": [f"n{i:02}" for i in range(40)]}, retrain_every=250, retrain_window=3000
+        schema=BASE | {"numbers": [f"n{i:02}" for i in range(40)], "dates": ["due"]},
+        retrain_every=250,
+        retrain_window=3000,
     )
     assert precision(engine, *stream(make, 9000)) > 0.8
     assert engine._runtime.machine.vertices.learner.examples.rows.shape[1] == 30 < engine.inputs([]).shape[1]
+    retraining = engine._runtime.machine.vertex_retraining
+    assert len(retraining.inputs.places(retraining._is_gap)) == 1  # labels may mature by it
     assert Engine.from_state(engine.state()).predict("row:8999") == engine.predict("row:8999")
 
 

@@ -88,6 +88,7 @@ KINDS = {
     "a late leading zero": ([*WHOLE[1:], "0742"], "categories"),
     "late codes of one width": (["51", "14", "96"] * 39 + ["N7"] * 3, "categories"),
     "card numbers": ([f"4111111111111{cell}" for cell in WHOLE], "categories"),
+    "hexadecimal codes": ([f"8{cell}E230" for cell in WHOLE], "categories"),
     "addresses": ([f"10.0.{cell}.1" for cell in WHOLE], "categories"),
     "names with numbers": ([f"M{cell}" for cell in WHOLE], "categories"),
     "a few terms": (["36 months", "60 months"] * 60, "categories"),

@@ -125,6 +125,7 @@ def test_an_attribute_that_gives_the_label_away_gets_a_warning():
     [
         (versions().drop(columns="valid_from"), "is listed again with other values"),
         (versions().assign(shop="x"), "describes no shop by the time of a row"),
+        (versions().assign(valid_from=range(250301, 250371)), "--time-format"),
         (versions()[["shop", "valid_from"]], "has no column of attributes"),
     ],
 )
@@ -165,7 +166,9 @@ def test_too_few_flags_get_a_proposal_that_leaves_leaks_out_and_runs(cli, tmp_pa
     table = TABLE.assign(
         refunded=TABLE["amount"].where(is_bad & (TABLE.index % 4 > 0)), isFlaggedFraud=TABLE.index % 2
     )
-    table.drop(columns="known").to_csv(tmp_path / "t.csv", index=False)
+    when = pd.to_datetime(TABLE["time"], unit="s")
+    table = table.assign(known=pd.to_datetime(TABLE["known"], unit="s"), shipped=when + pd.Timedelta(days=1))
+    table.assign(born=when - pd.Timedelta(days=9000)).to_csv(tmp_path / "t.csv", index=False)
     status, text, errors = cli("backtest t.csv --write-schema s.toml --out s.csv")
     assert status == 2 and not (tmp_path / "s.csv").exists()
     assert tomllib.loads(text) == {
@@ -173,11 +176,13 @@ def test_too_few_flags_get_a_proposal_that_leaves_leaks_out_and_runs(cli, tmp_pa
         "time": "time",
         "numbers": ["amount"],
         "categories": ["country"],
+        "dates": ["born"],
         "positive": "fraud",
         "entities": {"card": "card", "shop": "shop"},
     }
     assert text.count("looks like a leak") == 2 and text.strip() == (tmp_path / "s.toml").read_text().strip()
-    assert cli("backtest t.csv " + errors.partition(" add ")[2])[0] == 0
+    assert errors.endswith("--schema s.toml --label-column label --label-time-column known\n")
+    assert cli("backtest t.csv " + errors.partition(" use ")[2])[0] == 0
 
 
 def test_a_setting_that_is_given_twice_is_pointed_out_and_a_long_run_shows_progress(

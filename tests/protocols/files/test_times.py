@@ -71,6 +71,7 @@ def test_one_stray_date_gets_no_tick(cli, write):
     [
         (("01/02/2025", "03/04/2025"), "left the links without times", 2),
         (("2025-01-02", "soon"), "left 1 link without a time; in line 3", 1),
+        (("2025-01-02", "9999-12-31"), "left 1 link without a time; in line 3", 1),
     ],
 )
 def test_times_that_cannot_be_read_stop_only_an_engine_that_needs_them(cli, write, dates, note, status):

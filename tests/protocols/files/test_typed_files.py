@@ -212,7 +212,7 @@ def test_int96_times_do_not_wrap_round(write):
         write(stored(lambda s: parquet.write_table(table, s, use_deprecated_int96_timestamps=True)))
     )
     assert signs.times.tolist() == [datetime(2500, 1, 1, tzinfo=UTC).timestamp()]
-    assert "past the year 3000" in refused(signs)[2]
+    assert "between the years 1000 and 3000" in refused(signs)[2]
 
 
 def test_a_merged_cell_belongs_to_each_of_its_rows(write):

@@ -1,7 +1,7 @@
 """Which column of a table is which, by the flags or by a schema."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sapflow.events.definition import ROW
 from sapflow.events.errors import brief
@@ -12,6 +12,8 @@ from sapflow_protocols.backtesting.plan import FEATURE_FLAGS, Plan
 from sapflow_protocols.formats.tables.table import Table
 
 ID, TIME, ENTITY, FEATURE, LABEL, LABEL_TIME = "id", "time", "entity", "feature", "label", "known"
+SINCE = "since"
+"""The uses of a column. The last is the time from which an entity's attributes stand."""
 
 
 @dataclass
@@ -19,6 +21,8 @@ class Column:
     """`name` is the one in the schema, and `key` the one in a part. Only a time has several `places`.
 
     A feature's `kind` is a key of the schema, and an entity's is its type. None leaves it to the cells.
+    The rest is found by reading: the share that is `missing`, the `markers` that a live row may have for that
+    too, such as NA, and whether a time `holds_counts`, which are bare numbers.
     """
 
     use: str
@@ -27,10 +31,18 @@ class Column:
     kind: str | None = None
     key: str = ""
     example: str = ""
-    missing: float = 0.0  # a share
+    missing: float = 0.0
+    markers: set[str] = field(default_factory=set)
+    holds_counts: bool = False
 
     def __post_init__(self) -> None:
         self.key = self.key or self.use
+
+    @property
+    def holds_floats(self) -> bool:
+        return self.use in (TIME, LABEL_TIME, SINCE) or (
+            self.use == FEATURE and self.kind in ("numbers", "dates")
+        )
 
 
 def columns_of(table: Table, plan: Plan) -> list[Column]:

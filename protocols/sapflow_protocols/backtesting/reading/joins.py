@@ -9,7 +9,7 @@ from sapflow.events.times import LATEST, seconds_of
 from sapflow.tables import words
 from sapflow.tables.cells import is_time, mostly
 from sapflow_protocols.backtesting.plan import Plan
-from sapflow_protocols.backtesting.reading.columns import FEATURE, ID, TIME, Column, named
+from sapflow_protocols.backtesting.reading.columns import FEATURE, ID, SINCE, Column, named
 from sapflow_protocols.backtesting.reading.sheets import Sheet
 from sapflow_protocols.backtesting.spool import Spool, query
 from sapflow_protocols.errors import InputError
@@ -60,7 +60,7 @@ def read_join(given: tuple[Any, str], entities: Sequence[Column], plan: Plan, re
         since, until = _validity(table, key)
         kinds = {table.find(title): kind for title, kind in plan.features.items()}
         columns = [named(table, ID, str(key + 1), "--join")]
-        columns += [] if since is None else [named(table, TIME, str(since + 1), "--join", "optional")]
+        columns += [] if since is None else [named(table, SINCE, str(since + 1), "--join")]
         for place in table.others([key, since, *until]):
             if table.titles is None or table.titles[place]:  # and not a frame's index
                 columns.append(named(table, FEATURE, str(place + 1), "--join", kinds.get(place)))
@@ -71,19 +71,19 @@ def read_join(given: tuple[Any, str], entities: Sequence[Column], plan: Plan, re
             raise table.error("has no column of attributes")
         return columns
 
-    sheet = Sheet(path, choose, dataclasses.replace(reading, titles=()), plan.missing)
+    sheet = Sheet(path, choose, plan, reading)
     attributes = sheet.with_use(FEATURE)
     keys = ", ".join(column.key for column in attributes)
-    if not sheet.with_use(TIME):
+    if not sheet.with_use(SINCE):
         twice = f"select id, max(line) as line from sheet group by id having count(distinct ({keys}, 0)) > 1"
         for part in query(f"{twice} order by line limit 1", sheet=sheet.parts):
             cause = f"{brief(part[ID][0])} is listed again with other values; title the times valid_from"
             raise sheet.report.error(cause, part["line"][0])
         sheet.report.note("has no times, so every row sees it: it must hold only what was known then")
-    time = f"if(isnan(time), {-LATEST}, time)" if sheet.with_use(TIME) else f"{-LATEST}::double"
+    time = f"if(isnan(since), {-LATEST}, since)" if sheet.with_use(SINCE) else f"{-LATEST}::double"
     versions = query(
         f"select id, line, {time} as since, {keys} from sheet"
-        " qualify line = max(line) over (partition by id, since)",
+        f" qualify line = max(line) over (partition by id, {time})",
         sheet=sheet.parts,
     )
     seen = [
@@ -119,9 +119,7 @@ def with_attributes(rows: Spool, join: Join, plan: Plan) -> Spool:
     again = min(seconds_of(plan.options.keep_links) / 2, LATEST)
     for role, seen in join.seen:
         cells = "".join(
-            f", coalesce({own.key}, 'nan') as {new.key}"
-            if own.kind in ("numbers", "dates")
-            else f", {own.key} as {new.key}"
+            f", coalesce({own.key}, 'nan') as {new.key}" if own.holds_floats else f", {own.key} as {new.key}"
             for own, new in zip(join.sheet.with_use(FEATURE), seen, strict=True)
         )
         rows = query(

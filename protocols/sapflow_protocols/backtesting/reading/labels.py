@@ -21,6 +21,7 @@ from sapflow_protocols.formats.reading import Reading, Report
 from sapflow_protocols.formats.tables.table import Table
 
 NO_LABEL = -1
+YEAR_1973 = 1e8
 
 
 class Labels:
@@ -73,7 +74,7 @@ def label_times(batch: Any, plan: Plan, report: Report) -> tuple[Array, Array]:
     known = np.where(
         has_label, np.asarray(batch[LABEL_TIME]) if plan.delay is None else times + plan.delay, np.nan
     )
-    known[(known <= 0) & (times > 1e8)] = np.nan  # some programs write 1970 or 1900 for no date
+    known[(known <= 0) & (times > YEAR_1973)] = np.nan  # some programs write 1970 or 1900 for no date
     known[(known < times) & (times < known + DAY) & (known % DAY == 0)] += (
         DAY - 1
     )  # a date, spelled as midnight
@@ -116,7 +117,7 @@ def read_label_file(plan: Plan, id_name: str, reading: Reading) -> Sheet:
         return columns
 
     titles = tuple(filter(None, (id_name, plan.label_column, plan.label_time_column)))
-    return Sheet(plan.label_file, choose, dataclasses.replace(reading, titles=titles), plan.missing)
+    return Sheet(plan.label_file, choose, plan, dataclasses.replace(reading, titles=titles))
 
 
 def with_labels(rows: Spool, sheet: Sheet, plan: Plan) -> tuple[Spool, Spool | None]:

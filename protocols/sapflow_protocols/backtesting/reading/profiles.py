@@ -11,7 +11,7 @@ from sapflow.tables.cells import PLACEHOLDERS, SPREADSHEET_ERRORS, is_amount, is
 from sapflow_protocols.formats.reading import Reading
 from sapflow_protocols.formats.tables.numbers import is_readable, plain_numbers, telling_numbers
 from sapflow_protocols.formats.tables.table import Table
-from sapflow_protocols.formats.tables.texts import Texts
+from sapflow_protocols.formats.tables.texts import Texts, buffers_of
 from sapflow_protocols.formats.tables.times import iso_seconds, telling_dates, telling_hours
 
 MARKERS = (
@@ -22,9 +22,10 @@ MARKERS = (
 """The cells that are missing values in a row."""
 AROUND_A_NUMBER = re.compile(r"([^\d+-]{0,12}?)([-+]?[\d.,]*\d)(\D{0,12})")
 
-_CODE = re.compile(r"0\d+|\d{16,}")  # as a number, either would lose digits
-_WHOLE = re.compile(r"\d+(\.0)?")
-_CODE_TITLES = frozenset({"mcc", "zip", "zipcode", "postcode", "code", "id"})
+_CODE = re.compile(r"0\d+|-?\d{16,}")  # as a number, either would lose digits
+_WHOLE = re.compile(r"\d+(\.0)?|-\d{16,}")
+_HEXADECIMAL = re.compile(r"\d\d+[eE]\d+")
+_CODE_TITLE = re.compile(r"\b(mcc|zip|code|id)$|\b(zip|post)code\b")
 _MOST_KEPT, _MANY, _FEW_WORDS, _ODD_SHARE = 2000, 20, 3, 0.02
 
 
@@ -47,10 +48,12 @@ class Profile:
             return
         values = plain_numbers(table, column, reading)
         if values is not None and not (
-            isinstance(cells, Texts) and (self._stored != {""} or cells.any_matches("^0[0-9]"))
+            isinstance(cells, Texts) and ("text" in self._stored or _may_be_codes(cells))
         ):
-            texts = table.filled_sample(column)  # which spares most columns of numbers a look at each cell
-            counts = np.full(len(texts), np.isfinite(values).sum() // max(1, len(texts)))
+            # Plain numbers need no look at each cell, and once there are many, not even at a few.
+            texts = table.filled_sample(column) if len(self.numbers) < _MOST_KEPT or not self.telling else []
+            counts = np.ones(len(texts), int)
+            self._numeric += np.isfinite(values).sum() - len(texts)
         else:
             texts, codes = table.distinct(column)
             counts = np.bincount(codes)
@@ -63,7 +66,12 @@ class Profile:
         if text in MARKERS:
             self.markers.add(text)
             return
-        if is_number := text in self.numbers or (text not in self.words and is_readable(text)):
+        is_new = text not in self.words and text not in self.numbers
+        if (
+            is_number := (is_readable(text) and not _HEXADECIMAL.fullmatch(text))
+            if is_new
+            else text in self.numbers
+        ):
             self._numeric += count
             self._has_codes = self._has_codes or bool(_CODE.fullmatch(text))
         else:
@@ -74,7 +82,8 @@ class Profile:
     def unit(self) -> tuple[str, str] | None:
         """What stands before and after the number in most cells, as in 12.5 kg."""
         found = Counter((parts[1], parts[3]) for parts in map(AROUND_A_NUMBER.fullmatch, self.words) if parts)
-        return next((unit for unit, count in found.items() if count > 0.9 * len(self.words)), None)
+        most = 0.9 * max(len(self.words), len(self.numbers))
+        return next((unit for unit, count in found.items() if count > most), None)
 
     def kind(self, title: str) -> tuple[str | None, str]:
         """A key of the schema, or None if it is unclear; and the reason, unless that goes without saying."""
@@ -105,7 +114,7 @@ class Profile:
         widths = set(map(len, [*self.numbers, *self.words]))
         if self.words and len(widths) == 1 and all(word.isalnum() and word.isupper() for word in self.words):
             return f"it has codes such as {brief(next(iter(self.words)))}"
-        return "its title says that it has codes" * bool(_CODE_TITLES.intersection(words.parts(title)[-1:]))
+        return "its title says that it has codes" * bool(_CODE_TITLE.search(" ".join(words.parts(title))))
 
     def _kind_of_words(self) -> tuple[str | None, str]:
         if len(self.words) > _MANY:
@@ -121,3 +130,12 @@ class Profile:
             if 2 * sum(text.count(" ") >= 3 for text in self.words) > len(self.words):
                 return "texts", ""
         return "categories", ""
+
+
+def _may_be_codes(numbers: Texts) -> bool:
+    """Whether some cell begins with a zero and another digit, or has an E."""
+    for bounds, data in map(buffers_of, numbers.cells.chunks):
+        starts = bounds[:-1][np.diff(bounds) > 1]
+        if (data[starts[data[starts] == ord("0")] + 1] != ord(".")).any() or b"E" in data.tobytes().upper():
+            return True
+    return False

@@ -16,17 +16,25 @@ from sapflow_protocols.backtesting.reading.columns import (
     ID,
     LABEL,
     LABEL_TIME,
+    SINCE,
+    TIME,
     Column,
     columns_of,
 )
 from sapflow_protocols.backtesting.reading.joins import Join, read_join, with_attributes
-from sapflow_protocols.backtesting.reading.labels import Labels, label_times, read_label_file, with_labels
-from sapflow_protocols.backtesting.reading.sheets import Sheet
+from sapflow_protocols.backtesting.reading.labels import (
+    YEAR_1973,
+    Labels,
+    label_times,
+    read_label_file,
+    with_labels,
+)
+from sapflow_protocols.backtesting.reading.sheets import Sheet, require_rows
 from sapflow_protocols.backtesting.spool import Spool, query
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.formats.reading import Reading, Report
 
-_YEAR_1973, _LEAST_SPAN = 1e8, 7 * DAY
+_LEAST_SPAN = 7 * DAY
 
 
 @dataclass
@@ -54,6 +62,10 @@ class Rows:
         return self.table.report
 
     @property
+    def time(self) -> Column:
+        return self.table.with_use(TIME)[0]
+
+    @property
     def entities(self) -> list[Column]:
         return self.table.with_use(ENTITY)
 
@@ -76,29 +88,24 @@ def rows_of(source: Any, plan: Plan, reading: Reading, progress: Progress | None
     table = Sheet(
         source,
         lambda head: columns_of(head, plan),
+        plan,
         replace(reading, titles=plan.titles),
-        plan.missing,
         progress,
     )
     rows, (ids,) = Rows(table), table.with_use(ID)
     parts, reading = _without_repeats(table) if ids.places else table.parts, replace(reading, sheet=None)
     if plan.label_file is not None:
         if not ids.places:
-            raise InputError("--label-file goes by the rows' ids: name their column with --id-column")
+            raise InputError(
+                f"--label-file goes by the rows' ids, and the table has no column {brief(ids.name)}"
+            )
         rows.label_file = read_label_file(plan, ids.name, reading)
         parts, rows.earlier = with_labels(parts, rows.label_file, plan)
     rows.joins = [read_join(given, rows.entities, plan, reading) for given in plan.joins]
     _check_joins(rows, plan)
     if not _add_in_order(rows, parts, plan):
         rows.parts = query("from parts order by time, number", parts=rows.parts)
-    if table.counts_time and not reading.step and rows.last < _YEAR_1973:
-        span = f"as Unix seconds the times run from {text_of_time(rows.first)} to {text_of_time(rows.last)}"
-        remedy = (
-            "say what they count, as in --time-unit 1h, or how they spell dates, as in --time-format %y%m%d"
-        )
-        if rows.last - rows.first < _LEAST_SPAN:
-            raise rows.report.error(f"{span}; {remedy}")
-        rows.report.note(f"{span}; if they are not seconds, {remedy}")
+    _check_counts(rows, reading)
     for join in rows.joins:
         rows.parts = with_attributes(rows.parts, join, plan)
     return rows
@@ -115,12 +122,28 @@ def _without_repeats(sheet: Sheet) -> Spool:
     return query("select * exclude first from marked where line = first order by line", marked=marked)
 
 
+def _check_counts(rows: Rows, reading: Reading) -> None:
+    """Small numbers are seconds only if they span a week or more, as no steps and no short dates do."""
+    remedy = "say what they count, as in --time-unit 1h, or how they spell dates, as in --time-format %y%m%d"
+    if rows.time.holds_counts and not reading.step and rows.last < YEAR_1973:
+        span = f"as Unix seconds the times run from {text_of_time(rows.first)} to {text_of_time(rows.last)}"
+        if rows.last - rows.first < _LEAST_SPAN:
+            raise rows.report.error(f"{span}; {remedy}")
+        rows.report.note(f"{span}; if they are not seconds, {remedy}")
+    for join in rows.joins if rows.first >= YEAR_1973 else ():
+        is_counted = any(column.holds_counts for column in join.sheet.columns)
+        if is_counted and 0 < max(part[SINCE].max() for part in join.versions) < YEAR_1973:
+            raise join.sheet.report.error(f"as Unix seconds its times all lie before 1974; {remedy}")
+
+
 def _check_joins(rows: Rows, plan: Plan) -> None:
     if len(set(types := [join.type for join in rows.joins])) < len(types):
         raise InputError(
             f"--join names one type of entity twice, in {briefs(types, 12)}: make one file of the two"
         )
-    if rows.joins and (lost := [t for t in plan.features if not any(sheet.has(t) for sheet in rows.sheets)]):
+    if rows.joins and (
+        lost := [t for t in plan.features if not any(sheet.head.find(t) is not None for sheet in rows.sheets)]
+    ):
         raise rows.report.error(f"has no column {brief(lost[0])}, and nor has a file of --join")
 
 
@@ -140,9 +163,5 @@ def _add_in_order(rows: Rows, parts: Spool, plan: Plan) -> bool:
         for batch in earlier.batches():
             rows.earlier.add({ID: batch[ID], LABEL: labels.coded(batch[LABEL]), "due": batch["due"]})
     rows.labels = labels.values
-    rows.report.rejected.sort()
-    if not len(rows.parts):
-        raise rows.report.error(
-            f"{rows.report.rejected[0].cause}; no row could be read", rows.report.rejected[0].line
-        )
+    require_rows(rows.parts, rows.report)
     return in_order

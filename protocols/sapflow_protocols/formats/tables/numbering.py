@@ -17,6 +17,9 @@ _THREADS = min(os.cpu_count() or 1, 4)
 
 def in_parallel(work: Callable[[Any], Any], jobs: Iterable[Any]) -> Iterator[Any]:
     """For work that is done without Python's lock. It runs only a few jobs ahead of its reader."""
+    if isinstance(jobs, list) and len(jobs) < 2:
+        yield from map(work, jobs)
+        return
     with ThreadPoolExecutor(_THREADS) as threads:
         begun = deque[Future[Any]]()
         for job in jobs:

@@ -32,11 +32,6 @@ class Texts:
         )
         return np.concatenate([np.asarray(chunk.take(own - start)) for chunk, own, start in shares])
 
-    def any_matches(self, pattern: str) -> bool:
-        import pyarrow.compute as pc
-
-        return bool(pc.any(pc.match_substring_regex(self.cells, pattern)).as_py())
-
     def floats(self) -> np.ndarray | None:
         """NaN for an empty cell; or None, unless all others are numbers with a decimal point."""
         import pyarrow as pa
@@ -47,6 +42,7 @@ class Texts:
             return np.asarray((pc.if_else(empty, None, chunk) if empty.any() else chunk).cast(pa.float64()))
 
         try:
+            cast(self.cells[:100].combine_chunks())  # failing on all would take long
             return np.concatenate([np.zeros(0), *numbering.in_parallel(cast, self.cells.chunks)])
         except pa.ArrowInvalid:
             return None

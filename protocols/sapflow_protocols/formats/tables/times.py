@@ -52,10 +52,11 @@ def read_times(table: Table, column: int, reading: Reading) -> np.ndarray:
 def time_column(table: Table, column: int, reading: Reading) -> np.ndarray:
     values = times_in(table, column, reading)
     table.reject_unread(column, values, f"the time must be {reading.time_format or 'Unix seconds or a date'}")
+    is_wild = np.abs(values) >= LATEST
     table.reject(
-        np.abs(values) >= LATEST,
-        lambda row: f"the time in {table.title(column)} is past the year 3000, or before 1000",
+        is_wild, lambda row: f"the time in {table.title(column)} is not between the years 1000 and 3000"
     )
+    values[is_wild] = np.nan
     return values
 
 
@@ -70,10 +71,10 @@ def times_in(table: Table, column: int, reading: Reading, day_end: bool = False)
             table.report, None, [cells.astype(f"datetime64[{unit}]").astype(str).astype(object)], table.lines
         )
         return times_in(spelled, 0, Reading(time_zone=reading.time_zone), day_end)
-    if holds_counts(table, column, reading):
-        return _in_seconds(numbers_in(table, column, reading), table, column, reading, day_end)
     if not (reading.time_format or reading.time_zone) and (plain := iso_seconds(cells, day_end)) is not None:
         return plain
+    if holds_counts(table, column, reading):
+        return _in_seconds(numbers_in(table, column, reading), table, column, reading, day_end)
     texts, codes = table.distinct(column)
     day_first = not reading.time_format and _day_comes_first(texts, codes, table, column, reading)
     values = np.empty(len(texts))
