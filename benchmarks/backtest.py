@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -12,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from benchmarks.common import print_table
-from benchmarks.rounds import MILLION
+from benchmarks.common import data_folder, print_table
+from benchmarks.rounds import MILLION, QUICK
 from benchmarks.tables_data import DAY
 
 CARDS = (
@@ -29,8 +30,8 @@ class Done(NamedTuple):
     megabytes: float
 
 
-def command(table: Path, flags: str) -> Done:
-    """Run it in a process of its own."""
+def command(table: Path, flags: str, cap: int | None = None) -> Done:
+    """Run it in a process of its own, with at most `cap` bytes of address space."""
     line = [
         sys.executable,
         "-m",
@@ -42,6 +43,8 @@ def command(table: Path, flags: str) -> Done:
         *flags.split(),
     ]
     with subprocess.Popen(line, stdout=subprocess.PIPE) as process:
+        if cap:
+            resource.prlimit(process.pid, resource.RLIMIT_AS, (cap, cap))
         result = json.load(process.stdout)
         usage = os.wait4(process.pid, 0)[2]
     return Done(result, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
@@ -76,13 +79,24 @@ def growth(folder: Path) -> list[tuple[str, ...]]:
     ]
 
 
+def tenfold(folder: Path) -> tuple[str, ...]:
+    """cards ten times over, one after another, with ids and in a random order."""
+    cards = pd.read_csv(data_folder("cards") / "transactions.csv.gz", parse_dates=["time"])
+    copies = (cards.assign(time=cards["time"] + pd.Timedelta(days=91 * n)) for n in range(1 if QUICK else 10))
+    table = pd.concat(copies, ignore_index=True).sample(frac=1, random_state=0)
+    table.to_csv(path := folder / "cards.csv", index_label="id")
+    done = command(path, f"{CARDS} --id-column id --delay 7d {WINDOWS}", cap=2 * 10**9)
+    return f"{done.result['rows']:,}, of cards", f"{done.cpu_seconds:.0f}", f"{done.megabytes:,.0f}"
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
-        lengths = growth(Path(name))
+        lengths = [*growth(Path(name)), tenfold(Path(name))]
     print("## Backtests\n")
     print(
         f"The command on a synthetic CSV file of {ROWS_A_DAY:,} payments a day, with `{WINDOWS}`, two runs "
-        "at a time. The stores of waiting answers and of examples take longer than 30 days to fill.\n"
+        "at a time. The stores of waiting answers and of examples take longer than 30 days to fill. The "
+        "last row is the data set cards ten times over and shuffled, with its address space capped at 2 GB.\n"
     )
     print_table(("rows", "CPU, s", "peak memory, MB"), lengths)
 

@@ -1,6 +1,7 @@
 """Reads one cell of a row, by its column's kind. A reader returns None for a missing value."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 from math import isfinite
 from numbers import Real
@@ -28,7 +29,7 @@ _BOOLEANS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
 
 
 def read_key(value: Any) -> str | None:
-    """One text for 50, 50.0 and "50", and for True and "true"."""
+    """One text for 50, 50.0 and "50", for True and "true", and for both of Unicode's spellings of é."""
     if type(value) is not str:
         if is_missing(value := plain(value)):
             return None
@@ -39,7 +40,7 @@ def read_key(value: Any) -> str | None:
     if text[-1] == "0" and (whole := _WHOLE.fullmatch(text)):
         text = whole[1]
     if len(text) > MAX_NAME_LENGTH or not text.isascii():
-        as_name(text, "its value")
+        text = unicodedata.normalize("NFC", str(as_name(text, "its value")))
     return _BOOLEANS.get(text, text)
 
 

@@ -263,7 +263,8 @@ def subject(graph: Graph, topic: Topic) -> str:
 
 def reason(facts: Facts, topic: Topic) -> Reason | None:
     if topic.what == "degree":
-        return Reason(f"it has {counted(facts.values[topic], 'link')}")
+        degree = facts.graph.links.lists["degree"][facts.vertex]  # of which a table's row has no column
+        return Reason(f"it has {counted(degree, 'link')}")
     hop, kind = topic.what.split(".")
     if kind == "labels":
         return Reason(_of_labels(facts, topic, hop))

@@ -27,7 +27,7 @@ BLANKS = " \t\n\v\f\xa0\u2007\u2009\u202f\u3000\u200b\ufeff"
 _FULL_WIDTH = str.maketrans("０１２３４５６７８９．，－＋", "0123456789.,-+")
 _GROUP_GAPS = re.compile("(?<=[0-9])[ '’\xa0\u202f\u2009](?=[0-9]{3}(?![0-9]))")
 _NUMBER = re.compile(r"[-+−]?(?:[0-9][0-9.,]*|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?")
-_SYMBOL = r"[A-Z]{0,3}[$¢£¥֏৳฿₠-⃀﷼＄￥元円원]|USD|EUR|GBP|CHF"
+_SYMBOL = r"[A-Z]{0,3}[$¢£¥֏৳฿₠-⃀﷼＄￥元円원]|USD|EUR|GBP|CHF|kr(?!\.)"
 _CODE = (
     "(?:[kK]r|zł|Kč|Ft|lei|лв|руб|грн|Rs|Rp|RM|S?Fr|TL|AED|ARS|AUD|BRL|BTC|CAD|CLP|CNY|COP|CZK|DKK|EGP|ETH|HKD|HUF|IDR"
     r"|ILS|INR|JPY|KES|KRW|MXN|MYR|NGN|NOK|NZD|PHP|PKR|PLN|RMB|RON|RUB|SAR|SEK|SGD|THB|TRY|TWD|UAH|VND|ZAR)"

@@ -10,7 +10,7 @@ from sapflow.events.times import text_of_time
 from sapflow.events.values import Label, text_of
 from sapflow_protocols.backtesting.plan import Plan
 from sapflow_protocols.backtesting.reading.columns import LABEL
-from sapflow_protocols.backtesting.reading.labels import NO_LABEL
+from sapflow_protocols.backtesting.reading.labels import NO_LABEL, folded
 from sapflow_protocols.backtesting.reading.rows import Rows
 from sapflow_protocols.backtesting.spool import Part
 from sapflow_protocols.formats.tables.names import to_label
@@ -35,7 +35,7 @@ def truth_of(rows: Rows, plan: Plan) -> Truth:
     assumed = plan.assumed
     labels = {text_of(label): label for label in (*rows.labels, *assumed)}
     wanted = text_of(spelled) if (spelled := to_label(plan.positive, keep_missing=True)) is not None else ""
-    alike = [text for text in labels if text.casefold() == wanted.casefold()]
+    alike = [text for text in labels if folded(text) == folded(wanted)]
     if wanted not in labels and len(alike) != 1:
         raise rows.report.error(
             f"the positive label {brief(plan.positive)} never occurs in {brief(rows.title(LABEL))},"

@@ -13,7 +13,13 @@ from sapflow.compiled import Array
 Part = dict[str, Array]
 """Some rows, by column."""
 _PART_ROWS, _BATCH_ROWS = 4096, 1 << 16
-_QUERY_MEMORY = "400MB"
+# Each thread would keep some address space for good, which counts under `ulimit -v`.
+_SETTINGS = {
+    "memory_limit": "200MB",
+    "threads": "1",
+    "async_threads": "0",
+    "autoinstall_known_extensions": "false",
+}
 
 
 def selected(part: Part, rows: Array | slice) -> Part:
@@ -65,16 +71,18 @@ def query(sql: str, **spools: Spool) -> Spool:
     import duckdb
 
     result = Spool()
-    with tempfile.TemporaryDirectory() as folder:
-        settings = {"memory_limit": _QUERY_MEMORY, "temp_directory": folder, "threads": "2"}
-        with duckdb.connect(config={**settings, "autoinstall_known_extensions": "false"}) as database:
-            for name, spool in spools.items():
-                database.register(name, spool.batches().__arrow_c_stream__())  # which is not read ahead
-            try:
-                reader: Any = database.sql(sql).to_arrow_reader(_BATCH_ROWS)
-                result.add(reader.schema.empty_table())
-                for batch in reader:
-                    result.add(batch)
-            except (duckdb.OutOfMemoryException, duckdb.IOException) as error:
-                raise OSError(f"cannot sort the table in {tempfile.gettempdir()}: {error}") from None
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        duckdb.connect(config={**_SETTINGS, "temp_directory": folder}) as database,
+    ):
+        for name, spool in spools.items():
+            database.register(name, spool.batches().__arrow_c_stream__())  # which is not read ahead
+        try:
+            reader: Any = database.sql(sql).to_arrow_reader(_BATCH_ROWS)
+            result.add(reader.schema.empty_table())
+            for batch in reader:
+                result.add(batch)
+        except (duckdb.OutOfMemoryException, duckdb.IOException) as error:
+            cause = str(error).partition("\n")[0]
+            raise OSError(f"cannot sort the table in {tempfile.gettempdir()}: {cause}") from None
     return result

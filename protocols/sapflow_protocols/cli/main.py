@@ -93,6 +93,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # a user's label may not fit the locale
     if heeds := signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, abandon)  # a command stores nothing after Ctrl-C, and need not wait
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own reserves a gigabyte of addresses
     gc.set_threshold(_YOUNG_OBJECTS)
     try:
         try:

@@ -232,3 +232,14 @@ def test_a_hooks_model_is_asked_in_batches_and_answers_as_if_it_were_not(delay):
     assert together.apply(events) == [answer for event in events for answer in apart.apply([event])]
     assert together.summary() == apart.summary()
     assert sum(calls[0]) == sum(calls[1]) and 30 * len(calls[0]) < len(calls[1])
+
+
+def test_a_row_whose_number_of_links_matters_can_be_explained():
+    engine = Engine(schema=BASE | {"entities": {"card": "card", "shop": "shop"}})
+    for number in range(200):
+        engine.row(
+            {"id": number, "time": float(number), "card": number, "shop": number if number % 3 else None}
+        )
+        engine.update(f"row:{number}", "ok" if number % 3 else "bad")
+    answer = engine.row({"id": "new", "time": 200.0, "card": "new", "shop": None}, explain=True)
+    assert "it has 1 link" in [reason["text"] for reason in answer.explanation["reasons"]]

@@ -255,3 +255,12 @@ def test_a_first_schema_must_fit_what_the_engine_holds():
         with pytest.raises(EventError, match=cause):
             engine.apply([event])
         assert engine.schema is None
+
+
+def test_spellings_that_look_alike_are_one_entity_and_one_label():
+    engine = Engine(schema={"entities": {"shop": "shop"}, "labels": ["False", "True"]})
+    for number, (shop, label) in enumerate([("caf\u00e9", True), ("cafe\u0301", "TRUE")]):
+        engine.row({"id": number, "shop": shop})
+        engine.update(f"row:{number}", label)
+    assert len(engine.vertex("shop:caf\u00e9")["neighbours"]) == 2
+    assert engine.labels() == {"row:0": "True", "row:1": "True"}

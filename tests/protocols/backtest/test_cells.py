@@ -74,10 +74,17 @@ def test_none_beside_a_single_label_is_the_other_one(saved):
     )
 
 
-@pytest.mark.parametrize("spellings", [("True", "TRUE", "true"), ("fraud", "Fraud", "FRAUD")])
+@pytest.mark.parametrize("spellings", [("True", "TRUE", "true", "1"), ("fraud", "Fraud", "FRAUD.", "ｆraud")])
 def test_the_case_of_a_label_does_not_matter(saved, spellings):
     cells = TABLE["label"].mask(TABLE["label"] == "fraud", np.resize(spellings, 120))
     assert len(read(saved(TABLE.assign(label=cells)), positive=spellings[1]).labels) == 2
+
+
+def test_the_commonest_spelling_of_a_label_goes_into_the_schema(saved):
+    assert (
+        events(saved(TABLE.assign(label=TABLE["label"].mask(TABLE.index == 0, TABLE["label"].str.upper()))))
+        == CLEAN
+    )
 
 
 WHOLE = [str(100 + 7 * row) for row in range(120)]
@@ -97,6 +104,7 @@ KINDS = {
     "other dates": (WHEN.dt.strftime("%d %b %Y"), "dates"),
     "sentences": ([f"paid for order {cell} today" for cell in WHOLE], "texts"),
     "numbers and many words": (WHOLE[:100] + ["few", "many"] * 10, None),
+    "lakhs": ([f"1,23,{cell}.50" for cell in WHOLE], "numbers"),
     "numbers with a unit": ([f"{cell}.5 kg" for cell in WHOLE], None),
 }
 
@@ -207,6 +215,25 @@ def test_numbers_that_would_fall_in_early_1970_name_the_flags(saved, cells):
     for source in (TABLE.assign(time=cells), saved(TABLE.assign(time=cells))):
         with pytest.raises(InputError, match=r"1970.*--time-unit.*--time-format"):
             read(source)
+
+
+@pytest.mark.parametrize("form", ["%Y%m%d%H", "%y%m%d%H%M", "%y%m%d%H%M%S", "%d%m%Y", "%y-%m-%d"])
+def test_dates_that_could_pass_for_others_need_their_format(write, form, monkeypatch):
+    monkeypatch.undo()  # one block has many days
+    for source in (table := TABLE.assign(time=spelled(form)), write(table.to_parquet())):
+        with pytest.raises(InputError, match="--time-format"):
+            read(source)
+        assert read(source, time_format=form).first // DAY == START // DAY
+
+
+def test_amounts_in_unknown_currencies_are_no_categories(saved):
+    with pytest.raises(InputError, match="--number or --category"):
+        read(saved(TABLE.assign(amount=TABLE["amount"].astype(str) + np.resize([" KWD", " QAR"], 120))))
+
+
+def test_short_rows_are_counted(write):
+    notes = read(write(TABLE.to_csv(index=False)[:-12])).report.notes
+    assert "1 row with fewer cells than the header" in notes[0]
 
 
 DAYS = {

@@ -189,7 +189,7 @@ def test_python_warns_and_raises():
         backtest(TABLE, **NAMES, dely="1d")
 
 
-@pytest.mark.parametrize("stray", ["fraud.", "okay"])
+@pytest.mark.parametrize("stray", ["frauds", "okay"])
 def test_a_stray_spelling_of_a_label_is_pointed_out(stray):
     with pytest.warns(UserWarning, match=f"only 'fraud' is positive, and not 'ok', '{stray}'"):
         run(TABLE.assign(label=TABLE["label"].mask(TABLE.index == 99, stray)))

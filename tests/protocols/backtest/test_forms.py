@@ -73,6 +73,8 @@ FRAMES = {
     "other types": DATED.astype({"amount": "f4", "shop": "Int64", "card": "category", "label": "string"}),
     "Arrow's types": DATED.convert_dtypes(dtype_backend="pyarrow"),
     "polars": pl.from_pandas(DATED),
+    "polars' categories": pl.from_pandas(DATED).with_columns(pl.col("card").cast(pl.Categorical)).lazy(),
+    "periods": DATED.assign(time=DATED["time"].dt.to_period("min")),
     "Arrow": pa.Table.from_pandas(DATED),
 }
 

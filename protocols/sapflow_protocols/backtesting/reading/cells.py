@@ -37,6 +37,10 @@ from sapflow_protocols.formats.tables.times import holds_counts, join_times, tim
 
 _NOBODY = frozenset({"none", "unknown", "Unknown", "UNKNOWN"})  # a category, but no entity
 _NEVER = LATEST - 3 * 366 * DAY  # as 9999-12-31 and 2999-12-31 mean
+_MONTH, _DAY = "(0[1-9]|1[0-2])", "(0[1-9]|[12][0-9]|3[01])"
+_DATE_IN_DIGITS = re.compile(
+    rf"(19|20)?\d\d{_MONTH}{_DAY}([01]\d|2[0-3])([0-5]\d){{0,2}}|({_DAY}{_MONTH}|{_MONTH}{_DAY})(19|20)\d\d"
+)
 _PLAIN = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_:/@-"
 
 
@@ -69,6 +73,7 @@ class ColumnReader:
         if column.use != LABEL:
             self._markers |= plan.missing
             return
+        column.commonest = [word for word, _ in profile.words.most_common()]
         self._markers -= {*(plan.schema.labels if plan.schema else ()), plan.positive}
         if len(profile.words) + len(profile.numbers) + len(plan.assumed) == 1:
             self._markers -= {"None", "NONE"}  # beside a single class, it is the other
@@ -148,6 +153,10 @@ class ColumnReader:
         if use in (TIME, SINCE):
             if not self.column.example:
                 self.column.holds_counts = holds_counts(table, place, reading)
+                if self.column.holds_counts and not reading.step and _are_dates(cells := table.spread(place)):
+                    raise table.error(
+                        f"times such as {cells[0]} look like dates; pass --time-format, or --time-unit 1s"
+                    )
             return time_column(table, place, reading)
         reading = dataclasses.replace(reading, time_unit=None) if use == FEATURE else reading
         values = times_in(table, place, reading, day_end=use == LABEL_TIME)
@@ -172,6 +181,14 @@ class ColumnReader:
             self._odd[cell in self._markers] += count
             if cell in self._markers and self.column.use in (ENTITY, FEATURE):
                 self.column.markers.add(cell)
+
+
+def _are_dates(cells: list[str]) -> bool:
+    """Whether whole numbers spell dates too often for a count of seconds."""
+    distinct = set(cells) - MARKERS
+    if len(distinct) < 20 or not all(_DATE_IN_DIGITS.fullmatch(cell.zfill(8)) for cell in distinct):
+        return False
+    return max(map(int, distinct)) - min(map(int, distinct)) > 100
 
 
 def _is_plain(chunk: Any, longest: int) -> bool:

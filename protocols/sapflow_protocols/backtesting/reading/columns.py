@@ -22,7 +22,7 @@ class Column:
 
     A feature's `kind` is a key of the schema, and an entity's is its type. None leaves it to the cells.
     The rest is found by reading: the share that is `missing`, the `markers` that a live row may have for that
-    too, such as NA, and whether a time `holds_counts`, which are bare numbers.
+    too, such as NA, whether a time `holds_counts`, which are bare numbers, and a label's `commonest` words.
     """
 
     use: str
@@ -34,6 +34,7 @@ class Column:
     missing: float = 0.0
     markers: set[str] = field(default_factory=set)
     holds_counts: bool = False
+    commonest: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.key = self.key or self.use

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -24,12 +25,20 @@ NO_LABEL = -1
 YEAR_1973 = 1e8
 
 
-class Labels:
-    """Numbers the labels as they come. Those that differ only in case are one, unless a schema has both."""
+def folded(label: str) -> str:
+    """Without its case, the width of its letters and a last full stop; and true as 1."""
+    text = unicodedata.normalize("NFKC", label).casefold().removesuffix(".")
+    return {"true": "1", "false": "0"}.get(text, text)
 
-    def __init__(self, plan: Plan, title: str, report: Report) -> None:
+
+class Labels:
+    """Numbers the labels. Those that are `folded` alike take the schema's spelling, or the commonest."""
+
+    def __init__(self, plan: Plan, sheet: Sheet) -> None:
+        (column,) = sheet.with_use(LABEL) or [Column(LABEL, LABEL, [])]
         self.values: list[Label] = []
-        self._plan, self._title, self._report = plan, brief(title), report
+        self._plan, self._title, self._report = plan, brief(column.name), sheet.report
+        self._commonest = column.commonest
         self._codes: dict[str | None, int] = {None: NO_LABEL}
 
     def coded(self, texts: Any) -> Array:
@@ -52,9 +61,14 @@ class Labels:
 
     def _spelled(self, text: str) -> Label:
         schema = self._plan.schema
-        known = [*(schema.labels.values() if schema else ()), *self._plan.assumed, *self.values]
-        for label in sorted(known, key=lambda label: text_of(label) != text):
-            if text_of(label).casefold() == text.casefold():
+        known = [*(schema.labels.values() if schema else ()), *self._plan.assumed]
+        known.sort(key=lambda label: text_of(label) != text)
+        for label in [
+            *known,
+            *(() if schema and schema.labels else map(typed_label, self._commonest)),
+            *self.values,
+        ]:
+            if folded(text_of(label)) == folded(text):
                 if text_of(label) != text:
                     self._report.note(f"read the label {brief(text)} as {brief(label)}")
                 return label

@@ -118,8 +118,9 @@ class Profile:
 
     def _kind_of_words(self) -> tuple[str | None, str]:
         if len(self.words) > _MANY:
-            cells = filter(None, map(AROUND_A_NUMBER.fullmatch, self.words))
-            if self.unit() and any(is_amount(parts[2]) or parts[3] for parts in cells):
+            cells = list(filter(None, map(AROUND_A_NUMBER.fullmatch, self.words)))
+            with_units = 2 * sum(is_amount(parts[2]) and not parts[1] for parts in cells) > len(self.words)
+            if with_units or (self.unit() and any(is_amount(parts[2]) or parts[3] for parts in cells)):
                 return None, f"it has numbers among other marks, such as {brief(next(iter(self.words)))}"
             if (
                 not self._has_codes

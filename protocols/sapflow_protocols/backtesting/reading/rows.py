@@ -34,7 +34,7 @@ from sapflow_protocols.backtesting.spool import Spool, query
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.formats.reading import Reading, Report
 
-_LEAST_SPAN = 7 * DAY
+_LEAST_SPAN, _LEAST_SERIAL = 7 * DAY, 25_569
 
 
 @dataclass
@@ -128,7 +128,10 @@ def _check_counts(rows: Rows, reading: Reading) -> None:
     if rows.time.holds_counts and not reading.step and rows.last < YEAR_1973:
         span = f"as Unix seconds the times run from {text_of_time(rows.first)} to {text_of_time(rows.last)}"
         if rows.last - rows.first < _LEAST_SPAN:
-            raise rows.report.error(f"{span}; {remedy}")
+            hint = "; a spreadsheet's day numbers need a column titled date" * (
+                _LEAST_SERIAL < rows.first < DAY
+            )
+            raise rows.report.error(f"{span}; {remedy}{hint}")
         rows.report.note(f"{span}; if they are not seconds, {remedy}")
     for join in rows.joins if rows.first >= YEAR_1973 else ():
         is_counted = any(column.holds_counts for column in join.sheet.columns)
@@ -149,7 +152,7 @@ def _check_joins(rows: Rows, plan: Plan) -> None:
 
 def _add_in_order(rows: Rows, parts: Spool, plan: Plan) -> bool:
     """Gives the rows their labels' numbers and times. Returns whether they came in time order."""
-    labels, in_order = Labels(plan, rows.title(LABEL), (rows.label_file or rows.table).report), True
+    labels, in_order = Labels(plan, rows.label_file or rows.table), True
     for batch in parts.batches():
         known, is_good = label_times(batch, plan, rows.report)
         batch = batch if is_good.all() else batch.filter(is_good)

@@ -1,5 +1,6 @@
 """The line-by-line reader of delimited text. It defines the result, and Arrow's is held to it."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 
 import numpy as np
@@ -12,6 +13,7 @@ from sapflow_protocols.formats.tables.table import Table, text_column
 
 _COUNTED = {
     "repeated_headers": "repeating the header: skipped",
+    "short_rows": "with fewer cells than the header: the last columns were read as empty",
     "marked_rows": "beginning with # or %: read as data; --comments '#%' skips such rows",
 }
 
@@ -23,21 +25,21 @@ def note_counts(report: Report, counts: Mapping[str, int]) -> None:
 
 
 def read_by_line(data: bytes, layout: Layout, reading: Reading, report: Report) -> Table:
-    lines, marked = data.decode().split("\n"), 0
+    lines, counts = data.decode().split("\n"), Counter[str]()
 
     def rows() -> Iterable[Row]:
-        nonlocal marked
         for index, cells in split_rows(lines, layout.delimiter, comment_test(reading.comments)):
             if cells is None:
                 report.reject(index + 1, "a quote opens here and never closes")
             elif reading.comments is not None or lines[index][0] not in "#%":
+                counts["short_rows"] += bool(reading.titles) and len(cells) < layout.width
                 yield index, cells
             elif len(cells) >= layout.width >= filled_width(cells):
-                marked += 1
+                counts["marked_rows"] += 1
                 yield index, cells
 
     table = table_of(rows(), layout, report)
-    note_counts(report, {"marked_rows": marked})
+    note_counts(report, counts)
     return table
 
 

@@ -16,9 +16,12 @@ from sapflow_protocols.formats.tables.table import Table
 from sapflow_protocols.formats.tables.texts import Texts
 
 _EXPONENT = r"(?:[eE][-+]?[0-9]+)?"
+_LAKHS = r"[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"  # as in India
 _PLAIN = re.compile(r"[-+0-9.,eE]*")
 _FORMS = {
-    "point": re.compile(rf"[-+]?(?:[0-9]*|[1-9][0-9]{{0,2}}(?:,[0-9]{{3}})+)(?:\.[0-9]*)?{_EXPONENT}"),
+    "point": re.compile(
+        rf"[-+]?(?:[0-9]*|[1-9][0-9]{{0,2}}(?:,[0-9]{{3}})+|{_LAKHS})(?:\.[0-9]*)?{_EXPONENT}"
+    ),
     "comma": re.compile(rf"[-+]?(?:[0-9]*|[1-9][0-9]{{0,2}}(?:\.[0-9]{{3}})+)(?:,[0-9]*)?{_EXPONENT}"),
 }
 

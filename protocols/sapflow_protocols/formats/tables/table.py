@@ -28,8 +28,9 @@ class Table(Columns):
     """A column is an array of integers, floats or times; or text, as an array of objects or as `Texts`.
 
     Among objects, a float is a number that the file itself typed as one. `stored` has what a column's own
-    type says: "number", "short float", "text", "category", "time" or, with a zone, "instant". In a block
-    of a longer table, `elsewhere` has cells of other blocks that show how a column spells numbers and dates.
+    type says: "number", "short float", "duration", "text", "category", "time" or, with a zone, "instant".
+    In a block of a longer table, `elsewhere` has cells of other blocks that show how a column spells numbers
+    and dates.
     """
 
     report: Report

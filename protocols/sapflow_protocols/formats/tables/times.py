@@ -51,7 +51,11 @@ def read_times(table: Table, column: int, reading: Reading) -> np.ndarray:
 
 def time_column(table: Table, column: int, reading: Reading) -> np.ndarray:
     values = times_in(table, column, reading)
-    table.reject_unread(column, values, f"the time must be {reading.time_format or 'Unix seconds or a date'}")
+    table.reject_unread(
+        column,
+        values,
+        f"the time must be {reading.time_format or 'Unix seconds, a date, or as --time-format says'}",
+    )
     is_wild = np.abs(values) >= LATEST
     table.reject(
         is_wild, lambda row: f"the time in {table.title(column)} is not between the years 1000 and 3000"
@@ -106,6 +110,8 @@ def telling_hours(cells: np.ndarray) -> list[str]:
 def join_times(table: Table, columns: Sequence[int], reading: Reading) -> int:
     """Adds the column that these spell together: a date or its three parts, and then the clock's."""
     parts = [texts_in(table.columns[column][:]) for column in columns]
+    if table.stored.get(columns[-1]) == "duration":
+        parts[-1] = [cell and str(timedelta(seconds=float(cell))) for cell in parts[-1]]
     in_date = 3 if len(parts) > 2 and not mostly(is_date, parts[0][:200]) else 1
     if not reading.time_format and len(parts) == in_date + 1 and mostly(str.isdecimal, parts[-1][:200]):
         digits = 2 * math.ceil(
@@ -181,6 +187,12 @@ def _day_comes_first(
     dates = {i: match for i, text in enumerate(texts) if (match := _YEAR_LAST.match(text))}
     known = [*dates.values(), *filter(None, map(_YEAR_LAST.match, table.elsewhere.get(column, [])))]
     day_first, month_first = (any(int(date[part]) > 12 for date in known) for part in (1, 3))
+    firsts, lasts = ({int(re.split("[-/.]", date[0])[part]) for date in dates.values()} for part in (0, 2))
+    if day_first and len(lasts) > max(5, len(firsts)) and max(lasts) <= 31:
+        raise table.report.error(
+            f"dates such as {brief(known[0].string)} may begin with the year;"
+            " pass --time-format or --date-order"
+        )
     if day_first != month_first:
         return day_first
     unclear = [i for i, date in dates.items() if date[2] != "." and int(date[1]) != int(date[3])]

@@ -34,7 +34,10 @@ def _cells(cells: Any) -> tuple[Any, str]:
     from pyarrow import types
 
     if types.is_dictionary(kind := cells.type):
-        return _cells(cells.cast(kind.value_type))[0], "category"
+        plain = pa.string() if types.is_string_view(kind.value_type) else kind.value_type  # as polars has
+        return _cells(cells.cast(pa.dictionary(kind.index_type, plain)).cast(plain))[0], "category"
+    if types.is_duration(kind):
+        return np.asarray(cells) / np.timedelta64(1, "s"), "duration"
     if types.is_integer(kind) and not cells.null_count and kind != pa.uint64():
         return np.asarray(cells, np.int64), "number"
     if types.is_timestamp(kind) or types.is_date(kind):
@@ -49,7 +52,7 @@ def _cells(cells: Any) -> tuple[Any, str]:
         texts = cells.cast(pa.string()).fill_null("")
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         return None, ""
-    is_number = types.is_integer(kind) or types.is_decimal(kind) or types.is_duration(kind)
+    is_number = types.is_integer(kind) or types.is_decimal(kind)
     column = Texts(texts if isinstance(texts, pa.ChunkedArray) else pa.chunked_array([texts]))
     return column, "number" if is_number else "" if types.is_binary(kind) else "text"
 
@@ -77,6 +80,7 @@ def _from_pandas(column: Any) -> Any:
     """Objects of mixed types become what a file would hold: bytes, which are of no type."""
     import pyarrow as pa
 
+    column = column.dt.to_timestamp() if column.dtype.name.startswith("period") else column
     try:
         return pa.array(column, pa.string() if column.dtype == object else None, from_pandas=True)
     except (pa.ArrowException, UnicodeError, OverflowError):
