@@ -142,6 +142,7 @@ def _as_utf8(chunks: Iterator[bytes], reading: Reading, report: Report) -> Itera
         if chunk.isascii() and b"\0" not in chunk and not reading.encoding:
             yield chunk
             continue
+        chunk += next(chunks, b"")  # its first letter may have been cut in two
         encoding = report.facts["encoding"] = encoding_of(chunk, reading.encoding)
         if encoding == "cp1252" and not reading.encoding:
             report.note("is not UTF-8, so it was read as Windows-1252; --encoding names another")

@@ -131,6 +131,10 @@ def test_codes_that_are_stored_as_such_stay_codes(write, kind):
     assert events(TABLE.assign(x=TABLE["shop"].astype("category")), feature="x")[0]["categories"] == ["x"]
 
 
+def test_a_few_fractions_that_are_stored_as_text_are_codes():
+    assert events(TABLE.assign(x=["1.1", "1.10"] * 60), feature="x")[2]["values"]["x"] == "1.10"
+
+
 def test_a_title_may_say_that_numbers_are_codes(saved):
     assert events(saved(TABLE.assign(MCC=WHOLE)), feature="MCC")[0]["categories"] == ["MCC"]
 

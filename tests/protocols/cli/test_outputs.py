@@ -14,7 +14,7 @@ from sapflow_protocols.formats.output import open_output, rehearse_outputs
 
 pytestmark = pytest.mark.skipif(not Path("/proc/self/fd").is_dir(), reason="needs Linux's /proc")
 FILES = "--graph graph.csv --labels labels.csv"
-TABLE = "rows.csv --entity shop --time-column at --label-column bad --positive 1 --delay 10s"
+TABLE = "rows.csv --entity shop --time-column at --label-column bad --positive 1 --time-unit 1s --delay 10s"
 
 
 @pytest.mark.parametrize("form", ["/dev/fd/{}", "/proc/self/fd/{}", "/proc/thread-self/fd/{}"])

@@ -6,7 +6,8 @@ import pytest
 
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.formats.files import read_graph, read_pairs
-from sapflow_protocols.formats.reading import Reading
+from sapflow_protocols.formats.opening import as_text
+from sapflow_protocols.formats.reading import Reading, Report
 from tests.protocols.files.views import links, notes, refused, zipped
 
 CLEAN = "source,target,weight\nZoë,Bob,1.5\nBob,7,2\n7,Zoë,0.25\n"
@@ -64,6 +65,14 @@ SAVED = {
 def test_a_file_as_people_save_it_gives_the_clean_result(write, form):
     graph = read_graph(write(SAVED[form]))
     assert (links(graph), refused(graph)) == (LINKS, {})
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+def test_text_may_come_in_pieces_of_any_size(encoding):
+    data = CLEAN.replace("\n", "\r\n").encode(encoding)
+    for size in range(6, len(data)):
+        pieces = (data[start : start + size] for start in range(0, len(data), size))
+        assert b"".join(as_text(pieces, Reading(), Report(""))).decode() == CLEAN
 
 
 def test_names_keep_what_sets_them_apart(write):

@@ -2,12 +2,13 @@
 
 import re
 from collections import Counter
+from typing import Any
 
 import numpy as np
 
 from sapflow.events.errors import brief
 from sapflow.tables import words
-from sapflow.tables.cells import PLACEHOLDERS, SPREADSHEET_ERRORS, is_amount, is_clock, is_moment
+from sapflow.tables.cells import PLACEHOLDERS, SPREADSHEET_ERRORS, is_amount, is_clock, is_moment, is_number
 from sapflow_protocols.formats.reading import Reading
 from sapflow_protocols.formats.tables.numbers import is_readable, plain_numbers, telling_numbers
 from sapflow_protocols.formats.tables.table import Table
@@ -47,9 +48,7 @@ class Profile:
             self.telling = self.telling or telling_hours(cells)
             return
         values = plain_numbers(table, column, reading)
-        if values is not None and not (
-            isinstance(cells, Texts) and ("text" in self._stored or _may_be_codes(cells))
-        ):
+        if values is not None and not self._may_be_codes(cells):
             # Plain numbers need no look at each cell, and once there are many, not even at a few.
             texts = table.filled_sample(column) if len(self.numbers) < _MOST_KEPT or not self.telling else []
             counts = np.ones(len(texts), int)
@@ -62,21 +61,31 @@ class Profile:
         if cells.dtype == object and table.stored.get(column) != "number":
             self.telling = telling_numbers(texts := texts + self.telling) + telling_dates(texts)
 
+    def _may_be_codes(self, numbers: Any) -> bool:
+        """Whether they are stored as text, or one begins with a zero and another digit, or has an E."""
+        if not isinstance(numbers, Texts):
+            return False
+        for bounds, data in map(buffers_of, numbers.cells.chunks):
+            starts = bounds[:-1][np.diff(bounds) > 1]
+            if (
+                data[starts[data[starts] == ord("0")] + 1] != ord(".")
+            ).any() or b"E" in data.tobytes().upper():
+                return True
+        return "text" in self._stored
+
     def _count(self, text: str, count: int) -> None:
         if text in MARKERS:
             self.markers.add(text)
             return
-        is_new = text not in self.words and text not in self.numbers
-        if (
-            is_number := (is_readable(text) and not _HEXADECIMAL.fullmatch(text))
-            if is_new
-            else text in self.numbers
-        ):
+        is_numeric = text in self.numbers
+        if not is_numeric and text not in self.words:
+            is_numeric = is_readable(text) and not _HEXADECIMAL.fullmatch(text)
+        if is_numeric:
             self._numeric += count
             self._has_codes = self._has_codes or bool(_CODE.fullmatch(text))
         else:
             self._other += count
-        if text in (kept := self.numbers if is_number else self.words) or len(kept) < _MOST_KEPT:
+        if text in (kept := self.numbers if is_numeric else self.words) or len(kept) < _MOST_KEPT:
             kept[text] += count
 
     def unit(self) -> tuple[str, str] | None:
@@ -100,12 +109,13 @@ class Profile:
             return "categories", ""
         if are_whole and numbers and (reason := self._why_codes(title)):
             return "categories", reason
-        if are_whole and numbers and "text" in self._stored:
+        are_few = len(numbers) <= _MANY and all(map(is_number, numbers))  # as versions are
+        if (are_whole or are_few) and numbers and "text" in self._stored:
             if others or self.markers - {""}:  # which may be the only reason that it is text
-                return None, "it is stored as text, and has whole numbers"
+                return None, "it is stored as text, and has numbers that may be codes"
             return "categories", "it is stored as text"
         if self._other <= max(1, _ODD_SHARE * self._numeric) or (len(others) <= _FEW_WORDS and not are_whole):
-            return "numbers", "it is stored as text, but has fractions or signs" * ("text" in self._stored)
+            return "numbers", "it is stored as text, but has amounts" * ("text" in self._stored)
         return None, f"it has numbers such as {brief(next(iter(numbers)))}, and text such as {example}"
 
     def _why_codes(self, title: str) -> str:
@@ -131,12 +141,3 @@ class Profile:
             if 2 * sum(text.count(" ") >= 3 for text in self.words) > len(self.words):
                 return "texts", ""
         return "categories", ""
-
-
-def _may_be_codes(numbers: Texts) -> bool:
-    """Whether some cell begins with a zero and another digit, or has an E."""
-    for bounds, data in map(buffers_of, numbers.cells.chunks):
-        starts = bounds[:-1][np.diff(bounds) > 1]
-        if (data[starts[data[starts] == ord("0")] + 1] != ord(".")).any() or b"E" in data.tobytes().upper():
-            return True
-    return False

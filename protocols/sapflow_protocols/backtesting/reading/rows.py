@@ -102,7 +102,8 @@ def rows_of(source: Any, plan: Plan, reading: Reading, progress: Progress | None
         rows.label_file = read_label_file(plan, ids.name, reading)
         parts, rows.earlier = with_labels(parts, rows.label_file, plan)
     rows.joins = [read_join(given, rows.entities, plan, reading) for given in plan.joins]
-    _check_joins(rows, plan)
+    if rows.joins:
+        _check_joins(rows, plan)
     if not _add_in_order(rows, parts, plan):
         rows.parts = query("from parts order by time, number", parts=rows.parts)
     _check_counts(rows, reading)
@@ -128,10 +129,9 @@ def _check_counts(rows: Rows, reading: Reading) -> None:
     if rows.time.holds_counts and not reading.step and rows.last < YEAR_1973:
         span = f"as Unix seconds the times run from {text_of_time(rows.first)} to {text_of_time(rows.last)}"
         if rows.last - rows.first < _LEAST_SPAN:
-            hint = "; a spreadsheet's day numbers need a column titled date" * (
-                _LEAST_SERIAL < rows.first < DAY
-            )
-            raise rows.report.error(f"{span}; {remedy}{hint}")
+            if _LEAST_SERIAL < rows.first < DAY:
+                remedy += "; a spreadsheet's day numbers need a column titled date"
+            raise rows.report.error(f"{span}; {remedy}")
         rows.report.note(f"{span}; if they are not seconds, {remedy}")
     for join in rows.joins if rows.first >= YEAR_1973 else ():
         is_counted = any(column.holds_counts for column in join.sheet.columns)
@@ -144,9 +144,8 @@ def _check_joins(rows: Rows, plan: Plan) -> None:
         raise InputError(
             f"--join names one type of entity twice, in {briefs(types, 12)}: make one file of the two"
         )
-    if rows.joins and (
-        lost := [t for t in plan.features if not any(sheet.head.find(t) is not None for sheet in rows.sheets)]
-    ):
+    lost = [title for title in plan.features if all(sheet.head.find(title) is None for sheet in rows.sheets)]
+    if lost:
         raise rows.report.error(f"has no column {brief(lost[0])}, and nor has a file of --join")
 
 

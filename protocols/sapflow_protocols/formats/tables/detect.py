@@ -49,11 +49,10 @@ def blocks_of_file(path: PathLike, reading: Reading, report: Report) -> Iterator
             last = table
         yield without_totals(last)
 
+    usual = reading  # for a workbook, which is read whole
     if reading.max_megabytes == Reading.max_megabytes and Path(path).is_file():
         most = max(reading.max_megabytes, _MOST_PACKED * Path(path).stat().st_size >> 20)
-        reading, usual = dataclasses.replace(reading, max_megabytes=most), reading
-    else:
-        usual = reading
+        reading = dataclasses.replace(reading, max_megabytes=most)
     with tempfile.TemporaryFile() as copy:
         head = next(chunks := limited_chunks(path, reading, report, delimited.BLOCK_BYTES), b"")
         chunks, reading = itertools.chain([head], chunks), usual if is_workbook(head) else reading

@@ -114,9 +114,8 @@ def join_times(table: Table, columns: Sequence[int], reading: Reading) -> int:
         parts[-1] = [cell and str(timedelta(seconds=float(cell))) for cell in parts[-1]]
     in_date = 3 if len(parts) > 2 and not mostly(is_date, parts[0][:200]) else 1
     if not reading.time_format and len(parts) == in_date + 1 and mostly(str.isdecimal, parts[-1][:200]):
-        digits = 2 * math.ceil(
-            max(len(cell) for cell in parts[-1] if cell.isdecimal()) / 2
-        )  # 5, 0530 or 53000
+        longest = max(len(cell) for cell in parts[-1] if cell.isdecimal())  # as in 5, 530 or 53000
+        digits = longest + longest % 2
         parts[-1] = [c and ":".join([*re.findall("..", c.zfill(digits)), "00"][:3]) for c in parts[-1]]
 
     def spelled(*cells: str) -> str:

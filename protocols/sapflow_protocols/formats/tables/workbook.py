@@ -138,7 +138,7 @@ def _grid(book: Any, name: str, part: bytes, about: bytes, reading: Reading, rep
             f"sheet {brief(name)} reaches row {height:,} and column {width:,}; clear any stray cell, "
             "or raise --max-megabytes"
         )
-    sheet = book.get_sheet_by_name(name)
+    sheet = book.get_sheet_by_name(name, load_merged_cells=True)
     grid: Grid = sheet.to_python(skip_empty_area=False)
     for letters, row, text in _hidden_cells(part, about, report):
         grid += ([] for _ in range(len(grid), int(row)))
