@@ -1,5 +1,6 @@
 """Columns that wait on disk, so that memory need not grow with a table's length."""
 
+import itertools
 import tempfile
 import weakref
 from collections.abc import Iterator, Mapping
@@ -12,14 +13,10 @@ from sapflow.compiled import Array
 
 Part = dict[str, Array]
 """Some rows, by column."""
-_PART_ROWS, _BATCH_ROWS = 4096, 1 << 16
+_PART_ROWS, _BATCH_ROWS = 4096, 1 << 14
+_MEGABYTES = (200, 400, 800, 1600, 3200, 6400)
 # Each thread would keep some address space for good, which counts under `ulimit -v`.
-_SETTINGS = {
-    "memory_limit": "200MB",
-    "threads": "1",
-    "async_threads": "0",
-    "autoinstall_known_extensions": "false",
-}
+_SETTINGS = {"threads": "1", "async_threads": "0", "autoinstall_known_extensions": "false"}
 
 
 def selected(part: Part, rows: Array | slice) -> Part:
@@ -67,22 +64,30 @@ class Spool:
 
 
 def query(sql: str, **spools: Spool) -> Spool:
-    """In bounded memory, by DuckDB. The text may read each spool once, by its keyword."""
+    """By DuckDB, in as little memory as the rows' width allows. The text may read each spool once."""
     import duckdb
 
-    result = Spool()
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        duckdb.connect(config={**_SETTINGS, "temp_directory": folder}) as database,
-    ):
-        for name, spool in spools.items():
-            database.register(name, spool.batches().__arrow_c_stream__())  # which is not read ahead
-        try:
-            reader: Any = database.sql(sql).to_arrow_reader(_BATCH_ROWS)
-            result.add(reader.schema.empty_table())
-            for batch in reader:
-                result.add(batch)
-        except (duckdb.OutOfMemoryException, duckdb.IOException) as error:
-            cause = str(error).partition("\n")[0]
-            raise OSError(f"cannot sort the table in {tempfile.gettempdir()}: {cause}") from None
-    return result
+    for megabytes in _MEGABYTES:
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            duckdb.connect(
+                config={**_SETTINGS, "memory_limit": f"{megabytes}MB", "temp_directory": folder}
+            ) as database,
+        ):
+            database.execute("set asof_loop_join_threshold = 0")  # it takes a stream for a few rows
+            for name, spool in spools.items():
+                database.register(name, spool.batches().__arrow_c_stream__())  # which is not read ahead
+            try:
+                return _spooled(database.sql(sql).to_arrow_reader(_BATCH_ROWS))
+            except (duckdb.OutOfMemoryException, duckdb.IOException, OSError) as error:
+                cause = str(error).partition("\n")[0]
+                if "memory" not in cause.lower():
+                    break
+    raise OSError(f"cannot sort the table in {tempfile.gettempdir()}: {cause}")
+
+
+def _spooled(reader: Any) -> Spool:
+    spool = Spool()
+    for batch in itertools.chain([reader.schema.empty_table()], reader):
+        spool.add(batch)
+    return spool

@@ -194,3 +194,14 @@ def test_a_setting_that_is_given_twice_is_pointed_out_and_a_long_run_shows_progr
     assert (status, json.loads(text)["rows"]) == (0, 300)
     assert "--delay takes one value, and is given '2d', '3d': the last counts" in errors
     assert "Reading: 100%" in errors and "Backtesting: 100%" in errors
+
+
+def test_a_sort_takes_more_memory_only_if_it_must(monkeypatch):
+    rows, values = spool.Spool(), np.random.default_rng(0).random(200_000)
+    rows.add({"value": values})
+    monkeypatch.setattr(spool, "_MEGABYTES", (1,))
+    with pytest.raises(OSError, match="cannot sort the table"):
+        spool.query("from rows order by value", rows=rows)
+    monkeypatch.setattr(spool, "_MEGABYTES", (1, 20))
+    found = [part["value"] for part in spool.query("from rows order by value", rows=rows)]
+    assert (np.concatenate(found) == np.sort(values)).all()
