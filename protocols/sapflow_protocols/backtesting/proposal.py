@@ -11,6 +11,7 @@ import numpy as np
 from sapflow.events.errors import brief
 from sapflow.events.options import typed_label
 from sapflow.events.times import DAY
+from sapflow.events.values import text_of
 from sapflow.tables import words
 from sapflow.tables.cells import is_clock, mostly
 from sapflow.tables.columns import texts_in
@@ -29,11 +30,13 @@ from sapflow_protocols.backtesting.reading.columns import (
     label_columns,
     named,
 )
+from sapflow_protocols.backtesting.reading.labels import folded
 from sapflow_protocols.backtesting.reading.profiles import MARKERS, Profile
 from sapflow_protocols.backtesting.reading.sheets import opened
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.formats.reading import Reading
 from sapflow_protocols.formats.schemas import schema_text
+from sapflow_protocols.formats.tables.names import to_name
 from sapflow_protocols.formats.tables.numbers import numbers_in
 from sapflow_protocols.formats.tables.table import Table, concatenated
 from sapflow_protocols.formats.tables.times import join_times, times_in
@@ -156,15 +159,17 @@ class _Guess:
         return self._profiles[place].words + self._profiles[place].numbers
 
     def _truths(self, plan: Plan) -> tuple[dict[str, Any], np.ndarray]:
-        """The labels are not listed, since later rows may have others."""
+        """The schema's keys for the labels, and whether each row is positive."""
         cells = texts_in(self._table.columns[self.label.places[0]][:]) if self.label else []
         counts = Counter(cell for cell in cells if cell not in MARKERS)
         if not (positive := plan.positive or (counts and counts.most_common()[-1][0])):
             return {}, np.full(len(self._table), UNKNOWN)
-        truths = [
-            UNKNOWN if cell in MARKERS else cell.casefold() == str(positive).casefold() for cell in cells
-        ]
-        return {"positive": typed_label(str(positive))}, np.array(truths or [UNKNOWN] * len(self._table))
+        truths = [UNKNOWN if cell in MARKERS else folded(cell) == folded(str(positive)) for cell in cells]
+        labels = {folded(cell): typed_label(text_of(to_name(cell))) for cell, _ in counts.most_common()[::-1]}
+        keys: dict[str, Any] = {"positive": labels.get(folded(str(positive)), typed_label(str(positive)))}
+        if len(labels) > 1 and keys["positive"] in labels.values():
+            keys["labels"] = sorted(labels.values(), key=text_of)
+        return keys, np.array(truths or [UNKNOWN] * len(self._table))
 
     def _is_id(self, place: int) -> bool:
         is_unique = self._table.variety(place) == len(self._table)

@@ -177,6 +177,7 @@ def test_too_few_flags_get_a_proposal_that_leaves_leaks_out_and_runs(cli, tmp_pa
         "numbers": ["amount"],
         "categories": ["country"],
         "dates": ["born"],
+        "labels": ["fraud", "ok"],
         "positive": "fraud",
         "entities": {"card": "card", "shop": "shop"},
     }
