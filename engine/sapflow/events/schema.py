@@ -175,7 +175,8 @@ class Schema:
         """A row's label as the schema spells it. True, "True" and "TRUE" are one."""
         if not self.labels:
             return given
-        if (label := self.labels.get(text_of(given), self._booleans.get(text_of(given).lower()))) is None:
+        text = text_of(given)
+        if (label := self.labels[text] if text in self.labels else self._booleans.get(text.lower())) is None:
             known = listed("labels", self.labels.values()) + suggestion(given, self.labels.values())
             raise EventError(f"the schema has no label {brief(given)}: {known}")
         return label

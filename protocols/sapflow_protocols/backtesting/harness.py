@@ -174,8 +174,9 @@ def run(
             explained = score(rows, plan, truth, engine, scores, positives if outputs.report else 0, progress)
         start = checks.start_of(rows, plan)
         figures = Figures(scores, max(start, rows.first), rows.last, plan, explained)
-        later = engine.summary()["warnings"]
-        if refused := engine.summary()["rejected"]:
+        summary = engine.summary()
+        later = summary["warnings"]
+        if refused := summary["rejected"]:
             later.insert(
                 0, f"{refused:,} labels came after their rows had expired, and were not learned from."
             )
@@ -226,10 +227,15 @@ def _check_outputs(outputs: Outputs, inputs: list[PathLike]) -> None:
 
 
 def _in_the_files_order(scores: Spool, rows: Rows) -> Iterator[tuple[Any, ...]]:
-    unit: Any = "us" if any((part["time"] % 1).any() for part in scores) else "s"
-    labels, numbers = np.array([*rows.labels, None], object), [part["number"][[0, -1]] for part in scores]
-    if (np.diff(np.concatenate(numbers)) < 0).any() or any((np.diff(p["number"]) < 0).any() for p in scores):
+    has_fractions, in_order, last = False, True, 0
+    for part in scores:
+        has_fractions |= bool((part["time"] % 1).any())
+        in_order &= bool((np.diff(part["number"], prepend=last) > 0).all())
+        last = part["number"][-1]
+    if not in_order:
         scores = query("from scores order by number", scores=scores)
+    unit: Any = "us" if has_fractions else "s"
+    labels = np.array([*rows.labels, None], object)
     for part in scores:
         times = np.datetime_as_string((1e6 * part["time"]).round().astype("datetime64[us]"), unit, "UTC")
         columns = part["number"], times, part[ENGINE], part["id"], labels[part["label"]]

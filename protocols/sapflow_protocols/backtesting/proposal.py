@@ -32,6 +32,7 @@ from sapflow_protocols.backtesting.reading.columns import (
 )
 from sapflow_protocols.backtesting.reading.labels import folded
 from sapflow_protocols.backtesting.reading.profiles import MARKERS, Profile
+from sapflow_protocols.backtesting.reading.rows import LEAST_SPAN
 from sapflow_protocols.backtesting.reading.sheets import opened
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.formats.reading import Reading
@@ -109,10 +110,10 @@ class _Guess:
 
     def _time(self) -> list[int]:
         table, free = self._table, self._table.others(self._taken)
-        folded = {words.fold(self._titles[place]): place for place in free}
+        by_title = {words.fold(self._titles[place]): place for place in free}
         clocks = [place for place in free if mostly(is_clock, table.sample(place))][:1]
-        if all(part in folded for part in _DATE_PARTS):
-            return [*map(folded.__getitem__, _DATE_PARTS), *clocks]
+        if all(part in by_title for part in _DATE_PARTS):
+            return [*map(by_title.__getitem__, _DATE_PARTS), *clocks]
         dates = [place for place in free if self._kinds[place] == "dates"]
         titled = [
             place for place in free if words.subject(self._titles[place]) == "time" and place not in clocks
@@ -125,7 +126,7 @@ class _Guess:
     def _seconds(self, places: list[int]) -> np.ndarray:
         """Good enough to compare two columns by, even if the day cannot be told from the month."""
         table = dataclasses.replace(self._table)
-        place = join_times(table, places, self._reading) if places[1:] else places[0]
+        place = join_times(table, places, self._reading)
         try:
             return times_in(table, place, self._reading)
         except InputError:
@@ -139,7 +140,7 @@ class _Guess:
         return bool((gaps > 0).sum() >= (gaps <= 0).sum())
 
     def _timing(self, plan: Plan) -> dict[str, str]:
-        flags = {"--time-unit": "1h"} if 0 < np.nan_to_num(self._times).max() < 7 * DAY else {}
+        flags = {"--time-unit": "1h"} if 0 < np.nan_to_num(self._times).max() < LEAST_SPAN else {}
         if plan.label_time_column or plan.label_file is not None:
             return flags | ({"--label-time-column": plan.label_time_column} if plan.label_time_column else {})
         for place in self._table.others(self._taken) if plan.delay is None else ():
@@ -164,7 +165,8 @@ class _Guess:
         counts = Counter(cell for cell in cells if cell not in MARKERS)
         if not (positive := plan.positive or (counts and counts.most_common()[-1][0])):
             return {}, np.full(len(self._table), UNKNOWN)
-        truths = [UNKNOWN if cell in MARKERS else folded(cell) == folded(str(positive)) for cell in cells]
+        meanings = {cell: folded(cell) == folded(str(positive)) for cell in counts}
+        truths = [meanings.get(cell, UNKNOWN) for cell in cells]
         labels = {folded(cell): typed_label(text_of(to_name(cell))) for cell, _ in counts.most_common()[::-1]}
         keys: dict[str, Any] = {"positive": labels.get(folded(str(positive)), typed_label(str(positive)))}
         if len(labels) > 1 and keys["positive"] in labels.values():

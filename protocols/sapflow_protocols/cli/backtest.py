@@ -1,7 +1,6 @@
 """`sapflow backtest`."""
 
 import contextlib
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,7 +10,6 @@ from sapflow_protocols.cli import console
 from sapflow_protocols.cli.options import with_engine_options, with_table_options
 from sapflow_protocols.cli.reading import reading_from, with_table_reading_options
 from sapflow_protocols.cli.tables import WriteSchema, listener
-from sapflow_protocols.formats.output import is_standard_output
 
 
 def _output(metavar: str, about: str) -> Any:
@@ -49,9 +47,7 @@ def command(
     console.check_standard_output(report, as_json, "--report")
     console.check_standard_output(write_schema, as_json, "--write-schema")
     plan, rejections = plan_of(table_options | engine_options), console.Rejections(strict)
-    stream = (
-        sys.stderr if as_json or any(map(is_standard_output, (out, report, write_schema))) else sys.stdout
-    )
+    stream = console.stream_beside(as_json, out, report, write_schema)
     result = harness.run(
         table,
         plan,

@@ -5,7 +5,7 @@ import logging
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Annotated, Any
+from typing import IO, Annotated, Any
 
 import typer
 
@@ -30,6 +30,11 @@ def warn(message: object) -> None:
 def check_standard_output(out: PathLike | None, as_json: bool, flag: str = "--out") -> None:
     if as_json and is_standard_output(out):
         raise InputError(f"--json and {flag} {out} both need standard output: name a file with {flag}")
+
+
+def stream_beside(as_json: bool, *outputs: PathLike | None) -> IO[str]:
+    """Where text for the user goes: to standard output, unless a result does."""
+    return sys.stderr if as_json or any(map(is_standard_output, outputs)) else sys.stdout
 
 
 def print_json(result: Mapping[str, Any]) -> None:

@@ -1,6 +1,5 @@
 """`sapflow convert`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,6 +13,7 @@ from sapflow_protocols.cli.console import (
     print_json,
     printable,
     progress,
+    stream_beside,
 )
 from sapflow_protocols.cli.options import flags_for, spelled, with_engine_options, with_table_options
 from sapflow_protocols.cli.reading import (
@@ -27,7 +27,7 @@ from sapflow_protocols.cli.reading import (
 )
 from sapflow_protocols.cli.tables import WriteSchema, listener
 from sapflow_protocols.errors import InputError
-from sapflow_protocols.formats.output import is_standard_output, rehearse_outputs
+from sapflow_protocols.formats.output import rehearse_outputs
 
 _OF_ANY_FILE = ("time_column", "label_column")
 
@@ -76,6 +76,7 @@ def command(
 
     check_standard_output(out, as_json)
     rejections, files, advice = Rejections(strict), (graph, labels, signs), ""
+    stream = stream_beside(as_json, out, write_schema)
     if table is None:
         reading_options |= {name: table_options.pop(name) for name in _OF_ANY_FILE if name in table_options}
         reading_options["time_column"], *more = reading_options.get("time_column", [None])
@@ -89,11 +90,6 @@ def command(
     else:
         engine_options |= {} if max_leap is None else {"max_leap": max_leap}
         check_standard_output(write_schema, as_json, "--write-schema")
-        stream = (
-            sys.stderr
-            if as_json or is_standard_output(out) or is_standard_output(write_schema)
-            else sys.stdout
-        )
         flags = table_options | engine_options
         found = _convert_table(
             (out, write_schema), table, flags, reading_options, listener(stream, rejections)
@@ -104,7 +100,7 @@ def command(
     else:
         print(
             printable(f"Wrote {counted(found['events'], 'event')} to {out}.{advice}"),
-            file=sys.stderr if is_standard_output(out) else sys.stdout,
+            file=stream,
         )
     rejections.exit_if_any()
 

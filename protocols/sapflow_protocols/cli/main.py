@@ -34,6 +34,7 @@ COMMANDS = (
     "compact",
     "set-aside",
 )
+_NO_SETTINGS = ("COLUMN", "FILE", "LABEL")  # to drop one of these would be to drop data
 _YOUNG_OBJECTS = 20_000  # between two searches for cycles: imports and batches make many, and few cycles
 _CANNOT_RUN, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
 
@@ -63,11 +64,7 @@ class _Command(typer.core.TyperCommand):
             values = [value for name, value in itertools.pairwise(words) if name in flag.opts]
             if len(set(values)) > 1 and not (flag.multiple or getattr(flag, "is_flag", True)):
                 given = f"{flag.opts[0]} takes one value, and is given {', '.join(map(repr, values))}"
-                if flag.metavar in (
-                    "COLUMN",
-                    "FILE",
-                    "LABEL",
-                ):  # the others are settings, which may be overridden
+                if flag.metavar in _NO_SETTINGS:
                     raise InputError(given)
                 warn(f"sapflow: {given}: the last counts")
         return super().parse_args(ctx, args)

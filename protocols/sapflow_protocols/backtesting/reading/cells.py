@@ -112,8 +112,7 @@ class ColumnReader:
         column.missing = min(1.0, self._missing / rows)
 
     def _place(self, table: Table) -> int:
-        places = self.column.places
-        return join_times(table, places, self._reading) if places[1:] else places[0]
+        return join_times(table, self.column.places, self._reading)
 
     def _names(self, table: Table, place: int) -> Any:
         """Each cell as the text of a name, which must fit after its type."""

@@ -1,7 +1,6 @@
 """The rows' labels: their spellings, their times, and a file of their own."""
 
 import dataclasses
-import itertools
 import unicodedata
 from typing import Any
 
@@ -89,9 +88,8 @@ def label_times(batch: Any, plan: Plan, report: Report) -> tuple[Array, Array]:
         has_label, np.asarray(batch[LABEL_TIME]) if plan.delay is None else times + plan.delay, np.nan
     )
     known[(known <= 0) & (times > YEAR_1973)] = np.nan  # some programs write 1970 or 1900 for no date
-    known[(known < times) & (times < known + DAY) & (known % DAY == 0)] += (
-        DAY - 1
-    )  # a date, spelled as midnight
+    is_its_day = (known < times) & (times < known + DAY) & (known % DAY == 0)  # a date, spelled as midnight
+    known[is_its_day] += DAY - 1
     is_early = known + 1 <= times
     for row in np.flatnonzero(is_early).tolist():
         cause = f"the label is dated {text_of_time(known[row])}, before its row, {text_of_time(times[row])}"
@@ -142,7 +140,7 @@ def with_labels(rows: Spool, sheet: Sheet, plan: Plan) -> tuple[Spool, Spool | N
     told = Spool()
     for batch in sheet.parts.batches():
         same = {
-            LABEL: list(itertools.repeat(plan.positive, len(batch))),
+            LABEL: [plan.positive] * len(batch),
             LABEL_TIME: np.full(len(batch), np.nan),
         }
         told.add({key: batch[key] if key in batch.schema.names else same[key] for key in (ID, "line", *same)})

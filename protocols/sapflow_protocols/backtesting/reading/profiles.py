@@ -38,7 +38,7 @@ class Profile:
         self.telling: list[str] = []  # as in `Table.elsewhere`
         self.markers: set[str] = set()
         self._numeric = self._other = 0  # cells
-        self._stored, self._has_codes = set[str](), False
+        self._stored, self._first_code = set[str](), ""
 
     def add(self, table: Table, column: int, reading: Reading) -> None:
         cells = table.columns[column]
@@ -82,7 +82,8 @@ class Profile:
             is_numeric = is_readable(text) and not _HEXADECIMAL.fullmatch(text)
         if is_numeric:
             self._numeric += count
-            self._has_codes = self._has_codes or bool(_CODE.fullmatch(text))
+            if not self._first_code and _CODE.fullmatch(text):
+                self._first_code = text
         else:
             self._other += count
         if text in (kept := self.numbers if is_numeric else self.words) or len(kept) < _MOST_KEPT:
@@ -119,8 +120,8 @@ class Profile:
         return None, f"it has numbers such as {brief(next(iter(numbers)))}, and text such as {example}"
 
     def _why_codes(self, title: str) -> str:
-        if self._has_codes:
-            return f"it has codes such as {brief(next(filter(_CODE.fullmatch, self.numbers), '007'))}"
+        if self._first_code:
+            return f"it has codes such as {brief(self._first_code)}"
         widths = set(map(len, [*self.numbers, *self.words]))
         if self.words and len(widths) == 1 and all(word.isalnum() and word.isupper() for word in self.words):
             return f"it has codes such as {brief(next(iter(self.words)))}"
@@ -133,7 +134,7 @@ class Profile:
             if with_units or (self.unit() and any(is_amount(parts[2]) or parts[3] for parts in cells)):
                 return None, f"it has numbers among other marks, such as {brief(next(iter(self.words)))}"
             if (
-                not self._has_codes
+                not self._first_code
                 and self._numeric > self._other
                 and not all(map(_WHOLE.fullmatch, self.numbers))
             ):

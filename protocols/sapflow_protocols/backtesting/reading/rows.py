@@ -33,8 +33,9 @@ from sapflow_protocols.backtesting.reading.sheets import Sheet, require_rows
 from sapflow_protocols.backtesting.spool import Spool, query
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.formats.reading import Reading, Report
+from sapflow_protocols.formats.tables.times import SPREADSHEET_EPOCH
 
-_LEAST_SPAN, _LEAST_SERIAL = 7 * DAY, 25_569
+LEAST_SPAN = 7 * DAY
 
 
 @dataclass
@@ -128,8 +129,8 @@ def _check_counts(rows: Rows, reading: Reading) -> None:
     remedy = "say what they count, as in --time-unit 1h, or how they spell dates, as in --time-format %y%m%d"
     if rows.time.holds_counts and not reading.step and rows.last < YEAR_1973:
         span = f"as Unix seconds the times run from {text_of_time(rows.first)} to {text_of_time(rows.last)}"
-        if rows.last - rows.first < _LEAST_SPAN:
-            if _LEAST_SERIAL < rows.first < DAY:
+        if rows.last - rows.first < LEAST_SPAN:
+            if SPREADSHEET_EPOCH < rows.first < DAY:
                 remedy += "; a spreadsheet's day numbers need a column titled date"
             raise rows.report.error(f"{span}; {remedy}")
         rows.report.note(f"{span}; if they are not seconds, {remedy}")

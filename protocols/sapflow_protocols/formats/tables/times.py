@@ -26,7 +26,7 @@ _COMPACT_DATE = re.compile(
 _HOUR = re.compile(r"[0-9][:hT][0-9]|[0-9] ?[AaPp][Mm]|[0-9]{12}")
 _MIDNIGHT = re.compile(r"[T ]00:00(:00(\.0+)?)?$")
 _UNITS = ((1e17, 1e9, "nanoseconds"), (1e14, 1e6, "microseconds"), (1e11, 1e3, "milliseconds"))
-_SPREADSHEET_EPOCH = 25569  # the day number of 1 January 1970
+SPREADSHEET_EPOCH = 25569  # the day number of 1 January 1970
 _ZONES = {
     "UTC": 0,
     "GMT": 0,
@@ -108,7 +108,12 @@ def telling_hours(cells: np.ndarray) -> list[str]:
 
 
 def join_times(table: Table, columns: Sequence[int], reading: Reading) -> int:
-    """Adds the column that these spell together: a date or its three parts, and then the clock's."""
+    """Adds the column that these spell together: a date or its three parts, and then the clock's.
+
+    Returns its position. A single column stands for itself.
+    """
+    if len(columns) == 1:
+        return columns[0]
     parts = [texts_in(table.columns[column][:]) for column in columns]
     if table.stored.get(columns[-1]) == "duration":
         parts[-1] = [cell and str(timedelta(seconds=float(cell))) for cell in parts[-1]]
@@ -161,11 +166,11 @@ def _in_seconds(values: np.ndarray, table: Table, column: int, reading: Reading,
         if typical >= least:
             table.report.note(f"read the times as {unit} since 1970")
             return values / divisor
-    if _SPREADSHEET_EPOCH < typical < 3 * _SPREADSHEET_EPOCH and present.min() > _SPREADSHEET_EPOCH:
+    if SPREADSHEET_EPOCH < typical < 3 * SPREADSHEET_EPOCH and present.min() > SPREADSHEET_EPOCH:
         if "date" in table.title(column).lower():
             table.report.note("read the dates as a spreadsheet's day numbers")
-            return np.round((values - _SPREADSHEET_EPOCH) * DAY, 3) + (DAY - 1) * day_end * (values % 1 == 0)
-        if present.max() < 3 * _SPREADSHEET_EPOCH:
+            return np.round((values - SPREADSHEET_EPOCH) * DAY, 3) + (DAY - 1) * day_end * (values % 1 == 0)
+        if present.max() < 3 * SPREADSHEET_EPOCH:
             table.report.note(
                 "read the times as seconds; a spreadsheet's day numbers need a column titled date"
             )
