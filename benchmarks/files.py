@@ -66,22 +66,24 @@ def numbered_by_pandas(path: Path) -> None:
 def reading_row(path: Path, form: str, rows: int) -> list[str]:
     if form in FORMS:
         write_edges(path, form, rows)
-        ours, same_job = partial(read_graph, path), partial(numbered_by_pandas, path)
+        ours, same_job = read_graph, partial(numbered_by_pandas, path)
     else:
         write_rows(path, rows)
         ours, same_job = (
-            partial(rows_of, path, plan_of(ROWS), Reading()),
+            partial(rows_of, plan=plan_of(ROWS), reading=Reading()),
             partial(pd.read_csv, path, parse_dates=["time"]),
         )
+    pd.read_csv(path).to_parquet(stored := path.with_suffix(".parquet"))
     jobs = (
-        ours,
+        partial(ours, path),
+        partial(ours, stored),
         lambda: pd.read_csv(path),
         same_job,
         lambda: pyarrow.csv.read_csv(path),
         lambda: duckdb.read_csv(str(path)).to_arrow_table(),
     )
-    own, *peers = np.median([[seconds(job, 1) for job in jobs] for _ in range(ROUNDS)], axis=0)
-    return [form, f"{own:.2f} s", *(f"{peer:.2f} s ({own / peer:.1f})" for peer in peers)]
+    own, parquet, *peers = np.median([[seconds(job, 1) for job in jobs] for _ in range(ROUNDS)], axis=0)
+    return [form, f"{own:.2f} s", f"{parquet:.2f} s", *(f"{peer:.2f} s ({own / peer:.1f})" for peer in peers)]
 
 
 def accuracies(graph: LabelledGraph, folder: Path, seed: int) -> dict[str, float]:
@@ -139,7 +141,15 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         print_table(
-            ("file", "sapflow", "pandas", "pandas, with numbering or dates", "Arrow", "DuckDB"),
+            (
+                "file",
+                "sapflow",
+                "from Parquet",
+                "pandas",
+                "pandas, with numbering or dates",
+                "Arrow",
+                "DuckDB",
+            ),
             [reading_row(folder / "large.csv", form, rows) for form in (*FORMS, "timed rows")],
         )
         print(

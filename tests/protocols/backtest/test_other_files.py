@@ -112,6 +112,24 @@ def test_the_engine_learns_from_attributes_and_keeps_them(tmp_path, windows):
     assert load(tmp_path / "state").vertex(f"shop:{unseen}")["features"] == {"risk": risks[unseen]}
 
 
+@pytest.mark.parametrize("other", ["date_of_birth", "customer_since", "start_date"])
+@pytest.mark.parametrize("title", ["updated_at", "as_of", "date"])
+def test_a_date_among_the_attributes_is_not_taken_for_their_time(other, title):
+    shops = versions().rename(columns={"valid_from": title})
+    shops.insert(1, other, "2001-02-03")
+    sheet = read(TABLE, join={"shop": shops}).joins[0].sheet
+    assert [column.name for column in sheet.with_use("since")] == [title]
+    assert other in [column.name for column in sheet.with_use("feature")]
+
+
+def test_beside_a_schema_a_feature_flag_may_name_only_an_attribute():
+    schema = {"time": "time", "entities": {"shop": "shop"}}
+    flags = {"schema": schema, "entity": (), "time_column": None, "join": {"shop": versions()}}
+    assert len(read(TABLE, **flags, feature="size").parts) == len(TABLE)
+    with pytest.raises(InputError, match="no file of --join has a column 'amount'"):
+        read(TABLE, **flags, feature="amount")
+
+
 def test_an_attribute_that_gives_the_label_away_gets_a_warning():
     table = TABLE.assign(label=np.where(TABLE["shop"] < 3, "fraud", "ok"))
     shops = pd.DataFrame({"shop": range(20), "banned": np.arange(20) < 3})

@@ -154,6 +154,13 @@ def test_xml_entities_are_not_expanded(write, entity, encoding):
         read_graph(write(text.encode(encoding)))
 
 
+@pytest.mark.parametrize("saved_as", ["iso-8859-2", "utf-8"])
+def test_xml_has_the_encoding_that_it_declares_unless_it_is_unicode(write, saved_as):
+    edge = '<graphml><graph><edge source="Łódź" target="b"/></graph></graphml>'
+    text = f'<?xml version="1.0" encoding="ISO-8859-2"?>{edge}'
+    assert read_graph(write(text.encode(saved_as))).names == ["Łódź", "b"]
+
+
 def test_pajek_sections(write):
     head = '*network x\n% remark\n*Vertices 4\n1 "A a"\n2 "B"\n3 "C"\n4 "D"\n'
     graph = read_graph(write(head + "*Arcslist\n1 2 3\n*Edges\n2 3 2.5 c Blue\n3 4 c Red"))

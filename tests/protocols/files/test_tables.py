@@ -177,6 +177,12 @@ def test_features_are_numbers_and_categories_and_never_the_class(write):
     assert list(refused(features)) == [5]
 
 
+def test_none_is_missing_among_numbers_and_a_category_among_words(write):
+    features = files.read_features(write("id,size,cover\na,None,None\nb,None,full\nc,2.5,None\n"))
+    np.testing.assert_array_equal(features.numbers, [[np.nan], [np.nan], [2.5]])
+    assert features.categories == {"cover": ["None", "full", "None"]}
+
+
 def test_points_need_every_number(write):
     assert require_numbers(files.read_features(write("0.5,1\n2,3\n"))).numbers.tolist() == [[0.5, 1], [2, 3]]
     with pytest.raises(InputError, match="point 1 has no value in column 2"):

@@ -179,6 +179,7 @@ ROUNDED = {
     "a sheet's CSV": lambda: "source,target\n1,2\n1.23457E+11,2\n",
     "pandas' CSV": lambda: "source,target\n1,2\n1.5001234567890125e+18,2\n",
     "floats": lambda: arrow(source=[1.0, 1.5e18], target=[2, 2]),
+    "short floats as targets": lambda: arrow(source=[2, 2], target=pa.array([1, 123456789.0], pa.float32())),
     "short floats": lambda: arrow(source=pa.array([1, 123456789.0], pa.float32()), target=[2, 2]),
 }
 
@@ -187,6 +188,15 @@ ROUNDED = {
 def test_names_that_were_rounded_are_refused(write, form):
     with pytest.raises(InputError, match="have been rounded"):
         read_graph(write(ROUNDED[form]()))
+
+
+def test_long_integers_beside_short_floats_are_names(write):
+    path = write(arrow(source=pa.array([1, 2], pa.float32()), target=[123456789, 3]))
+    assert read_graph(path).names == [1, 123456789, 2, 3]
+
+
+def test_text_may_begin_as_parquet_does(write):
+    assert read_graph(write("PAR1-a,PAR2-b\nPAR2-b,PAR1-c\n")).names == ["PAR1-a", "PAR2-b", "PAR1-c"]
 
 
 @pytest.mark.parametrize("scale", [0, 10])

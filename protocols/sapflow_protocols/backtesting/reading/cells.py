@@ -126,7 +126,7 @@ class ColumnReader:
             list(map(to_name, distinct)),
             [i for i, cell in enumerate(distinct) if cell not in MARKERS],
         )
-        table.refuse_rounded(names, codes, place)
+        table.refuse_rounded(names, codes, [place])
         plain, faults = [names[i] for i in present], [""] * len(names)
         plain = table.without_thousands_marks(plain, self._reading.decimal) if prefix else plain
         for i, name in zip(present, plain, strict=True):

@@ -16,9 +16,8 @@ from sapflow_protocols.errors import InputError
 from sapflow_protocols.formats.reading import Reading
 from sapflow_protocols.formats.tables.table import Table
 
-_SINCE = frozenset(
-    {"from", "since", "effective", "updated", "changed", "modified", "asof", "of", "start", "snapshot"}
-)
+_CHANGED = frozenset({"updated", "changed", "modified", "as", "asof", "snapshot"})
+_SINCE = frozenset({"from", "since", "effective", "start"})
 _UNTIL = frozenset({"to", "until", "till", "end"})
 _BARE = frozenset({"time", "timestamp", "date", "datetime", "ts", "at", "step"})
 _OF_VERSIONS = frozenset({"valid", "effective"})
@@ -101,17 +100,18 @@ def read_join(given: tuple[Any, str], entities: Sequence[Column], plan: Plan, re
 
 def _validity(table: Table, key: int) -> tuple[int | None, list[int]]:
     """The column that says since when a row stands, and those that say until when."""
-    dated, until, ranks = list[int](), list[int](), dict[int, int]()
+    dated, until, ranks = list[int](), list[int](), dict[int, list[bool]]()
     for place, title in enumerate(table.titles or ()):
         parts = set(words.parts(title))
         is_dated = words.subject(title) == "time" or mostly(is_time, table.filled_sample(place))
-        if place == key or not (is_dated or (parts & _OF_VERSIONS and parts & (_SINCE | _UNTIL))):
+        if place == key or not (is_dated or (parts & _OF_VERSIONS and parts & (_CHANGED | _SINCE | _UNTIL))):
             continue
         (until if parts & _UNTIL else dated).append(place)
-        ranks[place] = 3 if parts & _OF_VERSIONS else 2 if parts & _SINCE else parts <= _BARE
+        # A title such as customer_since is likelier an attribute than updated_at is.
+        ranks[place] = [*map(bool, (parts & _OF_VERSIONS, parts & _CHANGED, parts <= _BARE, parts & _SINCE))]
     since = max(dated, key=ranks.__getitem__, default=None)
     is_needed = len(dated) == 1 and table.variety(key) < len(table)
-    return since if since is not None and (ranks[since] or is_needed) else None, until
+    return since if since is not None and (any(ranks[since]) or is_needed) else None, until
 
 
 def with_attributes(rows: Spool, join: Join, plan: Plan) -> Spool:

@@ -145,9 +145,10 @@ def _check_joins(rows: Rows, plan: Plan) -> None:
         raise InputError(
             f"--join names one type of entity twice, in {briefs(types, 12)}: make one file of the two"
         )
-    lost = [title for title in plan.features if all(sheet.head.find(title) is None for sheet in rows.sheets)]
-    if lost:
-        raise rows.report.error(f"has no column {brief(lost[0])}, and nor has a file of --join")
+    sheets = [join.sheet for join in rows.joins] if plan.schema else rows.sheets
+    if lost := [title for title in plan.features if all(s.head.find(title) is None for s in sheets)]:
+        nor = "the schema names the table's own" if plan.schema else "nor has the table"
+        raise InputError(f"no file of --join has a column {brief(lost[0])}, and {nor}")
 
 
 def _add_in_order(rows: Rows, parts: Spool, plan: Plan) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 
 from sapflow.events.errors import brief
 from sapflow.events.values import MAX_FEATURE_SIZE, Name
-from sapflow.tables.cells import PLACEHOLDERS, is_quantity, mostly
+from sapflow.tables.cells import MISSING, PLACEHOLDERS, is_quantity, mostly
 from sapflow.tables.class_columns import class_columns, is_class_title
 from sapflow.tables.roles import described_vertex_column
 from sapflow_protocols.formats.inputs.labels import row_names
@@ -94,7 +94,7 @@ def without_class(features: Features, labels: Iterable[tuple[Any, Any]], title: 
 
 def _categories(table: Table, column: int) -> list[Name | None]:
     texts, codes = table.distinct(column)
-    values = [None if text in PLACEHOLDERS else to_name(text) for text in texts]
+    values = [None if text in MISSING else to_name(text) for text in texts]
     return [values[code] for code in codes[table.good].tolist()]
 
 

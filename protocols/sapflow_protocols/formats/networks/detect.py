@@ -8,6 +8,7 @@ from sapflow_protocols.formats.networks.adjacency_table import read_matrix
 from sapflow_protocols.formats.networks.dict_list import read_dict_list
 from sapflow_protocols.formats.networks.network import Listing
 from sapflow_protocols.formats.networks.unread import COMMENTS, refuse_unread
+from sapflow_protocols.formats.opening import encoding_of
 from sapflow_protocols.formats.reading import Reading, Report
 from sapflow_protocols.formats.tables.detect import read_table, text_if_any
 
@@ -24,7 +25,7 @@ _XML_ENCODING = re.compile(rb"""\s*<\?xml[^>]{0,100}encoding=["'](?!utf)([\w.-]+
 
 
 def read_network(data: bytes, kind: str, reading: Reading, report: Report) -> Listing:
-    if not reading.encoding and (declared := _XML_ENCODING.match(data)):
+    if not reading.encoding and (declared := _XML_ENCODING.match(data)) and encoding_of(data) == "cp1252":
         reading = dataclasses.replace(reading, encoding=declared[1].decode())
     text = text_if_any(data, reading, report)
     head, guess = (text or b"")[: 1 << 16], kind != "labels" and not reading.source_column

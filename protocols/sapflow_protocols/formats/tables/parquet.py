@@ -12,7 +12,7 @@ from sapflow_protocols.formats.tables.table import Table
 
 
 def is_parquet(data: bytes) -> bool:
-    return data.startswith(b"PAR1") and not data[4:5].isalnum() and data[4:5] not in b" ,;|\t\r\n_"
+    return data.startswith(b"PAR1\x15")  # a page's header and the footer both begin with that byte
 
 
 def parquet_blocks(stream: IO[bytes], kind: str, reading: Reading, report: Report) -> Iterator[Table]:

@@ -177,7 +177,7 @@ class Table(Columns):
             merged, renumbering = factorize(text_column(names))
             names, codes = merged.tolist(), renumbering[codes]
         self._check_names(names, codes, roles)
-        self.refuse_rounded(names, codes, columns[0])
+        self.refuse_rounded(names, codes, columns)
         return names, codes
 
     def without_thousands_marks(self, names: list[Name], decimal: str | None) -> list[Name]:
@@ -208,10 +208,13 @@ class Table(Columns):
                 column = codes[:, side]
                 self.reject(np.isin(column, list(faults)), lambda r, c=column, s=role: f"{s}{faults[c[r]]}")  # type: ignore[misc]
 
-    def refuse_rounded(self, names: Sequence[Name], codes: np.ndarray, column: int) -> None:
-        is_short = self.stored.get(column) == "short float"
+    def refuse_rounded(self, names: Sequence[Name], codes: np.ndarray, columns: Sequence[int]) -> None:
+        """`codes` has the positions in `names` of these columns' cells."""
+        codes = codes.reshape(len(self), len(columns))
+        short = [side for side, column in enumerate(columns) if self.stored.get(column) == "short float"]
+        in_short = set(np.unique(codes[:, short]).tolist())
         for at, name in enumerate(names):
-            if lost_digits(name) or (is_short and isinstance(name, int) and name > 2**24):
+            if lost_digits(name) or (at in in_short and isinstance(name, int) and abs(name) > 2**24):
                 raise self.report.error(
                     f"ids such as {brief(name)} have been rounded as floats, so several may have become one;"
                     " save them again as text or as integers",
