@@ -106,6 +106,9 @@ def _has_spaced_quote(data: bytes, layout: Layout) -> bool:
 
 def _single_spaced(data: bytes) -> bytes:
     data = data.replace(b"\t", b" ")
+    is_gap = np.frombuffer(data, np.uint8) <= ord(" ")
+    if not (is_gap[:1].any() or (is_gap[1:] & is_gap[:-1]).any() or data.endswith(b" ")):
+        return data
     while b"  " in data:
         data = data.replace(b"  ", b" ")
     return data.replace(b" \n", b"\n").replace(b"\n ", b"\n").strip(b" ")

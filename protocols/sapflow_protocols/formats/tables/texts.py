@@ -54,9 +54,13 @@ def typed(cells: Any) -> Texts | np.ndarray:
 
     values = np.empty(len(cells), np.int64)
     is_whole = cells.num_chunks == 1 and integer_names(*buffers_of(cells.chunk(0)), values)
-    if is_whole and np.abs(values).max(initial=0) < 2**31:  # fresh memory is much of what reading costs
-        return values.astype(np.int32)
-    return values if is_whole else Texts(cells)
+    return narrowed(values) if is_whole else Texts(cells)
+
+
+def narrowed(integers: np.ndarray) -> np.ndarray:
+    """Fresh memory is much of what reading costs."""
+    fits = integers.min(initial=0) >= -(2**31) and integers.max(initial=0) < 2**31
+    return integers.astype(np.int32 if fits else np.int64, copy=False)
 
 
 def in_arrow(column: Any) -> Any:

@@ -10,7 +10,7 @@ from sapflow.events.errors import brief
 from sapflow.tables.columns import texts_in
 from sapflow_protocols.formats.reading import Report
 from sapflow_protocols.formats.tables.table import Table
-from sapflow_protocols.formats.tables.texts import Texts
+from sapflow_protocols.formats.tables.texts import Texts, narrowed
 
 BLOCK_ROWS = 1 << 16
 
@@ -24,7 +24,7 @@ def typed_table(columns: Sequence[tuple[str, Any]], start: int, report: Report) 
         raise report.error("has no column of text, numbers or times")
     titles, cells, types = map(list, zip(*found, strict=True))
     numbered = titles == [str(i) for i in range(len(titles))]  # pandas' stand-ins for no titles
-    lines = np.arange(start + 1, start + 1 + len(cells[0]))
+    lines = np.arange(start + 1, start + 1 + len(cells[0]), dtype=np.uint32)
     return Table(report, None if numbered else titles, cells, lines, dict(enumerate(types)))
 
 
@@ -39,7 +39,7 @@ def _cells(cells: Any) -> tuple[Any, str]:
     if types.is_duration(kind):
         return np.asarray(cells) / np.timedelta64(1, "s"), "duration"
     if types.is_integer(kind) and not cells.null_count and kind != pa.uint64():
-        return np.asarray(cells, np.int64), "number"
+        return narrowed(np.asarray(cells)), "number"
     if types.is_timestamp(kind) or types.is_date(kind):
         return np.asarray(cells), "instant" if getattr(kind, "tz", None) else "time"
     if types.is_floating(kind):
