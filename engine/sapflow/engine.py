@@ -6,6 +6,7 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self, Unpack
 
+from msgspec import UNSET, UnsetType
 from numpy.typing import ArrayLike
 
 from sapflow import reads
@@ -13,7 +14,7 @@ from sapflow.events import kinds, values
 from sapflow.events.answers import Prediction
 from sapflow.events.errors import EventError
 from sapflow.events.options import Arguments, Choices, Options, Tuning
-from sapflow.events.readings import MAX_PAGE, Alerts, Top, VertexPage, Watches
+from sapflow.events.readings import MAX_PAGE, Alerts, Order, Top, VertexPage, Watches
 from sapflow.events.summaries import Partition, Summary
 from sapflow.events.training import Hook
 from sapflow.events.values import (
@@ -27,6 +28,8 @@ from sapflow.loading import graphs
 from sapflow.reads.reader import Reader
 from sapflow.runtime.runtime import Retraining, Runtime, options_for
 from sapflow.tables.frames import DataFrame
+
+Condition = Given | UnsetType | None
 
 
 class Engine:
@@ -263,12 +266,22 @@ class Engine:
         """
         self._runtime.send(kinds.Unlink(edge=(a, b), time=time))
 
-    def update(self, vertex: Given, label: Given, *, time: GivenTime | None = None) -> None:
+    def update(
+        self,
+        vertex: Given,
+        label: Given,
+        *,
+        by: Given | None = None,
+        if_label: Condition = UNSET,
+        time: GivenTime | None = None,
+    ) -> None:
         """Reveal a vertex's label, which is a trial, or correct it.
 
         Args:
             vertex: It is created if it is new.
             label: Its class.
+            by: Who says so.
+            if_label: Refuse the event unless the vertex exists and has this label, or with None has none.
             time: When it happened, for the clock.
 
         Example:
@@ -277,13 +290,22 @@ class Engine:
             >>> engine.labels()
             {'a': 'spam'}
         """
-        self._runtime.send(kinds.Update(vertex=vertex, label=label, time=time))
+        self._runtime.send(kinds.Update(vertex=vertex, label=label, by=by, if_label=if_label, time=time))
 
-    def delete(self, vertex: Given, *, time: GivenTime | None = None) -> None:
-        """Forget a vertex's label.
+    def delete(
+        self,
+        vertex: Given,
+        *,
+        by: Given | None = None,
+        if_label: Condition = UNSET,
+        time: GivenTime | None = None,
+    ) -> None:
+        """Forget a vertex's label. If it has none, and is closed, it is open again.
 
         Args:
             vertex: It stays, with its links and features.
+            by: Who says so.
+            if_label: As for `update`.
             time: When it happened, for the clock.
 
         Example:
@@ -292,7 +314,33 @@ class Engine:
             >>> engine.labels()
             {}
         """
-        self._runtime.send(kinds.Delete(vertex=vertex, time=time))
+        self._runtime.send(kinds.Delete(vertex=vertex, by=by, if_label=if_label, time=time))
+
+    def close(
+        self,
+        vertex: Given,
+        reason: str | None = None,
+        *,
+        by: Given | None = None,
+        if_label: Condition = UNSET,
+        time: GivenTime | None = None,
+    ) -> None:
+        """Say that a vertex's outcome will not be known. It leaves the queue, and is never assumed.
+
+        Args:
+            vertex: It must exist. It can still get a label.
+            reason: Such as "blocked".
+            by: Who says so.
+            if_label: As for `update`.
+            time: When it happened, for the clock.
+
+        Example:
+            >>> engine = Engine.from_edges([("a", "b")], {"a": "spam"})
+            >>> engine.close("b", "blocked")
+            >>> engine.top("spam")
+            {'vertices': []}
+        """
+        self._runtime.send(kinds.Close(vertex=vertex, reason=reason, by=by, if_label=if_label, time=time))
 
     def predict(
         self,
@@ -609,20 +657,22 @@ class Engine:
         """
         return Reader(self).summary()
 
-    def top(self, label: Given, k: int = 100, type: str | None = None) -> Top:
-        """The unlabelled vertices that are likeliest to have a label, with the scores that `predict` gives.
+    def top(self, label: Given, k: int = 100, type: str | None = None, by: Order = "probability") -> Top:
+        """The open cases that are likeliest to have a label, with the scores that `predict` gives.
 
         Args:
             label: A class that some vertex has.
             k: How many, up to 10,000.
-            type: With `typed`, only vertices of this type.
+            type: With `typed`, only vertices of this type. Under a schema it is "row" by default, and
+                entities are ranked by their recent rows.
+            by: Or "value", for the expected loss by the schema's `value`.
 
         Example:
             >>> engine = Engine.from_edges([("a", "b"), ("c", "d")], {"a": "spam", "c": "ham"})
             >>> [each["vertex"] for each in engine.top("spam")["vertices"]]
             ['b', 'd']
         """
-        return Reader(self).top(label, k, type)
+        return Reader(self).top(label, k, type, by)
 
     def predict_frame(self, vertices: Iterable[Given] | None = None) -> DataFrame:
         """Answers as a pandas frame: `vertex`, `label`, `probability`, `basis`, and `p_CLASS` for each class.
@@ -637,7 +687,7 @@ class Engine:
         return Reader(self).frame(vertices)
 
     def vertex(self, name: Given, offset: int = 0, limit: int = 100) -> VertexPage:
-        """A vertex's type, label, features, neighbours and explained answer. It leaves no trace.
+        """A vertex's type, label, features, neighbours and explained answer, and an entity's rows.
 
         Args:
             name: One that no vertex has is a KeyError.

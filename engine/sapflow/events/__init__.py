@@ -1,6 +1,7 @@
 """What goes into the engine and comes out of it. Nothing here needs Numba."""
 
 from sapflow.events.kinds import (
+    Close,
     Delete,
     Describe,
     Erase,
@@ -17,6 +18,7 @@ from sapflow.events.kinds import (
 )
 
 __all__ = [
+    "Close",
     "Delete",
     "Describe",
     "Erase",

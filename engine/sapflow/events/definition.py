@@ -15,6 +15,7 @@ from sapflow.events.values import (
 ROW = "row"
 """The type of the rows' own vertices."""
 MAX_ENTITIES = 128
+_LONGEST_NOUN = 40
 
 
 class Definition(TypedDict, total=False):
@@ -29,6 +30,8 @@ class Definition(TypedDict, total=False):
     texts: list[str]
     labels: list[Label]
     positive: Label
+    value: str
+    noun: str
     missing: list[str]
 
 
@@ -56,6 +59,8 @@ def as_definition(given: Any) -> dict[str, Any]:
                 f"the schema has the column {brief(column)} twice: as {seen[column]}, and {kind}"
             )
         seen[column] = kind
+    if seen.get(value := definition.get("value", ""), "one of the numbers") != "one of the numbers":
+        raise EventError(f"the schema's value must be a number, and {brief(value)} is {seen[value]}")
     words = tuple(f"{column}:" for column in definition.get("texts", ()))
     if clashes := [column for column in seen if column.startswith(words)]:
         raise EventError(f"the column {brief(clashes[0])} is named as a text's word is: give it another name")
@@ -66,8 +71,12 @@ def as_definition(given: Any) -> dict[str, Any]:
 
 
 def _entry(key: str, value: Any) -> Any:
-    if key in ("id", "time"):
+    if key in ("id", "time", "value"):
         return _column(value, key)
+    if key == "noun":
+        if not isinstance(value, str) or not 0 < len(value.strip()) <= _LONGEST_NOUN:
+            raise EventError(f'the schema\'s noun must be a short text such as "payment", not {brief(value)}')
+        return as_name(value.strip(), "the schema's noun")
     if key == "positive":
         return as_label(value, "the schema's positive label")
     if key == "entities":

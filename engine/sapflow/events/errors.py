@@ -1,6 +1,7 @@
 """The error that a bad event raises."""
 
 import difflib
+import re
 import reprlib
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
@@ -46,6 +47,14 @@ def suggestion(given: object, known: Iterable[object]) -> str:
     texts = {str(name).casefold(): name for name in known}
     near = difflib.get_close_matches(str(given)[:100].casefold(), texts, 1, 0.7)
     return f"; did you mean {brief(texts[near[0]])}?" if near else ""
+
+
+def plural(noun: str) -> str:
+    if noun == "vertex":
+        return "vertices"
+    if re.search("[^aeiou]y$", noun):
+        return noun[:-1] + "ies"
+    return noun + ("es" if noun.endswith(("s", "x", "ch", "sh")) else "s")
 
 
 def briefs(values: Sequence[object], most: int) -> str:

@@ -6,6 +6,7 @@ from math import inf, isfinite
 from typing import TYPE_CHECKING, Any
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
 from sapflow.events import values
 from sapflow.events.errors import EventError, Unreadable, brief
@@ -158,19 +159,56 @@ class Targeted(Event, kw_only=True):
             raise EventError(f"{type(self).__name__.lower()} needs a vertex or an edge{both}")
 
 
-class Update(Targeted, kw_only=True):
-    label: Label | float
+class Verdict(Targeted, kw_only=True):
+    """It settles a case, or takes that back. With `if_label`, the vertex must exist and have that label."""
+
+    by: Name | None = None
+    if_label: Label | UnsetType | None = UNSET
 
     def _check(self) -> None:
         Targeted._check(self)
+        if self.by is not None:
+            self.by = values.as_name(self.by, "by")
+        if self.if_label is not UNSET:
+            if self.edge is not None:
+                raise EventError("if_label goes with a vertex, and not with an edge")
+            if self.if_label is not None:
+                self.if_label = values.as_label(self.if_label, "if_label")
+
+    def unsigned(self) -> "Verdict":
+        """The event that it was under format 2, to which these two were keys of the user's own."""
+        own = ["by"] * (self.by is not None) + ["if_label"] * (self.if_label is not UNSET)
+        return msgspec.structs.replace(
+            self, by=None, if_label=UNSET, ignored=tuple(sorted((*self.ignored, *own)))
+        )
+
+
+class Update(Verdict, kw_only=True):
+    label: Label | float
+
+    def _check(self) -> None:
+        Verdict._check(self)
         if self.label is None:
             raise EventError("label is null: send a delete event to forget a label")
         check = values.as_label if self.edge is None else values.as_edge_label
         self.label = check(self.label)
 
 
-class Delete(Targeted, kw_only=True):
+class Delete(Verdict, kw_only=True):
     pass
+
+
+class Close(Verdict, kw_only=True):
+    """The vertex's outcome will not be known."""
+
+    reason: str | None = None
+
+    def _check(self) -> None:
+        if self.vertex is None or self.edge is not None:
+            raise EventError("close needs a vertex, and takes no edge")
+        Verdict._check(self)
+        if self.reason is not None:
+            self.reason = str(values.as_name(self.reason, "reason"))
 
 
 class Predict(Targeted, kw_only=True):
@@ -229,10 +267,11 @@ class SetSchema(Event, tag="schema"):
 
 KINDS: dict[str, type[Event]] = {
     str(kind.__struct_config__.tag): kind
-    for kind in (Link, Unlink, Update, Delete, Predict, Describe, Erase, Tick, Watch, Row, SetSchema)
+    for kind in (Link, Unlink, Update, Delete, Close, Predict, Describe, Erase, Tick, Watch, Row, SetSchema)
 }
-# These two may be keys of the user's own. Only an engine with types looks for slips of `role`.
-_KEYS = {op: frozenset(kind.__struct_fields__) - {"ignored", "offset", "role"} for op, kind in KINDS.items()}
+# Some keys may be the user's own. The handlers look for slips of `role` and `if_label`.
+_LATER = {"ignored", "offset", "role", "by", "if_label"}
+_KEYS = {op: frozenset(kind.__struct_fields__) - _LATER for op, kind in KINDS.items()}
 _REQUIRED = {
     op: [field.name for field in msgspec.structs.fields(kind) if field.required] for op, kind in KINDS.items()
 }
@@ -264,6 +303,9 @@ def parse(given: object) -> Event:
         later = {"offset": fields.pop("offset")} if _has_offset(fields) else {}
         if op == "link" and fields.get("role") is not None:
             later["role"] = fields.pop("role")
+        if issubclass(KINDS[op], Verdict):
+            keys = ["if_label", "by"] if _may_be_name(fields.get("by")) else ["if_label"]
+            later |= {key: fields.pop(key) for key in keys if key in fields}
         if not fields.keys() <= _KEYS[op]:
             fields = _set_aside_unknown(fields, _KEYS[op])
         fields |= later
@@ -304,6 +346,13 @@ def _has_offset(fields: Mapping[Any, Any]) -> bool:
     return (
         fields.get("offset") is not None and fields.get("producer") is not None and fields.get("seq") is None
     )
+
+
+def _may_be_name(value: Any) -> bool:
+    """Any other `by` is a key of the user's own."""
+    with contextlib.suppress(EventError):
+        return value is None or values.as_name(value) is not None
+    return False
 
 
 def _set_aside_unknown(fields: dict[Any, Any], keys: frozenset[str]) -> dict[str, Any]:

@@ -1,11 +1,13 @@
 """The shapes of what the reads give, and their limits. docs/queue.md describes the reads."""
 
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict, get_args
 
 from sapflow.events.values import Feature, Label, Name
 
 MAX_TOP = 10_000
 MAX_PAGE = 1000  # of neighbours, and of alerts
+Order = Literal["probability", "value"]
+ORDERS = get_args(Order)
 
 
 class Answer(TypedDict):
@@ -25,10 +27,16 @@ class Answer(TypedDict):
 class Ranked(TypedDict):
     vertex: Name
     probability: float
+    expected_loss: NotRequired[float]
 
 
 class Top(TypedDict):
     vertices: list[Ranked]
+
+
+class Closed(TypedDict):
+    reason: str | None
+    by: Name | None
 
 
 class Neighbour(TypedDict):
@@ -36,7 +44,20 @@ class Neighbour(TypedDict):
     weight: float
     label: Label | None
     assumed: NotRequired[bool]
+    closed: NotRequired[Closed]
     roles: NotRequired[list[str]]
+
+
+class EntityRow(TypedDict):
+    """`probabilities` are the current ones, or for a labelled row those that it was served with."""
+
+    vertex: Name
+    time: float | None
+    values: dict[str, Feature]
+    probabilities: dict[str, float]
+    label: Label | None
+    assumed: NotRequired[bool]
+    closed: NotRequired[Closed]
 
 
 class VertexPage(TypedDict):
@@ -44,9 +65,12 @@ class VertexPage(TypedDict):
     type: str | None
     label: Label | None
     assumed: NotRequired[Label]
+    by: NotRequired[Name]
+    closed: NotRequired[Closed]
     features: dict[str, Feature]
     degree: int
     neighbours: list[Neighbour]
+    rows: NotRequired[list[EntityRow]]
     next: int | None
     answer: Answer
 

@@ -24,6 +24,7 @@ from sapflow.events.values import (
 )
 
 MAX_WORDS, MAX_WORD_LENGTH = 64, 40
+ROW_PREFIX = f"{ROW}:"
 _WORD = re.compile(r"\w+")
 
 
@@ -34,6 +35,10 @@ class Record(NamedTuple):
     time: float | None
     entities: dict[str, str]
     cells: dict[str, Feature]
+
+
+def is_row(name: Name | None) -> bool:
+    return str(name).startswith(ROW_PREFIX)
 
 
 def row_name(value: Any) -> str:
@@ -49,7 +54,8 @@ class Schema:
     def __init__(self, given: object) -> None:
         self._definition = definition = as_definition(given)
         self.id, self.time = definition["id"], definition.get("time")
-        self.positive = definition.get("positive")
+        self.positive, self.value = definition.get("positive"), definition.get("value")
+        self.noun: str = definition.get("noun", ROW)
         self.entities: dict[str, str] = dict(sorted(definition.get("entities", {}).items()))
         self.labels: dict[str, Label] = {text_of(label): label for label in definition.get("labels", ())}
         self._booleans = {
@@ -63,9 +69,11 @@ class Schema:
         for role, of_type in self.entities.items():
             self.roles_of.setdefault(of_type, []).append(role)
         self._markers = frozenset(definition.get("missing", ()))
-        self.input_columns = [*self.entities, *self.features]
+        self._aside = None if self.value in self.features else self.value  # is kept, and is no input
+        self.cell_kinds = self.features | ({self._aside: "numbers"} if self._aside else {})
+        self.input_columns = [*self.entities, *self.cell_kinds]
         self.columns = [*filter(None, (self.id, self.time)), *self.input_columns]
-        self._readers = [(column, READERS[kind]) for column, kind in self.features.items()]
+        self._readers = [(column, READERS[kind]) for column, kind in self.cell_kinds.items()]
 
     def to_dict(self) -> dict[str, Any]:
         return as_meta(self._definition)
@@ -104,10 +112,12 @@ class Schema:
 
     def inputs(self, cells: dict[str, Feature], time: float) -> dict[str, Feature]:
         """The features that the models get. A date is its age in days, and a text is its words."""
-        if not (self.dates or self.texts):
+        if not (self.dates or self.texts or self._aside):
             return cells
         inputs: dict[str, Feature] = {}
         for column, cell in cells.items():
+            if column == self._aside:
+                continue
             if self.features[column] == "texts":
                 words = [*dict.fromkeys(_WORD.findall(str(cell).casefold()))][:MAX_WORDS]
                 inputs |= {f"{column}:{word[:MAX_WORD_LENGTH]}": True for word in words}
@@ -119,16 +129,18 @@ class Schema:
 
     def numbers_in(self, cells: dict[str, Feature]) -> dict[str, Feature]:
         """The `inputs` that are numbers, with any values."""
-        return {column: 0.0 for column in cells if self.features[column] in ("numbers", "dates")}
+        return {column: 0.0 for column in cells if self.features.get(column) in ("numbers", "dates")}
 
     def verbatim(self, cells: dict[str, Feature]) -> dict[str, Feature]:
         """The cells that `inputs` does not pass on as they are."""
-        return {column: cells[column] for column in (*self.dates, *self.texts) if column in cells}
+        return {
+            column: cells[column] for column in (*self.dates, *self.texts, self._aside) if column in cells
+        }
 
     # What `link`, `describe` and `update` may do:
 
-    def is_row(self, name: Name) -> bool:
-        """Or else it is an entity. Any other name is refused."""
+    def check_name(self, name: Name) -> None:
+        """Refuse one that no row or entity could have."""
         of_type, _, key = str(name).partition(":")
         if not key or (of_type != ROW and of_type not in self.roles_of):
             types = [ROW, *self.roles_of]
@@ -141,10 +153,11 @@ class Schema:
             raise EventError(
                 f"a row would give {brief(name)} as {brief(f'{of_type}:{usual or 0}')}: send that"
             )
-        return of_type == ROW
 
     def role_between(self, row: Name, entity: Name, role: object) -> str:
-        if not self.is_row(row) or self.is_row(entity):
+        self.check_name(row)
+        self.check_name(entity)
+        if not is_row(row) or is_row(entity):
             raise EventError(
                 "under a schema, a link goes from a row to an entity, "
                 f"not from {brief(row)} to {brief(entity)}"
@@ -161,11 +174,11 @@ class Schema:
         """A row's described features, each read by its column's kind."""
         cells, features = {}, self._unmarked(features)
         for column in sorted(features):
-            if column not in self.features:
+            if column not in self.cell_kinds:
                 known = listed("features", self.features) + suggestion(column, self.features)
                 raise EventError(f"the schema has no feature {brief(column)}: {known}")
             try:
-                if (cell := READERS[self.features[column]](features[column])) is not None:
+                if (cell := READERS[self.cell_kinds[column]](features[column])) is not None:
                     cells[column] = cell
             except EventError as error:
                 raise EventError(f"feature {brief(column)}: {error}") from None

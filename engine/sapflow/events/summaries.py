@@ -137,6 +137,7 @@ class Summary(Counts, Timed):
     retraining: Runs
     vertex_retraining: Runs
     alerts: NotRequired[int]
+    closed: NotRequired[int]
     left_out: NotRequired[LeftOut]
     warnings: list[str]
 

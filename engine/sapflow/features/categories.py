@@ -53,7 +53,7 @@ def reason(facts: Facts, topic: Topic) -> Reason:
         return Reason(f"it has no {title}", feature=title)
     fact: str | None
     if (lead := facts.lead(topic)) == "rows_day":
-        fact = f"it has {counted(facts.read(topic, lead), 'earlier row')} in the last day"
+        fact = f"it has {counted(facts.read(topic, lead), f'earlier {facts.row}')} in the last day"
     elif lead == "since_last":
         age = facts.read(topic, lead)
         fact = f"it was last seen {ago(age)}" if age >= 0 else "it is new"

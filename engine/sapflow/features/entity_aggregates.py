@@ -17,7 +17,7 @@ from sapflow.features.histories import COUNT, FIRST_CLASS, LABELLED, SQUARES, SU
 from sapflow.features.role_index import history_key
 from sapflow.features.roles import entry_of
 from sapflow.features.source import FamilyState, Source
-from sapflow.features.words import WINDOWS, Facts, Reason, Topic, ago, counted, number, of_labels
+from sapflow.features.words import WINDOWS, Facts, Reason, Topic, ago, counted, number, of_labels, were
 from sapflow.graph.features import CODES, clipped, value_of
 from sapflow.graph.graph import Graph
 
@@ -202,7 +202,7 @@ def reason(facts: Facts, topic: Topic) -> Reason | None:
     if entity and facts.lead(topic) == "code":
         return Reason(f"its {role_title(facts.graph, topic.role)} is {name}", entity)
     if entity and not facts.read(topic, "rows", feature=-1):
-        return Reason(f"{name}: it has no {facts.other} row{where}", entity)
+        return Reason(f"{name}: it has no {facts.other} {facts.row}{where}", entity)
     text = entity and words(facts, topic, name, where)
     return Reason(text, entity) if text else None
 
@@ -227,9 +227,9 @@ def _of_values(facts: Facts, topic: Topic, entity: str, where: str) -> str | Non
 def _of_rows(facts: Facts, topic: Topic, entity: str, where: str) -> str:
     rows, lead = facts.read(topic, "rows"), facts.lead(topic)
     if lead.startswith("rows_"):
-        recent = counted(facts.read(topic, lead), f"{facts.other} row")
+        recent = counted(facts.read(topic, lead), f"{facts.other} {facts.row}")
         return f"{entity}: it has {recent}{where} in the last {WINDOWS[lead.removeprefix('rows_')]}"
-    text = f"{entity}: it has {counted(rows, f'{facts.other} row')}{where}"
+    text = f"{entity}: it has {counted(rows, f'{facts.other} {facts.row}')}{where}"
     if lead == "waiting":
         return f"{text}, {facts.read(topic, lead):,.0f} of them without a label"
     which = "first" if lead == "since_first" else "last"
@@ -239,7 +239,7 @@ def _of_rows(facts: Facts, topic: Topic, entity: str, where: str) -> str:
 
 def _of_labels(facts: Facts, topic: Topic, entity: str, where: str) -> str | None:
     if (run := facts.read(topic, "run", label=facts.label)) > 0:
-        latest = f"{run:,.0f} labelled rows{where} were" if run > 1 else f"labelled row{where} was"
-        return f"{entity}: its last {latest} {facts.label_name}"
+        latest = counted(run, f"labelled {facts.row}").removeprefix("1 ")
+        return f"{entity}: its last {latest}{where} {were(run)} {facts.label_name}"
     text = of_labels(facts, topic, where=where)
     return text and f"{entity}: {text}"

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from sapflow.compiled import Array, Struct, array, helper, integer, nested, prefetch, real
+from sapflow.events.values import text_of
 from sapflow.features.columns import (
     AVERAGED_FEATURES,
     MOST_CLASSES,
@@ -41,6 +42,7 @@ def _ways(selection: Selection) -> list[dict[str, Any]]:
     return [{"prefix": f"hop2.via_{way}."} for way in ("least", "most") if not selection.of_rows]
 
 
+_OPPOSITE = 1.5  # times as often as another class links to itself
 BLOCKS = {
     "degrees": Block(
         "degree hop1.least hop1.most hop1.inflow", lambda selection: [{}] * (not selection.of_rows)
@@ -267,7 +269,7 @@ def reason(facts: Facts, topic: Topic) -> Reason | None:
         return Reason(f"it has {counted(degree, 'link')}")
     hop, kind = topic.what.split(".")
     if kind == "labels":
-        return Reason(_of_labels(facts, topic, hop))
+        return Reason(text) if (text := _of_labels(facts, topic, hop)) else None
     measure = "log_degree" if kind == "degrees" else "mean" if topic.feature >= 0 else "features"
     if math.isnan(value := facts.read(topic, f"{hop}.{measure}")):
         return None
@@ -279,7 +281,7 @@ def reason(facts: Facts, topic: Topic) -> Reason | None:
     return Reason(f"{feature_title(facts.graph, topic.feature)} averages {number(value)} over {who}")
 
 
-def _of_labels(facts: Facts, topic: Topic, hop: str) -> str:
+def _of_labels(facts: Facts, topic: Topic, hop: str) -> str | None:
     labelled, count = (
         facts.read(topic, f"{hop}.labelled"),
         facts.read(topic, f"{hop}.count", label=facts.label),
@@ -287,7 +289,26 @@ def _of_labels(facts: Facts, topic: Topic, hop: str) -> str:
     name = facts.label_name
     if not labelled > 0 or math.isnan(count):
         return f"labels further off point to {name}" if hop == "hop2" else "no neighbour has a label"
+    share = count / labelled
     if hop == "hop2":
-        return f"{count / labelled:.0%} of the labels two links away are {name}"
+        near = "of its entities" if facts.source.of_rows else "two links away"
+        return facts.backed_by(share, f"{share:.0%} of the labels {near} are {name}")
+    return facts.backed_by(share, _of_neighbours(count, labelled, name)) or _of_opposites(
+        facts, topic, labelled
+    )
+
+
+def _of_neighbours(count: float, labelled: float, name: str) -> str:
     verb = "is" if count == 1 else "are"
     return f"{count:,.0f} of its {counted(labelled, 'labelled neighbour')} {verb} {name}"
+
+
+def _of_opposites(facts: Facts, topic: Topic, labelled: float) -> str | None:
+    """Most neighbours are of another class, and links to that one are indeed a mark of this one."""
+    for label, other in facts.graph.classes.keys.items():
+        count, links = facts.read(topic, "hop1.count", label=other), facts.class_links[[facts.label, other]]
+        ours, theirs = links[:, other] / links.sum(axis=1).clip(1)
+        if 2 * count >= labelled and ours > _OPPOSITE * theirs:
+            neighbours = _of_neighbours(count, labelled, name := text_of(label))
+            return f"{facts.label_name} tends to be linked to {name}, and {neighbours}"
+    return None

@@ -67,12 +67,12 @@ def subject(graph: Graph, topic: Topic) -> str:
 
 def reason(facts: Facts, topic: Topic) -> Reason | None:
     if topic.what == "rows":
-        rows, window = facts.read(topic, facts.lead(topic)), WINDOWS[facts.lead(topic).rpartition("_")[2]]
-        return Reason(f"the table has {counted(rows, 'earlier row')} in the last {window}")
+        earlier, window = facts.read(topic, facts.lead(topic)), WINDOWS[facts.lead(topic).rpartition("_")[2]]
+        return Reason(f"the table has {counted(earlier, f'earlier {facts.row}')} in the last {window}")
     share, latest = facts.share(topic, "all.share_last_64"), min(LATEST, facts.graph.labels.labelled)
     if not share >= 0:
         return None
     count = round(share * latest)
-    return Reason(
-        f"{count} of the table's last {counted(latest, 'labelled row')} {were(count)} {facts.label_name}"
-    )
+    rows = counted(latest, f"labelled {facts.row}")
+    fact = f"{count} of the table's last {rows} {were(count)} {facts.label_name}"
+    return Reason(text) if (text := facts.backed_by(share, fact)) else None

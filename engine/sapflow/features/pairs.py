@@ -110,7 +110,8 @@ def reason(facts: Facts, topic: Topic) -> Reason | None:
     partner = names[facts.entity(topic.partner)] if topic.partner >= 0 else f"this {title}"
     fact = of_labels(facts, topic, "their") if "share" in lead else None
     if not figure:
-        fact = "they have no row" if topic.others else "this is their first row"
+        fact = f"they have no {facts.row}" if topic.others else f"this is their first {facts.row}"
     elif not fact:
-        fact = f"they have {counted(figure, 'earlier row')}, the last {ago(facts.read(topic, 'since_last'))}"
+        rows = counted(figure, f"earlier {facts.row}")
+        fact = f"they have {rows}, the last {ago(facts.read(topic, 'since_last'))}"
     return Reason(f"{names[entity]} with {partner}{', the other way round' * topic.others}: {fact}", entity)

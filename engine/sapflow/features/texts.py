@@ -83,5 +83,9 @@ def reason(facts: Facts, topic: Topic) -> Reason:
     labelled, own = counts[:, LABELLED], counts[:, facts.source.by_row.class_columns[tracked]]
     own, rate = labelled - own if is_other else own, graph.labels.counts[facts.label] / graph.labels.labelled
     best = int(np.argmax([lift_of(*pair, rate) for pair in zip(own, labelled, strict=True)]))
-    others = f"{own[best]:,} of the {counted(labelled[best], 'labelled row')} with it {were(own[best])}"
-    return Reason(f"{word_in_text(graph, words[best])}: {others} {facts.label_name}", feature=title)
+    others = (
+        f"{own[best]:,} of the {counted(labelled[best], f'labelled {facts.row}')} with it {were(own[best])}"
+    )
+    word = word_in_text(graph, words[best])
+    text = facts.backed_by(own[best] / max(1, labelled[best]), f"{word}: {others} {facts.label_name}")
+    return Reason(text or word, feature=title)

@@ -5,6 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sapflow.compiled import Array
+from sapflow.events.definition import ROW
+from sapflow.events.errors import plural
 from sapflow.events.values import text_of
 from sapflow.features.aggregates import LATEST
 from sapflow.features.columns import Column, feature_title
@@ -15,6 +18,7 @@ Topic = Column
 """`what` is the kind of fact, and `label` is not used."""
 WINDOWS = {"hour": "hour", "day": "day", "week": "7 days", "month": "30 days"}
 _UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60))
+_TELLING = 2  # times the usual share
 
 
 class Reason(NamedTuple):
@@ -34,6 +38,7 @@ class Facts(NamedTuple):
     vertex: int
     label: int
     leads: dict[Topic, Column]
+    class_links: Array  # links by the classes of their ends
 
     @property
     def label_name(self) -> str:
@@ -46,6 +51,20 @@ class Facts(NamedTuple):
     def other(self) -> str:
         """What the rows are that a vertex sees."""
         return "earlier" if self.source.of_rows else "other"
+
+    @property
+    def row(self) -> str:
+        return self.graph.rows.schema.noun if self.graph.rows.schema else ROW
+
+    def backed_by(self, share: float, text: str) -> str | None:
+        """A text about a share of labels, unless that would read as speaking against the class.
+
+        Trees may have a use for a low share, but it is no reason that a person could act on.
+        """
+        usual = self.graph.labels.counts[self.label] / self.graph.labels.labelled
+        if share >= 0.5:
+            return text
+        return f"{text}, against {100 * usual:.2g}% of all" if share > _TELLING * usual else None
 
     def lead(self, topic: Topic) -> str:
         return self.leads[topic].what
@@ -81,15 +100,17 @@ def of_labels(facts: Facts, topic: Topic, whose: str = "its", where: str = "") -
     """Counts the labels behind a history's shares: the latest, if those weighed most."""
     labelled, labels, latest = facts.read(topic, "labelled"), facts.graph.labels, ""
     if not labelled:
-        return f"none of {whose} rows{where} has a label"
+        return f"none of {whose} {plural(facts.row)}{where} has a label"
     rate = labels.counts[facts.label] / labels.labelled
     count = facts.share(topic, "smoothed_share") * (labelled + 1) - rate
     if labelled > LATEST and facts.lead(topic).startswith(("share_", "count_")):
         count, labelled, latest = facts.share(topic, "share_last_64") * LATEST, LATEST, "last "
     if math.isnan(count):
         return None
-    rows = f"{whose} {latest}{counted(labelled, 'labelled row')}{where}"
-    return f"{round(count):,} of {rows} {were(count)} {facts.label_name}"
+    rows = f"{whose} {latest}{counted(labelled, f'labelled {facts.row}')}{where}"
+    return facts.backed_by(
+        round(count) / labelled, f"{round(count):,} of {rows} {were(count)} {facts.label_name}"
+    )
 
 
 def word_in_text(graph: Graph, feature: int) -> str:
@@ -106,7 +127,7 @@ def number(value: float) -> str:
 
 
 def counted(count: float, noun: str) -> str:
-    return f"{count:,.0f} {noun}{'s' * (round(count) != 1)}"
+    return f"{count:,.0f} {noun if round(count) == 1 else plural(noun)}"
 
 
 def ago(seconds: float) -> str:

@@ -126,6 +126,12 @@ class Ledger:
             self.vertex.free_slots.append(slot)
         return slot
 
+    def wait_again(self, name: str, vertex: int) -> None:
+        """Undo `hold`."""
+        self.settle(name)
+        self.vertex.free_slots.append(self.wait(name))
+        self.waiting[name] = self.scored.pop(vertex)
+
     def erase(self, name: str) -> int:
         """Drop the predictions about a vertex and about its edges, and say how many there were."""
         return sum([self.settle(target) != NO_SLOT for target in (name, *self._edges_at.get(name, ()))])

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sapflow.compiled import Array, Struct, array, grown, helper, integer
+from sapflow.compiled import Array, Struct, array, grown, helper, integer, kernel
 from sapflow.events.summaries import ClassScores, Quality, Scores
 from sapflow.graph.labels import ASSUMED, UNLABELLED
 from sapflow.graph.types import MAX_TYPES
@@ -110,6 +110,15 @@ class Scoreboard(Struct):
             )
             self.kept_trials = grown(self.kept_trials, self.mends * len(self.kept_picks))
             self.kept_sequences = grown(self.kept_sequences, self.logs * len(self.kept_picks))
+
+    def withdraw(self, slot: int, of_type: int) -> None:
+        """Take back the trial in which this slot was scored against the assumed class."""
+        trial = self.kept_trials[slot]
+        if trial >= self.trials - RECENT:
+            later = np.arange(trial, self.trials) % RECENT
+            self.recent[later] = [*self.recent[later[1:]], 0]
+        self.kept_trials[self.kept_trials > trial] -= 1
+        _take_back(self, slot, of_type)
 
     def summary(self, names: Sequence[str]) -> Scores:
         """`names` are the classes' by number."""
@@ -231,6 +240,11 @@ def conclude(board: Scoreboard, actions: int, slot: int, truth: int, of_type: in
             board.recent[trial % RECENT] = wrong
         if 0 <= slot < len(board.kept_trials):
             board.kept_trials[slot] = trial
+
+
+@kernel
+def _take_back(board: Scoreboard, slot: int, of_type: int) -> None:
+    _score(board, slot, ASSUMED, of_type, -1)
 
 
 @helper

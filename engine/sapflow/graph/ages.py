@@ -89,6 +89,9 @@ class Ages(Struct):
         """Of a fact that is here."""
         return float(self.entries["time"][self._find(a, b)])
 
+    def times_of(self, firsts: Array, seconds: Array) -> Array:
+        return self.entries["time"][self.keys.between(2 * firsts, 2 * seconds + 1)]
+
     def drop(self, a: int, b: int) -> int:
         """Returns the entry that the fact had, or 0."""
         return self._drop(a, b)

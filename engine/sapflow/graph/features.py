@@ -206,6 +206,16 @@ class SparseRows(Struct):
         _find_holders(self, is_wanted, found)
         return np.flatnonzero(found).tolist()
 
+    def numbers(self, rows: Array, numbering: FeatureIndex, name: str) -> Array:
+        """These rows' values of a numeric feature, with NaN for none."""
+        found = np.full(len(rows), np.nan)
+        if name in numbering.numbers:
+            _find_values(self, rows.astype(np.int64), numbering.numbers[name], found)
+        for place in np.flatnonzero(np.isnan(found) & bool(self.verbatim)).tolist():
+            if type(value := self.verbatim.get(rows.item(place), {}).get(name)) is float:
+                found[place] = value
+        return found
+
     def put(self, row: int, columns: list[int], values: list[float]) -> None:
         start, length = self.starts.item(row), len(columns)
         if length > self.lengths.item(row):
@@ -286,6 +296,12 @@ def value_of(rows: SparseRows, row: int, column: int) -> float:
         if rows.columns[cell] == column:
             return clipped(rows.values[cell])
     return np.nan
+
+
+@kernel
+def _find_values(rows: SparseRows, wanted: Array, column: int, found: Array) -> None:
+    for place, row in enumerate(wanted):
+        found[place] = value_of(rows, row, column)
 
 
 @helper

@@ -8,7 +8,7 @@ run, which is what compiled code reads. The two agree whenever nothing waits.
     classes                    labels
     signs                      signed_pairs
     pair_rows.numbers          columns, features, pair_rows.rows
-    timeline, rows
+    timeline, rows, cases
 """
 
 from collections.abc import Collection, Iterator, Mapping
@@ -19,8 +19,11 @@ import numpy as np
 from sapflow.compiled import Array, grown
 from sapflow.events.definition import MAX_ENTITIES
 from sapflow.events.options import Options
+from sapflow.events.schema import is_row
 from sapflow.events.summaries import Sizes
 from sapflow.events.values import Feature, Label, Name
+from sapflow.graph.cases import Cases
+from sapflow.graph.clock import UNSET
 from sapflow.graph.features import NO_FEATURES, FeatureIndex, PairRows, Snapshot, SparseRows
 from sapflow.graph.labels import UNLABELLED, Classes, Labels
 from sapflow.graph.links import Links
@@ -38,7 +41,7 @@ class Graph:
     """
 
     def __init__(self, options: Options) -> None:
-        self.names, self.links = Names(), Links()
+        self.names, self.links, self.cases = Names(), Links(), Cases()
         self.timeline = Timeline(options) if options.has_clock else None
         self.classes, self.labels = Classes(options.max_classes, options.assume), Labels()
         self.rows, self.entity_classes, self.entity_labels = (
@@ -90,6 +93,7 @@ class Graph:
                 timeline.history.drop(vertex, NOBODY)
                 timeline.history.drop(NOBODY, vertex)
                 self.rows.remove(vertex)
+        self.cases.remove(vertex)
         self.names.remove(vertex, reusable)
 
     def put_features(self, rows: SparseRows, number: int, features: Mapping[str, Feature]) -> set[int]:
@@ -124,6 +128,32 @@ class Graph:
         classes = self.entity_classes if vertex in self.entity_classes.of else self.classes
         return classes.names[classes.of[vertex]] if vertex in classes.of else None
 
+    def time_of(self, vertex: int) -> float | None:
+        """A row's own, or else that of the vertex's latest link."""
+        if not (timeline := self.timeline):
+            return None
+        if vertex in self.rows.digests:
+            time = self.rows.times.get(vertex) or timeline.history.time_of(vertex, NOBODY)
+        else:
+            time = timeline.times_of_links(vertex, self.links.others(vertex)[-MAX_ENTITIES:]).max(
+                initial=UNSET
+            )
+        return None if time == UNSET else float(time)
+
+    def known_label(self, vertex: int) -> Label | None:
+        """An assumed one counts as none."""
+        return None if vertex in self.assumed else self.label_of(vertex)
+
+    def lack_labels(self, vertices: Array) -> Array:
+        """Whether each has none, or only an assumed one."""
+        lack = self.labels.of[vertices] == UNLABELLED
+        if assumed := self.assumed:
+            lack[~lack] = [vertex in assumed for vertex in vertices[~lack].tolist()]
+        return lack & (self.entity_labels.of[vertices] == UNLABELLED) if self.entity_classes.of else lack
+
+    def is_entity(self, name: Name) -> bool:
+        return self.rows.schema is not None and not is_row(name)
+
     def snapshot(self, rows: SparseRows, number: int) -> Snapshot:
         if not rows.lengths[number]:
             return NO_FEATURES
@@ -140,8 +170,10 @@ class Graph:
         return self.timeline.assumed if self.timeline else ()
 
     def named_vertex(self, vertex: int) -> dict[str, Any]:
-        """As a read lists one: the `vertex`, its `label` or None, and `assumed` if that is."""
-        named = {"vertex": self.names[vertex], "label": self.label_of(vertex)}
+        """As a read lists one: the `vertex`, its `label` or None, `assumed` if that is, and any `closed`."""
+        named: dict[str, Any] = {"vertex": self.names[vertex], "label": self.label_of(vertex)}
+        if closure := self.cases.closed.get(vertex):
+            named["closed"] = closure._asdict()
         return named | {"assumed": True} if vertex in self.assumed else named
 
     def sizes(self) -> Sizes:
@@ -176,6 +208,7 @@ class Graph:
             "columns": self.columns.state(),
             "vertices": {**self.classes.state(), "features": self.features.state()},
             "rows": self.rows.state(),
+            "cases": self.cases.state(),
             "entity_labels": self.entity_classes.state(),
             "edges": {
                 "pairs": np.array(list(stamped), np.int32).reshape(-1, 2),
@@ -198,6 +231,7 @@ class Graph:
         if self.timeline:
             self.timeline.restore(state["timeline"])
         self.rows.restore(state["rows"])
+        self.cases.restore(state["cases"])
         self.columns.hold(self.rows.schema.features if self.rows.schema else ())
         self.entity_classes.restore(labelled := state["entity_labels"])
         self.admit()  # even with no name left: examples may have the numbers that are free

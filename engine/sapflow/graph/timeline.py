@@ -4,6 +4,8 @@ from collections import OrderedDict
 from itertools import takewhile
 from typing import Any
 
+import numpy as np
+
 from sapflow.compiled import Array
 from sapflow.events.options import Options
 from sapflow.events.summaries import Expired
@@ -37,6 +39,9 @@ class Timeline:
         self.asked: OrderedDict[str, float] = OrderedDict()
         self.assumed: dict[int, float] = {}
         self.expired = Expired(links=0, labels=0, signs=0, pair_features=0, vertices=0)
+
+    def times_of_links(self, ends: Array | int, others: Array) -> Array:
+        return self.links.times_of(np.minimum(ends, others), np.maximum(ends, others))
 
     def start(self, time: float) -> None:
         """What came before the first time is dated at that time."""

@@ -11,7 +11,7 @@ from sapflow.events.errors import EventError
 from sapflow.events.values import Label, Name, as_edge_label, as_name
 from sapflow.loading import frames, graphs
 from sapflow.loading.arrays import checked_links, checked_times
-from sapflow.runtime import handlers
+from sapflow.runtime import handlers, verdicts
 from sapflow.runtime.machine import Machine
 from sapflow.runtime.runtime import Runtime
 from sapflow.tables.frames import is_frame
@@ -34,7 +34,7 @@ def load_labels(runtime: Runtime, labels: Any, times: Any) -> None:
     machine, run, pairs = runtime.machine, runtime.guard.run, graphs.checked_labels(labels)
     with runtime.guard.lock:
         if machine.graph.rows.schema:
-            pairs = [(name, run(handlers.check_label, machine, name, label)) for name, label in pairs]
+            pairs = [(name, run(verdicts.check_label, machine, name, label)) for name, label in pairs]
         order = graphs.learning_order(pairs, machine.options.seed)
         dates = graphs.label_times(order, labels, times) if machine.retention else None
         run(_expect_labels, machine, pairs, dates)
@@ -65,7 +65,7 @@ def load_signs(runtime: Runtime, signs: Any, times: Any) -> None:
     with runtime.guard.lock:
         if machine.graph.rows.schema:
             for edge, label in checked:
-                handlers.check_label(machine, edge, label)
+                verdicts.check_label(machine, edge, label)
         if machine.retention:
             runtime.guard.run(
                 machine.retention.begin_load, [end for edge, _ in checked for end in edge], dates
@@ -86,7 +86,7 @@ def _learn(runtime: Runtime, labels: Iterable[tuple[Any, Label]], times: NDArray
 
 
 def _learn_one(machine: Machine, target: Any, label: Label, time: float) -> None:
-    handlers.give_label(machine, target, label, False, time)
+    verdicts.give_label(machine, target, label, False, time)
     if machine.vertices.is_due or machine.signs.is_due:
         handlers.retrain(machine)
     if machine.watcher and type(target) is not tuple:

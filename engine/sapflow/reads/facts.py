@@ -10,9 +10,9 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from sapflow.events import Describe, Event, Link, Predict, Row, SetSchema, Tick, Update, Watch
+from sapflow.events import Close, Describe, Event, Link, Predict, Row, SetSchema, Tick, Update, Watch
 from sapflow.events.kinds import with_ticks
-from sapflow.events.schema import Schema
+from sapflow.events.schema import Schema, is_row
 from sapflow.events.times import HOUR, seconds_of
 from sapflow.graph.ages import Ages
 from sapflow.graph.clock import UNSET
@@ -20,7 +20,6 @@ from sapflow.graph.graph import Graph
 from sapflow.graph.timeline import Timeline
 from sapflow.graph.types import type_of
 from sapflow.runtime.machine import Machine
-from sapflow.runtime.rows import is_row
 
 _AT_ONCE = 65_536
 _Fact = tuple[float, int, int, Event]
@@ -36,6 +35,7 @@ def facts(machine: Machine) -> Iterator[Event]:
     else:
         gap = min(HOUR, options.pace.least)  # since the next engine may have no --max-leap
         yield from with_ticks(_History(machine, graph.timeline).events(), gap, graph.timeline.clock.confirmed)
+    yield from (_closure(graph, vertex) for vertex in graph.cases.closed if not graph.rows.is_whole(vertex))
     if machine.watcher:
         yield from (
             Watch(label=w.label, above=w.above, type=w.type) for w in machine.watcher.watches.values()
@@ -51,7 +51,7 @@ def _undated(graph: Graph) -> Iterator[Event]:
     for vertex, text in enumerate(names.texts):
         if text and (_has_features(graph, vertex) or not (degrees[vertex] or vertex in graph.classes.of)):
             yield _features(graph, vertex)
-    yield from (Update(vertex=name, label=label) for name, label in graph.named_labels().items())
+    yield from (_label(graph, vertex) for vertex in graph.classes.of)
     yield from (_pair_features(graph, *pair) for pair in graph.pair_rows.numbers)
     yield from (_sign(graph, *pair) for pair in graph.signs.stamped)
 
@@ -63,6 +63,15 @@ def _has_features(graph: Graph, vertex: int) -> bool:
 def _features(graph: Graph, vertex: int, time: float | None = None) -> Event:
     features = graph.features_of(graph.features, vertex)
     return Describe(vertex=graph.names[vertex], features=features, time=time)
+
+
+def _label(graph: Graph, vertex: int, time: float | None = None) -> Event:
+    label: Any = graph.label_of(vertex)
+    return Update(vertex=graph.names[vertex], label=label, by=graph.cases.labellers.get(vertex), time=time)
+
+
+def _closure(graph: Graph, vertex: int) -> Event:
+    return Close(vertex=graph.names[vertex], **graph.cases.closed[vertex]._asdict())
 
 
 def _pair_features(graph: Graph, a: int, b: int, time: float | None = None) -> Event:
@@ -123,6 +132,8 @@ class _History:
                     if must_exist or (_has_features(graph, vertex) and not is_described):
                         yield _features(graph, vertex, self._given(time))
             yield event
+            if type(event) is Row and a in graph.cases.closed:
+                yield _closure(graph, a)
 
     def _isolated(self) -> Iterator[_Fact]:
         for vertex, _, time, _ in _rows(self.timeline.isolated):
@@ -201,13 +212,7 @@ class _History:
                 yield self._label(vertex, time)
 
     def _label(self, vertex: int, time: float) -> _Fact:
-        label: Any = self.graph.label_of(vertex)
-        return (
-            time,
-            vertex,
-            vertex,
-            Update(vertex=self.graph.names[vertex], label=label, time=self._given(time)),
-        )
+        return time, vertex, vertex, _label(self.graph, vertex, self._given(time))
 
     def _signs(self) -> Iterator[_Fact]:
         for a, b, time, _ in _rows(self.timeline.signs):

@@ -12,14 +12,12 @@ from typing import Any
 from sapflow.events import Event, Predict, checks
 from sapflow.events.answers import Prediction
 from sapflow.events.errors import brief
-from sapflow.events.readings import MAX_PAGE, Alert, Alerts, Top, VertexPage, Watches
+from sapflow.events.readings import MAX_PAGE, Alert, Alerts, Ranked, Top, VertexPage, Watches
 from sapflow.events.summaries import Partition, Summary
-from sapflow.events.values import Given, Label, Name, as_name, plain, text_of
+from sapflow.events.values import Given, Label, Name, as_name, plain
 from sapflow.features.inputs import proposed_by
 from sapflow.reads.partition import partition
 from sapflow.runtime.runtime import HasRuntime
-
-_LATEST_ALERTS = 50
 
 
 def _names(vertices: Iterable[Given]) -> list[Name]:
@@ -49,10 +47,10 @@ class Reader:
         """The last that was given as an option."""
         return self._graph.rows.configured
 
-    def top(self, label: Given, k: int, of_type: str | None) -> Top:
-        from sapflow.reads.scans import Ranking
+    def top(self, label: Given, k: int, of_type: str | None, by: str) -> Top:
+        from sapflow.reads.queue import Ranking
 
-        return self._read(lambda: Ranking(*self._scanning, label, k, of_type).whole())
+        return self._read(lambda: Ranking(*self._scanning, label, k, of_type, by).whole())
 
     def frame(self, vertices: Iterable[Given] | None) -> Any:
         import pandas
@@ -63,14 +61,17 @@ class Reader:
         return pandas.DataFrame(self._read(answer_columns, *self._scanning, names))
 
     def vertex(self, name: Given, offset: int = 0, limit: int = 100) -> VertexPage:
-        from sapflow.reads.vertex_page import vertex_named, vertex_page
+        from sapflow.reads.vertex_page import rows_of, vertex_named, vertex_page
 
         offset, limit = checks.count("offset", offset, 0), checks.count("limit", limit, 0, MAX_PAGE)
 
         def read() -> VertexPage:
             vertex = vertex_named(self._graph, as_name(name))
             answer = self._runtime.ask(Predict(vertex=self._graph.names[vertex], explain=True, record=False))
-            return vertex_page(self._graph, vertex, offset, limit, answer.to_dict())
+            page = vertex_page(self._graph, vertex, offset, limit, answer.to_dict())
+            if self._graph.is_entity(page["vertex"]):
+                page["rows"] = rows_of(self._machine.vertices, vertex, offset, limit, self._answers)
+            return page
 
         return self._read(read)
 
@@ -127,17 +128,17 @@ class Reader:
         return self._machine.alerts.raised_after(number)
 
     def ranking(
-        self, label: Label, k: int, of_type: str | None
+        self, label: Label, k: int, of_type: str | None, by: str
     ) -> tuple[Callable[[], None], Callable[[int], Top | None]]:
         """`Engine.top` in parts, with events between them.
 
         The first function is called once, on any thread. The second looks at so many more vertices, until
         it has the result.
         """
-        from sapflow.reads.scans import Ranking
+        from sapflow.reads.queue import Ranking
 
         read = self._read
-        ranking = read(lambda: Ranking(*self._scanning, label, k, of_type))
+        ranking = read(lambda: Ranking(*self._scanning, label, k, of_type, by))
         inference = ranking.scorer.inference
         return inference.take if inference else lambda: None, lambda count: read(
             lambda: ranking.advance(count)
@@ -157,42 +158,62 @@ class Reader:
         from sapflow.reads.scans import unlabelled_after
 
         names, reached = self._read(lambda: unlabelled_after(self._graph, place, count, of_type))
-        return self._runtime.apply([Predict(vertex=name, record=False) for name in names], None), reached
+        return self._answers(names), reached
+
+    def _answers(self, names: list[Name]) -> list[Prediction]:
+        return self._runtime.apply([Predict(vertex=name, record=False) for name in names], None)
 
     def review(self) -> dict[str, Any]:
-        """The `classes`, the rarest first; the `watches`; and the latest `alerts`, with any `known` label."""
-        graph, classes, watches = self._graph, self._graph.classes, self.watches()["watches"]
-        latest = self._machine.alerts.after(self.last_alert - _LATEST_ALERTS, _LATEST_ALERTS)
+        from sapflow.reads.review import review
 
-        def known(name: Name) -> Label | None:
-            found = graph.named_vertex(graph.names.find(name))
-            return None if "assumed" in found else found["label"]
+        return self._read(review, self._machine)
+
+    def alerts_before(self, number: int) -> list[dict[str, Any]]:
+        from sapflow.reads.review import alerts_before
+
+        return self._read(alerts_before, self._machine, number)
+
+    def described(self, cases: Iterable[Ranked]) -> list[dict[str, Any]]:
+        """Those of a ranking that are still there, each with its `time`, its `values` and any label."""
+        from sapflow.reads.vertex_page import described
+
+        found = ((case, self._graph.names.find(case["vertex"])) for case in cases)
+        return self._read(lambda: [{**case, **described(self._graph, v)} for case, v in found if v])
+
+    def case(self, name: Name, label_text: str | None, offset: int = 0) -> dict[str, Any]:
+        """`Engine.vertex`, with its `time`, what is `around` it, and a `view` of one class, its label aside.
+
+        An entity's view is its risk. A vertex whose type has never had a label `is_unknown`, and has none.
+        For a name that no vertex has, there are only the `names` that may be meant.
+        """
+        from sapflow.graph.types import type_of
+        from sapflow.reads.review import has_had_labels
+        from sapflow.reads.vertex_page import names_like, surroundings
+
+        graph, number = self._graph, self._graph.classes.numbers.get(label_text or "")
+        if not (vertex := graph.names.find(as_name(name))):
+            return {"names": names_like(graph, str(name))}
+        case = {**self.vertex(name, offset), "time": graph.time_of(vertex), "view": None}
+        case["is_unknown"] = not (graph.rows.schema or has_had_labels(self._machine, type_of(name)))
+        if number is not None and graph.classes.counts[number] and not case["is_unknown"]:
+            case["view"] = (self._risk if graph.is_entity(name) else self._view)(vertex, number)
+        return case | {"around": None if graph.is_entity(name) else surroundings(graph, vertex, number)}
+
+    def _view(self, vertex: int, number: int) -> dict[str, Any] | None:
+        label = next(key for key, its in self._graph.classes.keys.items() if its == number)
+        with self.explaining(label):
+            answer = self._runtime.ask(
+                Predict(vertex=self._graph.names[vertex], explain=True, record=False, fresh=True)
+            )
+        view = {"label": label, "probability": answer.probabilities.get(label, 0.0)}
+        return None if answer.basis == "none" else view | (answer.explanation or {})
+
+    def _risk(self, entity: int, number: int) -> dict[str, Any]:
+        from sapflow.reads.queue import risk_of
 
         return {
-            "classes": sorted(
-                classes.keys, key=lambda key: (classes.counts[classes.keys[key]], text_of(key))
-            ),
-            "watches": watches,
-            "is_low_on_credit": bool(self._machine.watcher and self._machine.watcher.is_low_on_credit),
-            "alerts": [alert | {"known": known(alert["vertex"])} for alert in latest],
-        }
-
-    def case(self, name: Name, label_text: str | None) -> dict[str, Any]:
-        """`Engine.vertex`, with what is `around` it, and a `view` of one class, its label set aside."""
-        from sapflow.reads.vertex_page import surroundings
-
-        page, view, number = self.vertex(name), None, None
-        for label in [key for key in self.classes if text_of(key) == label_text]:
-            with self.explaining(label):
-                answer = self._runtime.ask(Predict(vertex=name, explain=True, record=False, fresh=True))
-            if answer.basis == "none":
-                break
-            view = {"label": label, "probability": answer.probabilities.get(label, 0.0)}
-            view, number = view | (answer.explanation or {}), self._graph.classes.keys[label]
-        return {
-            **page,
-            "view": view,
-            "around": surroundings(self._graph, self._graph.names.find(name), number),
+            "label": self._graph.classes.names[number],
+            "probability": risk_of(*self._scanning, entity, number),
         }
 
     @contextlib.contextmanager

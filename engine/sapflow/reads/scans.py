@@ -1,4 +1,4 @@
-"""Scoring many vertices: the likeliest of a class, and a table of answers. A scan leaves no trace."""
+"""Scoring many vertices, and a table of their answers. A scan leaves no trace."""
 
 import queue
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -7,10 +7,8 @@ from typing import Any
 import numpy as np
 
 from sapflow.compiled import Array
-from sapflow.events import checks
 from sapflow.events.answers import BASES, KNOWN, NONE
 from sapflow.events.errors import EventError, brief, listed
-from sapflow.events.readings import MAX_TOP, Top
 from sapflow.events.values import Label, Name, as_label, text_of
 from sapflow.forests import batch_inference
 from sapflow.forests.committee import Committee
@@ -46,12 +44,7 @@ def check_type(graph: Graph, of_type: Any) -> None:
 def unlabelled(graph: Graph, vertices: Array, of_type: str | None = None) -> Array:
     """Those of these numbers that are vertices of the type, with no label or an assumed one."""
     names: Any = graph.names
-    is_open = graph.labels.of[vertices] == UNLABELLED
-    if assumed := graph.assumed:
-        is_open[~is_open] = [vertex in assumed for vertex in vertices[~is_open].tolist()]
-    if graph.entity_classes.of:
-        is_open &= graph.entity_labels.of[vertices] == UNLABELLED
-    vertices = vertices[is_open]
+    vertices = vertices[graph.lack_labels(vertices)]
     if of_type is not None:
         kinds = np.frombuffer(names.type_numbers, np.uint16)[vertices]
         vertices = vertices[kinds == names.types.numbers.get(of_type, -1)]
@@ -118,6 +111,13 @@ class Scorer:
         for part in _parts(vertices, size):
             yield part, self.some(part)
 
+    def rows(self, vertices: Array) -> Array:
+        """As `all`, in the order of the vertices, which is ascending."""
+        rows = np.zeros((len(vertices), PROBABILITIES + self.graph.labels.classes))
+        for part, answers in self.all(vertices):
+            rows[np.searchsorted(vertices, part)] = answers
+        return rows
+
     def _is_counted(self, vertices: Array) -> Array:
         if self.inference is None or self.inference.opinions.shape[2] != self.graph.labels.classes:
             return np.zeros(len(vertices), bool)
@@ -126,73 +126,6 @@ class Scorer:
 
 def _parts(values: Array, size: int) -> Iterator[Array]:
     return (values[start : start + size] for start in range(0, len(values), size))
-
-
-class Ranking:
-    """The search for a class's likeliest vertices: `whole`, or by `advance` with events in between.
-
-    A first pass scores every vertex, and keeps some more than are wanted. A second asks about those again
-    as `predict` would, so that what a long scan saw early on is not passed off as current.
-    """
-
-    def __init__(
-        self, task: VertexTask, committee: Committee, run: Run, label: Any, k: Any, of_type: Any
-    ) -> None:
-        self.graph = graph = task.graph
-        k = checks.count("k", k, 1, MAX_TOP)
-        self._label, self._k, self._type = class_named(graph, label), k, of_type
-        check_type(graph, of_type)
-        names: Any = graph.names
-        count = names.types.counts[names.types.numbers[of_type]] if of_type else graph.size
-        self.scorer = Scorer(task, committee, run, min(count, graph.size - graph.labels.labelled))
-        self._left: range | Array = range(1, graph.size)
-        self._is_first, self._wanted = True, k + k // 4 + 32
-        self._forget()
-
-    def whole(self) -> Top:
-        for vertices, rows in self.scorer.all(unlabelled(self.graph, np.arange(self.graph.size), self._type)):
-            self._keep(vertices, rows)
-        self._left = range(0)
-        while (top := self.advance(self._wanted)) is None:
-            pass
-        return top
-
-    def advance(self, count: int) -> Top | None:
-        """Look at so many more vertices. The result, if that was the last of them."""
-        numbers, self._left = self._left[:count], self._left[count:]
-        vertices = unlabelled(self.graph, np.array(numbers, np.int64), self._type)
-        self._keep(vertices, self.scorer.some(vertices))
-        if len(self._left):
-            return None
-        vertices, probabilities = self._best()
-        if self._is_first:
-            self._left, self._is_first, self.scorer.inference = vertices, False, None
-            self._forget()
-            return None
-        still = np.isin(vertices, unlabelled(self.graph, vertices, self._type))
-        pairs = zip(vertices[still][: self._k].tolist(), probabilities[still].tolist(), strict=False)
-        return {
-            "vertices": [
-                {"vertex": self.graph.names[v], "probability": probability} for v, probability in pairs
-            ]
-        }
-
-    def _forget(self) -> None:
-        self._vertices, self._probabilities, self._floor = np.zeros(0, np.int64), np.zeros(0), -1.0
-
-    def _keep(self, vertices: Array, rows: Array) -> None:
-        probabilities = rows[:, PROBABILITIES + self.graph.classes.keys[class_named(self.graph, self._label)]]
-        if (is_kept := (probabilities >= self._floor) & (rows[:, BASIS] != NONE)).any():
-            self._vertices = np.concatenate([self._vertices, vertices[is_kept]])
-            self._probabilities = np.concatenate([self._probabilities, probabilities[is_kept]])
-        if len(self._probabilities) > 2 * self._wanted:
-            self._vertices, self._probabilities = self._best()
-            self._floor = self._probabilities[-1]
-
-    def _best(self) -> tuple[Array, Array]:
-        """Equals stand in the order of `Engine.vertices`."""
-        order = np.lexsort((self._vertices, -self._probabilities))[: self._wanted]
-        return self._vertices[order], self._probabilities[order]
 
 
 def answer_columns(
@@ -210,8 +143,10 @@ def answer_columns(
     rows = np.zeros((len(distinct), PROBABILITIES + len(classes.names)))
     rows[:, PICK], rows[:, BASIS] = graph.labels.of[distinct], KNOWN
     rows[:, PROBABILITIES:] = rows[:, [PICK]] == np.arange(len(classes.names))
-    for part, answers in Scorer(task, committee, run, len(asked)).all(asked):
-        rows[np.searchsorted(distinct, part)] = answers
+    if graph.rows.schema:  # an entity gets no answer
+        is_entity = np.fromiter((bool(v) and graph.is_entity(graph.names[v]) for v in asked.tolist()), bool)
+        rows[np.searchsorted(distinct, asked[is_entity]), BASIS], asked = NONE, asked[~is_entity]
+    rows[np.searchsorted(distinct, asked)] = Scorer(task, committee, run, len(asked)).rows(asked)
     rows = rows[np.searchsorted(distinct, vertices)]
     picks = rows[:, PICK].astype(np.int64)
     labels = _chosen([*classes.names, None], picks)

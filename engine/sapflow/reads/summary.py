@@ -1,6 +1,6 @@
 """The summary: counts, scores, and sentences for the operator."""
 
-from sapflow.events.errors import brief, briefs
+from sapflow.events.errors import brief, briefs, plural
 from sapflow.events.options import Options
 from sapflow.events.summaries import LeftOut, Summary
 from sapflow.events.values import text_of
@@ -27,6 +27,8 @@ def summary_of(machine: Machine) -> Summary:
         summary.update(machine.retention.summary())
     if machine.watcher or machine.alerts.last:
         summary["alerts"] = machine.alerts.last
+    if closed := machine.graph.cases.closed:
+        summary["closed"] = len(closed)
     if left_out:
         summary["left_out"] = left_out
     return summary
@@ -47,7 +49,8 @@ def _left_out(machine: Machine) -> LeftOut:
 def _warnings(machine: Machine, left_out: LeftOut) -> list[str]:
     events, options = machine.ledger.events, machine.options
     found = machine.sign_retraining.warnings(events) + machine.vertex_retraining.warnings(events)
-    found += _of_classes(machine.graph.classes, options)
+    noun = machine.graph.rows.schema.noun if machine.graph.rows.schema else "vertex"
+    found += _of_classes(machine.graph.classes, options, noun)
     if retention := machine.retention:
         found += retention.clock.warnings()
         if events and retention.expiry.waits_for_a_time:
@@ -65,21 +68,21 @@ def _warnings(machine: Machine, left_out: LeftOut) -> list[str]:
             f"Only the {MOST_ROLES} most telling roles have aggregates, "
             f"and not {briefs(left_out['roles'], 10)}."
         )
-    found += machine.vertices.board.warnings("vertices") + machine.signs.board.warnings("edges")
+    found += machine.vertices.board.warnings(plural(noun)) + machine.signs.board.warnings("edges")
     return found + (machine.watcher.warnings() if machine.watcher else [])
 
 
-def _of_classes(classes: Classes, options: Options) -> list[str]:
+def _of_classes(classes: Classes, options: Options, noun: str) -> list[str]:
     known = [*classes.keys]
     if known and options.assume_after and not classes.counts[ASSUMED]:
         return [
-            f"No vertex is {brief(options.assume)} yet, so questions get no answer: "
+            f"No {noun} is {brief(options.assume)} yet, so questions get no answer: "
             "wait for --assume-after, or replay that much history first."
         ]
     if len(known) == 1:
         advice = "" if options.assume_after else " If you hear only of the bad cases, see --assume."
         return [
             f"Only one class is known, so every answer will be {brief(known[0])}: "
-            f"label some vertices of the other kind too.{advice}"
+            f"label some {plural(noun)} of the other kind too.{advice}"
         ]
     return []

@@ -61,7 +61,7 @@ def _told(
 ) -> list[tuple[float, Topic, dict[str, Any]]]:
     ensemble, inputs = task.ensemble, task.ensemble.inputs
     figures = dict(zip(inputs.laid_out.values(), inputs.figures.tolist(), strict=True))
-    facts = Facts(task.graph, inputs, figures, vertex, answer, {})
+    facts = Facts(task.graph, inputs, figures, vertex, answer, {}, task.blend.tallies.pairs)
     parts: dict[Topic, float] = defaultdict(float)
     trust = through_trees = 0.0
     if ensemble.row_use == FOR_ANSWER and ensemble.source == BUILT_IN:
@@ -126,11 +126,17 @@ def _about(facts: Facts, topic: Topic) -> dict[str, Any] | None:
     return {"text": reason.text, "vertex": facts.graph.names[subject]} if subject else None
 
 
-def _of_blend(facts: Facts, topic: Topic) -> Reason:
+def _of_blend(facts: Facts, topic: Topic) -> Reason | None:
     if topic == _FREQUENCIES:
         labels = facts.graph.labels
-        return Reason(
-            f"{labels.counts[facts.label] / labels.labelled:.0%} of all labels are {facts.label_name}"
-        )
-    whose = "its" if topic == _OWN else "its neighbours'"
+        share = labels.counts[facts.label] / labels.labelled
+        is_commonest = labels.counts[facts.label] == labels.counts.max()
+        return Reason(f"{share:.0%} of all labels are {facts.label_name}") if is_commonest else None
+    if (
+        topic == _NEARBY
+        and facts.source.of_rows
+        and not facts.graph.features.lengths[facts.graph.links.others(facts.vertex)].any()
+    ):
+        return None
+    whose = "its" if topic == _OWN else "its entities'" if facts.source.of_rows else "its neighbours'"
     return Reason(f"{whose} features are like those that go with {facts.label_name}")

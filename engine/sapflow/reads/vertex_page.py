@@ -2,17 +2,21 @@
 
 import itertools
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
+from sapflow.events.answers import Prediction
+from sapflow.events.definition import ROW
 from sapflow.events.errors import UnknownVertex, brief
 from sapflow.events.readings import Neighbour, VertexPage
 from sapflow.events.values import Name
+from sapflow.features.entity_risk import latest_rows
 from sapflow.graph.graph import Graph
 from sapflow.graph.labels import UNLABELLED
 from sapflow.graph.types import type_of
+from sapflow.runtime.tasks.vertices import VertexTask
 
 _SEARCHED, _BRANCHES = 2000, 200  # vertices in all, and the latest neighbours of each
 _DRAWN_NEIGHBOURS, _DRAWN, _DRAWN_HOPS = 10, 22, 4
@@ -21,9 +25,16 @@ _DRAWN_NEIGHBOURS, _DRAWN, _DRAWN_HOPS = 10, 22, 4
 def vertex_named(graph: Graph, name: Name) -> int:
     if vertex := graph.names.find(name):
         return vertex
-    near = graph.names.find(str(name).strip())
-    hint = f": did you mean {brief(graph.names[near])}?" if near else ""
+    near = names_like(graph, str(name))
+    hint = f": did you mean {brief(near[0])}?" if near else ""
     raise UnknownVertex(f"no vertex has the name {brief(name)}{hint}")
+
+
+def names_like(graph: Graph, text: str) -> list[Name]:
+    """Those that differ from it only by spaces around it, or by having a type before it. Rows come first."""
+    types = sorted(graph.names.types.in_use(), key=lambda each: each != ROW) if graph.names.types else []
+    names = [text.strip(), *(f"{each}:{text.strip()}" for each in types)]
+    return [graph.names[vertex] for vertex in map(graph.names.find, names) if vertex]
 
 
 def vertex_page(graph: Graph, vertex: int, offset: int, limit: int, answer: Any) -> VertexPage:
@@ -45,7 +56,41 @@ def vertex_page(graph: Graph, vertex: int, offset: int, limit: int, answer: Any)
     }
     own = graph.named_vertex(vertex)
     page["assumed" if "assumed" in own else "label"] = own["label"]
+    if "closed" in own:
+        page["closed"] = own["closed"]
+    if vertex in graph.cases.labellers:
+        page["by"] = graph.cases.labellers[vertex]
     return page
+
+
+def described(graph: Graph, vertex: int) -> dict[str, Any]:
+    """As a list of cases shows one: as `named_vertex`, with its `time` and `values`."""
+    values, schema = graph.features_of(graph.features, vertex), graph.rows.widest
+    if schema and not graph.is_entity(graph.names[vertex]):
+        entities = {
+            role: graph.names.texts[v].partition(":")[2] for role, v in graph.entities_of(vertex).items()
+        }
+        values = dict(sorted(values.items(), key=lambda cell: cell[0] != schema.value)) | dict(
+            sorted(entities.items())
+        )
+    return graph.named_vertex(vertex) | {"time": graph.time_of(vertex), "values": values}
+
+
+def rows_of(
+    task: VertexTask, entity: int, offset: int, limit: int, ask: Callable[[list[Name]], list[Prediction]]
+) -> list[Any]:
+    """An entity's, the latest first."""
+    graph, roles = task.graph, task.ensemble.inputs.roles
+    rows = latest_rows(graph, roles, np.array([entity]), offset + limit)[1][offset:]
+    is_open = graph.lack_labels(rows)
+    current = iter(ask([graph.names[row] for row in rows[is_open].tolist()]))
+    found = []
+    for row, has_no_label in zip(rows.tolist(), is_open, strict=True):
+        answer = next(current) if has_no_label else Prediction(None, {}, "")
+        if not has_no_label and row in graph.rows.digests:
+            task.give_first_answer(answer, row)
+        found.append(described(graph, row) | {"probabilities": answer.to_dict()["probabilities"]})
+    return found
 
 
 def _neighbour(graph: Graph, vertex: int, other: int, weight: float) -> Neighbour:

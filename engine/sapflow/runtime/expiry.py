@@ -9,6 +9,7 @@ from sapflow.events.options import Options
 from sapflow.events.times import seconds_of
 from sapflow.events.values import Feature, Name
 from sapflow.graph.ages import Ages
+from sapflow.graph.cases import EXPIRED, Closure
 from sapflow.graph.clock import UNSET
 from sapflow.graph.names import NOBODY
 from sapflow.graph.timeline import Timeline
@@ -38,6 +39,7 @@ class Expiry:
         self._for_links, self._for_labels = seconds_of(options.keep_links), seconds_of(options.keep_labels)
         self._delay = seconds_of(options.assume_after)
         self.spared = NOBODY  # a vertex that stays though it loses all that held it
+        self.closes_cases = True  # whose labels expire
         self.due = UNSET  # nothing falls due before this
         self.watcher: Any = None  # is told of the labels and the vertices that go
         timeline.clock.redate = self._redate
@@ -97,10 +99,7 @@ class Expiry:
             expired["links"] += 1
         if self._for_labels < math.inf:
             for vertex, _, _ in due(timeline.labels, self._for_labels):
-                self.vertices.delete(names[vertex], LABEL | EXPIRY)
-                expired["labels"] += 1
-                if self.watcher:
-                    self.watcher.unlabelled(vertex)
+                self._expire_label(vertex)
             for a, b, _ in due(timeline.signs, self._for_labels):
                 self.signs.delete((names[a], names[b]), LABEL | EXPIRY)
                 expired["signs"] += 1
@@ -111,6 +110,23 @@ class Expiry:
         for vertex in touched:
             if vertex not in timeline.held and vertex != self.spared:
                 self._remove(vertex)
+
+    def _expire_label(self, vertex: int) -> None:
+        cases = self.graph.cases
+        if self.closes_cases and vertex not in self.timeline.assumed:
+            cases.closed.setdefault(vertex, Closure(EXPIRED, None))
+        cases.labellers.pop(vertex, None)
+        self.vertices.delete(self.graph.names[vertex], LABEL | EXPIRY)
+        self.timeline.expired["labels"] += 1
+        if self.watcher and vertex not in cases.closed:
+            self.watcher.reopened(vertex)
+
+    def reopen(self, vertex: int) -> None:
+        """If it is closed only because its label has expired."""
+        if self.graph.cases.has_expired(vertex):
+            del self.graph.cases.closed[vertex]
+            if self.watcher:
+                self.watcher.reopened(vertex)
 
     def _remove(self, vertex: int) -> None:
         timeline, names = self.timeline, self.graph.names

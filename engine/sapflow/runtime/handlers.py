@@ -6,7 +6,6 @@ graph. It adds any answer to `answers`, and returns whether the event counts as 
 
 import logging
 from collections.abc import Callable, Iterable, Sized
-from math import nan
 from typing import Any
 
 from msgspec.structs import replace
@@ -16,11 +15,12 @@ from sapflow.events.answers import Prediction
 from sapflow.events.duplicates import digest_of
 from sapflow.events.errors import brief
 from sapflow.events.kinds import Link, Predict, Row, check_slips, parse
+from sapflow.events.schema import is_row
 from sapflow.events.times import check_time
 from sapflow.events.values import Name
 from sapflow.graph.names import NOBODY
 from sapflow.graph.types import role_of
-from sapflow.runtime import erasing, rows
+from sapflow.runtime import erasing, rows, verdicts
 from sapflow.runtime.machine import Machine
 from sapflow.runtime.watching.watcher import Watcher, check_watch
 from sapflow.tape.steps import EDIT, UNLINK
@@ -36,11 +36,14 @@ def apply(machine: Machine, events: Iterable[Any], answers: Answers, held: Sized
     A bad one raises EventError.
     """
     ledger, vertices, signs = machine.ledger, machine.vertices, machine.signs
+    is_old = machine.version < 3
     for event in events:
         if (kind := type(event)) not in _HANDLERS:
             kind = type(event := parse(event))
         if kind is Link and event.role is not None and not machine.options.typed:
             event = event.untyped()
+        elif is_old and isinstance(event, kinds.Verdict):
+            event = event.unsigned()
         is_marked = event.id is not None or event.producer is not None
         if is_marked and _is_repeat(machine, event, digest := _digest(event), answers):
             continue
@@ -141,51 +144,6 @@ def _unlink(machine: Machine, event: kinds.Unlink, answers: Answers) -> bool:
     return True
 
 
-def _update(machine: Machine, event: Any, answers: Answers) -> bool:
-    target, label = event.edge or event.vertex, event.label
-    if retention := machine.retention:
-        label = check_label(machine, target, label)
-        if machine.graph.rows.schema and rows.is_row(event.vertex):
-            retention.advance_keeping(target, event.time, event.producer)
-        else:
-            retention.advance(event.time, event.edge or (target,), event.producer, ())
-        give_label(machine, target, label, True)
-    else:
-        (machine.signs if event.edge else machine.vertices).update(target, label)
-    return True
-
-
-def check_label(machine: Machine, target: Any, label: Any) -> Any:
-    """Refuse it, or return it as it is to be given."""
-    if machine.graph.rows.schema:
-        return rows.check_label(machine, target, label)
-    (machine.signs if type(target) is tuple else machine.vertices).check(target, label)
-    return label
-
-
-def give_label(machine: Machine, target: Any, label: Any, counted: bool, time: float = nan) -> None:
-    """One that is not `counted` is no trial, and may have been given at an earlier `time`."""
-    if type(target) is tuple:
-        machine.signs.update(target, label, counted)
-    elif machine.graph.rows.schema and not rows.is_row(target):
-        machine.vertices.label_entity(target, label)
-    else:
-        machine.vertices.update(target, label, counted)
-    if machine.retention:
-        machine.retention.labelled(target, time)
-
-
-def _delete(machine: Machine, event: Any, answers: Answers) -> bool:
-    target = event.edge or event.vertex
-    if retention := machine.retention:
-        rows.check_names(machine, event.edge or (target,))
-        retention.advance(event.time, event.edge or (target,), event.producer)
-    (machine.signs if event.edge else machine.vertices).delete(target)
-    if retention:
-        retention.deleted(target)
-    return True
-
-
 def _predict(machine: Machine, event: Any, answers: Answers) -> bool:
     if machine.retention and event.record:
         names = event.edge or (event.vertex,)
@@ -209,8 +167,11 @@ def _predict(machine: Machine, event: Any, answers: Answers) -> bool:
 def _describe(machine: Machine, event: Any, answers: Answers) -> bool:
     target, features, retention = event.edge or event.vertex, event.features, machine.retention
     names, schema = event.edge or (target,), machine.graph.rows.schema
-    if schema and all([*map(schema.is_row, names)]) and not event.edge:
-        return rows.describe_row(machine, event)
+    if schema:
+        for name in names:
+            schema.check_name(name)
+        if is_row(event.vertex):
+            return rows.describe_row(machine, event)
     machine.describer.check(features)
     if retention:
         retention.advance(event.time, names, event.producer, ())
@@ -244,7 +205,7 @@ def _watch(machine: Machine, event: kinds.Watch, answers: Answers) -> bool:
     if (schema := machine.graph.rows.schema) and event.above is not None:
         schema.label(event.label)
         if event.type is not None:
-            schema.is_row(f"{event.type}:any")
+            schema.check_name(f"{event.type}:any")
     if machine.retention:
         machine.retention.advance(event.time, ("",), event.producer)
     watcher = machine.watcher or Watcher(machine.vertices, machine.alerts)
@@ -256,8 +217,9 @@ def _watch(machine: Machine, event: kinds.Watch, answers: Answers) -> bool:
 _HANDLERS: dict[type, Callable[[Machine, Any, Answers], bool]] = {
     kinds.Link: _link,
     kinds.Unlink: _unlink,
-    kinds.Update: _update,
-    kinds.Delete: _delete,
+    kinds.Update: verdicts.update,
+    kinds.Delete: verdicts.delete,
+    kinds.Close: verdicts.close,
     kinds.Predict: _predict,
     kinds.Describe: _describe,
     kinds.Erase: _erase,

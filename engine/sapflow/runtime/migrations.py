@@ -23,7 +23,7 @@ _NONE = np.zeros(0, np.int64)
 
 
 def follow_format(machine: Machine, version: int) -> None:
-    """The handlers also read `machine.version`, for a schema and for slips of `role`."""
+    """The handlers also read `machine.version`, for a schema, for verdicts and for slips of `role`."""
     machine.version, is_third, options = version, version > 2, machine.options
     machine.ledger.count_bytes(version > 1)
     machine.vertices.model.keeps_first = options.typed and is_third
@@ -31,6 +31,7 @@ def follow_format(machine: Machine, version: int) -> None:
     machine.vertices.relearns = machine.signs.relearns = machine.graph.columns.evicts = is_third
     machine.alerts.least_classes = 2 if is_third else 1
     if machine.retention:
+        machine.retention.expiry.closes_cases = is_third
         machine.retention.clock.pace = (
             options.pace if is_third else options.pace._replace(least=options.pace.most)
         )
@@ -77,7 +78,7 @@ def _to_format_2(state: State) -> None:
 
 
 def _to_format_3(state: State) -> None:
-    """It brought schemas, unlearned corrections, the clock's pace, and the field's names for its keys."""
+    """It brought schemas, closed cases, unlearned corrections, the clock's pace, and new names for keys."""
     names, model, keys = state["names"]["names"], state["vertices"]["model"], state["columns"]["keys"]
     state["rows"] = dict.fromkeys(("schema", "widest", "configured")) | {
         "times": [[], []],
@@ -85,6 +86,7 @@ def _to_format_3(state: State) -> None:
         "missing": [],
     }
     state["rows"] |= {"vertices": _NONE, "digests": _NONE}
+    state["cases"] = {"closed": [], "labellers": []}
     state["entity_labels"] = {"classes": [], "vertices": _NONE, "labels": _NONE}
     state["columns"] |= {"order": np.flatnonzero([key is not None for key in keys]), "evicted": 0}
     state["columns"]["fields"] = [""]

@@ -29,7 +29,11 @@ class Retention:
     def __init__(self, expiry: Expiry) -> None:
         self.expiry, self.graph, self.timeline = expiry, expiry.graph, expiry.timeline
         self.clock, self._board = self.timeline.clock, expiry.vertices.board
-        self._names, self._roles = self.graph.names, self.timeline.roles
+        self._names, self._roles, self._closed = (
+            self.graph.names,
+            self.timeline.roles,
+            self.graph.cases.closed,
+        )
 
     def use_types(self, types: Vocabulary) -> None:
         tape, learner = self.expiry.tape, self.expiry.vertices.learner
@@ -61,10 +65,18 @@ class Retention:
                 check_time(time)
             self.clock.hear(time, names, None if producer is None else str(producer))
             self.expiry.catch_up()
+        if roles is not None and self._closed:
+            self._reopen(names)
 
-    def advance_keeping(self, name: str, time: float | None, producer: Name | None) -> None:
-        """For a vertex that is about to get a label, and must not expire on the way to it."""
-        self.expiry.spared = self._names.index[name]
+    def _reopen(self, names: Iterable[Name]) -> None:
+        """What happens to a vertex after its label has expired is a new case."""
+        for name in names:
+            if (vertex := self._names.index.get(str(name))) in self._closed:
+                self.expiry.reopen(vertex)
+
+    def advance_keeping(self, name: Name, time: float | None, producer: Name | None) -> None:
+        """For a vertex that is about to get a verdict, and must not expire on the way to it."""
+        self.expiry.spared = self._names.index[str(name)]
         try:
             self.advance(time, (name,), producer)
         finally:
@@ -96,6 +108,17 @@ class Retention:
             self.timeline.signs if type(target) is tuple else self.timeline.labels, *self._subject(target)
         )
 
+    def close(self, vertex: int, time: float | None, producer: Name | None) -> None:
+        """In place of `advance`. The vertex is not assumed on the way, but it may expire."""
+        name = self._names.texts[vertex]
+        if time is not None:
+            check_time(time)
+        self.timeline.asked.pop(name, None)
+        self.advance(time, (name,), producer)
+        if isinstance(task := self.expiry.vertices, AssumingTask) and vertex in self.timeline.assumed:
+            task.withdraw(vertex)
+            self.deleted(name)
+
     def labelled(self, target: Name | Pair, time: float = np.nan) -> None:
         """Only a load gives a time, which may be behind the clock."""
         if time < self.clock.now:
@@ -106,6 +129,8 @@ class Retention:
             self.timeline.signs.date(*self._subject(target), time)
             return
         self.timeline.labels.date(vertex := self.graph.names.index[str(target)], vertex, time)
+        if vertex in self._closed and self.graph.cases.has_expired(vertex):
+            del self._closed[vertex]
         if self.graph.rows.schema:
             self.timeline.history.date(NOBODY, vertex, time)
 
@@ -159,6 +184,8 @@ class Retention:
             roles = map(names.types.texts.__getitem__, map(names.type_numbers.__getitem__, seconds.data))
             for role in zip(entries.data, roles, (firsts > seconds).data, strict=True):
                 self.timeline.roles.add(*role)
+        if self._closed:
+            self._reopen(map(names.__getitem__, np.union1d(firsts, seconds).tolist()))
         self.expiry.due = UNSET
 
     def end_load(self) -> None:
@@ -167,6 +194,7 @@ class Retention:
 
     def _clear_scores(self, number: int) -> None:
         self._board.by_type[number] = 0
+        self.expiry.vertices.labelled_types.discard(number)
 
     def summary(self) -> Timed:
         now = None if self.clock.now == UNSET else self.clock.confirmed

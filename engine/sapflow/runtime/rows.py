@@ -11,7 +11,7 @@ from sapflow.events.answers import Prediction
 from sapflow.events.definition import ROW
 from sapflow.events.errors import EventError, brief, briefs
 from sapflow.events.kinds import Describe, Pair, Row, SetSchema
-from sapflow.events.schema import Schema
+from sapflow.events.schema import Schema, is_row
 from sapflow.events.values import Name, text_of
 from sapflow.graph.names import NOBODY
 from sapflow.graph.rows import digest_of
@@ -21,11 +21,6 @@ from sapflow.tape.steps import DATE, EXPIRY, LABEL
 from sapflow.tape.tape import Call
 
 _LOG = logging.getLogger("sapflow.duplicates")
-_PREFIX = f"{ROW}:"
-
-
-def is_row(name: Name | None) -> bool:
-    return str(name).startswith(_PREFIX)
 
 
 def add_row(machine: Machine, event: Row, answers: list[Prediction]) -> bool:
@@ -92,7 +87,7 @@ def describe_row(machine: Machine, event: Describe) -> bool:
     machine.vertices.note_row(graph.names.add(name), DATE, time)
     vertex = machine.describer.describe(name, schema.inputs(cells, time), schema.verbatim(cells))
     retention.described(vertex)
-    graph.rows.note_edit(vertex, is_new, cells, schema.features)
+    graph.rows.note_edit(vertex, is_new, cells, schema.cell_kinds)
     return True
 
 
@@ -119,18 +114,20 @@ def answer_again(machine: Machine, event: Row, answers: list[Prediction]) -> Non
 
 
 def predict(machine: Machine, answer: Prediction, explain: bool, record: bool, fresh: bool) -> None:
-    """Only a row's answer waits for a label."""
+    """The models know only rows, so an entity's answer is its own label or none."""
     graph, schema, name = machine.graph, machine.graph.rows.schema, str(answer.vertex)
-    vertex = graph.names.find(name)
-    if vertex in graph.entity_classes.of and not fresh:
-        label = graph.entity_classes.names[graph.entity_classes.of[vertex]]
-        answer.label, answer.probabilities, answer.basis = label, {label: 1.0}, "known"
-        return
-    machine.vertices.predict(answer, explain, record and is_row(name), fresh)
     assert schema
-    if type_of(name) not in schema.roles_of:
-        missing = graph.rows.missing.get(vertex, ()) if vertex else schema.input_columns
-        answer.missing = [column for column in schema.input_columns if column in missing] or None
+    vertex = graph.names.find(name)
+    if graph.is_entity(name) and (vertex or type_of(name) in schema.roles_of):
+        answer.basis = "none"
+        if not fresh and (label := graph.label_of(vertex)) is not None:
+            answer.label, answer.probabilities, answer.basis = label, {label: 1.0}, "known"
+        if explain:
+            answer.explanation = {"reasons": [], "experts": {}, "nearest": []}
+        return
+    machine.vertices.predict(answer, explain, record, fresh)
+    missing = graph.rows.missing.get(vertex, ()) if vertex else schema.input_columns
+    answer.missing = [column for column in schema.input_columns if column in missing] or None
 
 
 def check_names(machine: Machine, names: Iterable[Name]) -> None:
@@ -138,7 +135,13 @@ def check_names(machine: Machine, names: Iterable[Name]) -> None:
     if schema := machine.graph.rows.widest:
         for name in names:
             if str(name) not in machine.graph.names.index:
-                schema.is_row(name)
+                schema.check_name(name)
+
+
+def absent(name: Name, verb: str) -> EventError:
+    return EventError(
+        f"there is no {brief(name)} to {verb}: it has not come yet, or has expired or been erased"
+    )
 
 
 def check_label(machine: Machine, target: Name | Pair, label: Any) -> Any:
@@ -146,16 +149,16 @@ def check_label(machine: Machine, target: Name | Pair, label: Any) -> Any:
     assert schema
     if isinstance(target, tuple):
         for end in target:
-            schema.is_row(end)
+            schema.check_name(end)
         machine.signs.check(target, label)
     elif is_row(target) and target in graph.names.index:
         machine.vertices.check(target, label := schema.label(label))
-    elif schema.is_row(target):
-        raise EventError(
-            f"there is no {brief(target)} to label: it has not come yet, or has expired or been erased"
-        )
-    elif text_of(label) not in graph.entity_classes.numbers:
-        graph.entity_classes.place_for(label)
+    else:
+        schema.check_name(target)
+        if is_row(target):
+            raise absent(target, "label")
+        if text_of(label) not in graph.entity_classes.numbers:
+            graph.entity_classes.place_for(label)
     return label
 
 
@@ -194,6 +197,8 @@ def adopt(machine: Machine, schema: Schema) -> None:
         del graph.timeline.asked[text]
     machine.tape.settle()
     is_first, graph.rows.schema, graph.rows.widest = not graph.rows.schema, schema, widest
+    if machine.watcher:
+        machine.watcher.note_watches()
     graph.columns.add_fields(schema.features)
     graph.columns.hold(schema.features)
     graph.timeline.roles.expect(schema.entities)

@@ -32,6 +32,7 @@ class Call(enum.Enum):
     ERASE = "it reads the compiled graph, and the next vertex may take the erased one's number"
     WATCH = "the scores that are due go to the watches as they were"
     REDATE = "the links that it is about may still wait"
+    WITHDRAW = "the trial that it takes back may still wait"
     RETRAIN = "the new model answers from the next event on"
 
 

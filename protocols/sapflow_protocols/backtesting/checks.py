@@ -9,10 +9,11 @@ from sapflow.events.errors import brief, briefs
 from sapflow.events.times import text_of_time
 from sapflow.events.values import Label, text_of
 from sapflow_protocols.backtesting.plan import Plan
-from sapflow_protocols.backtesting.reading.columns import LABEL
+from sapflow_protocols.backtesting.reading.columns import COMPARED, LABEL, VALUE
 from sapflow_protocols.backtesting.reading.labels import NO_LABEL, folded
 from sapflow_protocols.backtesting.reading.rows import Rows
 from sapflow_protocols.backtesting.spool import Part
+from sapflow_protocols.formats.reading import counted
 from sapflow_protocols.formats.tables.names import to_label
 
 UNKNOWN = -1
@@ -98,6 +99,32 @@ def check_scored(rows: Rows, plan: Plan, truth: Truth) -> int:
             f"no label {brief(truth.positive)} comes before the table ends, so none is learned; {span}"
         )
     return int(scored[1])
+
+
+def check_judging(rows: Rows) -> None:
+    """Say what becomes of a row that has no value, a negative one, or no rival's score."""
+    for column in (*rows.table.with_use(VALUE), *rows.table.with_use(COMPARED)):
+        signs = [
+            (np.isnan(cells).sum(), (cells < 0).sum(), (cells > 0).sum())
+            for cells in (part[column.key] for part in rows.parts)
+        ]
+        missing, negative, positive = np.sum(signs, axis=0).tolist()
+        name = brief(column.name)
+        if missing == len(rows.parts):
+            raise rows.report.error(
+                f"{name} is empty, so it cannot be given to --{column.use.removesuffix('d')}"
+            )
+        if column.use == COMPARED:
+            if missing:
+                rows.report.note(f"{counted(missing, 'row')} with no {name}: last in the rival's order")
+        elif negative >= positive:
+            raise rows.report.error(
+                f"few values of {name} are above 0; --value must be what a row loses, with no minus"
+            )
+        elif missing + negative:
+            rows.report.note(
+                f"{counted(missing + negative, 'row')} with no {name}, or a negative one: taken to lose nothing"
+            )
 
 
 def note_gap(rows: Rows) -> None:

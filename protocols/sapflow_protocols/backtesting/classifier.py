@@ -7,6 +7,7 @@ from sapflow.models.trees import Trees
 from sapflow.models.vertex_training import fit_vertex_trees
 
 _RIDGE, _STEPS, _OUTLIER = 5.0, 25, 5.0
+_FARTHEST = 20.0  # median distances
 
 
 class Classifier:
@@ -14,10 +15,11 @@ class Classifier:
 
     def __init__(self, inputs: Array, truths: Array, times: Array, weights: Array) -> None:
         """`inputs` are in single precision, with NaN for what is missing, and `truths` are 0 or 1."""
-        counts = np.maximum(1, weights @ ~np.isnan(inputs))
-        self._means = weights @ np.nan_to_num(inputs) / counts
-        deviations = np.sqrt(weights @ np.nan_to_num(inputs - self._means) ** 2 / counts)
-        self._scales = np.where(deviations > 1e-9 * np.abs(self._means), deviations, np.inf)
+        self._medians, self._units = np.transpose([_middle(column) for column in inputs.T])
+        counts, tamed = np.maximum(1, weights @ ~np.isnan(inputs)), self._tamed(inputs)
+        self._means = weights @ np.nan_to_num(tamed) / counts
+        deviations = np.sqrt(weights @ np.nan_to_num(tamed - self._means) ** 2 / counts)
+        self._scales = np.where(deviations > 1e-9, deviations, np.inf)
         self._coefficients = _regression(self._standard(inputs), truths, weights)
         names = [f"own/own/{place}" for place in range(inputs.shape[1])]
         self._boosted = fit_vertex_trees(
@@ -44,10 +46,22 @@ class Classifier:
         log_odds = self._boosted["bases"][0] + self._trees.terms(inputs, np.arange(len(inputs))).sum(axis=1)
         return (linear + _chance(log_odds if self._boosted["classes"][0] else -log_odds)) / 2
 
+    def _tamed(self, inputs: Array) -> Array:
+        """So that one huge value cannot make all the others look alike."""
+        return ((inputs - self._medians) / self._units).clip(-_FARTHEST, _FARTHEST)
+
     def _standard(self, inputs: Array) -> Array:
         """A column of ones comes first."""
-        scaled = np.nan_to_num((inputs - self._means) / self._scales).clip(-_OUTLIER, _OUTLIER)
+        scaled = np.nan_to_num((self._tamed(inputs) - self._means) / self._scales).clip(-_OUTLIER, _OUTLIER)
         return np.column_stack([np.ones(len(inputs)), scaled])
+
+
+def _middle(column: Array) -> tuple[float, float]:
+    """The median, and the median distance from it of the values that differ."""
+    values = column[~np.isnan(column)].astype(np.float64)
+    median = float(np.median(values)) if len(values) else 0.0
+    distances = np.abs(values[values != median] - median)
+    return median, float(np.median(distances)) if len(distances) else np.inf
 
 
 def _regression(rows: Array, truths: Array, weights: Array) -> Array:

@@ -17,7 +17,7 @@ from sapflow.events.values import text_of
 from sapflow_protocols.backtesting.checks import Truth
 from sapflow_protocols.backtesting.delay_queue import DelayQueue
 from sapflow_protocols.backtesting.plan import Plan, Progress
-from sapflow_protocols.backtesting.reading.columns import ENTITY, FEATURE, ID, TIME, Column
+from sapflow_protocols.backtesting.reading.columns import ENTITY, FEATURE, ID, TIME, VALUE, Column
 from sapflow_protocols.backtesting.reading.joins import Join, latest, news_key
 from sapflow_protocols.backtesting.reading.rows import Rows
 from sapflow_protocols.backtesting.spool import Part, is_filled, joined, selected
@@ -31,6 +31,8 @@ def schema_of(rows: Rows, plan: Plan, truth: Truth) -> Schema:
         "positive": truth.positive,
     }
     definition = plan.schema.to_dict() if plan.schema else made
+    definition |= {"value": rows.table.with_use(VALUE)[0].name} if plan.value else {}
+    definition |= {"noun": plan.noun} if plan.noun else {}
     return Schema(
         definition | {"missing": sorted(plan.missing.union(*(c.markers for c in rows.table.columns)))}
     )
@@ -109,7 +111,7 @@ def batches_of(rows: Rows, plan: Plan, progress: Progress | None) -> Iterator[tu
 
 
 def _values(rows: Rows, part: Part) -> Iterator[dict[str, object]]:
-    columns = [column for use in (ID, TIME, ENTITY, FEATURE) for column in rows.table.with_use(use)]
+    columns = [column for use in (ID, TIME, ENTITY, FEATURE, VALUE) for column in rows.table.with_use(use)]
     names, cells = [column.name for column in columns], [_cells(part[column.key]) for column in columns]
     for place, column in enumerate(columns):
         if (column.use, column.kind) == (FEATURE, "dates"):

@@ -13,15 +13,18 @@ import numpy as np
 from msgspec.structs import asdict
 
 from sapflow import Engine
+from sapflow.events.errors import brief
 from sapflow.events.options import Arguments, Options
 from sapflow.events.times import text_of_time
 from sapflow.events.values import Label
 from sapflow.tables.frames import DataFrame, is_frame
-from sapflow_protocols.backtesting import checks, tables
+from sapflow_protocols.backtesting import checks
 from sapflow_protocols.backtesting.events import last_attributes
 from sapflow_protocols.backtesting.figures import Figures
+from sapflow_protocols.backtesting.headline import conclusion
 from sapflow_protocols.backtesting.plan import FEATURE_FLAGS, USUAL_BUDGET, Plan, Progress, plan_of
 from sapflow_protocols.backtesting.preparing import Listener, prepare
+from sapflow_protocols.backtesting.reading.columns import COMPARED
 from sapflow_protocols.backtesting.reading.rows import Rows
 from sapflow_protocols.backtesting.scoring import ENGINE, score
 from sapflow_protocols.backtesting.spool import Spool, query
@@ -34,6 +37,7 @@ from sapflow_protocols.journal.directory import StateDirectory
 from sapflow_protocols.journal.store import Store
 
 _SCORES = ("row", "time", "probability", "id", "label")
+_BACKWARDS = 0.4  # an AUC
 _READING = (
     "header",
     "delimiter",
@@ -76,6 +80,10 @@ def backtest(
     join: str | Iterable[str] | Mapping[str, DataFrame | PathLike] | None = None,
     from_: str | float | date | None = None,
     budget: str = USUAL_BUDGET,
+    value: str | None = None,
+    review_cost: float | None = None,
+    compare: str | None = None,
+    noun: str | None = None,
     out: PathLike | None = None,
     report: PathLike | None = None,
     state: PathLike | None = None,
@@ -101,6 +109,10 @@ def backtest(
         join: Entities' attributes, each as "FILE:COLUMN"; or a mapping from column to frame or file.
         from_: Where the warm-up ends. By default after a quarter of the time.
         budget: How many rows are reviewed in how long.
+        value: The column that says what a positive row loses. Reviews then go by probability times value.
+        review_cost: What one review costs, in the same unit.
+        compare: The column of a rival's score, which is higher where the positive label is likelier.
+        noun: What reasons and the dashboard call a row, such as "payment".
         out: Where to write each row's probability, as CSV.
         report: Where to write a page of HTML.
         state: A new directory for the engine, which `load` and `sapflow serve` go on from.
@@ -134,6 +146,7 @@ def backtest(
         "join": join,
     }
     named |= {"id_column": id_column, "positive": positive, "delay": delay, "from_": from_, "budget": budget}
+    named |= {"value": value, "review_cost": review_cost, "compare": compare, "noun": noun}
     said = list[str]()
     listener = Listener(
         proposed=lambda text: warnings.warn(f"The proposed schema:\n{text}", stacklevel=6),
@@ -164,7 +177,9 @@ def run(
     """
     inputs = [*([] if is_frame(source) else [source]), *plan.files]
     _check_outputs(outputs, inputs)
-    rows, truth, schema, cautions, positives = prepare(source, plan, reading, listener, outputs.schema, True)
+    rows, truth, schema, cautions, leaks, positives = prepare(
+        source, plan, reading, listener, outputs.schema, True
+    )
     others = {name: arguments[name] for name in arguments.keys() - {*Options.__struct_fields__}}
     others["schema"] = schema.to_dict()
     engine, scores = Engine(**asdict(plan.options), **others), Spool()
@@ -179,6 +194,11 @@ def run(
         if refused := summary["rejected"]:
             later.insert(
                 0, f"{refused:,} labels came after their rows had expired, and were not learned from."
+            )
+        if COMPARED in figures.overall and (figures.overall[COMPARED].figures(0)["auc"] or 0) < _BACKWARDS:
+            later.insert(
+                0,
+                f"{brief(plan.compare)} is lower for positive rows. If low means risky, negate it.",
             )
         for warning in later:
             listener.warned(warning)
@@ -198,7 +218,7 @@ def run(
             "entities_window": figures.entities_window,
             "warnings": cautions + later,
         }
-        result["conclusion"] = tables.conclusion(result)
+        result["conclusion"] = conclusion(result, leaks)
         if store:
             attributes = last_attributes(rows)
             while events := list(itertools.islice(attributes, 10_000)):

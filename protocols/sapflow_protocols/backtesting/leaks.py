@@ -9,6 +9,7 @@ from sapflow.compiled import Array
 from sapflow.events.errors import brief
 from sapflow.tables import words
 from sapflow_protocols.backtesting.checks import Truth
+from sapflow_protocols.backtesting.reading.columns import VALUE
 from sapflow_protocols.backtesting.reading.rows import Rows
 from sapflow_protocols.backtesting.spool import is_filled
 
@@ -18,26 +19,36 @@ _OUTCOMES = frozenset({"fraud", "fraudulent", "laundering", "chargeback", "charg
 _OF_THE_PAST = frozenset({"prior", "past", "previous", "prev", "before", "history", "score", "risk"})
 
 
-def check_inputs(rows: Rows, truth: Truth) -> list[str]:
-    """Warnings of columns that give the label away, or are empty."""
-    tallies = {column.key: Tally() for column in (*rows.features, *rows.entities)}
+def leaks_in(rows: Rows, truth: Truth) -> dict[str, str]:
+    """What gives the label away, and how. The value counts, since the reviews go by it."""
+    values = [
+        c for c in rows.table.with_use(VALUE) if c.name not in (feature.name for feature in rows.features)
+    ]
+    tallies = {column.key: Tally() for column in (*rows.features, *values, *rows.entities)}
     for part in rows.parts:
         truths = truth.of(part)
-        for column in rows.features:
+        for column in (*rows.features, *values):
             tallies[column.key].add(
                 part[column.key] - part["time"] if column.kind == "dates" else part[column.key], truths
             )
         for column in rows.entities:
             tallies[column.key].add(np.where(is_filled(part[column.key]), "any", None), truths)  # type: ignore[call-overload]
-    signs = {f"The feature {brief(c.name)}": tallies[c.key].sign() or by_title(c.name) for c in rows.features}
+    signs = {
+        f"The {c.use} {brief(c.name)}": tallies[c.key].sign() or by_title(c.name)
+        for c in (*rows.features, *values)
+    }
     signs |= {f"Whether a row has the entity {brief(c.name)}": tallies[c.key].sign() for c in rows.entities}
+    return {what: sign for what, sign in signs.items() if sign}
+
+
+def warnings_of(rows: Rows, leaks: dict[str, str]) -> list[str]:
+    """Of those, and of empty columns."""
     return [
         f"The column {brief(c.name)} is empty." for c in (*rows.entities, *rows.features) if c.missing == 1
     ] + [
         f"{what} {sign}, and looks like a leak. If it was not known at the row's time, leave it out:"
         " the figures are too good to be true."
-        for what, sign in signs.items()
-        if sign
+        for what, sign in leaks.items()
     ]
 
 

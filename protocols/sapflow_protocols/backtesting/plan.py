@@ -4,13 +4,15 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
+from decimal import Decimal
+from numbers import Real
 from typing import Any, NamedTuple
 
 from sapflow.events.errors import brief
 from sapflow.events.options import Options
 from sapflow.events.schema import Schema
 from sapflow.events.times import as_duration, seconds_of
-from sapflow.events.values import Label, as_time
+from sapflow.events.values import MAX_FEATURE_SIZE, Label, as_time
 from sapflow.tables.cells import text_in
 from sapflow.tables.frames import is_frame
 from sapflow_protocols.errors import InputError
@@ -64,6 +66,10 @@ class Plan:
     delay: float | None
     start: float | None
     budget: Budget
+    value: str | None
+    review_cost: float
+    compare: str | None
+    noun: str | None
     options: Options
     lacks: tuple[str, ...]
 
@@ -73,7 +79,7 @@ class Plan:
         labels = () if self.label_file is not None else (self.label_column, self.label_time_column)
         named = [entity.partition("=")[0] for entity in self.entities] + [*self.features, *self.time_columns]
         named += self.schema.columns if self.schema else []
-        return (*named, *filter(None, (*labels, self.id_column)))
+        return (*named, *filter(None, (*labels, self.id_column, self.value, self.compare)))
 
     @property
     def assumed(self) -> list[Label]:
@@ -96,7 +102,9 @@ def plan_of(given: Mapping[str, Any]) -> Plan:
     entities, times = _entities(flags.get("entity", ())), _several(flags.get("time_column", ()))
     if schema := "schema" in flags and Schema(flags["schema"]):
         _check_beside(schema, flags, times)
-        flags = ({} if schema.positive is None else {"positive": schema.positive}) | flags
+        flags = {
+            key: given for key, given in schema.to_dict().items() if key in ("positive", "value")
+        } | flags
     has_file = "label_file" in flags
     has: dict[str, object] = {"entity": entities or schema, "time_column": times or schema}
     has |= {"label_column": has_file or "label_column" in flags, "positive": "positive" in flags}
@@ -115,7 +123,9 @@ def plan_of(given: Mapping[str, Any]) -> Plan:
     if delay and seconds_of(delay) > seconds_of(options.keep_links):
         raise InputError(f"--delay {delay} {longer_than_links(options)}")
     titles = {
-        name: str(flags[name]) for name in ("label_column", "label_time_column", "id_column") if name in flags
+        name: str(flags[name])
+        for name in ("label_column", "label_time_column", "id_column", "value", "compare")
+        if name in flags
     }
     return Plan(
         schema=schema or None,
@@ -131,6 +141,10 @@ def plan_of(given: Mapping[str, Any]) -> Plan:
         delay=None if delay is None else seconds_of(delay),
         start=_start(flags["from_"]) if "from_" in flags else None,
         budget=_budget(flags.get("budget", USUAL_BUDGET)),
+        value=titles.get("value"),
+        review_cost=_review_cost(flags),
+        compare=titles.get("compare"),
+        noun=Schema({"noun": flags["noun"]}).noun if "noun" in flags else None,
         options=options,
         lacks=tuple(lacks),
     )
@@ -201,6 +215,19 @@ def _start(given: Any) -> float:
         raise InputError(
             f"--from must be a date such as 2025-03-31, or Unix seconds, not {brief(given)}"
         ) from None
+
+
+def _review_cost(flags: dict[str, Any]) -> float:
+    cost = flags.get("review_cost", 0.0)
+    if (
+        isinstance(cost, bool)
+        or not isinstance(cost, Real | Decimal)
+        or not 0 <= float(cost) <= MAX_FEATURE_SIZE
+    ):
+        raise InputError(f"--review-cost must be a number from 0 up, not {brief(cost)}")
+    if "review_cost" in flags and "value" not in flags:
+        raise InputError("--review-cost needs --value, the column that says what a positive row loses")
+    return float(cost)
 
 
 def _budget(given: Any) -> Budget:

@@ -34,6 +34,7 @@ class Prepared(NamedTuple):
     truth: checks.Truth
     schema: Schema
     warnings: list[str]
+    leaks: list[str]
     positives: int
 
 
@@ -52,16 +53,17 @@ def prepare(
     try:
         truth = checks.truth_of(rows, plan)
         checks.note_gap(rows)
+        checks.check_judging(rows)
         positives = checks.check_scored(rows, plan, truth) if is_scored else 0
     finally:
         listener.read(rows)  # refused rows may be why nothing is left
-    for warning in (warnings := leaks.check_inputs(rows, truth)):
+    for warning in (warnings := leaks.warnings_of(rows, found := leaks.leaks_in(rows, truth))):
         listener.warned(warning)
     schema = schema_of(rows, plan, truth)
     is_plain = not (reading.time_format or reading.time_unit or reading.time_zone or rows.time.places[1:])
     remark = f"A live row must give {brief(schema.time)} as Unix seconds, or in ISO 8601 with its offset."
     _write(schema_file, schema_text(schema.to_dict(), [] if is_plain else [remark]))
-    return Prepared(rows, truth, schema, warnings, positives)
+    return Prepared(rows, truth, schema, warnings, list(found), positives)
 
 
 def _propose(source: Any, plan: Plan, reading: Reading, listener: Listener, path: PathLike | None) -> None:

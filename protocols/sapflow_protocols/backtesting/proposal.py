@@ -77,6 +77,10 @@ class _Guess:
         self.columns = [column for column in by_flags(table, plan) if column.places]
         given = [] if plan.label_file is not None else label_columns(table, plan)
         self._taken = [place for column in (*self.columns, *given) for place in column.places]
+        judging = {
+            flag: title for flag, title in (("--value", plan.value), ("--compare", plan.compare)) if title
+        }
+        self._taken += [table.require(plan.compare, "--compare")] if plan.compare else []
         self._titles = [named(table, FEATURE, str(place + 1), "").name for place in table.others(())]
         self._profiles = [Profile() for _ in table.columns]
         for place, profile in enumerate(self._profiles):
@@ -94,7 +98,9 @@ class _Guess:
             self.label = Column(LABEL, self._titles[found], [found])
             self._taken.append(found)
         self.labels, truths = self._truths(plan)
-        self.flags = ({"--label-column": self.label.name} if self.label else {}) | self._timing(plan)
+        self.flags = (
+            ({"--label-column": self.label.name} if self.label else {}) | self._timing(plan) | judging
+        )
         if not plan.id_column:
             self._add(ID, [place for place in table.others(self._taken) if self._is_id(place)][:1])
         for column in self.columns:

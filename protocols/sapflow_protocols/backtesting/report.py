@@ -12,6 +12,7 @@ from sapflow_protocols.backtesting.figures import Case, Figures
 from sapflow_protocols.backtesting.plan import Plan
 from sapflow_protocols.backtesting.reading.columns import LABEL_TIME
 from sapflow_protocols.backtesting.reading.rows import Rows
+from sapflow_protocols.backtesting.savings import EARLIER, LATER, THRESHOLDS
 from sapflow_protocols.backtesting.scoring import BASE_RATE, ENGINE
 from sapflow_protocols.backtesting.tables import TITLES
 from sapflow_protocols.formats.reading import counted
@@ -24,6 +25,8 @@ Explained = dict[int, dict[str, Any]]
 
 def render(result: dict[str, Any], rows: Rows, plan: Plan, figures: Figures, explained: Explained) -> bytes:
     charts = [_curve(figures), _periods(figures), _trade_off(figures), _calibration(figures)]
+    if figures.savings and plan.review_cost:
+        charts.append(_savings(figures, result))
     cases = sorted(figures.cases, key=lambda case: -case.probability)
     caught, missed = ([case for case in cases if case.is_caught is kind] for kind in (True, False))
     stories = [
@@ -43,9 +46,10 @@ def render(result: dict[str, Any], rows: Rows, plan: Plan, figures: Figures, exp
         opening,
         [
             overall._replace(remarks=[*overall.remarks, *_TERMS]),
+            *tables.of_money(result),
             plots.pictures(charts),
             *(table for table in stories if table.rows),
-            _budgets(figures),
+            tables.by_budget(result),
             tables.by_period(result),
         ],
     )
@@ -112,12 +116,35 @@ def _periods(figures: Figures) -> Chart:
 
 def _trade_off(figures: Figures) -> Chart:
     series = [
-        Series(TITLES[name], figures.budgets.tolist(), (100 * ranking.caught / ranking.positives).tolist())
+        Series(TITLES[name], figures.budgets.tolist(), (100 * ranking.saved / (ranking.value or 1)).tolist())
         for name, ranking in figures.overall.items()
     ]
     reviews = "reviews " + str(figures.budget).partition(" ")[2]
     caption = f"What more or fewer reviews than {figures.budget} would have caught."
-    return Chart("Recall against the budget", caption, reviews, "recall, %", series, log_x=True, top=100)
+    what = "value caught" if figures.savings else "recall"
+    return Chart(
+        f"{what.capitalize()} against the budget", caption, reviews, f"{what}, %", series, log_x=True, top=100
+    )
+
+
+def _savings(figures: Figures, result: dict[str, Any]) -> Chart:
+    savings, value = figures.savings[ENGINE], result["value"]
+    nets = {"earlier rows": savings.nets(EARLIER), "later rows": savings.nets(LATER)}
+    best = max(each.max() for each in nets.values())
+    shown = (
+        np.minimum(*nets.values()) >= -best / 2 if best > 0 else THRESHOLDS >= 0
+    )  # or deep losses flatten the rest
+    series = [
+        Series(name, THRESHOLDS[shown].tolist(), each[shown].tolist(), is_curve=True)
+        for name, each in nets.items()
+    ]
+    series.append(Series(f"{value['threshold']:g}, as chosen", [value["threshold"]], [value["later"]["net"]]))
+    split = tables.moment(value["chosen_before"])
+    caption = (
+        "The value caught less the reviews' cost, if every row above a probability is reviewed. The threshold"
+        f" was chosen on the rows before {split}, and the point is how it did after."
+    )
+    return Chart("Net saving against the threshold", caption, "threshold", "net saving", series)
 
 
 def _calibration(figures: Figures) -> Chart:
@@ -134,20 +161,6 @@ def _calibration(figures: Figures) -> Chart:
     ]
     caption = "The rows in ten bins of their probability. Bars are one standard error."
     return Chart("Calibration", caption, "probability served, %", "positive, %", series, top=100)
-
-
-def _budgets(figures: Figures) -> Table:
-    ours = figures.overall[ENGINE]
-    rows = [
-        [
-            str(figures.budget._replace(rows=budget)),
-            f"{reviewed:,.0f}",
-            f"{caught / reviewed:.1%}",
-            f"{caught / ours.positives:.1%}",
-        ]
-        for budget, reviewed, caught in zip(figures.budgets.tolist(), ours.reviewed, ours.caught, strict=True)
-    ]
-    return Table("The budget's trade-off", ["budget", "reviews", "precision", "recall"], rows)
 
 
 def _drivers(explained: Explained) -> Table:

@@ -18,6 +18,7 @@ from sapflow_protocols.backtesting.baselines import FeaturesAlone, PastShare, wi
 from sapflow_protocols.backtesting.checks import Truth, start_of
 from sapflow_protocols.backtesting.events import batches_of
 from sapflow_protocols.backtesting.plan import Plan, Progress
+from sapflow_protocols.backtesting.reading.columns import COMPARED, VALUE
 from sapflow_protocols.backtesting.reading.rows import Rows
 from sapflow_protocols.backtesting.spool import Spool
 
@@ -38,7 +39,7 @@ def score(
     explain: int,
     progress: Progress | None,
 ) -> dict[int, dict[str, Any]]:
-    """Adds each row's `number`, `id`, `time`, `label`, `truth` and scores to `scores`.
+    """Adds each row's `number`, `id`, `time`, `label`, `truth`, scores and any `value` to `scores`.
 
     `explain` is 0, or the number of positive rows after the warm-up. An even sample of those is then
     explained, which changes no answer. Returns the explanations by the rows' numbers.
@@ -67,6 +68,10 @@ def score(
             found = {ENGINE: _chances(answers, truth.positive)}
             found |= {key: baseline.scores(part) for key, baseline in baselines.items()}
             found |= {key: part[key] for key in ("number", "time", "label")}
+            if VALUE in part:
+                found[VALUE] = np.fmax(0.0, part[VALUE])
+            if COMPARED in part:
+                found[COMPARED] = np.where(np.isnan(part[COMPARED]), -np.inf, part[COMPARED])
             scores.add({"truth": truths, "id": pa.array(part["id"], pa.string()), **found})
     return explained
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from sapflow.events.errors import brief
 from sapflow_protocols.backtesting.plan import Budget
-from sapflow_protocols.backtesting.reading.columns import ENTITY, FEATURE, LABEL_TIME, SINCE
+from sapflow_protocols.backtesting.reading.columns import COMPARED, ENTITY, FEATURE, LABEL_TIME, SINCE
 from sapflow_protocols.backtesting.reading.rows import Rows
 from sapflow_protocols.backtesting.scoring import BASE_RATE, ENGINE, ENTITIES, FEATURES
 from sapflow_protocols.formats.reading import counted
@@ -13,11 +13,13 @@ from sapflow_protocols.pages.parts import Table
 
 TITLES = {
     ENGINE: "sapflow",
+    COMPARED: "the rival's score",
     FEATURES: "features alone",
     ENTITIES: "entities' past bad share",
     BASE_RATE: "base rate",
 }
 _EXAMPLE = 50
+_MONEY = ("value caught", "of all lost", "net saving")
 _FIGURES = {
     "average_precision": ("average precision", ".3f"),
     "auc": ("AUC", ".3f"),
@@ -32,6 +34,7 @@ def columns(rows: Rows) -> Table:
     uses = {
         LABEL_TIME: "label's time",
         SINCE: "valid from",
+        COMPARED: "rival's score",
         "numbers": "number",
         "categories": "category",
         "dates": "date",
@@ -61,14 +64,79 @@ def describe(result: dict[str, Any]) -> str:
 
 def overall(result: dict[str, Any]) -> Table:
     rows = [[TITLES[name], *_cells(figures)] for name, figures in by_score(result).items()]
+    highest = "expected losses" if "value" in result else "scores"
     remarks = [
-        f"Precision and recall are those of reviewing the highest scores, {Budget(**result['budget'])}."
+        f"Precision and recall are those of reviewing the highest {highest}, {Budget(**result['budget'])}."
     ]
-    if result["reviewed"] == result["scored"]:
-        remarks.append("That is every row, so they say nothing: give a smaller --budget.")
     over = f"the last {window}" if (window := result["entities_window"]) else "all time"
     remarks.append(f"The past bad share is that of the row's worst entity, over {over}.")
     return Table("Figures", ["score", *(title for title, _ in _FIGURES.values())], rows, remarks)
+
+
+def at_budget(result: dict[str, Any]) -> Table:
+    """The money."""
+    rows = [
+        [TITLES[name], f"{figures['caught']:,.0f}", *_money(figures["value"])]
+        for name, figures in by_score(result).items()
+    ]
+    value = result["value"]
+    remarks = [
+        f"The positive rows lose {amount(value['total'])} in all, and a review costs"
+        f" {amount(value['review_cost'])}. Each score picks by probability times value.",
+        "The base rate thus reviews the largest values.",
+    ]
+    return Table(f"Money, at {Budget(**result['budget'])}", ["score", "rows caught", *_MONEY], rows, remarks)
+
+
+def by_threshold(result: dict[str, Any]) -> Table:
+    value, rival = result["value"], result["baselines"].get(COMPARED)
+    rules = {
+        f"probability above {value['threshold']:g}, as chosen": value["later"],
+        f"above {value['later_at_best']['threshold']:g}, the best in hindsight": value["later_at_best"],
+        f"expected loss above {amount(value['review_cost'])}": value["later_by_expected_loss"],
+    }
+    if rival:
+        rules["the rival, above its chosen threshold"] = rival["value"]["later"]
+        rules["the rival, by expected loss"] = rival["value"]["later_by_expected_loss"]
+    rows = [
+        [rule, f"{its['reviewed']:,}", f"{its['positives']:,}", *_money(its)] for rule, its in rules.items()
+    ]
+    remark = (
+        f"There is no budget here. The threshold was chosen on the rows before"
+        f" {moment(value['chosen_before'])}, where it saved {amount(value['earlier']['net'])}."
+        " These figures are of the rows from then on."
+    )
+    return Table(
+        "Thresholds, on later rows", ["review if", "reviews", "rows caught", *_MONEY], rows, [remark]
+    )
+
+
+def by_budget(result: dict[str, Any]) -> Table:
+    def cell(budget: dict[str, Any], name: str) -> str:
+        if "value" in result:
+            return f"{budget['caught'][name]:,.0f}, worth {amount(budget['value'][name])}"
+        return f"{budget['caught'][name]:,.0f} ({budget['caught'][name] / result['positives']:.0%})"
+
+    names, window = list(by_score(result)), result["budget"]["window"]
+    rows = [
+        [
+            str(Budget(budget["rows"], window)),
+            f"{budget['reviewed']:,}",
+            *(cell(budget, name) for name in names),
+        ]
+        for budget in result["budgets"]
+    ]
+    remark = f"How many of the {counted(result['positives'], 'positive row')} each score would have caught."
+    return Table(
+        "The budget's trade-off", ["budget", "reviews", *map(TITLES.__getitem__, names)], rows, [remark]
+    )
+
+
+def of_money(result: dict[str, Any]) -> list[Table]:
+    """With free reviews, no threshold is worth having."""
+    if "value" not in result:
+        return []
+    return [at_budget(result), *[by_threshold(result)] * (result["value"]["review_cost"] > 0)]
 
 
 def by_period(result: dict[str, Any]) -> Table:
@@ -84,35 +152,21 @@ def by_period(result: dict[str, Any]) -> Table:
         ]
         for period in result["periods"]
     ]
-    remark = f"Under {' and '.join(rivals)} is that baseline's average precision."
+    remark = "Under each baseline is its average precision."
     return Table("By period", header + rivals, rows, [remark])
-
-
-def conclusion(result: dict[str, Any]) -> str:
-    """What a review would have caught, and then what the graph added to the best that is had without one."""
-    ours, gain, rival = result["average_precision"], result["gain"], result["gain"]["over"]
-    theirs, plain = (result["baselines"][name]["average_precision"] for name in (rival, ENTITIES))
-    without = f"{theirs:.3f} {'with the features alone' if rival == FEATURES else 'at the base rate'}"
-    if abs(gain["average_precision"]) <= gain["noise"]:
-        said = f"added nothing beyond the noise of ±{gain['noise']:.3f}: average precision is {ours:.3f},"
-        said += f" against {without}"
-    elif ours > theirs:
-        periods = [period for period in result["periods"] if period["positives"]]
-        leads = sum(p["average_precision"] > p["baselines"][rival]["average_precision"] for p in periods)
-        said = f"raised average precision from {without} to {ours:.3f}"
-        said += f", and was ahead in {leads} of {len(periods)} periods" * (len(periods) > 1)
-    else:
-        said = f"added nothing: it lowered average precision from {without} to {ours:.3f}"
-    return (
-        f"Reviewing {Budget(**result['budget'])} would have caught {result['recall_at_budget']:.0%} of the"
-        f" {counted(result['positives'], 'positive row')}, and {result['precision_at_budget']:.0%} of the"
-        f" reviews would have found one. The graph {said}; the {TITLES[ENTITIES]}"
-        f" {'does better, at' if plain > ours else 'reaches'} {plain:.3f}."
-    )
 
 
 def by_score(figures: dict[str, Any]) -> dict[str, dict[str, Any]]:
     return {ENGINE: figures, **figures["baselines"]}
+
+
+def amount(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def _money(value: dict[str, Any]) -> list[str]:
+    share = f"{value['caught'] / value['total']:.1%}" if value["total"] else "-"
+    return [amount(value["caught"]), share, amount(value["net"])]
 
 
 def moment(text: str) -> str:

@@ -61,6 +61,6 @@ def command(
     else:
         with contextlib.redirect_stdout(stream):
             print(console.printable(tables.describe(result)))
-            console.print_tables([tables.overall(result), tables.by_period(result)])
+            console.print_tables([tables.overall(result), *tables.of_money(result), tables.by_period(result)])
             print("\n" + result["conclusion"])
     rejections.exit_if_any()

@@ -138,6 +138,10 @@ with_table_options = flag_group(
     flag(str, "id_column", "COLUMN", "Names the rows (their numbers from 1)."),
     flag(str, "from_", "DATE", "Where a backtest's warm-up ends (after a quarter of the time)."),
     flag(str, "budget", "N/DURATION", "How many rows a backtest reviews in how long (25/1d)."),
+    flag(str, "value", "COLUMN", "What a positive row loses. Reviews then go by probability times value."),
+    flag(float, "review_cost", "N", "What one review costs, in the value's unit (0)."),
+    flag(str, "compare", "COLUMN", "A rival's score, higher for likelier. It is never a feature."),
+    flag(str, "noun", "WORD", "What reasons and the dashboard call a row, such as payment."),
 )
 
 with_selection_options = flag_group(

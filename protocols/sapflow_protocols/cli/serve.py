@@ -1,4 +1,5 @@
 import sys
+from pathlib import Path
 from typing import Annotated, Any, cast, get_args
 
 import typer
@@ -32,6 +33,10 @@ def command(
             metavar="[HOST:]PORT", help="Where to listen (127.0.0.1:8765; port 0 takes a free one)."
         ),
     ] = None,
+    tokens: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Named tokens that may read, review or send, in TOML."),
+    ] = None,
     mqtt: Annotated[str | None, typer.Option(metavar="URL", help=MQTT_HELP)] = None,
     mqtt_session: Annotated[
         str | None,
@@ -63,7 +68,7 @@ def command(
 ) -> None:
     """Serve the engine over HTTP and MQTT, with every event on disk before it is answered.
 
-    --graph, --labels and --signs fill a new state. Listening beyond loopback needs SAPFLOW_TOKEN.
+    --graph, --labels and --signs fill a new state. Listening beyond loopback needs SAPFLOW_TOKEN or --tokens.
     """
     from sapflow_protocols.journal.ownership import Choice
     from sapflow_protocols.live.mqtt.broker import Broker, Topics
@@ -78,7 +83,7 @@ def command(
         if as_json:
             print_json({"http": url, "mqtt": mqtt, "state": str(state)})
         else:
-            token = ' -H "Authorization: Bearer $SAPFLOW_TOKEN"' if settings.listener.token else ""
+            token = ' -H "Authorization: Bearer $SAPFLOW_TOKEN"' if settings.listener.tokens else ""
             print(f"The dashboard is at {url}/ and Ctrl-C stops the service.")
             print("This question changes nothing:\n")
             print(f"  curl{token} {url}/events -d '{_HARMLESS}'\n")
@@ -91,7 +96,7 @@ def command(
     hook_flags = {name: str(engine_options.pop(name)) for name in _HOOK_FLAGS if name in engine_options}
     settings = Settings(
         state=state,
-        listener=Listener.at(http),
+        listener=Listener.at(http, tokens),
         broker=None if mqtt is None else Broker.at(mqtt),
         session=cast(Choice | None, mqtt_session),
         topics=Topics(topic),

@@ -1,11 +1,12 @@
 """`sapflow top`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 
-from sapflow.events.errors import listed
+from sapflow.events.errors import brief, listed
+from sapflow.events.readings import Order
 from sapflow_protocols.cli.console import AsJson, check_standard_output, print_json, table, warn
 from sapflow_protocols.cli.state import State
 from sapflow_protocols.errors import InputError
@@ -15,12 +16,18 @@ def command(
     state: State,
     named: Annotated[str | None, typer.Argument(metavar="[LABEL]", help="The same as --label.")] = None,
     label: Annotated[
-        str | None, typer.Option("--label", metavar="LABEL", help="The class (the one with fewest labels).")
+        str | None,
+        typer.Option(
+            "--label", metavar="LABEL", help="The class (the schema's positive one, or else the rarest)."
+        ),
     ] = None,
     k: Annotated[int, typer.Option("--k", "-k", metavar="N", help="How many, up to 10,000.")] = 100,
     of_type: Annotated[
         str | None, typer.Option("--type", metavar="TYPE", help="Only vertices of this type.")
     ] = None,
+    by: Annotated[
+        str, typer.Option(metavar="probability|value", help="With value, the order is by expected loss.")
+    ] = "probability",
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write them here as CSV; - is standard output.")
     ] = None,
@@ -29,7 +36,7 @@ def command(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """List a state's unlabelled vertices that are likeliest to have a label. The service may be running."""
+    """List a state's open cases that are likeliest to have a label. The service may be running."""
     from sapflow.events.values import text_of
     from sapflow.reads.reader import Reader
     from sapflow.runtime.driver import Driver
@@ -46,20 +53,34 @@ def command(
     engine = load(state, vertex_hook=hook_of({"vertex_hook": vertex_hook} if vertex_hook else {}))
     if Driver(engine, "vertex").stored and not vertex_hook:
         warn("The state used a hook's model, which abstains here: give --vertex-hook to bring it back.")
-    if (label := label or named) is None:
-        if len(classes := Reader(engine).review()["classes"]) < 2:
+    review = Reader(engine).review()
+    if (label := label or named) is None and "positive" in (review["schema"] or {}):
+        label = text_of(review["positive"])
+    elif label is None:
+        if len(classes := review["classes"]) < 2:
             raise InputError(f"give --label: {listed('classes', classes)}")
         label = text_of(classes[0])
-    top = engine.top(label, k, of_type)
-    rows = [(each["vertex"], each["probability"]) for each in top["vertices"]]
+    top = engine.top(label, k, of_type, cast(Order, by))
+    if of_type and of_type not in review["types"]:
+        warn(f"No {brief(of_type)} has ever had a label, so the model knows nothing of that type.")
+    rows = [tuple(each.values()) for each in top["vertices"]]
+    losses = ["expected_loss"] * (by == "value")
     if out:
-        write_csv(out, ("vertex", "probability"), rows, [state])
+        write_csv(out, ("vertex", "probability", *losses), rows, [state])
     if as_json:
         print_json(top)
     elif not rows:
-        waits = (
-            engine.options.assume_after and engine.predict(label, record=False, fresh=True).basis == "none"
+        assumed = engine.options.assume
+        waits = assumed is not None and text_of(assumed) not in map(text_of, review["classes"])
+        warn(
+            "The queue fills once --assume-after has passed."
+            if waits
+            else "Every such vertex has a label, or is closed."
         )
-        warn("The queue fills once --assume-after has passed." if waits else "Every such vertex has a label.")
     elif not out:
-        print(table(("vertex", f"probability of {label}"), [(name, f"{p:.4f}") for name, p in rows]))
+        cells = [(name, f"{p:.4f}", *(f"{each:,.2f}" for each in loss)) for name, p, *loss in rows]
+        print(
+            table(
+                ("vertex", f"probability of {label}", *(title.replace("_", " ") for title in losses)), cells
+            )
+        )

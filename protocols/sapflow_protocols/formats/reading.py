@@ -7,7 +7,7 @@ from datetime import UTC, datetime, tzinfo
 from typing import Any, Literal, SupportsInt
 from zoneinfo import ZoneInfo
 
-from sapflow.events.errors import brief
+from sapflow.events.errors import brief, plural
 from sapflow.events.times import as_duration, seconds_of
 from sapflow.events.values import Label
 from sapflow_protocols.errors import InputError, Rejection
@@ -155,5 +155,4 @@ class Report:
 
 
 def counted(number: int, noun: str) -> str:
-    plural = {"vertex": "vertices", "class": "classes"}.get(noun, noun + "s")
-    return f"{number:,} {noun if number == 1 else plural}"
+    return f"{number:,} {noun if number == 1 else plural(noun)}"

@@ -11,7 +11,7 @@ import msgspec
 from sapflow import Engine
 from sapflow.events.answers import Prediction
 from sapflow.events.errors import EventError, Unreadable, brief
-from sapflow.events.kinds import Event, Number, Predict, Row, numbering
+from sapflow.events.kinds import Event, Number, Predict, Row, Verdict, numbering
 from sapflow.events.values import Name, as_meta
 from sapflow_protocols.formats.events import Decoded
 from sapflow_protocols.formats.payloads import split_payload
@@ -43,6 +43,15 @@ def decode_message(message: Message, version: int = VERSION) -> Decoded:
         return Decoded([EventError(message.cause)], [1])
     batch = decode_message(message.payload, version)
     return batch._replace(items=[Unreadable(message.cause, numbering(item)) for item in batch.items])
+
+
+def signed(batch: Decoded, sender: str | None) -> Decoded:
+    """With the name of the sender's token on each verdict, whatever that said itself."""
+    if sender is not None:
+        for item in batch.items:
+            if isinstance(item, Verdict):
+                item.by = sender
+    return batch
 
 
 def apply_batch(engine: Engine, batch: Decoded, on_answers: OnAnswers = lambda answers: None) -> Result:

@@ -9,7 +9,7 @@ from sapflow import Engine
 from sapflow.runtime.driver import Driver
 from sapflow_protocols.drivers import TASKS
 from sapflow_protocols.journal import codec
-from sapflow_protocols.journal.applying import OnAnswers, Result, apply_batch, decode_message
+from sapflow_protocols.journal.applying import OnAnswers, Result, apply_batch, decode_message, signed
 from sapflow_protocols.journal.records import Message, Messages, Place, Record, Retrained, Scores, Training
 from sapflow_protocols.journal.segment import SegmentReader
 
@@ -38,13 +38,13 @@ def play(
     engine: Engine, generation: int, segment: SegmentReader, screen: Screen, audience: Audience | None
 ) -> None:
     drivers = {task: Driver(engine, task) for task in TASKS}
-    waiting: list[tuple[Message, Place]] = []  # until the next record shows whether they have scores
+    waiting: list[tuple[Message, Place, str | None]] = []  # until the next record shows if they have scores
 
     def apply_waiting(said: Scores) -> None:
         drivers["edge"].retrain_elsewhere(_sign_scorer(said.scores))
         drivers["vertex"].retrain_elsewhere(_vertex_scorer(said.vertex_scores))
-        for message, place in waiting:
-            batch = decode_message(screen(message, place), segment.version)
+        for message, place, sender in waiting:
+            batch = signed(decode_message(screen(message, place), segment.version), sender)
             if audience:
                 audience.on_result(apply_batch(engine, batch, audience.on_answers), engine)
             else:
@@ -55,7 +55,10 @@ def play(
         for record in records_of(segment):
             apply_waiting(record if isinstance(record, Scores) else _NO_SCORES)
             if isinstance(record, Messages):
-                waiting += [(m, Place(generation, segment.start, n)) for n, m in enumerate(record.messages)]
+                waiting += [
+                    (m, Place(generation, segment.start, n), record.senders.get(n))
+                    for n, m in enumerate(record.messages)
+                ]
             elif isinstance(record, Training):
                 drivers[record.task].begin()
             elif isinstance(record, Retrained):

@@ -17,10 +17,11 @@ class Refused(msgspec.Struct, array_like=True, omit_defaults=True):
 Message = bytes | Refused
 
 
-class Messages(msgspec.Struct, array_like=True, tag="messages"):
-    """The payloads that one fsync made durable, as they arrived."""
+class Messages(msgspec.Struct, array_like=True, omit_defaults=True, tag="messages"):
+    """The payloads that one fsync made durable, as they arrived. `senders` are tokens' names, by position."""
 
     messages: list[Message]
+    senders: dict[int, str] = {}
 
 
 class Scores(msgspec.Struct, array_like=True, omit_defaults=True, tag="scores"):

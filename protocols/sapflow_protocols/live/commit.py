@@ -10,7 +10,7 @@ from sapflow import Engine
 from sapflow.events import Erase
 from sapflow.events.readings import Alert
 from sapflow.reads.reader import Reader
-from sapflow_protocols.journal.applying import apply_batch, standing
+from sapflow_protocols.journal.applying import apply_batch, signed, standing
 from sapflow_protocols.journal.in_flight import NOT_JOURNALLED, fingerprint_of
 from sapflow_protocols.journal.records import Messages, Place, Refused, Scores
 from sapflow_protocols.journal.store import Store
@@ -38,6 +38,7 @@ class _Taken(NamedTuple):
     submission: Submission
     admitted: Admitted
     fingerprint: bytes
+    returned: Returned | None
 
 
 def commit(waiting: Iterable[Submission], engine: Engine, store: Store, retrainers: Retrainers) -> Committed:
@@ -45,9 +46,15 @@ def commit(waiting: Iterable[Submission], engine: Engine, store: Store, retraine
     start, place = time.perf_counter(), None
     try:
         group = _admit_some(waiting, engine, store)
-        messages = [taken.admitted.message for taken in group if taken.admitted.message is not None]
+        kept = [
+            (t.admitted.message, t.submission.sender.name) for t in group if t.admitted.message is not None
+        ]
+        messages, senders = (
+            [message for message, _ in kept],
+            {n: name for n, (_, name) in enumerate(kept) if name},
+        )
         writing = time.perf_counter()
-        place = store.append(Messages(messages)) if messages else None
+        place = store.append(Messages(messages, senders)) if messages else None
     except OSError:
         raise
     except Exception as error:
@@ -87,18 +94,26 @@ def _admit_some(waiting: Iterable[Submission], engine: Engine, store: Store) -> 
             or (probabilities := probabilities + admitted.probabilities) > limits.MAX_PROBABILITIES
         ):
             break
-        if admitted.is_cut and submission.give_back:
+        if returned := _returned(submission, admitted):
             admitted = admitted._replace(message=None)
         store.in_flight.put_down()
-        group.append(_Taken(submission, admitted, fingerprint))
+        group.append(_Taken(submission, admitted, fingerprint, returned))
         events += len(admitted.batch.items)
     return group
 
 
+def _returned(submission: Submission, admitted: Admitted) -> Returned | None:
+    if admitted.is_cut and submission.give_back:
+        return Returned(str(admitted.batch.items[0]), "cut")
+    cause = submission.sender.refusal(admitted.batch.items)
+    return Returned(cause, "forbidden") if cause else None
+
+
 def _apply(taken: _Taken, place: Place, engine: Engine, store: Store) -> Reply | Returned:
-    submission, (message, batch, _, is_cut), fingerprint = taken
-    if is_cut and submission.give_back:
-        return Returned(str(batch.items[0]), is_cut=True)
+    submission, (message, batch, *_), fingerprint, returned = taken
+    if returned:
+        return returned
+    batch = signed(batch, submission.sender.name)
     store.in_flight.take(fingerprint, submission.size, place)
     as_msgpack = batch.is_msgpack if submission.as_msgpack is None else submission.as_msgpack
     encode, answers = _to_msgpack if as_msgpack else _to_json, list[bytes]()

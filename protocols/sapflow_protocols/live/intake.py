@@ -129,7 +129,7 @@ class Intake:
                 self._monitor.note_result(
                     submission.source, outcome.result, time.perf_counter() - submission.arrived
                 )
-                self._monitor.forget(outcome.erased)
+                self._monitor.rejections.forget(outcome.erased)
         self.store.in_flight.put_down()
         if write_seconds is not None:
             self._monitor.note_write(write_seconds)

@@ -1,24 +1,20 @@
 """What the service remembers of its own recent past, for logs, metrics and the dashboard. All bounded."""
 
 import logging
-import re
 import time
 from collections import Counter, deque
 from collections.abc import Mapping
 from typing import Any
 
-import msgspec
 import numpy as np
 from prometheus_client import CollectorRegistry, Histogram
 
-from sapflow.events.values import Name
 from sapflow_protocols.journal.applying import Result
+from sapflow_protocols.live.rejections import Rejections
 
 log = logging.getLogger("sapflow.live")
 
 HISTORY_SECONDS, LATELY_SECONDS = 300, 60
-_KINDS_OF_REJECTION, _SORTED_AT_ONCE = 20, 1000
-_PARTICULARS = re.compile(r"'(?:[^'\\]|\\.)*'|-?\d[\d.e+-]*")  # what differs between rejections of one kind
 _LATENCIES = np.geomspace(1e-5, 1e3, 801)  # steps of 2.3%
 _LOGGED_A_SECOND = 10
 _CHARTED = ("majority", "vote", "troll-trust", "shazoo")
@@ -30,7 +26,7 @@ class Monitor:
         self.registry = CollectorRegistry()
         self.messages: Counter[str] = Counter()
         self.past_gap = 0
-        self.rejections: dict[str, dict[str, Any]] = {}  # the last of each kind, the oldest first
+        self.rejections = Rejections()
         self.history: deque[dict[str, Any]] = deque(maxlen=HISTORY_SECONDS)
         self._latency = self._histogram("latency", "From a message's arrival to its reply.")
         self._writes = self._histogram("journal_write", "One write to the journal, with its fsync.")
@@ -61,32 +57,7 @@ class Monitor:
                 "rejected event %d of an %s message: %s", rejection["line"], source, rejection["cause"]
             )
         self._rejected_since_sample += len(rejected)
-        for rejection in rejected[-_SORTED_AT_ONCE:]:
-            kind = source + _PARTICULARS.sub("", rejection["cause"])
-            count = self.rejections.pop(kind, {"count": 0})["count"] + 1
-            event = rejection.get("event", "")
-            self.rejections[kind] = {
-                "time": time.time(),
-                "source": source,
-                "cause": rejection["cause"],
-                "event": event if isinstance(event, str) else msgspec.json.encode(event).decode(),
-                "is_whole": isinstance(event, dict),
-                "count": count,
-            }
-        for kind in list(self.rejections)[:-_KINDS_OF_REJECTION]:
-            del self.rejections[kind]
-
-    def forget(self, erased: list[Name]) -> None:
-        """Drop the rejections that name these vertices, and those whose excerpts may do so in part."""
-        if not self.rejections:
-            return
-        for name in erased:
-            spelled = msgspec.json.encode(str(name)).decode()[1:-1]
-            self.rejections = {
-                kind: shown
-                for kind, shown in self.rejections.items()
-                if shown["is_whole"] and spelled not in shown["event"]
-            }
+        self.rejections.note(source, rejected)
 
     def lately(self) -> dict[str, float]:
         """The rate and the latency over the last minute."""

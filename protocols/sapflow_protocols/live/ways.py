@@ -4,13 +4,14 @@ A way hands each message to `Intake.submit` as a `Submission`, and is called bac
 """
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from prometheus_client.core import Metric
 
 from sapflow.events.values import Name
 from sapflow_protocols.journal.applying import Result
 from sapflow_protocols.journal.records import Message
+from sapflow_protocols.live.senders import ANYONE, Sender
 
 
 class Way(Protocol):
@@ -40,10 +41,10 @@ class Reply(NamedTuple):
 
 
 class Returned(NamedTuple):
-    """A message that was not taken. Unless it `is_cut`, the journal cannot be written."""
+    """A message that was not taken. It was cut or forbidden, or else the journal is stalled."""
 
     cause: str
-    is_cut: bool = False
+    fault: Literal["cut", "forbidden", "stalled"] = "stalled"
 
 
 class Submission(NamedTuple):
@@ -61,6 +62,7 @@ class Submission(NamedTuple):
     give_back: Callable[[Returned], None] | None = None
     as_msgpack: bool | None = None
     confirm: str | None = None
+    sender: Sender = ANYONE
 
     @property
     def size(self) -> int:

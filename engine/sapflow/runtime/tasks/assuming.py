@@ -6,6 +6,7 @@ predict   no label             as ever; and the first such question starts the d
 predict   an assumed label     a prediction with that label set aside, which waits for nothing
 update    the same, assumed    the label becomes known
 update    another, assumed     it is learned from, and that trial is scored anew against it
+close     an assumed label     the label and its trial are withdrawn, and the scored prediction waits again
 """
 
 from typing import Any
@@ -20,7 +21,7 @@ from sapflow.graph.timeline import Timeline
 from sapflow.runtime.tasks.task import PRELOAD, TRIAL
 from sapflow.runtime.tasks.vertices import VertexTask
 from sapflow.tape.steps import LABEL, MEND, NO_SLOT
-from sapflow.tape.tape import Tape
+from sapflow.tape.tape import Call, Tape
 
 
 class AssumingTask(VertexTask):
@@ -37,7 +38,7 @@ class AssumingTask(VertexTask):
         text, vertex, known = self.find(answer.vertex)  # type: ignore[arg-type]
         is_assumed = vertex in self.timeline.assumed
         super().predict(answer, explain, record and not is_assumed, fresh or is_assumed)
-        if record and known == UNLABELLED:
+        if record and known == UNLABELLED and vertex not in self.graph.cases.closed:
             self.timeline.asked.setdefault(text, self.timeline.clock.now)
 
     def assume_oldest(self) -> int:
@@ -64,6 +65,16 @@ class AssumingTask(VertexTask):
             )  # its answer had been dropped, and cannot be scored anew
             self.hide(vertex, UNLABELLED)
             self.write(PRELOAD if slot == NO_SLOT else TRIAL | MEND, vertex, truth, slot)
+
+    def withdraw(self, vertex: int) -> None:
+        name = self.graph.names.texts[vertex]
+        del self.timeline.assumed[vertex]
+        self.total -= 1
+        if vertex in self.ledger.scored:
+            of_type = self.graph.names.type_numbers[vertex] if self.graph.names.types else 0
+            self.tape.call(Call.WITHDRAW, self.board.withdraw, self.ledger.scored[vertex], of_type)
+            self.ledger.wait_again(name, vertex)
+        super().delete(name)
 
     def delete(self, target: Any, actions: int = LABEL) -> None:
         vertex = self.graph.names.find(target)

@@ -37,6 +37,7 @@ class VertexTask(Task):
         self.blend, self.ensemble, ledger.vertex = self.learner.blend, self.learner.ensemble, self.board
         self.states, self.board.logs = self.blend.each if self.learns else [], self.learns
         self.corrections, self._names = Corrections(self.learner), self.graph.names
+        self.labelled_types: set[int] = set()  # by number: those with a label since the engine was opened
         self._run_compiled = entry_point(run_steps, self.model, 0, 0)
 
     def use_types(self) -> None:
@@ -129,6 +130,7 @@ class VertexTask(Task):
         of_type = names.type_numbers[subject] if names.types else 0
         tape.write(VERTEX, actions if self.learns else actions & ~LEARN, number, subject, of_type, slot, 0, 0)
         if actions & LEARN:
+            self.labelled_types.add(of_type)
             (retraining := self.retraining).labels += 1
             if retraining.labels == retraining.due_at:
                 self.is_due = True
@@ -190,6 +192,11 @@ class VertexTask(Task):
             answer.label = names[int(pick)]
             answer.probabilities = {name: p for name, p in zip(names, probabilities, strict=False) if p == p}
         return True
+
+    def first_scores(self, number: int, rows: Array) -> Array:
+        """The probability of a class that each was first given, or 0. With the tape settled."""
+        scores = np.nan_to_num(self.board.first_answers[rows, 2 + number])
+        return scores * [row in self.graph.rows.digests for row in rows.tolist()]
 
     def rescore(self, vertex: int) -> None:
         """A question for the listener alone. A label that the vertex has is set aside."""
@@ -292,6 +299,8 @@ class VertexTask(Task):
 
     def restore(self, state: dict[str, Any]) -> None:
         """Called last, once those are back. A part that is None starts afresh."""
+        if self._names.types:
+            self.labelled_types.update(map(self._names.type_numbers.__getitem__, self.classes.of))
         self.model.changed[:] = False
         self.model.changed[state["changed"]] = True
         if self.graph.rows.schema:

@@ -31,7 +31,7 @@ _FOUND = record_type(vertex="i4", hops="i4", chance="f8", influence="f8")
 
 class AffectedSet(Struct):
     links: Links = nested(Links)
-    is_known: Array = array(np.uint8)  # by vertex, as accepted: whether it has a label that is not assumed
+    is_known: Array = array(np.uint8)  # by vertex, as accepted: whether it is closed, or has a real label
     places: Array = array(np.int32)  # by vertex, in `found`; it counts only if that entry points back
     found: Array = array(_FOUND)
     ranked: Array = array(np.int32)

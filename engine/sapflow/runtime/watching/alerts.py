@@ -107,7 +107,13 @@ class AlertLog:
             self._expired_at[text] = self.last
 
     def after(self, number: int, limit: int) -> list[Alert]:
-        return list(map(_alert, islice(self._standing(number), limit)))
+        return list(
+            map(_alert, islice(self._standing(range(self._place_after(number), len(self._rows))), limit))
+        )
+
+    def before(self, number: int, limit: int) -> list[Alert]:
+        """The latest first."""
+        return list(map(_alert, islice(self._standing(range(self._place_after(number - 1))[::-1]), limit)))
 
     def raised_after(self, number: int) -> list[Alert]:
         return list(map(_alert, self._rows[self._place_after(number) :]))
@@ -115,12 +121,13 @@ class AlertLog:
     def _place_after(self, number: int) -> int:
         return bisect.bisect_right(self._rows, number, key=lambda row: row[0])
 
-    def _standing(self, after: int) -> Iterator[_Row]:
-        rows = map(self._rows.__getitem__, range(self._place_after(after), len(self._rows)))
+    def _standing(self, places: range) -> Iterator[_Row]:
+        rows = map(self._rows.__getitem__, places)
         return (row for row in rows if row[0] > self._expired_at[str(row[1])])
 
     def state(self) -> dict[str, Any]:
-        return {"last": self.last, "columns": list(map(list, zip(*self._standing(0), strict=True)))}
+        rows = self._standing(range(len(self._rows)))
+        return {"last": self.last, "columns": list(map(list, zip(*rows, strict=True)))}
 
     def restore(self, state: dict[str, Any]) -> None:
         self.last = state["last"]

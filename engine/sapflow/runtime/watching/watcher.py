@@ -10,13 +10,20 @@ reserve. A sweep through all vertices, which costs no credit, finds the rest.
 
 from collections import deque
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
-from sapflow.events import Delete, Describe, Link, Predict, Row, Unlink, Update, Watch
+import numpy as np
+from msgspec import UNSET
+
+from sapflow.events import Close, Delete, Describe, Link, Predict, Row, Unlink, Update, Watch
 from sapflow.events.answers import Prediction
+from sapflow.events.definition import ROW
 from sapflow.events.errors import EventError, brief, listed
 from sapflow.events.readings import Watching
+from sapflow.events.schema import ROW_PREFIX, is_row
 from sapflow.events.values import Name, text_of
+from sapflow.features.entity_risk import RecentRows
 from sapflow.graph.labels import UNLABELLED
 from sapflow.runtime.tasks.vertices import VertexTask
 from sapflow.runtime.watching.affected_set import AffectedSet
@@ -26,6 +33,7 @@ MAX_WATCHES = 32
 SWEEP_EVERY, FIRST_SWEEP = 8, 1024  # events for each vertex; and the vertices at once, for a new watch
 MOST_CREDIT, RESERVE, EARNED = 1024, 512, 0.25  # in rescorings; the last by each event that is no label
 MOST_AT_ONCE, MOST_IN_PASSING = 256, 32
+FOR_A_VERDICT = 256  # the least credit with which a label that has `if_label` is followed up
 _LEAST_AT_ONCE = 4  # or else a search is not worth its own cost
 _LINKS_FOR_ONE = 16  # that a search may read for each rescoring. Four times as many cost as much.
 _TRIES = 64  # unlabelled vertices of other types that a turn of the sweep may pass
@@ -61,10 +69,13 @@ class Watcher:
         self._expected: deque[tuple[Any, str, int, float | None]] = deque()
         self._labels: set[str] = set()
         self._prefixes: tuple[str, ...] = ()
+        self._of_entities: list[Flags] = []
         self._time: float | None = None
         self.affected.reserve(len(self.graph.names.texts))
         graph = self.graph
-        self.affected.is_known[[*graph.classes.of.keys() - graph.assumed, *graph.entity_classes.of]] = True
+        self.affected.is_known[
+            [*graph.classes.of.keys() - graph.assumed, *graph.entity_classes.of, *graph.cases.closed]
+        ] = True
 
     def watch(self, watch: Watch) -> None:
         """With the tape settled."""
@@ -76,22 +87,29 @@ class Watcher:
         else:
             self.watches[key] = Flags(watch.label, watch.type, watch.above)
         self.credit = MOST_CREDIT
-        self._note_watches()
+        self.note_watches()
 
-    @property
-    def is_low_on_credit(self) -> bool:
-        return self.credit < RESERVE
-
-    def _note_watches(self) -> None:
+    def note_watches(self) -> None:
+        """They or the schema have changed."""
         self._labels = {flags.text for flags in self.watches.values()}
         self._prefixes = tuple({flags.prefix for flags in self.watches.values()})
+        if self.graph.rows.schema:
+            self._of_entities = [flags for flags in self.watches.values() if flags.type not in (None, ROW)]
+            self._prefixes = (ROW_PREFIX,) * (len(self._of_entities) < len(self.watches))
 
     def after(self, event: Any) -> None:
         kind, self._time = Predict if type(event) is Row else type(event), event.time
         if kind is Update and event.edge is None:
+            if event.if_label is not UNSET:
+                self.credit = max(self.credit, FOR_A_VERDICT)
             self.labelled(event.vertex)
+        elif kind is Close and self.graph.names.find(event.vertex):
+            self.labelled(event.vertex, counted=False)
         elif kind is not Predict:
             self._changed(event)
+        if self._of_entities and isinstance(event, Update | Delete | Predict) and is_row(event.vertex):
+            self.tape.settle()
+            self._judge(self.graph.links.others(self.graph.names.find(str(event.vertex))).tolist())
         self._count(kind)
 
     def _count(self, kind: type) -> None:
@@ -112,9 +130,14 @@ class Watcher:
             self._rescore(vertex := find(event.vertex))
             self._look_around(vertex, 1, False)
         elif kind is Delete and event.edge is None and self._is_known(vertex := find(event.vertex)):
-            self.unlabelled(vertex)
+            if vertex not in graph.cases.closed:
+                self.reopened(vertex)
             self._rescore(vertex)
             self._look_around(vertex, 0, True)
+        elif (
+            kind is Watch and event.above is not None and graph.rows.schema and event.type not in (None, ROW)
+        ):
+            self._judge([v for text, v in graph.names.index.items() if text.startswith(f"{event.type}:")])
         elif kind is Watch and event.above is not None:
             for _ in range(min(FIRST_SWEEP, len(graph.names) - len(graph.classes.of) + len(graph.assumed))):
                 self._sweep()
@@ -129,9 +152,28 @@ class Watcher:
 
     def linked_to(self, entities: Iterable[Name]) -> None:
         """A row has come, and has been asked about."""
-        for entity in map(self.graph.names.find, entities):
-            self._rescore(entity)
+        vertices = list(map(self.graph.names.find, entities))
+        for entity in vertices if self._prefixes else ():
             self._look_around(entity, 1, False)
+        if self._of_entities:
+            self._judge(vertices)
+
+    def _judge(self, entities: list[int]) -> None:
+        """By their risk. Their rows' first answers stand for the scores, to spare a rescoring of each."""
+        graph, task = self.graph, self.task
+        assert graph.timeline
+        for flags in self._of_entities:
+            watched = [
+                v for v in entities if graph.names.texts[v].startswith(flags.prefix) and not self._is_known(v)
+            ]
+            if not watched or (number := graph.classes.numbers.get(flags.text)) is None:
+                continue
+            self.tape.settle()
+            scores = partial(task.first_scores, number)
+            risks = RecentRows(graph, task.ensemble.inputs.roles, np.array(watched), number, scores).risks()
+            for entity, risk in zip(watched, risks.tolist(), strict=True):
+                if len(graph.classes.keys) > 1 and flags.found(text := graph.names.texts[entity], risk):
+                    self.alerts.add(text, graph.classes.names[number], risk, graph.timeline.clock.event_time)
 
     def labelled(self, name: Name, counted: bool = True) -> None:
         vertex = self.graph.names.index[text := str(name)]
@@ -142,19 +184,19 @@ class Watcher:
         if counted and self.credit >= _LEAST_AT_ONCE:
             self._look_around(vertex, 0, is_correction or self._is_watched(vertex))
 
-    def unlabelled(self, vertex: int) -> None:
+    def reopened(self, vertex: int) -> None:
         if self._is_known(vertex):
             self.affected.known[vertex] = False
 
     def removing(self, vertex: int) -> None:
-        self.unlabelled(vertex)
+        self.reopened(vertex)
         self._in_turn(_EXPIRE, self.graph.names.texts[vertex])
 
     def asking(self, answer: Prediction, time: float | None) -> None:
         """A recorded question is a rescoring that is paid for."""
         if answer.edge is None:
             vertex = self.graph.names.index.get(text := str(answer.vertex))
-            if vertex and not self._is_known(vertex):
+            if vertex and not self._is_known(vertex) and not self.graph.is_entity(text):
                 self._expect(answer, vertex, text, time)
 
     def _expect(self, answer: Prediction | None, vertex: int, text: str, time: float | None) -> None:
@@ -190,7 +232,7 @@ class Watcher:
 
     def _sweep(self) -> None:
         self.affected.reserve(size := len(self.graph.names.texts))
-        for _ in range(_TRIES):
+        for _ in range(_TRIES if self._prefixes else 0):
             if (vertex := self.affected.known.find(0, self.cursor + 1, size)) < 0:
                 vertex = self.affected.known.find(0, 1, size)
             self.cursor = max(vertex, 0)
@@ -259,4 +301,4 @@ class Watcher:
     def restore(self, state: dict[str, Any]) -> None:
         self.watches = {_key(flags): flags for flags in map(Flags.from_state, state["watches"])}
         self.credit, self.cursor, self.unswept = state["credit"], state["cursor"], state["unswept"]
-        self._note_watches()
+        self.note_watches()

@@ -25,6 +25,7 @@ from sapflow_protocols.backtesting.reading.columns import (
     LABEL_TIME,
     SINCE,
     TIME,
+    VALUE,
     Column,
 )
 from sapflow_protocols.backtesting.reading.profiles import AROUND_A_NUMBER, MARKERS, Profile
@@ -178,7 +179,7 @@ class ColumnReader:
         for cell, count in Counter(filter(None, cells)).items():
             self._first_odd = self._first_odd or f"{brief(cell)} on line {lines[cells.index(cell)]}"
             self._odd[cell in self._markers] += count
-            if cell in self._markers and self.column.use in (ENTITY, FEATURE):
+            if cell in self._markers and self.column.use in (ENTITY, FEATURE, VALUE):
                 self.column.markers.add(cell)
 
 

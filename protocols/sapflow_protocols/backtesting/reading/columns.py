@@ -1,5 +1,6 @@
 """Which column of a table is which, by the flags or by a schema."""
 
+import itertools
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -12,8 +13,16 @@ from sapflow_protocols.backtesting.plan import FEATURE_FLAGS, Plan
 from sapflow_protocols.formats.tables.table import Table
 
 ID, TIME, ENTITY, FEATURE, LABEL, LABEL_TIME = "id", "time", "entity", "feature", "label", "known"
-SINCE = "since"
+VALUE, COMPARED, SINCE = "value", "compared", "since"
 """The uses of a column. The last is the time from which an entity's attributes stand."""
+_USES = {
+    ENTITY: "an entity",
+    FEATURE: "a feature",
+    TIME: "the time",
+    ID: "the id",
+    VALUE: "the value",
+    COMPARED: "the rival's score",
+}
 
 
 @dataclass
@@ -41,7 +50,7 @@ class Column:
 
     @property
     def holds_floats(self) -> bool:
-        return self.use in (TIME, LABEL_TIME, SINCE) or (
+        return self.use in (TIME, LABEL_TIME, SINCE, VALUE, COMPARED) or (
             self.use == FEATURE and self.kind in ("numbers", "dates")
         )
 
@@ -49,23 +58,41 @@ class Column:
 def columns_of(table: Table, plan: Plan) -> list[Column]:
     """Those of the rows' own table."""
     columns = _by_schema(table, plan, plan.schema) if plan.schema else by_flags(table, plan)
+    columns += _for_judging(table, plan, columns)
     for position, column in enumerate(columns):
         column.key = f"{column.use}{position}" if column.use in (ENTITY, FEATURE) else column.use
     if plan.label_file is not None:
         return columns
-    uses = {ENTITY: "an entity", FEATURE: "a feature", TIME: "the time", ID: "the id"}
     for label in label_columns(table, plan):
         for other in columns:
             if label.places[0] in other.places and other.use in (
-                uses if label.use == LABEL else (ENTITY, FEATURE)
+                _USES if label.use == LABEL else _USES.keys() - {TIME, ID}
             ):
                 what = (
                     "label column"
                     if label.use == LABEL
                     else "labels' time, which was not known at the row's own"
                 )
-                raise table.error(f"{brief(label.name)} is the {what}, and cannot be {uses[other.use]} too")
+                raise table.error(f"{brief(label.name)} is the {what}, and cannot be {_USES[other.use]} too")
         columns.append(label)
+    return columns
+
+
+def _for_judging(table: Table, plan: Plan, others: list[Column]) -> list[Column]:
+    """The value may be one of the numbers too. A rival's score may be the value, and nothing else."""
+    wanted = (VALUE, plan.value, "--value"), (COMPARED, plan.compare, "--compare")
+    columns = [named(table, use, title, flag, "numbers") for use, title, flag in wanted if title is not None]
+    for column, other in itertools.product(columns, others):
+        if column.places[0] not in other.places:
+            continue
+        if (column.use, other.use) != (VALUE, FEATURE) or other.kind not in (None, "numbers"):
+            use = (
+                f"one of the {other.kind}"
+                if (column.use, other.use) == (VALUE, FEATURE)
+                else _USES[other.use]
+            )
+            raise table.error(f"{brief(column.name)} is {_USES[column.use]}, and cannot be {use} too")
+        column.name, other.kind = other.name, "numbers"
     return columns
 
 

@@ -20,8 +20,11 @@ def come_back(status: int, cause: str) -> TurnedAway:
     return TurnedAway(status, f"{cause}; nothing was applied", {"Retry-After": "1"})
 
 
-def broken(cause: str = "the body is cut short or wrongly encoded") -> TurnedAway:
-    return TurnedAway(400, f"{cause}; nothing was applied")
+class BadPayload(TurnedAway):
+    """It would be refused again, so the dashboard shows it among the rejections."""
+
+    def __init__(self, status: int, cause: str, headers: dict[str, str] | None = None) -> None:
+        super().__init__(status, f"{cause}; nothing was applied", headers)
 
 
 class Uploads:
@@ -51,7 +54,7 @@ class Uploads:
         except TimeoutError:
             raise come_back(408, f"the body took over {limits.CLIENT_SECONDS} s to arrive") from None
         except (web.RequestPayloadError, OSError, EOFError, zlib.error):
-            raise broken() from None
+            raise BadPayload(400, "the body is cut short or wrongly encoded") from None
         finally:
             self._count -= 1
             self._bytes -= len(body)
@@ -65,8 +68,8 @@ class Uploads:
 def _encoding_of(request: web.Request) -> str:
     encoding = ", ".join(request.headers.getall("Content-Encoding", ())).strip().lower() or "identity"
     if encoding not in ENCODINGS:
-        cause = f"the content encoding {brief(encoding)} is not read: use gzip; nothing was applied"
-        raise TurnedAway(415, cause, {"Accept-Encoding": ", ".join(ENCODINGS)})
+        cause = f"the content encoding {brief(encoding)} is not read: use gzip"
+        raise BadPayload(415, cause, {"Accept-Encoding": ", ".join(ENCODINGS)})
     return encoding
 
 

@@ -3,7 +3,7 @@
 import base64
 import hashlib
 from importlib import resources
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 from aiohttp import web
@@ -13,16 +13,21 @@ from sapflow.events.values import as_name
 from sapflow.reads.reader import Reader
 from sapflow_protocols.live.status import Status
 from sapflow_protocols.live.web.guards import Listener
-from sapflow_protocols.live.web.reads import OF_NAMES, OF_SCANS, Reads, TopQuery, durable
+from sapflow_protocols.live.web.reads import OF_SCANS, Reads, TopQuery, durable
 from sapflow_protocols.live.web.replies import Route, as_json
 
-_SCRIPTS = ("parts", "words", "service", "health", "drawing", "case", "queue", "alerts", "start")
+_SCRIPTS = ("parts", "words", "service", "health", "drawing", "case", "verdicts", "queue", "alerts", "start")
 _EXACT_IN_A_BROWSER = 2**53
 
 
 class _CaseQuery(msgspec.Struct, forbid_unknown_fields=True):
     vertex: str
     label: str = ""
+    offset: Annotated[int, msgspec.Meta(ge=0, le=_EXACT_IN_A_BROWSER)] = 0
+
+
+class _AlertsQuery(msgspec.Struct, forbid_unknown_fields=True):
+    before: int
 
 
 class _AskQuery(msgspec.Struct):
@@ -41,7 +46,8 @@ class Dashboard:
             Route("GET", "/", self._page, "The dashboard.", "text/html", alike=401),
             Route("GET", "/dashboard/status", self._figures, own + "its figures.", shape),
             Route("GET", "/dashboard/queue", self._queue, own + "its queue.", shape, TopQuery, OF_SCANS),
-            Route("GET", "/dashboard/case", self._case, own + "a case.", shape, _CaseQuery, OF_NAMES),
+            Route("GET", "/dashboard/case", self._case, own + "a case.", shape, _CaseQuery),
+            Route("GET", "/dashboard/alerts", self._alerts, own + "older alerts.", shape, _AlertsQuery),
             Route("GET", "/dashboard/ask", self._ask, own + "an explained answer.", shape, _AskQuery),
         ]
 
@@ -49,12 +55,15 @@ class Dashboard:
         """Without the token the page still comes, to ask for it."""
         response = web.Response(text=self._html, content_type="text/html")
         response.headers["Content-Security-Policy"] = self._policy
-        if not self._listener.accepts_token(request.headers):
+        if self._listener.sender(request.headers) is None:
             response.set_status(401)
             response.headers["WWW-Authenticate"] = "Bearer"
         return response
 
     async def _figures(self, request: web.Request) -> web.Response:
+        if not self._status.start_has_ended.is_set():
+            return as_json({"status": self._status.text()})
+        sender = self._listener.sender(request.headers)
         intake, monitor = await self._status.recovered(), self._status.monitor
         summary, review, options = await intake.summary.recent(), await intake.review.recent(), intake.options
         figures = {
@@ -67,7 +76,8 @@ class Dashboard:
             "queue": intake.depth,
             "history": list(monitor.history),
             "lately": monitor.lately(),
-            "rejections": list(monitor.rejections.values()),
+            "rejections": monitor.rejections.shown(),
+            "user": sender and sender._asdict(),
             "retraining": {"every": options.retrain_every, "activity": intake.retrainers.signs.activity},
             "vertex_retraining": {
                 "every": options.retrain_every if options.model == "blend" else 0,
@@ -77,11 +87,21 @@ class Dashboard:
         return as_json(figures | _exact(review | {"alerts": durable(intake, review["alerts"])}))
 
     async def _queue(self, request: web.Request, query: TopQuery) -> web.Response:
-        return as_json(_exact(await self._reads.top(request, query)))
+        top, intake = await self._reads.top(request, query), await self._status.recovered()
+        return as_json(
+            _exact({"vertices": await intake.read(lambda engine: Reader(engine).described(top["vertices"]))})
+        )
+
+    async def _alerts(self, request: web.Request, query: _AlertsQuery) -> web.Response:
+        intake = await self._status.recovered()
+        alerts = await intake.read(lambda engine: Reader(engine).alerts_before(query.before))
+        return as_json(_exact({"alerts": durable(intake, alerts)}))
 
     async def _case(self, request: web.Request, query: _CaseQuery) -> web.Response:
         intake = await self._status.recovered()
-        case = await intake.read(lambda engine: Reader(engine).case(query.vertex, query.label or None))
+        case = await intake.read(
+            lambda engine: Reader(engine).case(query.vertex, query.label or None, query.offset)
+        )
         return as_json(_exact(case))
 
     async def _ask(self, request: web.Request, query: _AskQuery) -> web.Response:

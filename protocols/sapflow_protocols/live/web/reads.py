@@ -10,7 +10,7 @@ from aiohttp import web
 from msgspec import Meta
 
 from sapflow.events.definition import Definition
-from sapflow.events.readings import MAX_PAGE, MAX_TOP, Alerts, Answer, Top, VertexPage, Watches
+from sapflow.events.readings import MAX_PAGE, MAX_TOP, Alerts, Answer, Order, Top, VertexPage, Watches
 from sapflow.reads.reader import Reader
 from sapflow_protocols.live import limits
 from sapflow_protocols.live.admission import probabilities_in
@@ -29,6 +29,7 @@ class TopQuery(msgspec.Struct, forbid_unknown_fields=True):
     label: Annotated[str, Meta(description="A class that some vertex has.")]
     k: Annotated[int, Meta(ge=1, le=MAX_TOP)] = 100
     type: _Type = ""
+    by: Annotated[Order, Meta(description="With `value`, the order is by expected loss.")] = "probability"
 
 
 class _PredictionsQuery(msgspec.Struct, forbid_unknown_fields=True):
@@ -57,7 +58,7 @@ class Reads:
         self._status, self._scans = status, 0
 
     def table(self) -> list[Route]:
-        top = "The unlabelled vertices that are likeliest to have a label."
+        top = "The open cases that are likeliest to have a label."
         every, page = "A page of answers for the unlabelled vertices.", "All that is known of a vertex."
         return [
             Route("GET", "/top", self._top, top, Top, TopQuery, OF_SCANS),
@@ -74,7 +75,7 @@ class Reads:
         intake = await self._status.recovered()
         with self._scanning(request) as check:
             prepare, advance = await intake.read(
-                lambda engine: Reader(engine).ranking(query.label, query.k, query.type or None)
+                lambda engine: Reader(engine).ranking(query.label, query.k, query.type or None, query.by)
             )
             await asyncio.to_thread(prepare)
             return await intake.slicer.run(advance, check)

@@ -17,10 +17,11 @@ from sapflow_protocols.journal.applying import standing
 from sapflow_protocols.journal.records import Message
 from sapflow_protocols.live import metrics
 from sapflow_protocols.live.intake import Intake
+from sapflow_protocols.live.senders import Sender
 from sapflow_protocols.live.status import NotStarted, Status
 from sapflow_protocols.live.ways import Reply, Returned, Submission
 from sapflow_protocols.live.web import guards
-from sapflow_protocols.live.web.bodies import ENCODINGS, Uploads, broken, come_back
+from sapflow_protocols.live.web.bodies import ENCODINGS, BadPayload, Uploads, come_back
 from sapflow_protocols.live.web.dashboard import Dashboard
 from sapflow_protocols.live.web.openapi import MSGPACK, Applied, Health, Standing, describe
 from sapflow_protocols.live.web.reads import Reads
@@ -30,6 +31,7 @@ SOURCE = "http"
 _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 _OF_EVENTS = {
     400: "The body is broken or cut short.",
+    403: "The token may not send these events, or the request is from another origin.",
     408: "The body was too slow to arrive.",
     413: "The payload is over a limit.",
     415: f"The Content-Encoding is not one of {', '.join(ENCODINGS)}.",
@@ -88,6 +90,8 @@ class Routes:
             response = await handler(request)
         except TurnedAway as refusal:
             self.turned_away[refusal.status] += 1
+            if isinstance(refusal, BadPayload):
+                self._status.monitor.rejections.note_payload(SOURCE, str(refusal))
             response = as_json({"error": str(refusal)}, refusal.status, refusal.headers)
         except (EventError, UnknownVertex, NotStarted) as error:
             status = 400 if isinstance(error, EventError) else 404 if isinstance(error, KeyError) else 503
@@ -97,18 +101,20 @@ class Routes:
 
     def _admit(self, request: web.Request) -> None:
         if not self._listener.accepts_host(request.headers):
-            raise TurnedAway(403, "without SAPFLOW_TOKEN the service answers only to loopback host names")
+            raise TurnedAway(403, "without a token the service answers only to loopback host names")
         if request.path == "/":  # any page may link to the dashboard, which holds no data itself
             return
         if guards.is_from_another_origin(request.headers):
             raise TurnedAway(403, "a page from another origin may not use this service")
-        if guards.needs_token(request.path) and not self._listener.accepts_token(request.headers):
+        if guards.needs_token(request.path) and self._listener.sender(request.headers) is None:
             cause = "send the service's token in the header 'Authorization: Bearer TOKEN'"
             raise TurnedAway(401, cause, {"WWW-Authenticate": "Bearer"})
 
     async def _events(self, request: web.Request) -> web.Response:
         intake, as_msgpack = await self._status.recovered(), MSGPACK in request.headers.get("Accept", "")
-        reply = await self._submit(await self._uploads.read(request, intake), intake, as_msgpack)
+        sender = self._listener.sender(request.headers)
+        assert sender is not None
+        reply = await self._submit(await self._uploads.read(request, intake), intake, as_msgpack, sender)
         body = {"answers": list(map(msgspec.Raw, reply.answers)), "rejected": reply.result.rejected}
         if reply.result.confirmed:
             body["confirmed"] = reply.result.confirmed
@@ -117,7 +123,7 @@ class Routes:
             return web.Response(body=msgspec.msgpack.encode(body), status=status, content_type=MSGPACK)
         return as_json(body, status)
 
-    async def _submit(self, message: Message, intake: Intake, as_msgpack: bool) -> Reply:
+    async def _submit(self, message: Message, intake: Intake, as_msgpack: bool, sender: Sender) -> Reply:
         if self._status.stopping.is_set():
             raise come_back(503, "the service is stopping")
         if intake.stall:
@@ -128,9 +134,11 @@ class Routes:
             if not ended.done():
                 ended.set_result(outcome)
 
-        intake.submit(Submission(message, SOURCE, time.perf_counter(), end, end, as_msgpack))
+        intake.submit(Submission(message, SOURCE, time.perf_counter(), end, end, as_msgpack, sender=sender))
         if isinstance(outcome := await ended, Returned):
-            raise broken(outcome.cause) if outcome.is_cut else come_back(507, outcome.cause)
+            if outcome.fault == "stalled":
+                raise come_back(507, outcome.cause)
+            raise BadPayload(400 if outcome.fault == "cut" else 403, outcome.cause)
         return outcome
 
     async def _producer(self, request: web.Request) -> web.Response:
@@ -150,7 +158,7 @@ class Routes:
         return as_json({"status": status}, 200 if status == "ready" else 503)
 
     async def _description(self, request: web.Request) -> web.Response:
-        return as_json(describe(self._table, bool(self._listener.token)))
+        return as_json(describe(self._table, bool(self._listener.tokens)))
 
 
 async def _handle(route: Route, request: web.Request) -> web.Response:

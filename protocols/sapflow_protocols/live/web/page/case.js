@@ -1,19 +1,20 @@
-// One vertex or one edge: its answer and reasons, and for a vertex the buttons that label it.
+// One case: a vertex, an entity or an edge, with its answer and reasons.
 
 // `key` says what is open, `shown` is the service's last reply about it, and `seen` the version that it saw.
-const opened = { key: null, shown: null, time: null, seen: null, asked: 0, isWaiting: false, isSaving: false };
-const undoable = []; // the labels given from this page, the last at the end
+// It `wasOpen` if the analyst has seen it with no label, and has given it no verdict since.
+const opened = { key: null, shown: null, time: null, seen: null, asked: 0, isWaiting: false, wasOpen: false };
 const CASE_SECONDS = 3;
+const ROWS_A_PAGE = 100;
 
 const section = (title, ...children) => element("div", "block", element("h3", "", title), ...children);
 const scrolled = (...children) => element("div", "scroll", ...children);
-const labelOf = ({ label, assumed }) => (label === null ? element("span", "quiet", "–") : chip(label, assumed ? ", assumed" : ""));
+const labelOf = (each) => standing(each) ?? element("span", "quiet", "–");
 
 async function loadCase(isForced = false) {
   const [vertex, to] = [place().get("case"), place().get("to")];
   const [key, seen] = [JSON.stringify([vertex, to]), version()];
   if (key !== opened.key) {
-    Object.assign(opened, { key, shown: null, time: null });
+    Object.assign(opened, { key, shown: null, time: null, wasOpen: false });
     [byId("vertex").value, byId("to").value] = [vertex ?? "", to ?? ""];
     showCase();
   } else if (!isForced) {
@@ -22,36 +23,86 @@ async function loadCase(isForced = false) {
   }
   if (!vertex) return;
   const asked = ++opened.asked;
-  const query = new URLSearchParams(to ? { vertex, to } : { vertex, label: chosen().label ?? "" });
+  const query = new URLSearchParams(to ? { vertex, to } : { vertex, label: chosen().label ?? "", offset: rowsSkipped() });
   opened.isWaiting = true;
   const reply = await call(`dashboard/${to ? "ask" : "case"}?${query}`, within(15));
   if (asked !== opened.asked) return;
   opened.isWaiting = false;
   if (key !== opened.key || (reply.error && !reply.code && opened.shown && !opened.shown.error)) return;
-  Object.assign(opened, { shown: reply, time: now(), seen });
+  if (reply.names?.length === 1) return location.replace(caseAddress(reply.names[0]));
+  const isFirst = opened.shown === null;
+  Object.assign(opened, { shown: reply, time: now(), seen, wasOpen: opened.wasOpen || reply.label === null });
   showCase();
+  const { top } = byId("case").getBoundingClientRect();
+  if (isFirst && (top < 0 || top > innerHeight / 3)) byId("case").scrollIntoView();
 }
+
+const rowsSkipped = () => Math.max(0, parseInt(place().get("offset")) || 0);
+actions.rowPage = (offset) => (location.hash = address({ offset: offset || null }));
 
 function showCase() {
   const [{ shown }, vertex, to] = [opened, place().get("case"), place().get("to")];
-  const holder = byId("answer");
-  const wereOpen = holder.querySelector("details")?.open;
   let parts;
-  if (!vertex) parts = [empty("Open a case from the queue or the alerts, or look up a name.")];
+  if (!vertex) parts = [empty("Open a case from the queue or the alerts, or look up a name or an id.")];
   else if (!shown) parts = [empty(`Asking about ${vertex}…`)];
-  else if (shown.code === 404 || shown.unknown?.length) parts = unknown(shown.unknown?.[0] ?? vertex, shown.error);
+  else if (shown.names || shown.unknown?.length) parts = unknown(shown.unknown?.[0] ?? vertex, shown.names ?? []);
   else if (shown.error) parts = [element("p", "verdict bad", shown.error)];
-  else parts = to ? edgeCase(shown) : vertexCase(shown, holder.clientWidth);
-  if (wereOpen) parts.find((part) => part?.tagName === "DETAILS")?.setAttribute("open", "");
+  else parts = to ? edgeCase(shown) : shown.rows ? entityCase(shown) : vertexCase(shown, byId("answer").clientWidth);
   fill("answer", ...parts);
+  byId("case").classList.toggle("settled", Boolean(shown?.answer && (shown.label !== null || shown.closed)));
+  byId("board").classList.toggle("has-case", Boolean(vertex));
+  showDecisions();
   showAges();
 }
 
-function unknown(name, error = "") {
-  const hasSpaces = name !== name.trim();
+function unknown(name, meant) {
+  if (meant.length) return [element("p", "verdict", "Which do you mean?"), element("ul", "why", ...meant.map((each) => element("li", "", nameLink(each))))];
+  return [element("p", "verdict bad", "Nothing has this name: ", element("code", "", `"${name}"`))];
+}
+
+// Who settled the case and how, if it is settled.
+function settlement({ label, by, closed }) {
+  const who = (name) => (name === undefined || name === null ? "" : ` by ${name}`);
+  if (label !== null) return element("p", "settlement", "✓ Settled: labelled ", chip(label), `${who(by)}.`);
+  if (closed) return element("p", "settlement", `✓ Closed${who(closed.by)}${closed.reason ? `: ${closed.reason}` : ""}. It is in no queue, and can still get a label.`);
+  return by !== undefined && element("p", "quiet", `Its last label was removed by ${by}.`);
+}
+
+function chance(view, text) {
+  return element("div", "chance", bar(view.probability, colourOf(view.label)), element("span", "", element("b", "", percent(view.probability)), text));
+}
+
+function valuesOf(title, values) {
+  const rows = Object.entries(values).map(([name, value]) => [element("span", { class: "name", title: name }, name), cell(value)]);
+  return section(title, rows.length ? scrolled(table(null, rows, (i) => i === 1)) : element("p", "quiet", "It has none."));
+}
+
+// The models know rows alone, so an entity has no verdict of theirs. Its rows speak for it.
+function entityCase(page) {
+  const [{ rows, view, degree }, { label }, skipped] = [page, chosen(), rowsSkipped()];
+  const own = (row, column) => service.state.schema.entities?.[column] === page.type && `${page.type}:${row.values[column]}` === page.vertex;
+  const columns = [...new Set(rows.flatMap((row) => Object.keys(row.values)))].filter((column) => !rows.every((row) => own(row, column)));
+  const lines = rows.map((row) => [
+    nameLink(row.vertex),
+    labelOf(row),
+    percent(row.probabilities[label] ?? null),
+    moment(row.time) ?? "–",
+    ...columns.map((column) => element("span", "name", cell(row.values[column]))),
+  ]);
+  const isNumeric = (i) => i === 2 || (i > 3 && rows.some((row) => typeof row.values[columns[i - 4]] === "number"));
+  const title = degree > rows.length ? `${plural(noun())} ${count(skipped + 1)} to ${count(skipped + rows.length)} of ${count(degree)}` : counted(degree, noun());
+  const pages = pageButtons("rowPage", skipped > 0 && [Math.max(0, skipped - ROWS_A_PAGE)], page.next !== null && [page.next]);
   return [
-    element("p", "verdict bad", "No vertex has this name: ", element("code", "", `"${name}"`)),
-    hasSpaces && element("p", "", "It starts or ends with a space. ", ...(error.includes("did you mean") ? ["Did you mean ", nameLink(name.trim()), "?"] : [])),
+    element("p", "verdict", element("b", "", page.vertex)),
+    settlement(page),
+    view && chance(view, ` of its recent ${plural(noun())} are ${view.label}, by their labels or else their scores`),
+    section(
+      `${title}, the latest first`,
+      element("div", "scroll tall", table([noun(), "label", "score", "time, UTC", ...columns], lines, isNumeric)),
+      degree > rows.length && element("div", "fields pages", ...pages),
+      element("p", "quiet", `A labelled ${noun()} shows the score that it was first given.`),
+    ),
+    Object.keys(page.features).length > 0 && element("div", "blocks", valuesOf("Attributes", page.features)),
   ];
 }
 
@@ -67,35 +118,27 @@ function edgeCase(answer) {
 }
 
 function vertexCase(page, width) {
-  const { answer, view } = page;
-  const isKnown = page.label !== null;
-  const note = BASES[answer.basis] + ("assumed" in page ? `; with no word on it, it counts as ${page.assumed}` : "");
-  const features = Object.entries(page.features).map(([name, value]) => [
-    element("span", { class: "name", title: name }, name),
-    typeof value === "number" ? value.toLocaleString("en-US", { maximumSignificantDigits: 15 }) : String(value),
-  ]);
+  const [{ answer, view }, { schema }] = [page, service.state];
+  const [isKnown, hasAnswer] = [page.label !== null, page.label !== null || !page.is_unknown];
+  const basis = hasAnswer ? BASES[answer.basis] : `no ${page.type ?? "vertex without a type"} has had a label, so the model cannot judge one`;
+  const note = basis + ("assumed" in page ? `; with no word on it, it counts as ${page.assumed}` : "");
   const neighbours = page.neighbours.map((each) => [nameLink(each.vertex), labelOf(each), each.roles?.join(", ") || decimal(each.weight)]);
   const listed = page.next === null ? counted(page.degree, "neighbour") : `The latest ${neighbours.length} of ${count(page.degree)} neighbours`;
   const third = page.neighbours.some((each) => each.roles?.length) ? "role" : "weight";
+  const values = schema ? { "time, UTC": moment(page.time), ...page.features } : page.features;
   return [
-    verdict(answer.vertex, answer.label === null ? "no answer" : chip(answer.label), note),
-    view &&
-      element(
-        "div",
-        "chance",
-        bar(view.probability, colourOf(view.label)),
-        element("span", "", element("b", "", percent(view.probability)), ` likely to be ${view.label}${isKnown ? ", going by all but its label" : ""}`),
-      ),
-    decisions(page),
-    element("div", "blocks", ...reasons(page)),
-    page.degree > 0 && section(`Around it: some of the nearest${view ? `, with ${view.label} first` : ""}`, ...drawing(page.around, width)),
+    verdict(answer.vertex, hasAnswer && answer.label !== null ? chip(answer.label) : "no answer", note),
+    settlement(page),
+    view && chance(view, ` likely to be ${view.label}${isKnown ? ", going by all but its label" : ""}`),
+    hasAnswer && element("div", "blocks", ...reasons(page)),
     element(
       "div",
       "blocks",
-      section("Features", features.length ? scrolled(table(null, features, (i) => i === 1)) : element("p", "quiet", "It has none.")),
-      section(listed, neighbours.length > 0 && scrolled(table(["name", "label", third], neighbours, (i) => i === 2))),
+      valuesOf(schema ? "Values" : "Features", values),
+      section(schema ? "Its entities" : listed, neighbours.length > 0 && scrolled(table(["name", "label", third], neighbours, (i) => i === 2))),
     ),
-    !isKnown && element("details", "", element("summary", "", "How the model got there"), element("div", "blocks", ...workings(answer, "vertex"))),
+    page.degree > 0 && section(`Around it: some of the nearest${view ? `, with ${view.label} first` : ""}`, ...drawing(page.around, width)),
+    hasAnswer && !isKnown && element("details", "", element("summary", "", "How the model got there"), element("div", "blocks", ...workings(answer, "vertex"))),
   ];
 }
 
@@ -124,70 +167,3 @@ function workings({ probabilities, explanation }, kind) {
       section("What counted", scrolled(table(["evidence", "points to", "share"], experts, (i) => i === 2)), element("p", "quiet", "A share below 0 pulled against the answer.")),
   ];
 }
-
-// To clear a case is to give it another class. Where there is no one obvious other, the analyst names it.
-function decisions({ vertex, label: current }) {
-  const { classes, assume } = service.state;
-  const { label } = chosen();
-  const others = classes.map(String).filter((other) => other !== label).reverse();
-  const usual = assume !== null && String(assume) !== label ? [String(assume)] : others.length <= 3 ? others : others.slice(0, 1);
-  const give = (className, verb, to) => to !== String(current ?? "") && button(`${className} ${colourOf(to)}`, "label", [vertex, to, current], `${verb} as ${to}`);
-  const next = nextInQueue(vertex);
-  return element(
-    "fieldset",
-    { class: "fields", ...(opened.isSaving && { disabled: "disabled" }) },
-    label !== null && give("solid", current === null ? "Confirm" : "Relabel", label),
-    ...usual.map((other) => give("solid", current === null ? "Clear" : "Relabel", other)),
-    button("plain", "labelAs", [vertex, current], "Other label…"),
-    current !== null && button("plain", "label", [vertex, null, current], "Remove label"),
-    next !== undefined && element("a", { class: "next", href: address({ case: next, to: null }) }, "Next case →"),
-  );
-}
-
-async function relabel(vertex, label) {
-  opened.isSaving = true;
-  showCase();
-  const fault = await send(...renewal(), label === null ? { op: "delete", vertex } : { op: "update", vertex, label });
-  if (!fault) {
-    if (label !== null) dropFromQueue(vertex);
-    await refresh();
-    loadQueue(true);
-    await loadCase(true);
-  }
-  opened.isSaving = false;
-  showCase();
-  return fault;
-}
-
-function showNotice(text, isFault) {
-  const undo = undoable.length > 0 && button("plain", "undo", [], isFault || text.startsWith("Undone") ? `Undo ${undoable.at(-1).vertex}` : "Undo");
-  fill("notice", element("p", `toast${isFault ? " bad" : ""}`, element("span", "", text), undo, button("plain", "dismiss", [], "Close")));
-}
-
-actions.dismiss = () => fill("notice");
-
-actions.label = async (vertex, label, before) => {
-  const fault = await relabel(vertex, label);
-  if (!fault) undoable.push({ vertex, label, before });
-  showNotice(fault ?? (label === null ? `Removed the label of ${vertex}.` : `Saved: ${vertex} is ${label}.`), Boolean(fault));
-};
-
-// A slip here would make a new class, so one that does not exist is asked about.
-actions.labelAs = (vertex, before) => {
-  const classes = service.state.classes.map(String);
-  const label = prompt(`The label for ${vertex}${classes.length ? ` (${classes.slice(0, 30).join(", ")})` : ""}:`)?.trim();
-  if (label && (classes.includes(label) || confirm(`No vertex is "${label}" yet. Make that a new class?`))) actions.label(vertex, label, before);
-};
-
-// It must not overwrite what somebody else has decided since.
-actions.undo = async () => {
-  if (opened.isSaving || !undoable.length) return;
-  const last = undoable.pop();
-  const found = await call(`dashboard/case?${new URLSearchParams({ vertex: last.vertex })}`, within(15));
-  if (found.code === 404 || (!found.error && String(found.label) !== String(last.label))) {
-    return showNotice(`Not undone: ${last.vertex} has changed since.`, true);
-  }
-  const fault = found.error ?? (await relabel(last.vertex, last.before));
-  if (fault) undoable.push(last);
-  showNotice(fault ?? `Undone: ${last.vertex} ${last.before === null ? "has no label" : `is ${last.before}`} again.`, Boolean(fault));
-};

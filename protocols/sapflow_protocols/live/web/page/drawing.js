@@ -35,7 +35,7 @@ function drawing({ vertices, links }, width) {
     const about = `${vertex}: ${label === null ? "no label" : `${label}${assumed ? ", assumed" : ""}`}`;
     return shape(
       "a",
-      { href: address({ case: vertex, to: null }), class: `${colourOf(label)}${assumed ? " assumed" : ""}${i ? "" : " centre"}` },
+      { href: caseAddress(vertex), "data-key": `drawn ${vertex}`, class: `${colourOf(label)}${assumed ? " assumed" : ""}${i ? "" : " centre"}` },
       shape("title", {}, about),
       shape("circle", { cx: x, cy: y, r: i ? 5 : 7 }),
       shape("text", children.length ? { x: x - 5, y: y - 10 } : { x: x + 10, y: y + 4 }, shortened(String(vertex), room)),
@@ -47,6 +47,6 @@ function drawing({ vertices, links }, width) {
     element("span", "chip unlabelled", "no label"),
     nodes.some((node) => node.assumed) && element("span", "quiet", "pale: assumed"),
   ];
-  const picture = shape("svg", { width, height: bottom + 14, class: "around", role: "group", "aria-label": "The vertices around it" }, ...lines, ...marks);
+  const picture = shape("svg", { width, height: bottom + 14, class: "around", role: "group", "aria-label": "What is around it" }, ...lines, ...marks);
   return [element("div", "legend", ...legend), picture];
 }

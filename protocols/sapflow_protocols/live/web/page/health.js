@@ -42,8 +42,9 @@ function tile(id, value, note) {
   fill(`${id}-note`, note);
 }
 
-function showTiles({ summary, lately, queue }) {
-  tile("events", count(summary.events), `${count(summary.rejected)} rejected, ${counted(summary.duplicates, "duplicate")}`);
+function showTiles({ summary, lately, queue, rejections }) {
+  const refused = rejections.payloads ? `, ${counted(rejections.payloads, "payload")} refused whole` : "";
+  tile("events", count(summary.events), `${count(summary.rejected)} rejected${refused}, ${counted(summary.duplicates, "duplicate")}`);
   for (const kind of ["vertex", "edge"]) {
     const { trials, error, recent_error: recent } = summary[kind];
     if (trials) tile(`${kind}-error`, percent(error), `${counted(trials, "trial")}, lately ${percent(recent)}`);
@@ -58,31 +59,36 @@ function showTiles({ summary, lately, queue }) {
 const rate = (x) => (x < 10 ? decimal(x) : count(x));
 
 function showCharts({ history }) {
-  chart("vertex-chart", history, (point) => point.vertex, percent, "No vertex label has been scored yet.");
+  chart("vertex-chart", history, (point) => point.vertex, percent, `No ${noun()} label has been scored yet.`);
   chart("edge-chart", history, (point) => point.edge, percent, "No edge label has been scored yet.");
   chart("rate-chart", history, (point) => ({ "events in the last second": point.rate }), rate, "Measuring…");
   const latencies = (point) => ("median" in point ? { median: point.median, "99th percentile": point.p99 } : {});
   chart("latency-chart", history, latencies, duration, "No recent messages.");
 }
 
-// Answers that were served before their label came are the honest measure, where there are any.
+// Answers that were served before their label came are the honest measure, so they stand apart, and first.
 function showClasses({ summary }) {
   const parts = ["vertex", "edge"].flatMap((kind) => {
-    const isServed = summary[kind].served_scores.trials > 0;
-    const { classes, trials: all } = isServed ? summary[kind].served_scores : summary[kind];
-    if (!all) return [];
-    const rows = Object.entries(classes)
-      .sort((a, b) => b[1].trials - a[1].trials)
-      .map(([label, { trials, precision, recall }]) => [
-        kind === "vertex" ? chip(label) : element("span", "chip class-other", label),
-        count(trials),
-        percent(precision),
-        percent(recall),
-      ]);
-    const note = isServed ? "Answers served before the label came." : "Answers made as the label arrived, which can flatter.";
-    return [table([`${kind} label`, "trials", "precision", "recall"], rows, (i) => i > 0), element("p", "quiet", note)];
+    const { served_scores: served, unserved_scores: unserved, trials: all } = summary[kind];
+    const groups = [[served, "scored by the answer served before the label came"], [unserved, "scored by an answer made as the label came, which can flatter"]];
+    if (served.trials + unserved.trials < all) groups.push([summary[kind], "in all, with those of an earlier release"]);
+    return groups.filter(([{ trials }]) => trials > 0).flatMap(([{ classes, trials }, note]) => [
+      element("p", "quiet", `${counted(trials, "trial")} ${note}:`),
+      table([`${kind === "vertex" ? noun() : kind} label`, "trials", "precision", "recall"], classRows(kind, classes), (i) => i > 0),
+    ]);
   });
   fill("classes", ...(parts.length ? parts : [empty("No label has been scored yet.")]));
+}
+
+function classRows(kind, classes) {
+  return Object.entries(classes)
+    .sort((a, b) => b[1].trials - a[1].trials)
+    .map(([label, { trials, precision, recall }]) => [
+      kind === "vertex" ? chip(label) : element("span", "chip class-other", label),
+      count(trials),
+      percent(precision),
+      percent(recall),
+    ]);
 }
 
 function showRuns(id, { runs, failures, skipped, model, last, last_failure: failure }, { every, activity }, schedule) {
@@ -102,12 +108,12 @@ function showRuns(id, { runs, failures, skipped, model, last, last_failure: fail
 }
 
 function showRetraining({ summary, retraining, vertex_retraining: vertices }) {
-  showRuns("vertex-retraining", summary.vertex_retraining, vertices, (n) => `at growing gaps, of up to ${n} vertex labels`);
+  showRuns("vertex-retraining", summary.vertex_retraining, vertices, (n) => `at growing gaps, of up to ${n} ${noun()} labels`);
   showRuns("retraining", summary.retraining, retraining, (n) => `every ${n} edge labels`);
 }
 
 function showRejections({ rejections }) {
-  const blocks = rejections.toReversed().map(({ time, source, cause, event, count: times }) =>
+  const blocks = rejections.kinds.toReversed().map(({ time, source, cause, event, count: times }) =>
     element(
       "div",
       "rejection",
@@ -115,11 +121,16 @@ function showRejections({ rejections }) {
       event !== "" && element("code", "", event),
     ),
   );
-  fill("rejections", ...(blocks.length ? blocks : [empty("None since the service started.")]));
+  const others = rejections.unlisted > 0 && element("p", "quiet", `And ${count(rejections.unlisted)} of rarer kinds.`);
+  fill("rejections", ...(blocks.length ? [...blocks, others] : [empty("None.")]));
 }
 
-function showWelcome({ summary }) {
-  byId("welcome").hidden = summary.graph.vertices > 0;
+// While nothing has been accepted, any rejections are the news, and come first.
+function showWelcome({ summary, rejections, schema }) {
+  const [isEmpty, hasRejected] = [summary.graph.vertices === 0, summary.rejected + rejections.payloads > 0];
+  [byId("welcome").hidden, byId("trial").hidden] = [!isEmpty, schema !== null];
+  byId("rejected").classList.toggle("first", isEmpty && hasRejected);
+  fill("welcome-title", hasRejected ? "Nothing has been accepted yet" : "Nothing has been sent yet");
   const events = [
     { op: "link", edge: ["a", "b"] },
     { op: "link", edge: ["c", "d"] },
@@ -127,17 +138,33 @@ function showWelcome({ summary }) {
     { op: "update", vertex: "c", label: "honest" },
   ];
   const token = sessionStorage.getItem("token") ? ' -H "Authorization: Bearer $SAPFLOW_TOKEN"' : "";
-  const question = JSON.stringify({ op: "predict", vertex: "a", record: false });
+  const question = JSON.stringify({ op: "predict", vertex: schema ? "row:1" : "a", record: false });
   fill("question", `curl${token} ${new URL("events", location)} -d '${question}'`);
   const lines = events.map((event) => JSON.stringify(event)).join("\n");
   fill("example", `trial=$(mktemp -d)\necho '${lines}' | sapflow replay - --state "$trial"\nsapflow serve --state "$trial" --http 0`);
 }
 
+function showHeader({ summary, schema, model, user }) {
+  const { vertices, links, labelled_vertices: labels, labelled_edges: signs } = summary.graph;
+  const types = Object.entries(summary.types ?? {}).sort(([a], [b]) => (b === "row") - (a === "row"));
+  const sizes = schema ? types.map(([type, each]) => counted(each.vertices, nounOf(type))) : [counted(vertices, "vertex"), counted(links, "link")];
+  const [time, hasSigns] = [moment(summary.clock), !schema || signs > 0 || summary.edge.trials > 0];
+  const parts = [user.name, model, ...sizes, counted(labels, "label"), summary.closed && `${count(summary.closed)} closed`];
+  fill("graph", [...parts, hasSigns && counted(signs, "sign"), time && `clock ${time} UTC`].filter(Boolean).join(" · "));
+  for (const part of [byId("to"), ...document.querySelectorAll(".of-signs")]) part.hidden = !hasSigns;
+  fill("vertex-error-title", `${capital(noun())} error`);
+  fill("vertex-chart-title", `${capital(noun())} labels: error so far, against the baselines`);
+  fill("vertex-retraining-title", `Retraining for ${plural(noun())}`);
+}
+
+function showWarnings({ summary: { warnings } }) {
+  fill("warnings", ...warnings.map((warning) => element("p", "card warning", warning)));
+  fill("to-warnings", counted(warnings.length, "warning"));
+  byId("to-warnings").hidden = !warnings.length;
+}
+
+actions.warnings = () => byId("warnings").scrollIntoView();
+
 function showHealth(state) {
-  const { vertices, links, labelled_vertices: labels, labelled_edges: signs } = state.summary.graph;
-  const sizes = [counted(vertices, "vertex", "vertices"), counted(links, "link"), counted(labels, "label"), counted(signs, "sign")];
-  const time = moment(state.summary.clock);
-  fill("graph", [state.model, ...sizes, ...(time ? [`clock ${time} UTC`] : [])].join(" · "));
-  fill("warnings", ...state.summary.warnings.map((warning) => element("p", "card warning", warning)));
-  for (const show of [showWelcome, showTiles, showCharts, showClasses, showRetraining, showRejections]) show(state);
+  for (const show of [showHeader, showWarnings, showWelcome, showTiles, showCharts, showClasses, showRetraining, showRejections]) show(state);
 }

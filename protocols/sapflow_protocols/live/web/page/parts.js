@@ -3,7 +3,10 @@
 const byId = (id) => document.getElementById(id);
 const words = (key) => key.replaceAll("_", " ");
 const count = (n) => Math.round(n).toLocaleString("en-US");
-const counted = (n, one, many = `${one}s`) => `${count(n)} ${n === 1 ? one : many}`;
+const plural = (noun) => (noun === "vertex" ? "vertices" : noun.replace(/([^aeiou])y$/, "$1ie").replace(/(s|x|ch|sh)$/, "$1e") + "s");
+const counted = (n, noun) => `${count(n)} ${n === 1 ? noun : plural(noun)}`;
+const capital = (text) => text.replace(/^./, (first) => first.toUpperCase());
+const cell = (value) => (typeof value === "number" ? value.toLocaleString("en-US", { maximumSignificantDigits: 15 }) : String(value ?? "–"));
 const decimal = (x) => (Number.isInteger(x) || Math.abs(x) >= 1000 ? count(x) : String(Number(x.toPrecision(3))));
 const percent = (x) => (x === null ? "–" : `${(Math.round(1000 * x) / 10 + 0).toFixed(1)}%`);
 const duration = (s) => (s < 1 ? `${decimal(1000 * s)}\u00a0ms` : `${decimal(s)}\u00a0s`);
@@ -19,7 +22,7 @@ const ago = (time) => (now() - time < 2.5 ? "just now" : `${span(now() - time)} 
 
 function furnish(made, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) if (value !== "") made.setAttribute(name, value);
-  made.append(...children.filter((child) => child !== null && child !== false));
+  made.append(...children.filter((child) => child !== null && child !== false && child !== undefined));
   return made;
 }
 
@@ -31,18 +34,30 @@ function element(tag, attributes, ...children) {
 const shape = (tag, attributes, ...children) =>
   furnish(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-// Only what has changed is replaced, and nothing while it is selected, so that text can be copied.
-function fill(id, ...children) {
-  const [holder, selection] = [byId(id), getSelection()];
-  const isSelected = (node) => !selection.isCollapsed && selection.containsNode(node, true);
-  if (holder.dataset.still === "selected" && isSelected(holder)) return;
-  const fresh = [...element("div", "", ...children).childNodes];
+// Nodes are changed in place, so that scrolling, a selection and an open `details` outlast a refresh.
+function patch(holder, fresh) {
   fresh.forEach((child, i) => {
     const old = holder.childNodes[i];
-    if (!old) holder.append(child);
-    else if (!old.isEqualNode(child)) old.replaceWith(child);
+    if (!old) return holder.append(child);
+    if (old.isEqualNode(child)) return;
+    if (old.nodeName !== child.nodeName || !(old instanceof Element)) return old.replaceWith(child);
+    for (const name of old.getAttributeNames()) if (name !== "open" && !child.hasAttribute(name)) old.removeAttribute(name);
+    for (const { name, value } of child.attributes) name === "style" ? (old.style.cssText = value) : old.setAttribute(name, value);
+    patch(old, [...child.childNodes]);
   });
   while (holder.childNodes.length > fresh.length) holder.lastChild.remove();
+}
+
+// The focus follows what it was on, by its `data-key`, to wherever that has moved.
+function fill(id, ...children) {
+  const [holder, selection] = [byId(id), getSelection()];
+  if (holder.dataset.still === "selected" && !selection.isCollapsed && selection.containsNode(holder, true)) return;
+  const key = holder.contains(document.activeElement) ? document.activeElement.dataset.key : undefined;
+  patch(holder, [...element("div", "", ...children).childNodes]);
+  if (key === undefined || document.activeElement.dataset.key === key) return;
+  const keyed = [...holder.querySelectorAll("[data-key]")];
+  const target = keyed.find((each) => each.dataset.key === key) ?? (holder.contains(document.activeElement) ? null : keyed.at(-1));
+  target?.focus({ preventScroll: true });
 }
 
 const empty = (text) => element("p", "empty", text);
@@ -52,13 +67,19 @@ const actions = {};
 const button = (className, action, values, ...children) =>
   element("button", { type: "button", class: className, "data-action": action, "data-values": JSON.stringify(values) }, ...children);
 
-// A class keeps the colour that it first got: red for the rarest, blue for the commonest.
+// Unlike `disabled`, this leaves the focus where it is.
+function enabled(control, isEnabled) {
+  control.setAttribute("aria-disabled", !isEnabled);
+  return control;
+}
+
+// A class keeps the colour that it first got: red for the positive one, blue for the commonest.
 const colours = new Map();
 const OTHER_COLOURS = 6;
 
-function colourClasses(classes) {
-  if (classes.length < 2) return;
-  for (const label of [classes[0], classes.at(-1), ...classes]) {
+function colourClasses({ classes, positive, schema }) {
+  if (classes.length < 2 && schema?.positive === undefined) return;
+  for (const label of [positive, ...classes.toReversed()]) {
     const n = colours.size;
     if (!colours.has(String(label))) colours.set(String(label), n < 2 ? n : 2 + ((n - 2) % OTHER_COLOURS));
   }
@@ -88,5 +109,26 @@ function address(changes) {
   return `#${parts}`;
 }
 
-const nameLink = (name, changes = {}) =>
-  element("a", { class: "name", href: address({ case: name, to: null, ...changes }), title: String(name) }, String(name));
+const caseAddress = (name, changes = {}) => address({ case: name, to: null, offset: null, ...changes });
+const nameLink = (name) => element("a", { class: "name", href: caseAddress(name), title: String(name), "data-key": name }, String(name));
+
+// How a case stands, if it is not simply open.
+function standing({ label, assumed, closed }) {
+  if (label !== null && !assumed) return chip(label);
+  if (closed) return element("span", "chip class-other", closed.reason ? `closed: ${closed.reason}` : "closed");
+  return assumed ? chip(label, ", assumed") : null;
+}
+
+const SHOWN_VALUES = 6;
+
+// A line of the queue or of the alerts. Each list is one stop for Tab, and the arrows move within it.
+function caseRow({ vertex, time, values }, { key, classes, href, isStop }, ...cells) {
+  const parts = Object.entries(values).slice(0, SHOWN_VALUES).map(([name, value]) => `${name} ${cell(value)}`);
+  const about = [moment(time), ...parts].filter(Boolean).join(" · ");
+  return element(
+    "a",
+    { class: `row ${classes}`, href, title: String(vertex), "data-key": key, tabindex: isStop ? 0 : -1 },
+    ...cells,
+    about !== "" && element("span", { class: "about quiet", title: about }, about),
+  );
+}

@@ -3,7 +3,7 @@
 const PATIENCE = 4; // seconds, after which figures count as stale
 
 // `state` is the last status, `taken` when its figures were read, and `fault` why no newer one has come.
-const service = { state: null, heard: now(), taken: null, fault: null };
+const service = { state: null, heard: now(), taken: null, fault: null, isRecovering: false };
 
 // Never throws: a failure is `{ error }`, with the `code` of the reply if there was one.
 async function call(path, options = {}) {
@@ -25,16 +25,18 @@ function version() {
 
 const within = (seconds) => ({ signal: AbortSignal.timeout(1000 * seconds) });
 
-// Null once the events are journalled and applied, or else what went wrong.
-async function send(...events) {
-  const reply = await call("events", { method: "POST", body: JSON.stringify(events), ...within(15) });
-  if (reply.error && !reply.code) return "The service did not answer, so this may or may not have been saved.";
+const may = (what) => service.state.user.may === "send" || service.state.user.may === what;
+
+// Null once the event is journalled and applied. Otherwise the fault's `text`, and whether the engine `isAgainst` it.
+async function send(event) {
+  const reply = await call("events", { method: "POST", body: JSON.stringify(event), ...within(15) });
+  if (reply.error && !reply.code) return { text: "The service did not answer, so this may or may not have been saved." };
   const cause = reply.error ?? reply.rejected[0]?.cause;
-  return cause ? `Not saved: ${cause}` : null;
+  return cause ? { text: `Not saved: ${cause}.`, isAgainst: !reply.error } : null;
 }
 
 function showStanding() {
-  const { state, heard, taken, fault } = service;
+  const { state, heard, taken, fault, isRecovering } = service;
   const [silence, age] = [now() - heard, now() - taken];
   const isLocked = fault?.code === 401;
   let [status, trouble] = [state?.status ?? "connecting", TROUBLES[state?.status]];
@@ -42,9 +44,10 @@ function showStanding() {
   else if (fault?.code) [status, trouble] = ["refused", fault.error];
   else if (fault && !fault.isSlow) [status, trouble] = ["no connection", "The service cannot be reached."];
   else if (silence > PATIENCE) [status, trouble] = ["not answering", `The service has not answered for ${span(silence)}.`];
+  else if (isRecovering) [status, trouble] = ["recovering", TROUBLES.recovering];
   else if (state && age > PATIENCE + 1) [status, trouble] = ["busy", "The engine is on one long piece of work, and all else waits."];
   else if (state?.stall) trouble += ` (${state.stall})`;
-  const isStale = state !== null && (Boolean(fault) || age > PATIENCE);
+  const isStale = state !== null && (Boolean(fault) || isRecovering || age > PATIENCE);
   fill("status", status);
   fill("age", state && !isLocked ? `figures from ${ago(taken)}` : "");
   fill("trouble", trouble ? element("p", "card warning bad", trouble, isStale ? ` The figures below are from ${clock(taken)}.` : "") : null);

@@ -3,11 +3,12 @@
 async function refresh() {
   const [asked, state] = [now(), await call("dashboard/status", within(3 * PATIENCE))];
   if (asked < service.asked) return; // a later one has overtaken it
-  Object.assign(service, { asked, fault: state.error ? state : null });
-  if (!state.error) Object.assign(service, { state, heard: now(), taken: now() - state.age });
+  Object.assign(service, { asked, fault: state.error ? state : null, isRecovering: !state.error && !state.summary });
+  if (!state.error) service.heard = now();
+  if (state.summary) Object.assign(service, { state, taken: now() - state.age });
   showStanding();
-  if (state.error) return;
-  colourClasses(state.classes);
+  if (!state.summary) return;
+  colourClasses(state);
   showHealth(state);
   showReview();
 }
@@ -15,9 +16,10 @@ async function refresh() {
 function showReview(isForced = false) {
   if (!service.state) return;
   showChoices();
-  showAlerts(service.state);
+  loadAlerts();
   loadQueue();
   loadCase(isForced);
+  showDecisions();
 }
 
 // What has seen the latest event is as fresh as the last status.
@@ -35,8 +37,9 @@ function onSubmit(id, act) {
 }
 
 onSubmit("ask", () => {
-  const target = address({ case: byId("vertex").value, to: byId("to").value || null });
+  const target = caseAddress(byId("vertex").value, { to: byId("to").value || null });
   opened.key = null;
+  byId("ask").querySelector("button").focus(); // so that the keys give verdicts again
   if (target === location.hash) loadCase();
   else location.hash = target;
 });
@@ -49,21 +52,36 @@ onSubmit("login", () => {
   refresh();
 });
 
-for (const id of ["label", "type"]) byId(id).addEventListener("change", () => (location.hash = address({ [id]: byId(id).value })));
+for (const id of ["label", "type", "by"]) byId(id).addEventListener("change", () => (location.hash = address({ [id]: byId(id).value })));
 
-// The second click of two could land on the button that has taken the first one's place.
+// The second click of two would undo a second verdict, or skip a case.
 document.addEventListener("click", ({ target, detail: clicks }) => {
-  const { action, values } = target.closest("[data-action]")?.dataset ?? {};
-  if (action && clicks < 2) actions[action](...JSON.parse(values));
+  const { action, values } = target.closest("[data-action]:not([aria-disabled=true])")?.dataset ?? {};
+  if (action && (clicks < 2 || action.endsWith("Page"))) actions[action](...JSON.parse(values));
 });
 
-addEventListener("hashchange", ({ oldURL }) => {
+const KEYS = {
+  c: () => byId("confirm").click(),
+  x: () => byId("clear").click(),
+  n: () => byId("next").click(),
+  u: () => actions.undo(),
+  "/": () => (byId("vertex").focus(), byId("vertex").select()),
+};
+
+document.addEventListener("keydown", (event) => {
+  const { target, key } = event;
+  if (event.ctrlKey || event.metaKey || event.altKey || target.matches("input, select") || byId("board").hidden) return;
+  const neighbour = target.matches(".row") && { ArrowDown: target.nextElementSibling, ArrowUp: target.previousElementSibling }[key];
+  if (neighbour) neighbour.focus();
+  else if (Object.hasOwn(KEYS, key.toLowerCase()) && !event.repeat) KEYS[key.toLowerCase()]();
+  else return;
+  event.preventDefault();
+});
+
+addEventListener("hashchange", () => {
   if (!service.state) return;
   showReview(true);
   showQueue();
-  const hasMoved = new URLSearchParams(new URL(oldURL).hash.slice(1)).get("case") !== place().get("case");
-  const { top } = byId("case").getBoundingClientRect();
-  if (hasMoved && (top < 0 || top > innerHeight / 2)) byId("case").scrollIntoView();
 });
 
 addEventListener("resize", () => service.state && showCase());

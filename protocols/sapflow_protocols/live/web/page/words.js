@@ -1,9 +1,13 @@
 // The engine's terms, as a person would say them.
 
+// What the cases are called: a schema's own word, or else "row"; and without a schema, "vertex".
+const noun = () => (service.state?.schema ? (service.state.schema.noun ?? "row") : "vertex");
+const nounOf = (type) => (service.state.schema && type !== "row" ? type : noun());
+
 const EXPERTS = {
   vertex: {
     majority: "how common each class is",
-    degree: "vertices with as many links",
+    degree: "others with as many links",
     recent: "the latest labels",
     shazoo: "the nearest labels in each forest",
     dprop: "labels spread through the forests",
@@ -47,6 +51,7 @@ const BASES = {
 };
 
 const TROUBLES = {
+  recovering: "The service is recovering its state, which takes a while if that is large. This page opens as soon as it has.",
   "waiting for the broker":
     "The MQTT broker cannot be reached. Events sent there have not arrived, so these figures may be behind, " +
     "and alerts wait to be published. This page still works.",

@@ -1,0 +1,26 @@
+"""How far a figure may be from its long-run value. Cases come in bursts, so it goes by periods, not rows."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import stdtrit
+
+_CONFIDENCE = 0.95
+
+
+def noise_of_mean(values: ArrayLike, weights: ArrayLike) -> float | None:
+    """Half a confidence interval for the weighted mean of the periods' values. None for one period.
+
+    It is the jackknife, which leaves each period out in turn, with Student's t since the periods are few.
+    """
+    each, sizes = np.asarray(values, float), np.asarray(weights, float)
+    each, sizes = each[sizes > 0], sizes[sizes > 0]
+    if (count := len(each)) < 2:
+        return None
+    means = (each @ sizes - each * sizes) / (sizes.sum() - sizes)
+    error = np.sqrt((count - 1) * means.var())
+    return float(f"{stdtrit(count - 1, (1 + _CONFIDENCE) / 2) * error:.6g}")
+
+
+def noise_of_sum(values: ArrayLike) -> float | None:
+    each = np.asarray(values, float)
+    return noise_of_mean(each * len(each), np.ones(len(each)))
