@@ -32,6 +32,7 @@ WEEK, MONTH = 7 * DAY, 30 * DAY
 LATEST = 64  # labels
 SHARES = "smoothed_share share_last_8 share_last_64 share_week"
 _FADED = 32  # labels, after which one weighs next to nothing
+_PROMPT = 8  # labels that may be well ahead of the others
 _LAST = 1 << 62  # serial number
 
 
@@ -63,6 +64,22 @@ def look_back(past: Past, key: int, stamp: Stamp) -> None:
     past.labelled = histories.counts[past.root, LABELLED]
     latest = past.labelled and nth(histories, past.root, past.labelled - 1, LABELLED, 0)
     past.labelled_at, past.listed = histories.nodes[latest].time, 0
+
+
+@helper
+def look_back_at_many(past: Past, key: int, stamp: Stamp) -> None:
+    """For a history that unrelated rows share. Its windows of labels count back from where most have come.
+
+    Or else one prompt verdict on a new row would be all that they held, and would move every score. That is
+    where the labels would end if they had come in order, but at most `_PROMPT` labels before the latest.
+    """
+    look_back(past, key, stamp)
+    histories, root = past.histories, past.root
+    if past.labelled:
+        in_order = histories.nodes[nth(histories, root, past.labelled - 1, ROWS, 0)].time
+        if in_order < past.labelled_at:
+            earliest = nth(histories, root, max(0, past.labelled - 1 - _PROMPT), LABELLED, 0)
+            past.labelled_at = max(in_order, histories.nodes[earliest].time)
 
 
 @helper

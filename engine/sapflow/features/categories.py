@@ -31,7 +31,7 @@ def write(source: Source, vertex: int, now: float) -> None:
         part, its = state.parts[1 + index.entities + place], out.category[place]
         if not part:
             continue
-        read.look_back(past, group_key(1 + place, part, 1), stamp)
+        read.look_back_at_many(past, group_key(1 + place, part, 1), stamp)
         its.code, its.rows_day = source.feature_index.codes[part - 1], read.rows_in(past, DAY)
         its.since_last, out.category_counts[place].labelled = read.age_at(past, past.rows - 1), past.labelled
         for tracked in range(len(source.tracked_classes)):

@@ -46,7 +46,7 @@ def write(source: Source, vertex: int, now: float) -> None:
         return
     past, pace = state.past, source.out.overall_pace[0]
     read_parts(index, vertex, state.parts)
-    read.look_back(past, group_key(WHOLE, 1, 1), (index.rows[vertex].date, index.rows[vertex].serial))
+    read.look_back_at_many(past, group_key(WHOLE, 1, 1), (index.rows[vertex].date, index.rows[vertex].serial))
     pace.rows_hour, pace.rows_day = read.rows_in(past, HOUR), read.rows_in(past, DAY)
     for tracked in range(len(source.tracked_classes) * (past.labelled > 0)):
         out, column = source.out.overall_shares[0, tracked], FIRST_CLASS + tracked

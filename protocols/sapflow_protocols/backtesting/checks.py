@@ -123,7 +123,7 @@ def check_judging(rows: Rows) -> None:
             )
         elif missing + negative:
             rows.report.note(
-                f"{counted(missing + negative, 'row')} with no {name}, or a negative one: taken to lose nothing"
+                f"{counted(missing + negative, 'row')} with no {name}, or a negative one: no loss"
             )
 
 

@@ -1,4 +1,4 @@
-"""A backtest's conclusion: what would make its figures worthless, and then the lead over the best baseline."""
+"""A backtest's conclusion: what would make its figures worthless, then the lead over the best baseline."""
 
 from typing import Any
 

@@ -56,7 +56,11 @@ def plain_inputs(rows, users, own, now):
         alike = [row for row in others if all(row[key] == value for key, value in wanted.items())]
         past = [row for row in alike if row["id"] < own["id"]]
         add(title, pace_columns([(own["time"] - row["time"], row["label"]) for row in past]))
-        add(title, label_columns([(now - row["time"], row["label"]) for row in alike], {"bad": rate}))
+        known, end = [row for row in alike if row["label"]], None
+        if known and title in ("all", "kind"):
+            in_order = sorted([*alike, own], key=lambda row: row["id"])[len(known) - 1]
+            end = now - max(in_order["time"], known[:9][-1]["time"])
+        add(title, label_columns([(now - row["time"], row["label"]) for row in alike], {"bad": rate}, end))
         return past
 
     history("all", {})

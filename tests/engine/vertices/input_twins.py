@@ -88,10 +88,16 @@ def pace_columns(past):
     return found | {f"since_{name}": ages[rank] for name, rank in ranks.items() if rank < len(ages)}
 
 
-def label_columns(rows, rates):
-    """`rows` are as for `pace_columns`, and `rates` has each class's share of all labels."""
+def label_columns(rows, rates, end=None):
+    """`rows` are as for `pace_columns`, and `rates` has each class's share of all labels.
+
+    Windows count back from the age `end`, or else from the latest label.
+    """
     known = [(age, label) for age, label in rows if label]
-    back, ranks = np.array([age - known[0][0] for age, _ in known]), np.arange(len(known))
+    back, ranks = (
+        np.array([age - (known[0][0] if end is None else end) for age, _ in known]),
+        np.arange(len(known)),
+    )
     found = {"labelled": len(known)} | {
         f"labelled_{span}": sum(back < WINDOWS[span]) for span in ("day", "week")
     }

@@ -32,11 +32,11 @@ function showAlerts() {
   const rows = alerts.map(({ number, vertex, label, probability, time, case: current }, i) => {
     const isSettled = Boolean(current.closed) || (current.label !== null && !current.assumed);
     return caseRow(
-      { vertex, time: time ?? current.time, values: current.values },
+      { vertex, time: schema ? current.time : (time ?? current.time), values: current.values },
       { key: number, classes: isSettled ? "settled" : number > alertPages.atFirst ? "new" : "", href: caseAddress(vertex, { label }), isStop: !i },
       element("span", "quiet", `#${number}`),
       element("span", "name", String(vertex)),
-      isSettled ? element("span", "state quiet", current.label === null ? "closed" : `now ${current.label}`) : chip(label),
+      isSettled ? element("span", "state quiet", current.label === null ? "closed" : `✓ ${current.label}`) : chip(label),
       element("span", "number", percent(probability)),
     );
   });

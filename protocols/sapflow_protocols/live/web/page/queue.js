@@ -3,7 +3,7 @@
 const QUEUE_LENGTH = 100;
 const QUEUE_SECONDS = 3;
 const REST = 4; // times as long as the last scan took, so that an open page takes little of the service
-const LEAST_MOVE = 0.01;
+const LEAST_MOVE = 0.03;
 // `before` is the queue as it stood at the last verdict, until a later scan has shown what that `moved`.
 const queue = { key: null, vertices: null, error: null, time: null, took: 0, seen: null, scan: null, before: null, moved: new Map() };
 const defaults = {};
