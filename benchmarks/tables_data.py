@@ -2,6 +2,7 @@
 
 import json
 from functools import cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,6 +55,17 @@ def table_named(name: str) -> Table:
     rows = _in_seconds(rows, ["time", "label_time", *kinds["dates"]])
     first, last = rows["time"].iloc[[0, -1]]
     return Table(rows, kinds, first + (last - first) / 4, _MATURE.get(name, 0.0))
+
+
+def sample_table() -> Table:
+    """The synthetic payments of the README."""
+    rows = _in_seconds(
+        pd.read_csv(Path(__file__).parent.parent / "replay_logs/synthetic-payments.csv"), ["time"]
+    )
+    rows = rows.drop(columns="id").assign(label_time=rows["time"] + 3 * DAY)
+    rows["bad"] = (rows.pop("outcome") == "fraud") * 1
+    kinds = {"entities": {"card": "card", "shop": "shop"}, "numbers": ["amount"]}
+    return Table(rows, kinds, rows["time"][0] + 15 * DAY)
 
 
 def _in_seconds(rows: pd.DataFrame, columns: list[str]) -> pd.DataFrame:

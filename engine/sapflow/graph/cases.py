@@ -5,7 +5,10 @@ from typing import Any, NamedTuple
 from sapflow.events.values import Name
 
 EXPIRED = "its label has expired"
-"""The reason of a case that was settled by a label. It lasts until the vertex gets a link or features."""
+"""The reason of a case that a label had settled.
+
+It lasts until the vertex gets a link or features, or without a schema a recorded question.
+"""
 
 
 class Closure(NamedTuple):

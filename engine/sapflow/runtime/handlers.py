@@ -150,6 +150,8 @@ def _predict(machine: Machine, event: Any, answers: Answers) -> bool:
         if machine.graph.rows.schema:
             rows.check_names(machine, names)
         machine.retention.advance(event.time, names, event.producer)
+        if machine.graph.cases.closed and not (event.edge or machine.graph.rows.schema):
+            machine.retention.reopen(names)
     elif machine.retention and event.time is not None:
         check_time(event.time)
     answers.append(answer := Prediction(None, {}, "", event.vertex, event.edge, event.id, event.meta))

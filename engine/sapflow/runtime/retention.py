@@ -66,9 +66,9 @@ class Retention:
             self.clock.hear(time, names, None if producer is None else str(producer))
             self.expiry.catch_up()
         if roles is not None and self._closed:
-            self._reopen(names)
+            self.reopen(names)
 
-    def _reopen(self, names: Iterable[Name]) -> None:
+    def reopen(self, names: Iterable[Name]) -> None:
         """What happens to a vertex after its label has expired is a new case."""
         for name in names:
             if (vertex := self._names.index.get(str(name))) in self._closed:
@@ -185,7 +185,7 @@ class Retention:
             for role in zip(entries.data, roles, (firsts > seconds).data, strict=True):
                 self.timeline.roles.add(*role)
         if self._closed:
-            self._reopen(map(names.__getitem__, np.union1d(firsts, seconds).tolist()))
+            self.reopen(map(names.__getitem__, np.union1d(firsts, seconds).tolist()))
         self.expiry.due = UNSET
 
     def end_load(self) -> None:

@@ -218,7 +218,7 @@ def _whole_windows(parts: Iterator[Part], length: float) -> Iterator[tuple[Part,
 
     for part in parts:
         windows = part["time"] // length
-        if held and held[0]["time"][0] // length < windows[-1]:
+        if (held[0] if held else part)["time"][0] // length < windows[-1]:
             cut = np.searchsorted(windows, windows[-1])
             held.append(selected(part, slice(cut)))
             yield all_held()

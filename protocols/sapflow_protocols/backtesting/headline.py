@@ -46,12 +46,8 @@ def _against_baselines(result: dict[str, Any]) -> str:
     best, lead, noise = (result["gain"][key] for key in ("over", "caught", "caught_noise"))
     text = f"The best baseline, {_title(result, best)}, catches {caught(best)}"
     if lead < 0:
-        text += f", and so does better, by {size(-lead)}"
-        text += (
-            ""
-            if noise is None
-            else f" ({'within' if -lead <= noise else 'beyond'} the noise of ±{size(noise)})"
-        )
+        text += f" and does better, so sapflow added nothing: it is behind by {size(-lead)}"
+        text += "" if noise is None else f" ± {size(noise)}"
     elif noise is None:
         text += ", and the table is too short to tell a lead from noise"
     elif lead <= noise:

@@ -11,6 +11,7 @@ def noise_of_mean(values: ArrayLike, weights: ArrayLike) -> float | None:
     """Half a confidence interval for the weighted mean of the periods' values. None for one period.
 
     It is the jackknife, which leaves each period out in turn, with Student's t since the periods are few.
+    Periods of unequal weights count as fewer still.
     """
     each, sizes = np.asarray(values, float), np.asarray(weights, float)
     each, sizes = each[sizes > 0], sizes[sizes > 0]
@@ -18,7 +19,8 @@ def noise_of_mean(values: ArrayLike, weights: ArrayLike) -> float | None:
         return None
     means = (each @ sizes - each * sizes) / (sizes.sum() - sizes)
     error = np.sqrt((count - 1) * means.var())
-    return float(f"{stdtrit(count - 1, (1 + _CONFIDENCE) / 2) * error:.6g}")
+    freedom = max(1.0, sizes.sum() ** 2 / (sizes @ sizes) - 1)
+    return float(f"{stdtrit(freedom, (1 + _CONFIDENCE) / 2) * error:.6g}")
 
 
 def noise_of_sum(values: ArrayLike) -> float | None:

@@ -133,14 +133,14 @@ def test_no_read_changes_a_later_answer_or_alert(either_way, model, timed):
 def test_a_scan_in_slices_equals_a_whole_one_and_outlasts_any_events(either_way):
     events = list(all_events(5, 6000, 500))
     engine, rng = fed(events[:2000]), random.Random(0)
-    prepare, advance = Reader(engine).ranking("c1", 20, None)
+    prepare, advance = Reader(engine).ranking("c1", 20, None, "probability")
     prepare()
     while (top := advance(rng.randrange(1, 40))) is None:
         pass
     assert top == engine.top("c1", 20)
 
     untouched, later = copy.deepcopy(engine), iter(events[2000:])
-    prepare, advance = Reader(engine).ranking("c1", 20, None)
+    prepare, advance = Reader(engine).ranking("c1", 20, None, "probability")
     sent = [next(later) for _ in range(1500)] + [{"op": "link", "edge": [n, 7]} for n in range(500, 3000)]
     engine.apply(sent, lambda index, error: None)
     prepare()

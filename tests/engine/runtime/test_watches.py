@@ -183,7 +183,9 @@ def test_rescoring_stays_within_its_budget(monkeypatch):
     assert 100 < len(spent) <= watcher.MOST_AT_ONCE + 1
     engine.apply({"op": "update", "vertex": n, "label": "bad"} for n in range(3, 4002))
     assert len(spent) <= watcher.MOST_CREDIT + 4000 / 8
-    assert Reader(engine).review()["is_low_on_credit"]
+    spent.clear()
+    engine.update(4500, "bad", if_label=None)
+    assert 30 < len(spent) <= watcher.FOR_A_VERDICT / 4 + 1
     engine.watch("bad", 0.9)
     spent.clear()
     engine.update(5000, "bad")

@@ -1,10 +1,14 @@
 """An explanation's reasons state facts, and the ones that matter."""
 
+import random
 import re
+from collections import Counter
 
 import pytest
 
 from sapflow import Engine
+from sapflow.reads.reader import Reader
+from tests.engine import payments as sample
 from tests.engine.vertices.synthetic import mines, payments
 
 
@@ -71,3 +75,37 @@ def test_a_hint_names_the_neighbour_that_gives_a_mine_away():
             assert re.fullmatch(rf"{first['vertex']}: .* \d+% likely to be mine", first["text"])
             assert first["vertex"] in graph[v] and features[first["vertex"]]["around"] != "hidden"
     assert named > 10
+
+
+@pytest.mark.parametrize("options", [{"schema": sample.SCHEMA | {"noun": "payment"}}, {"typed": True}])
+def test_no_reason_for_a_class_reads_as_one_against_it(options):
+    engine, texts = Engine(**options), []
+    engine.apply((sample.rows if "schema" in options else sample.events)(0, 3000))
+    usual = Counter(engine.labels().values())["fraud"] / len(engine.labels())
+    with Reader(engine).explaining("fraud"):
+        for name in sample.waiting(3000):
+            texts += [each["text"] for each in engine.predict(name, True, False).explanation["for"]]
+    counts = [
+        re.search(r"(\d+) of (?:its|their|the table's) (?:last )?(\d+) labelled", text) for text in texts
+    ]
+    shares = [int(found[1]) / int(found[2]) for found in counts if found]
+    shares += [int(found[1]) / 100 for text in texts if (found := re.match(r"(\d+)% of", text))]
+    assert len(shares) > 10 and min(shares) > 1.5 * usual
+    assert (
+        any("payment" in text for text in texts) == ("schema" in options) != any(" row" in t for t in texts)
+    )
+
+
+def test_where_opposites_attract_the_reason_says_so():
+    rng, engine = random.Random(0), Engine()
+    engine.load_links(
+        range(400),
+        *zip(*((2 * rng.randrange(200), 2 * rng.randrange(200) + 1) for _ in range(900)), strict=True),
+    )
+    engine.load_labels({v: "seller" if v % 2 else "buyer" for v in range(1, 150)})
+    for seller in (1, 3, 5):
+        engine.link("new", seller)
+    answer = engine.predict("new", explain=True)
+    assert answer.label == "buyer"
+    texts = [reason["text"] for reason in answer.explanation["reasons"]]
+    assert "buyer tends to be linked to seller, and 3 of its 3 labelled neighbours are seller" in texts

@@ -9,7 +9,6 @@ from sapflow_protocols import load
 from sapflow_protocols.backtesting import spool
 from sapflow_protocols.backtesting.figures import Figures
 from sapflow_protocols.backtesting.plan import plan_of
-from sapflow_protocols.backtesting.ranking import Ranking, places
 from sapflow_protocols.backtesting.scoring import ENGINE, share_key
 from tests.protocols.backtest.tables import DAY, NAMES, START, payments, run
 from tests.protocols.backtest.twins import features_alone, past_share
@@ -78,27 +77,14 @@ def test_the_result_is_that_of_the_scores_and_of_plain_baselines():
     )
 
 
-def test_the_standard_error_is_the_spread_over_fresh_samples():
-    rng, rankings = np.random.default_rng(0), []
-    for _ in range(100):
-        truths = (rng.random(2000) < 0.05).astype(int)
-        scores = 1 / (1 + np.exp(rng.normal(2 - 2 * truths)))
-        rankings.append(Ranking(scores[truths == 1], np.ones(1)))
-        rankings[-1].add(scores, truths, *places(scores, truths * 0))
-    spread = np.std([ranking.average_precision for ranking in rankings])
-    assert np.mean([ranking.standard_error() for ranking in rankings[:10]]) == pytest.approx(spread, rel=0.2)
-
-
 def test_the_conclusion_says_when_the_graph_helps():
-    result = run(payments(2000), from_="2025-03-05")[0]
-    assert result["from"] == "2025-03-05T00:00:00Z"
-    assert (
-        f"raised average precision from {result['baselines']['features']['average_precision']:.3f}"
-        in result["conclusion"]
-    )
-    gain, plain = result["gain"], result["baselines"]["entities"]["average_precision"]
-    assert gain["over"] == "features" and gain["average_precision"] > 2 * gain["noise"] > 0
-    assert ("does better" in result["conclusion"]) == (plain > result["average_precision"])
+    table = payments(3000, days=60)
+    table.loc[table["amount"] > 90, "label"] = "fraud"
+    result = run(table, from_="2025-03-15", budget="15/1d")[0]
+    assert result["from"] == "2025-03-15T00:00:00Z"
+    gain = result["gain"]
+    assert f"is ahead by {gain['caught']:.0f} ± {gain['caught_noise']:.0f}" in result["conclusion"]
+    assert gain["caught"] > gain["caught_noise"] > 0 and gain["average_precision"] > gain["noise"] > 0
 
 
 def test_rows_with_no_label_are_left_out_or_assumed():

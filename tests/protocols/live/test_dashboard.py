@@ -48,7 +48,7 @@ def test_the_page_follows_the_stream_and_explains_without_a_trace(serve, page, p
     expect(page.locator("#status")).to_have_text("ready")
     expect(page.locator("#vertex-chart")).to_contain_text("No vertex label")
     ask(page, "nobody")
-    expect(page.locator("#answer")).to_contain_text("No vertex has this name")
+    expect(page.locator("#answer")).to_contain_text("Nothing has this name")
 
     service.post(mixed_events(1000))
     marked = [{"op": "link", "edge": [MARKUP, "new"]}, {"op": "update", "vertex": MARKUP, "label": MARKUP}]
@@ -181,7 +181,7 @@ def test_a_service_that_hangs_is_not_ready_and_no_old_answer_stays(serve, page, 
     expect(page.locator("#answer")).to_have_text("Asking about v2…")
     expect(page.locator("#status")).to_have_text("not answering")
     expect(page.locator("#age")).to_contain_text(" s ago")
-    expect(page.locator("#board")).to_have_class("stale")
+    expect(page.locator("#board")).to_have_class("has-case stale")
     service.process.send_signal(signal.SIGCONT)
     expect(page.locator("#status")).to_have_text("ready")
     expect(page.locator("#answer .verdict")).to_contain_text("v2: ")

@@ -20,7 +20,7 @@ def no_token(monkeypatch):
     ],
 )
 def test_loopback_needs_no_token(address, host, port):
-    assert Listener.at(address) == (host, port, None)
+    assert Listener.at(address) == (host, port, {})
 
 
 @pytest.mark.parametrize("address", ["0.0.0.0:80", "[::]:80", "host.invalid:80", "localhost.invalid:80"])
@@ -30,9 +30,9 @@ def test_beyond_loopback_needs_a_token(address, monkeypatch):
         Listener.at(address)
     monkeypatch.setenv("SAPFLOW_TOKEN", "open sesame")
     listener = Listener.at(address)
-    assert listener.accepts_token({"Authorization": "Bearer open sesame"})
+    assert listener.sender({"Authorization": "Bearer open sesame"}) == (None, "send")
     for given in ("", "Bearer", "Bearer open", "Basic open sesame", "Bearer \udcff"):
-        assert not listener.accepts_token({"Authorization": given})
+        assert listener.sender({"Authorization": given}) is None
 
 
 @pytest.mark.parametrize("address", ["", "localhost", "70000", "-1", "http://localhost:80", "::1:80"])

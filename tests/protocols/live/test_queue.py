@@ -21,7 +21,7 @@ WATCH = {"op": "watch", "label": "c1", "above": 0.5}
 NAMES = ["a/b", "/", "a b ", "<b>&amp;", "50%25?x=1#y", "..", "é\n+", "😀" * 1024]
 SCANS_WAIT_FOR_A_FILE = """
 import os
-from sapflow.reads.scans import Ranking
+from sapflow.reads.queue import Ranking
 advance = Ranking.advance
 Ranking.advance = lambda *given: None if os.path.exists("hold") else advance(*given)
 """
@@ -67,7 +67,7 @@ def test_the_routes_give_what_python_does_and_leave_no_trace(serve, tmp_path):
         ("/top?label=1&type=t2", 400, "the types are 't0', 't1'"),
         ("/predictions?type=t2", 400, "the types are 't0', 't1'"),
         ("/top?label=1&k=10001", 400, "<= 10000 - at `k`"),
-        ("/top?label=1&typ=t1", 400, "the parameters are 'k', 'label', 'type'"),
+        ("/top?label=1&typ=t1", 400, "the parameters are 'by', 'k', 'label', 'type'"),
         ("/top?label=1&label=2", 400, "more than once"),
         ("/top", 400, "label"),
         ("/alerts?after=x", 400, "after"),

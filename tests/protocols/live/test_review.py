@@ -40,9 +40,7 @@ def test_an_analyst_opens_confirms_undoes_and_clears_a_case(service, page, playw
     expect, queue = playwright.expect, page.locator("#queue .name")
     page.goto(service.url)
     expect(queue).to_have_text([ODD, "account:c1", "account:c2", "account:c3", LONG])
-    page.select_option("#type", "device")
-    expect(queue).to_have_text(["device:1"])
-    page.select_option("#type", "account")
+    expect(page.locator("#type option")).to_have_text(["account"])
     page.select_option("#label", "honest")
     expect(queue.last).to_have_text(ODD)
     page.select_option("#label", "fraud")
@@ -60,7 +58,8 @@ def test_an_analyst_opens_confirms_undoes_and_clears_a_case(service, page, playw
     page.reload()
     expect(page.locator(".verdict")).to_contain_text(ODD)
     page.click(".around a:has-text('device:1') circle")
-    expect(page.locator(".verdict")).to_contain_text("device:1")
+    expect(page.locator(".verdict")).to_contain_text("device:1: no answer no device has had a label")
+    expect(page.locator("#answer .chance")).to_have_count(0)
     page.go_back()
     page.click("text=Next case")
 
@@ -78,7 +77,7 @@ def test_an_analyst_opens_confirms_undoes_and_clears_a_case(service, page, playw
 
     service.post([label("account:c1", "fraud")])
     page.click("#notice >> text=Undo")
-    expect(page.locator("#notice")).to_contain_text("has changed since")
+    expect(page.locator("#notice")).to_contain_text("is already labelled 'fraud'")
     page.click("#watches >> text=Stop")
     expect(page.locator("#watches")).to_be_empty()
     page.click("#queue .row")
@@ -94,12 +93,11 @@ def test_a_name_that_no_vertex_has_gets_no_verdict(service, page, playwright):
     expect = playwright.expect
     page.goto(service.url)
     ask(page, "account:thief", "nobody")
-    expect(page.locator("#answer")).to_have_text('No vertex has this name: "nobody"')
-    ask(page, "account:thief ")
-    expect(page.locator("#answer")).to_contain_text('No vertex has this name: "account:thief "')
-    assert "honest" not in page.inner_text("#answer")
-    page.click("#answer a")
-    expect(page.locator(".verdict")).to_contain_text("account:thief: fraud")
+    expect(page.locator("#answer")).to_have_text('Nothing has this name: "nobody"')
+    for typed in ("account:thief ", "thief"):
+        ask(page, typed)
+        expect(page.locator("#vertex")).to_have_value("account:thief")
+        expect(page.locator(".verdict")).to_contain_text("account:thief: fraud")
 
 
 def test_a_long_integer_name_and_integer_labels_are_labelled_exactly(serve, page, playwright):
