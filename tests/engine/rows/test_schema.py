@@ -186,7 +186,7 @@ def test_a_repeat_by_a_producers_number_is_answered_alike():
 )
 def test_a_schema_event_does_what_the_option_does_and_rows_what_their_links_do(options):
     by_event, given = Engine(**options), Engine(schema=payments.SCHEMA, **options)
-    by_event.watch("fraud", 0.2)
+    by_event.watch("fraud", 0.03)
     answers = by_event.apply([{"op": "schema", **payments.SCHEMA}, *payments.rows(0, 1200)])
     assert answers == given.apply(payments.rows(0, 1200))
     assert answers == Engine(schema=payments.SCHEMA, **options).apply(payments.events(0, 1200))

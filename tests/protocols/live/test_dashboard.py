@@ -37,7 +37,8 @@ def other_origin(cleanup):
 
 def ask(page, vertex, to=""):
     page.fill("#vertex", vertex)
-    page.fill("#to", to)
+    if page.is_visible("#to"):
+        page.fill("#to", to)
     page.click("#ask button")
 
 

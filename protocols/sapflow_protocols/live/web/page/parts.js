@@ -35,10 +35,14 @@ const shape = (tag, attributes, ...children) =>
   furnish(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
 // Nodes are changed in place, so that scrolling, a selection and an open `details` outlast a refresh.
+// One with a `data-key` stays the same case wherever it moves, so that a press never ends on another.
 function patch(holder, fresh) {
+  const keyed = new Map([...holder.children].map((each) => [each.dataset.key, each]));
   fresh.forEach((child, i) => {
-    const old = holder.childNodes[i];
-    if (!old) return holder.append(child);
+    const [key, there] = [child.dataset?.key, holder.childNodes[i] ?? null];
+    const old = key === undefined ? there : keyed.get(key);
+    if (!old || old.dataset?.key !== key) return holder.insertBefore(child, there);
+    if (old !== there) holder.insertBefore(old, there);
     if (old.isEqualNode(child)) return;
     if (old.nodeName !== child.nodeName || !(old instanceof Element)) return old.replaceWith(child);
     for (const name of old.getAttributeNames()) if (name !== "open" && !child.hasAttribute(name)) old.removeAttribute(name);
@@ -48,16 +52,16 @@ function patch(holder, fresh) {
   while (holder.childNodes.length > fresh.length) holder.lastChild.remove();
 }
 
-// The focus follows what it was on, by its `data-key`, to wherever that has moved.
+// The focus follows its case. If that has gone, it passes to the one that has taken its place.
 function fill(id, ...children) {
-  const [holder, selection] = [byId(id), getSelection()];
+  const [holder, selection, focused] = [byId(id), getSelection(), document.activeElement];
   if (holder.dataset.still === "selected" && !selection.isCollapsed && selection.containsNode(holder, true)) return;
-  const key = holder.contains(document.activeElement) ? document.activeElement.dataset.key : undefined;
+  const keyed = () => [...holder.querySelectorAll("[data-key]")];
+  const place = holder.contains(focused) ? keyed().indexOf(focused) : -1;
   patch(holder, [...element("div", "", ...children).childNodes]);
-  if (key === undefined || document.activeElement.dataset.key === key) return;
-  const keyed = [...holder.querySelectorAll("[data-key]")];
-  const target = keyed.find((each) => each.dataset.key === key) ?? (holder.contains(document.activeElement) ? null : keyed.at(-1));
-  target?.focus({ preventScroll: true });
+  if (place < 0 || focused === document.activeElement) return;
+  const all = keyed();
+  (all.find((each) => each.dataset.key === focused.dataset.key) ?? all[place] ?? all.at(-1))?.focus({ preventScroll: true });
 }
 
 const empty = (text) => element("p", "empty", text);
