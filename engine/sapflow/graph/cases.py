@@ -2,18 +2,18 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from sapflow.events.values import Name
-
-EXPIRED = "its label has expired"
-"""The reason of a case that a label had settled.
-
-It lasts until the vertex gets a link or features, or without a schema a recorded question.
-"""
 
 
 class Closure(NamedTuple):
     reason: str | None
     by: Name | None
+
+
+EXPIRED = Closure("its label has expired", None)
+"""It lasts until the vertex gets a link or features, or without a schema a recorded question."""
 
 
 class Cases:
@@ -27,18 +27,24 @@ class Cases:
         self.labellers: dict[int, Name] = {}
 
     def has_expired(self, vertex: int) -> bool:
-        return vertex in self.closed and self.closed[vertex].reason == EXPIRED
+        return self.closed.get(vertex) == EXPIRED
 
     def remove(self, vertex: int) -> None:
         self.closed.pop(vertex, None)
         self.labellers.pop(vertex, None)
 
     def state(self) -> dict[str, Any]:
+        codes = {closure: code for code, closure in enumerate(dict.fromkeys(self.closed.values()))}
         return {
-            "closed": [[vertex, *closure] for vertex, closure in self.closed.items()],
+            "closed": np.fromiter(self.closed, np.int32, len(self.closed)),
+            "closures": list(map(list, codes)),
+            "codes": np.fromiter(map(codes.__getitem__, self.closed.values()), np.int32, len(self.closed)),
             "labellers": [list(each) for each in self.labellers.items()],
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.closed.update((vertex, Closure(*closure)) for vertex, *closure in state["closed"])
+        closures = [Closure(*closure) for closure in state["closures"]]
+        self.closed.update(
+            zip(state["closed"].tolist(), map(closures.__getitem__, state["codes"].tolist()), strict=True)
+        )
         self.labellers.update(state["labellers"])

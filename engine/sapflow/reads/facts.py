@@ -40,8 +40,12 @@ def facts(machine: Machine) -> Iterator[Event]:
         yield from (
             Watch(label=w.label, above=w.above, type=w.type) for w in machine.watcher.watches.values()
         )
-    if widest and graph.rows.schema and graph.rows.schema.columns != widest.columns:
-        yield SetSchema(schema=graph.rows.schema.to_dict())
+    if (
+        widest
+        and (schema := graph.rows.schema)
+        and (schema.columns, schema.features) != (widest.columns, widest.features)
+    ):
+        yield SetSchema(schema=schema.to_dict())
 
 
 def _undated(graph: Graph) -> Iterator[Event]:

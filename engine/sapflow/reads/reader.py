@@ -173,12 +173,12 @@ class Reader:
 
         return self._read(alerts_before, self._machine, number)
 
-    def described(self, cases: Iterable[Ranked]) -> list[dict[str, Any]]:
-        """Those of a ranking that are still there, each with its `time`, its `values` and any label."""
-        from sapflow.reads.vertex_page import described
+    def outlines(self, cases: Iterable[Ranked]) -> list[dict[str, Any]]:
+        """Those of a ranking that are still there, each with its `time`, its first `values` and any label."""
+        from sapflow.reads.review import outline
 
         found = ((case, self._graph.names.find(case["vertex"])) for case in cases)
-        return self._read(lambda: [{**case, **described(self._graph, v)} for case, v in found if v])
+        return self._read(lambda: [{**case, **outline(self._graph, v)} for case, v in found if v])
 
     def case(self, name: Name, label_text: str | None, offset: int = 0) -> dict[str, Any]:
         """`Engine.vertex`, with its `time`, what is `around` it, and a `view` of one class, its label aside.

@@ -1,12 +1,15 @@
 """What a page for analysts needs to know of the engine as a whole."""
 
+from itertools import islice
 from typing import Any
 
 from sapflow.events.values import Label, text_of
+from sapflow.graph.graph import Graph
 from sapflow.reads.vertex_page import described
 from sapflow.runtime.machine import Machine
 
 ALERTS_A_PAGE = 50
+_VALUES, _LETTERS = 6, 80  # of a case in a list
 
 
 def review(machine: Machine) -> dict[str, Any]:
@@ -42,10 +45,19 @@ def has_had_labels(machine: Machine, of_type: str) -> bool:
     return number in machine.vertices.labelled_types or bool(machine.vertices.board.by_type[number, 0])
 
 
+def outline(graph: Graph, vertex: int) -> dict[str, Any]:
+    """As `described`, with only so much of its values as one line has room for."""
+    case = described(graph, vertex)
+    first = islice(case["values"].items(), _VALUES)
+    return case | {
+        "values": {name: value[:_LETTERS] if type(value) is str else value for name, value in first}
+    }
+
+
 def alerts_before(machine: Machine, number: int) -> list[dict[str, Any]]:
     """A page of them, the latest first, each with its `case` as it stands."""
     graph = machine.graph
     return [
-        {**alert, "case": described(graph, graph.names.find(alert["vertex"]))}
+        {**alert, "case": outline(graph, graph.names.find(alert["vertex"]))}
         for alert in machine.alerts.before(number, ALERTS_A_PAGE)
     ]

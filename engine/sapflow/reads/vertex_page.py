@@ -64,7 +64,7 @@ def vertex_page(graph: Graph, vertex: int, offset: int, limit: int, answer: Any)
 
 
 def described(graph: Graph, vertex: int) -> dict[str, Any]:
-    """As a list of cases shows one: as `named_vertex`, with its `time` and `values`."""
+    """As `named_vertex`, with its `time` and `values`. Of a row's, the schema's value is first."""
     values, schema = graph.features_of(graph.features, vertex), graph.rows.widest
     if schema and not graph.is_entity(graph.names[vertex]):
         entities = {

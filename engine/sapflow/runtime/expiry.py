@@ -9,7 +9,7 @@ from sapflow.events.options import Options
 from sapflow.events.times import seconds_of
 from sapflow.events.values import Feature, Name
 from sapflow.graph.ages import Ages
-from sapflow.graph.cases import EXPIRED, Closure
+from sapflow.graph.cases import EXPIRED
 from sapflow.graph.clock import UNSET
 from sapflow.graph.names import NOBODY
 from sapflow.graph.timeline import Timeline
@@ -114,7 +114,7 @@ class Expiry:
     def _expire_label(self, vertex: int) -> None:
         cases = self.graph.cases
         if self.closes_cases and vertex not in self.timeline.assumed:
-            cases.closed.setdefault(vertex, Closure(EXPIRED, None))
+            cases.closed.setdefault(vertex, EXPIRED)
         cases.labellers.pop(vertex, None)
         self.vertices.delete(self.graph.names[vertex], LABEL | EXPIRY)
         self.timeline.expired["labels"] += 1

@@ -86,7 +86,7 @@ def _to_format_3(state: State) -> None:
         "missing": [],
     }
     state["rows"] |= {"vertices": _NONE, "digests": _NONE}
-    state["cases"] = {"closed": [], "labellers": []}
+    state["cases"] = {"closed": _NONE, "closures": [], "codes": _NONE, "labellers": []}
     state["entity_labels"] = {"classes": [], "vertices": _NONE, "labels": _NONE}
     state["columns"] |= {"order": np.flatnonzero([key is not None for key in keys]), "evicted": 0}
     state["columns"]["fields"] = [""]

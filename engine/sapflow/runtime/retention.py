@@ -129,7 +129,7 @@ class Retention:
             self.timeline.signs.date(*self._subject(target), time)
             return
         self.timeline.labels.date(vertex := self.graph.names.index[str(target)], vertex, time)
-        if vertex in self._closed and self.graph.cases.has_expired(vertex):
+        if self._closed and self.graph.cases.has_expired(vertex):
             del self._closed[vertex]
         if self.graph.rows.schema:
             self.timeline.history.date(NOBODY, vertex, time)

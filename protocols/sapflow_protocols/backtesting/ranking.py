@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy.optimize import isotonic_regression
 
 from sapflow.compiled import Array
 
@@ -53,6 +52,8 @@ class Ranking:
         """
         if self.is_probability and self.positives / 2 <= self.bins[2].sum() <= 2 * self.positives:
             return lambda scores: scores.clip(0, 1)
+        from scipy.optimize import isotonic_regression  # only now, to spare its memory
+
         shares = np.zeros(len(self._others))
         shares[1::2] = self._positives
         rows = shares + self._others

@@ -89,7 +89,7 @@ class Dashboard:
     async def _queue(self, request: web.Request, query: TopQuery) -> web.Response:
         top, intake = await self._reads.top(request, query), await self._status.recovered()
         return as_json(
-            _exact({"vertices": await intake.read(lambda engine: Reader(engine).described(top["vertices"]))})
+            _exact({"vertices": await intake.read(lambda engine: Reader(engine).outlines(top["vertices"]))})
         )
 
     async def _alerts(self, request: web.Request, query: _AlertsQuery) -> web.Response:

@@ -123,11 +123,9 @@ function standing({ label, assumed, closed }) {
   return assumed ? chip(label, ", assumed") : null;
 }
 
-const SHOWN_VALUES = 6;
-
 // A line of the queue or of the alerts. Each list is one stop for Tab, and the arrows move within it.
 function caseRow({ vertex, time, values }, { key, classes, href, isStop }, ...cells) {
-  const parts = Object.entries(values).slice(0, SHOWN_VALUES).map(([name, value]) => `${name} ${cell(value)}`);
+  const parts = Object.entries(values).map(([name, value]) => `${name} ${cell(value)}`);
   const about = [moment(time), ...parts].filter(Boolean).join(" · ");
   return element(
     "a",
