@@ -101,6 +101,7 @@ class Assumed(TypedDict):
     waiting: int
     total: int
     overturned: int
+    closed: NotRequired[int]
 
 
 class TypeCounts(Trials):

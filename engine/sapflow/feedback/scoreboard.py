@@ -49,7 +49,7 @@ class Scoreboard(Struct):
     sums: Array = array(np.float64, 2)  # by kind of trial: trials, mistakes and log loss
     recent: Array = array(np.uint8)
     baseline_mistakes: Array = array(np.int64)
-    withdrawn: Array = array(np.int64)  # as `picks`: the mistakes that an overturned label has taken back
+    withdrawn: Array = array(np.int64)  # as `picks`: the mistakes that have been taken back
     picked: Array = array(np.int64, 2)  # [class, kind of trial]
     hits: Array = array(np.int64, 2)
     histogram: Array = array(np.int64, 3)  # [class, 2 * kind + whether it was true, bin of its probability]
@@ -118,6 +118,7 @@ class Scoreboard(Struct):
             later = np.arange(trial, self.trials) % RECENT
             self.recent[later] = [*self.recent[later[1:]], 0]
         self.kept_trials[self.kept_trials > trial] -= 1
+        self.withdrawn += self.kept_picks[slot] != ASSUMED
         _take_back(self, slot, of_type)
 
     def summary(self, names: Sequence[str]) -> Scores:

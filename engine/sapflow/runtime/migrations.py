@@ -103,6 +103,8 @@ def _to_format_3(state: State) -> None:
     if timeline := state.get("timeline"):
         _timeline_to_3(timeline)
     model |= {"changed": _NONE, "withdrawn": model.get("withdrawn", {})}
+    if "assumed" in model:
+        model["assumed"] = [*model["assumed"], 0]
     if "run" in model:  # only the blend learns
         label, surprise = model["run"]
         model["runs"] = {"count": model.get("lessons", 0), "label": label, "surprise": surprise}

@@ -59,6 +59,8 @@ def give_label(machine: Machine, target: Any, label: Any, counted: bool, time: f
         machine.vertices.label_entity(target, label)
     else:
         machine.vertices.update(target, label, counted)
+    if not counted and type(target) is not tuple and (labellers := machine.graph.cases.labellers):
+        labellers.pop(machine.graph.names.find(target), None)
     if machine.retention:
         machine.retention.labelled(target, time)
 

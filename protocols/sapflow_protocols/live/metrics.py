@@ -75,8 +75,15 @@ def _engine_metrics(summary: Mapping[str, Any]) -> Iterator[Metric]:
     yield counter("duplicates", "Events that came again.", summary["duplicates"])
     for name in ("vertices", "links", "labelled_vertices", "labelled_edges", "classes"):
         yield gauge(name, f"The graph's {name.replace('_', ' ')}.", summary["graph"][name])
-    for name in ("trials", "corrections"):
-        yield counter(name, f"The ledger's {name}.", {kind: summary[kind][name] for kind in _KINDS}, "target")
+    trials = {kind: summary[kind]["trials"] for kind in _KINDS}
+    trials["vertex"] += summary.get("assumed", {}).get("closed", 0)
+    yield counter("trials", "The ledger's trials, those since withdrawn included.", trials, "target")
+    yield counter(
+        "corrections",
+        "The ledger's corrections.",
+        {kind: summary[kind]["corrections"] for kind in _KINDS},
+        "target",
+    )
     yield from _mistake_metrics(summary)
     recent = {kind: summary[kind]["recent_error"] for kind in _KINDS}
     yield gauge("recent_error", "The share of mistakes in the latest trials.", recent, "target")
@@ -92,11 +99,11 @@ def _engine_metrics(summary: Mapping[str, Any]) -> Iterator[Metric]:
 
 
 def _mistake_metrics(summary: Mapping[str, Any]) -> Iterator[Metric]:
-    """The summary takes a mistake back when its label is overturned, and Prometheus would see a reset."""
+    """The summary takes a mistake back when its assumed label goes, and Prometheus would see a reset."""
     withdrawn = Counter({("vertex", name): n for name, n in summary.get("withdrawn_mistakes", {}).items()})
     mistakes = {kind: summary[kind]["mistakes"] + withdrawn[kind, "model"] for kind in _KINDS}
     yield counter("mistakes", "Mistakes, those since withdrawn included.", mistakes, "target")
-    yield counter("mistakes_withdrawn", "Right answers, once scored as wrong.", withdrawn["vertex", "model"])
+    yield counter("mistakes_withdrawn", "Mistakes that were taken back.", withdrawn["vertex", "model"])
     baselines = {
         (kind, name): baseline["mistakes"] + withdrawn[kind, name]
         for kind in _KINDS

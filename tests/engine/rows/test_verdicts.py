@@ -77,9 +77,9 @@ def test_a_late_close_takes_back_the_assumed_label_and_its_trial():
     def scores(engine):
         summary = engine.summary()
         counted = ("trials", "mistakes", "recent_error", "classes", "served", "baselines")
-        return [summary["vertex"][key] for key in counted], summary["assumed"], summary["graph"]
+        return [summary["vertex"][key] for key in counted], summary["assumed"]["labels"], summary["graph"]
 
-    assert scores(late) == scores(early)
+    assert scores(late) == scores(early) and late.summary()["assumed"]["closed"] == len(blocked)
     for engine in (early, late := Engine.from_state(late.state())):
         engine.apply(map(payments.label, blocked))
     assert scores(late) == scores(early) and early.summary()["vertex"]["unserved"]["trials"] == 0

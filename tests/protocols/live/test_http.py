@@ -296,9 +296,10 @@ def test_no_rejection_is_shown_that_names_an_erased_vertex(service):
     assert (b"umpel" in shown, b"unrelated" in shown) == (False, True)
 
 
-def test_no_counter_falls_when_an_assumed_label_is_overturned_or_after_a_crash(serve):
+def test_no_counter_falls_when_an_assumed_label_goes_or_after_a_crash(serve):
     def counters():
-        return {key: value for key, value in service.metrics().items() if "mistakes_total" in key[0]}
+        kinds = ("mistakes_total", "trials_total", "assumptions_total")
+        return {key: value for key, value in service.metrics().items() if key[0].endswith(kinds)}
 
     service = serve("--assume", "ok", "--assume-after", "1d")
     service.post([{"op": "update", "vertex": "ring", "label": "fraud", "time": 0}])
@@ -308,7 +309,8 @@ def test_no_counter_falls_when_an_assumed_label_is_overturned_or_after_a_crash(s
     service.post([{"op": "tick", "time": 2 * 86_400}])
     before, mistakes = counters(), service.summary()["vertex"]["mistakes"]
     assert before["sapflow_mistakes_total", "vertex"] == mistakes
-    service.post({"op": "update", "vertex": row, "label": "fraud"} for row in range(5))
+    service.post({"op": "update", "vertex": row, "label": "fraud"} for row in range(3))
+    service.post({"op": "close", "vertex": row} for row in (3, 4))
     assert service.summary()["vertex"]["mistakes"] < mistakes
     after = counters()
     assert all(after[key] >= before[key] for key in before)

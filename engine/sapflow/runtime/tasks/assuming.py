@@ -30,7 +30,7 @@ class AssumingTask(VertexTask):
     ) -> None:
         super().__init__(tape, ledger, options, retraining)
         self.timeline, self.board.mends, ledger.on_drop = timeline, True, self._forget_stranger
-        self.total = self.overturned = 0
+        self.total = self.overturned = self.closed = 0
         self.model.assumes = True
         ledger.widen(1)
 
@@ -69,7 +69,7 @@ class AssumingTask(VertexTask):
     def withdraw(self, vertex: int) -> None:
         name = self.graph.names.texts[vertex]
         del self.timeline.assumed[vertex]
-        self.total -= 1
+        self.closed += 1
         if vertex in self.ledger.scored:
             of_type = self.graph.names.type_numbers[vertex] if self.graph.names.types else 0
             self.tape.call(Call.WITHDRAW, self.board.withdraw, self.ledger.scored[vertex], of_type)
@@ -89,15 +89,21 @@ class AssumingTask(VertexTask):
 
     def counts(self) -> Assumed:
         labels, waiting = len(self.timeline.assumed), len(self.timeline.asked)
-        return {"labels": labels, "waiting": waiting, "total": self.total, "overturned": self.overturned}
+        counts = Assumed(labels=labels, waiting=waiting, total=self.total, overturned=self.overturned)
+        if self.closed:
+            counts["closed"] = self.closed
+        return counts
 
     def withdrawn(self) -> dict[str, int]:
         return dict(zip(("model", *self.board.baselines), self.board.withdrawn.tolist(), strict=True))
 
     def state(self) -> dict[str, Any]:
-        return super().state() | {"assumed": [self.total, self.overturned], "withdrawn": self.withdrawn()}
+        return super().state() | {
+            "assumed": [self.total, self.overturned, self.closed],
+            "withdrawn": self.withdrawn(),
+        }
 
     def restore(self, state: dict[str, Any]) -> None:
         super().restore(state)
-        self.total, self.overturned = state["assumed"]
+        self.total, self.overturned, self.closed = state["assumed"]
         self.board.withdrawn[:] = [state["withdrawn"].get(name, 0) for name in self.withdrawn()]
