@@ -2,13 +2,17 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import stdtrit
 
-_CONFIDENCE = 0.95
+# Student's t for 95%, by degrees of freedom. To import SciPy's would take 110 MB of address space.
+_T = {100: 1.984, 10: 2.228, 5: 2.571, 3: 3.182, 2: 4.303, 1.5: 6.017, 1: 12.706}
+
+
+def student_t(freedom: float) -> float:
+    return float(np.exp(np.interp(1 / freedom, [1 / each for each in _T], np.log([*_T.values()]))))
 
 
 def noise_of_mean(values: ArrayLike, weights: ArrayLike) -> float | None:
-    """Half a confidence interval for the weighted mean of the periods' values. None for one period.
+    """Half a 95% interval for the weighted mean of the periods' values. None for one period.
 
     It is the jackknife, which leaves each period out in turn, with Student's t since the periods are few.
     Periods of unequal weights count as fewer still.
@@ -20,7 +24,7 @@ def noise_of_mean(values: ArrayLike, weights: ArrayLike) -> float | None:
     means = (each @ sizes - each * sizes) / (sizes.sum() - sizes)
     error = np.sqrt((count - 1) * means.var())
     freedom = max(1.0, sizes.sum() ** 2 / (sizes @ sizes) - 1)
-    return float(f"{stdtrit(freedom, (1 + _CONFIDENCE) / 2) * error:.6g}")
+    return float(f"{student_t(freedom) * error:.6g}")
 
 
 def noise_of_sum(values: ArrayLike) -> float | None:

@@ -52,6 +52,8 @@ class Ranking:
         """
         if self.is_probability and self.positives / 2 <= self.bins[2].sum() <= 2 * self.positives:
             return lambda scores: scores.clip(0, 1)
+        if not self._others[::2].any() and len(self._levels) == 1:  # one score for all
+            return lambda scores: np.full(len(scores), self.positives / self.rows)
         from scipy.optimize import isotonic_regression  # only now, to spare its memory
 
         shares = np.zeros(len(self._others))

@@ -1,15 +1,18 @@
 """The value caught, the threshold, a rival's score and the headline, against pandas on the written scores."""
 
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from sklearn import metrics
 
 from sapflow_protocols import load
 from sapflow_protocols.backtesting import spool
-from sapflow_protocols.backtesting.noise import noise_of_mean, noise_of_sum
+from sapflow_protocols.backtesting.noise import noise_of_mean, noise_of_sum, student_t
 from sapflow_protocols.errors import InputError
 from tests.protocols.backtest.tables import DAY, FLAGS, payments, run
 
@@ -134,6 +137,17 @@ def test_the_headline_is_against_the_baseline_that_catches_most():
     assert ("is ahead" in result["conclusion"]) == (gain["caught"] > gain["caught_noise"])
     (at_budget,) = (budget for budget in result["budgets"] if budget["rows"] == 3)
     assert at_budget["caught"] == catches | {"sapflow": result["caught"]}
+
+
+def test_the_table_of_students_t_is_scipys():
+    freedoms = np.linspace(1, 23, 200)
+    assert list(map(student_t, freedoms)) == pytest.approx(stats.t.ppf(0.975, freedoms), rel=0.02)
+
+
+def test_a_backtest_does_not_load_scipys_own_blas():
+    """It would take a twentieth of the 2 GB in which a large table has to run."""
+    loads = "import sys, sapflow_protocols.backtesting.harness; print('scipy.special' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", loads], text=True) == "False\n"
 
 
 def test_the_noise_covers_the_truth_nineteen_times_in_twenty_with_few_periods():
