@@ -16,7 +16,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 PAGE = ROOT / "docs" / "benchmarks.md"
 SECTION = re.compile(r"<!-- (\w+) -->\n(.*?)<!-- end -->", re.DOTALL)
-IN_PAIRS = ("active", "decisions", "accuracy", "weighting", "claims", "retraining", "blend")
+IN_PAIRS = ("drift", "active", "decisions", "accuracy", "weighting", "claims", "retraining", "blend")
 """These measure no wall time, and run two at a time, the longest first."""
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 _WRITING = threading.Lock()

@@ -32,10 +32,6 @@ POLICIES = {
 }
 
 
-def _values(table: Table) -> list[dict]:
-    return table.rows.drop(columns=["bad", "label_time"]).rename_axis("id").reset_index().to_dict("records")
-
-
 def blocking(table: Table, policy: Policy, seed: int = 0) -> pd.DataFrame:
     """The scored rows, each with its `score` and whether it was `blocked`.
 
@@ -45,7 +41,7 @@ def blocking(table: Table, policy: Policy, seed: int = 0) -> pd.DataFrame:
     engine = Engine(
         schema=table.schema, assume=0, assume_after=f"{due[0] - times[0] + HOUR:.0f}s", seed=seed, workers=1
     )
-    values, lots = _values(table), np.random.default_rng(seed).random(len(times))
+    values, lots = table.values, np.random.default_rng(seed).random(len(times))
     scores, blocked, told = np.zeros(len(times)), np.zeros(len(times), bool), 0
     for hour in np.split(np.arange(len(times)), np.flatnonzero(np.diff(times // HOUR)) + 1):
         events: list[Event] = []
@@ -78,7 +74,7 @@ def _blocking_row(name: str, title: str, rows: pd.DataFrame) -> tuple[object, ..
 
 def _weeks(table: Table) -> Iterator[tuple[Engine, float]]:
     """The engine at the start of each scored week that the table has whole."""
-    engine, values, rows = Engine(schema=table.schema, workers=1), _values(table), table.rows
+    engine, values, rows = Engine(schema=table.schema, workers=1), table.values, table.rows
     times, count, done = np.concatenate([rows["time"], rows["label_time"]]), len(rows), 0
     order, labels = np.argsort(times, kind="stable"), rows["bad"].tolist()
     for now in np.arange(table.start, rows["time"].iloc[-1] - WEEK, WEEK):

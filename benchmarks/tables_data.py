@@ -36,6 +36,27 @@ class Table(NamedTuple):
     def schema(self) -> dict[str, Any]:
         return {"id": "id", "time": "time", **self.kinds, "labels": [0, 1], "positive": 1}
 
+    @property
+    def values(self) -> list[dict]:
+        """Of each `row` event. A row's id is its place."""
+        return (
+            self.rows.drop(columns=["bad", "label_time"]).rename_axis("id").reset_index().to_dict("records")
+        )
+
+    def stream(self) -> list[list[dict]]:
+        """For each row, the labels that have come since the row before, and then the row."""
+        times, due, bad = (self.rows[key].to_numpy() for key in ("time", "label_time", "bad"))
+        steps: list[list[dict]] = [[] for _ in range(len(times) + 1)]
+        order = np.argsort(due, kind="stable")
+        for row, place in zip(
+            order.tolist(), np.searchsorted(times, due[order], "right").tolist(), strict=True
+        ):
+            label = {"op": "update", "vertex": f"row:{row}", "label": int(bad[row]), "time": float(due[row])}
+            steps[max(place, row + 1)].append(label)
+        return [
+            [*labels, {"op": "row", "values": row}] for labels, row in zip(steps, self.values, strict=False)
+        ]
+
 
 @cache
 def table_named(name: str) -> Table:

@@ -14,7 +14,7 @@ from sapflow.events import kinds, values
 from sapflow.events.answers import Prediction
 from sapflow.events.errors import EventError
 from sapflow.events.options import Arguments, Choices, Options, Tuning
-from sapflow.events.readings import MAX_PAGE, Alerts, Order, Top, VertexPage, Watches
+from sapflow.events.readings import MAX_PAGE, Alerts, Drift, Models, Order, Top, VertexPage, Watches
 from sapflow.events.summaries import Partition, Summary
 from sapflow.events.training import Hook
 from sapflow.events.values import (
@@ -517,6 +517,21 @@ class Engine:
         """
         self._runtime.send(kinds.Watch(label=label, above=above, type=type, time=time))
 
+    def use_model(self, use: int | str | None, *, time: GivenTime | None = None) -> None:
+        """Under a schema, pin a model, so that no label changes it; or let the engine learn again.
+
+        Args:
+            use: A number from `models`, "current" for the one in use as it stands, or None to resume.
+            time: When it happened, for the clock.
+
+        Example:
+            >>> engine = Engine(schema={"numbers": ["amount"]})
+            >>> engine.use_model("current")
+            >>> engine.models()["pinned"]
+            True
+        """
+        self._runtime.send(kinds.UseModel(use=use, time=time))
+
     def apply(
         self,
         events: Iterable[Mapping[str, object] | kinds.Event],
@@ -721,6 +736,24 @@ class Engine:
             {'watches': []}
         """
         return Reader(self).watches()
+
+    def models(self) -> Models:
+        """Under a schema, the models that are kept, each with when it was trained and how it has scored.
+
+        Example:
+            >>> Engine(schema={"numbers": ["amount"]}).models()
+            {'current': 0, 'pinned': False, 'models': []}
+        """
+        return Reader(self).models()
+
+    def drift(self) -> Drift:
+        """The latest rows, scores and labels against those that the model learned from, with any warnings.
+
+        Example:
+            >>> Engine(schema={"numbers": ["amount"]}).drift()["columns"]["amount"]["missing"]["broken"]
+            False
+        """
+        return Reader(self).drift()
 
     def inputs(self, vertices: Iterable[Given]) -> DataFrame:
         """The columns that a vertex hook gets, for these `vertices` as they stand, as a pandas frame.

@@ -13,6 +13,7 @@ from sapflow.events.kinds import (
     Tick,
     Unlink,
     Update,
+    UseModel,
     Watch,
     parse,
 )
@@ -30,6 +31,7 @@ __all__ = [
     "Tick",
     "Unlink",
     "Update",
+    "UseModel",
     "Watch",
     "parse",
 ]

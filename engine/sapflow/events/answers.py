@@ -23,6 +23,7 @@ class Prediction(msgspec.Struct, repr_omit_defaults=True, gc=False):
         id: The question's, as is `meta`.
         explanation: If the question asked for one.
         missing: Under a schema, the columns that a row built by hand still lacks, if there are any.
+        model: Under a schema, the number of the model that gave it, or 0 before the first is trained.
 
     Example:
         >>> Prediction("spam", {"spam": 1.0}, "known", "ann").to_dict()
@@ -38,6 +39,7 @@ class Prediction(msgspec.Struct, repr_omit_defaults=True, gc=False):
     meta: Any = None
     explanation: dict[str, Any] | None = None
     missing: list[str] | None = None
+    model: int | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The answer as it is written to logs and sent to clients."""
@@ -49,6 +51,8 @@ class Prediction(msgspec.Struct, repr_omit_defaults=True, gc=False):
         answer["label"] = self.label
         answer["probabilities"] = {text_of(label): p for label, p in self.probabilities.items()}
         answer["basis"] = self.basis
+        if self.model is not None:
+            answer["model"] = self.model
         if self.missing is not None:
             answer["missing"] = self.missing
         if self.explanation is not None:

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterable, Iterator, Mapping
 from math import inf, isfinite
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 from msgspec import UNSET, UnsetType
@@ -252,6 +252,19 @@ class Row(Event):
         return Event.to_dict(msgspec.structs.replace(self, values={})) | {"values": dict(self.values)}
 
 
+class UseModel(Event, tag="model"):
+    """`use` is the number of a model to pin, "current" to freeze the one in use, or None to learn again."""
+
+    use: int | Literal["current"] | None
+
+    def _check(self) -> None:
+        self.use = use = values.plain(self.use)
+        if not (use is None or type(use) is int or (type(use) is str and use == "current")):
+            raise EventError(
+                f'use must be the number of a model, "current", or null to resume learning, not {brief(use)}'
+            )
+
+
 class SetSchema(Event, tag="schema"):
     """As it is sent, the schema's keys stand beside `op`. So its `id` and `time` are names of columns."""
 
@@ -267,7 +280,21 @@ class SetSchema(Event, tag="schema"):
 
 KINDS: dict[str, type[Event]] = {
     str(kind.__struct_config__.tag): kind
-    for kind in (Link, Unlink, Update, Delete, Close, Predict, Describe, Erase, Tick, Watch, Row, SetSchema)
+    for kind in (
+        Link,
+        Unlink,
+        Update,
+        Delete,
+        Close,
+        Predict,
+        Describe,
+        Erase,
+        Tick,
+        Watch,
+        Row,
+        SetSchema,
+        UseModel,
+    )
 }
 # Some keys may be the user's own. The handlers look for slips of `role` and `if_label`.
 _LATER = {"ignored", "offset", "role", "by", "if_label"}

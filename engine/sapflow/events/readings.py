@@ -19,6 +19,7 @@ class Answer(TypedDict):
     label: Label | None
     probabilities: dict[str, float]
     basis: Literal["none", "prior", "evidence", "known"]
+    model: NotRequired[int]
     missing: NotRequired[list[str]]
     explanation: NotRequired[dict[str, Any]]
     meta: NotRequired[Any]
@@ -97,3 +98,142 @@ class Watching(TypedDict):
 
 class Watches(TypedDict):
     watches: list[Watching]
+
+
+class Validation(TypedDict):
+    """The log loss of a new model on labels that were held out, and that of the one in use then."""
+
+    labels: int
+    log_loss: float
+    against: int
+    its_log_loss: float
+
+
+class ModelScores(TypedDict):
+    """Of the answers that it gave, as far as their labels have come."""
+
+    rows: int
+    trials: int
+    error: float | None
+    log_loss: float | None
+    average_precision: float | None
+
+
+class KeptModel(ModelScores):
+    number: int
+    time: float | None
+    labels: int
+    examples: int
+    kind: Literal["built-in", "hook"]
+    refused: bool
+    can_pin: bool
+    validation: Validation | None
+
+
+class Models(TypedDict):
+    current: int
+    pinned: bool
+    models: list[KeptModel]
+
+
+class Measure(TypedDict):
+    """A share `now`, and among what the model `learned` from. A `drift` of 1 or more is a break."""
+
+    now: float | None
+    learned: float | None
+    drift: float
+    broken: bool
+    breaks: int
+    history: list[float]
+
+
+class Bin(TypedDict):
+    title: str
+    now: float
+    learned: float
+
+
+class Distribution(Measure):
+    """Its shares are those of the values that differ most, which `of` names."""
+
+    of: str | None
+    bins: list[Bin]
+    median: NotRequired[dict[str, float | None]]
+
+
+class ColumnDrift(TypedDict):
+    kind: str
+    missing: Measure
+    unseen: NotRequired[Measure]
+    size: NotRequired[Distribution]
+    distribution: Distribution
+
+
+class LabelFlow(TypedDict):
+    """`now` and `learned` are labels for each row. `silence` counts the rows since the last label."""
+
+    now: float | None
+    learned: float | None
+    silence: int
+    broken: bool
+
+
+class LabelDrift(TypedDict):
+    classes: Distribution
+    delay: Distribution
+    rate: LabelFlow
+
+
+class Restart(TypedDict):
+    """A producer's `number` has gone back from its `last`."""
+
+    producer: str
+    number: int
+    last: int
+    skipped: int
+
+
+class Limit(TypedDict):
+    used: int
+    limit: int
+
+
+class Drift(TypedDict):
+    model: int
+    rows: int
+    columns: dict[str, ColumnDrift]
+    score: Distribution | None
+    labels: LabelDrift | None
+    behind: float
+    restarts: list[Restart]
+    limits: dict[str, Limit]
+    warnings: list[str]
+
+
+class PastAnswer(TypedDict):
+    """`reasons` speak for its `label`, and `against` for the likeliest other."""
+
+    time: float
+    label: Label | None
+    probabilities: dict[str, float]
+    basis: str
+    model: int | None
+    values: dict[str, Feature]
+    reasons: list[dict[str, Any]]
+    against: list[dict[str, Any]]
+
+
+class PastLabel(TypedDict):
+    """A delete and a close have no `label`."""
+
+    time: float
+    op: Literal["update", "delete", "close"]
+    label: Label | None
+    by: str | None
+    reason: NotRequired[str]
+
+
+class History(TypedDict):
+    vertex: str
+    answers: list[PastAnswer]
+    labels: list[PastLabel]

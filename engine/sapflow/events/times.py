@@ -42,6 +42,12 @@ def text_of_time(time: float) -> str:
         return f"{time:g}"
 
 
+def text_of_span(seconds: float) -> str:
+    units = (("day", DAY), ("hour", HOUR), ("minute", 60))
+    unit, length = next((pair for pair in units if seconds >= 2 * pair[1]), ("second", 1))
+    return f"{seconds / length:,.0f} {unit}{'s' * (round(seconds / length) != 1)}"
+
+
 def check_time(time: float) -> None:
     if time >= LATEST:
         raise EventError(

@@ -8,11 +8,13 @@ A family of columns is one module here, and its name in `FAMILIES`. The module h
     BLOCKS   its columns, as `Block`s by name
     write    compiled: `write(source, vertex, now)` fills `source.out.BLOCK`. What it skips is NaN.
     topic    `topic(column)`: the same for all columns that make one reason
-    subject  `subject(graph, topic)`: what kind of evidence that is, in a few words
+    subject  `subject(legend, topic)`: what kind of evidence that is, in a few words
     reason   `reason(facts, topic)`: the fact behind it, in a sentence
 
 And if it needs them:
 
+    QUOTED   by a topic's `what`: the figures that its reason reads besides the weightiest. A served answer
+             keeps only those, so that it can be put in words later.
     STATE    a subclass of `FamilyState`, which compiled code finds as `source.states.MODULE`
     learn    compiled: `learn(source, vertex, truth)` is called for each training example
 

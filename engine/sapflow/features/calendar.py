@@ -10,15 +10,16 @@ from sapflow.events.times import DAY, HOUR
 from sapflow.features.columns import Block, Column, each, under_schema
 from sapflow.features.row_index import date_in, is_row
 from sapflow.features.source import Source
-from sapflow.features.words import Facts, Reason, Topic
+from sapflow.features.words import Facts, Legend, Reason, Topic
 from sapflow.graph.features import cells
-from sapflow.graph.graph import Graph
 
 BLOCKS = {
     "clock": Block("time.hour time.weekday", under_schema),
     "dates": Block("hour weekday day month", each("field", "dates")),
 }
+QUOTED = {"calendar": "time.hour time.weekday weekday day month"}
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+_ROUNDING = 2e-4  # of an hour in single precision, in minutes
 _ERA, _FROM_MARCH_OF_YEAR_0 = 146_097, 719_468  # days: in 400 years, and up to 1970
 
 
@@ -55,20 +56,16 @@ def topic(column: Column) -> Topic:
     return column._replace(what="calendar")
 
 
-def subject(graph: Graph, topic: Topic) -> str:
-    return (
-        f"{graph.columns.field_names[topic.field]} in the calendar"
-        if topic.field >= 0
-        else "its time of the week"
-    )
+def subject(legend: Legend, topic: Topic) -> str:
+    return f"{legend.fields[topic.field]} in the calendar" if topic.field >= 0 else "its time of the week"
 
 
 def reason(facts: Facts, topic: Topic) -> Reason | None:
     if topic.field < 0:
-        minutes = int(facts.source.by_row.rows["time"][facts.vertex] % DAY // 60)
+        minutes = int(60 * facts.read(topic, "time.hour") + _ROUNDING) % (24 * 60)
         name = _WEEKDAYS[int(facts.read(topic, "time.weekday"))]
         return Reason(f"it came on a {name} at {minutes // 60:02}:{minutes % 60:02} UTC")
-    title = facts.graph.columns.field_names[topic.field]
+    title = facts.legend.fields[topic.field]
     weekday, day, month = (facts.read(topic, what) for what in ("weekday", "day", "month"))
     if not day > 0:
         return Reason(f"it has no {title}", feature=title)

@@ -10,8 +10,7 @@ from sapflow.features.columns import Block, Column, each
 from sapflow.features.histories import FIRST_CLASS
 from sapflow.features.row_index import group_key, is_row
 from sapflow.features.source import Source
-from sapflow.features.words import Facts, Reason, Topic, ago, counted, of_labels
-from sapflow.graph.graph import Graph
+from sapflow.features.words import Facts, Legend, Reason, Topic, ago, counted, of_labels
 
 _CATEGORIES = each("field", "categories")
 BLOCKS = {
@@ -19,6 +18,7 @@ BLOCKS = {
     "category_shares": Block(read.SHARES, _CATEGORIES, each("label", "tracked_classes")),
     "category_counts": Block("labelled", _CATEGORIES, is_input=False),
 }
+QUOTED = {"value": "labelled smoothed_share share_last_64"}
 
 
 @helper
@@ -43,13 +43,13 @@ def topic(column: Column) -> Topic:
     return column._replace(what="value", label=-1)
 
 
-def subject(graph: Graph, topic: Topic) -> str:
-    return graph.columns.field_names[topic.field]
+def subject(legend: Legend, topic: Topic) -> str:
+    return legend.fields[topic.field]
 
 
 def reason(facts: Facts, topic: Topic) -> Reason:
-    title, value = subject(facts.graph, topic), facts.cell(facts.vertex, topic.field)
-    if value is None:
+    title = subject(facts.legend, topic)
+    if (value := facts.case.cells.get(title)) is None:
         return Reason(f"it has no {title}", feature=title)
     fact: str | None
     if (lead := facts.lead(topic)) == "rows_day":

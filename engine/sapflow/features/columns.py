@@ -13,6 +13,8 @@ from sapflow.graph.graph import Graph
 MOST_CLASSES, TRACKED_CLASSES, MOST_ROLES, MOST_ENTITY_LABELS = 16, 4, 12, 4
 MOST_FEATURES, AVERAGED_FEATURES, TRACKED_FEATURES = 192, 32, 4
 MOST_CATEGORIES, MOST_DATES, MOST_TEXTS, MOST_PAIRS, MOST_ATTRIBUTES = 16, 4, 4, 10, 64
+Key = str | tuple[str, str | bool] | None
+"""A number's name; a category's, with its value; or None for a feature that has gone."""
 
 
 class Selection(NamedTuple):
@@ -68,6 +70,11 @@ class Column(NamedTuple):
         return self.what == "code"
 
     @property
+    def names_feature(self) -> bool:
+        """Its values are the numbers of features."""
+        return self.what.endswith("_feature")
+
+    @property
     def key(self) -> str:
         """Stands for the column in a stored model, and holds no text of a user's."""
         return "/".join(map(str, self))
@@ -79,7 +86,9 @@ class Column(NamedTuple):
 
     def title(self, graph: Graph) -> str:
         """What a hook and `Engine.inputs` call it."""
-        parts = [*filter(None, ["+".join(self.members(graph)), "other_roles" * self.others, self.what])]
+        members = [role_title(graph, role) for role in (self.role, self.partner) if role >= 0]
+        members += [graph.columns.field_names[self.field]] * (self.field >= 0)
+        parts = [*filter(None, ["+".join(members), "other_roles" * self.others, self.what])]
         if self.label >= 0:
             parts.append(text_of(graph.classes.names[self.label]))
         if self.entity_label >= 0:
@@ -88,11 +97,6 @@ class Column(NamedTuple):
             parts.append(feature_title(graph, self.feature))
         return ".".join(parts)
 
-    def members(self, graph: Graph) -> list[str]:
-        """The names of the roles and the schema's column that it is about."""
-        roles = [role_title(graph, role) for role in (self.role, self.partner) if role >= 0]
-        return roles + [graph.columns.field_names[self.field]] * (self.field >= 0)
-
 
 def role_title(graph: Graph, role: int) -> str:
     assert graph.timeline
@@ -100,7 +104,10 @@ def role_title(graph: Graph, role: int) -> str:
 
 
 def feature_title(graph: Graph, feature: int) -> str:
-    key = graph.columns.keys[feature]
+    return title_of(graph.columns.keys[feature], feature)
+
+
+def title_of(key: Key, feature: int) -> str:
     if key is None:
         return f"unused_{feature}"
     return key if isinstance(key, str) else f"{key[0]}={text_of(key[1])}"

@@ -12,14 +12,24 @@ from sapflow.compiled import Array, array, helper, nested
 from sapflow.events.times import DAY, HOUR
 from sapflow.features import aggregates as read
 from sapflow.features.aggregates import MONTH, WEEK, Past
-from sapflow.features.columns import Block, Column, Selection, each, feature_title, role_title
+from sapflow.features.columns import Block, Column, Selection, each
 from sapflow.features.histories import COUNT, FIRST_CLASS, LABELLED, SQUARES, SUM
 from sapflow.features.role_index import history_key
 from sapflow.features.roles import entry_of
 from sapflow.features.source import FamilyState, Source
-from sapflow.features.words import WINDOWS, Facts, Reason, Topic, ago, counted, number, of_labels, were
+from sapflow.features.words import (
+    WINDOWS,
+    Facts,
+    Legend,
+    Reason,
+    Topic,
+    ago,
+    counted,
+    number,
+    of_labels,
+    were,
+)
 from sapflow.graph.features import CODES, clipped, value_of
-from sapflow.graph.graph import Graph
 
 _FLAT = 1e-6  # of a mean: a spread below this is rounding
 
@@ -49,6 +59,12 @@ BLOCKS = {
         _groups,
         each("feature", "tracked"),
     ),
+}
+
+QUOTED = {
+    "rows": "rows since_first since_last",
+    "labels": "rows run labelled smoothed_share share_last_64",
+    "values": "rows mean mean_month over_mean over_mean_month",
 }
 
 
@@ -188,27 +204,27 @@ def topic(column: Column) -> Topic:
     )
 
 
-def subject(graph: Graph, topic: Topic) -> str:
-    entity, where = f"the {role_title(graph, topic.role)}", " in other roles" * topic.others
+def subject(legend: Legend, topic: Topic) -> str:
+    entity, where = f"the {legend.roles[topic.role]}", " in other roles" * topic.others
     if topic.what == "values":
-        return f"{feature_title(graph, topic.feature)} beside {entity}'s usual{where}"
+        return f"{legend.feature(topic.feature)} beside {entity}'s usual{where}"
     return f"{entity}'s {'past labels' if topic.what == 'labels' else 'activity'}{where}"
 
 
 def reason(facts: Facts, topic: Topic) -> Reason | None:
     words = {"values": _of_values, "labels": _of_labels, "rows": _of_rows}[topic.what]
     entity, where = facts.entity(topic.role), " in other roles" * topic.others
-    name = facts.graph.names.texts[entity]
-    if entity and facts.lead(topic) == "code":
-        return Reason(f"its {role_title(facts.graph, topic.role)} is {name}", entity)
-    if entity and not facts.read(topic, "rows", feature=-1):
-        return Reason(f"{name}: it has no {facts.other} {facts.row}{where}", entity)
-    text = entity and words(facts, topic, name, where)
-    return Reason(text, entity) if text else None
+    if entity is None:
+        return None
+    if facts.lead(topic) == "code":
+        return Reason(f"its {facts.legend.roles[topic.role]} is {entity}", entity)
+    if not facts.read(topic, "rows", feature=-1):
+        return Reason(f"{entity}: it has no {facts.other} {facts.row}{where}", entity)
+    return Reason(text, entity) if (text := words(facts, topic, str(entity), where)) else None
 
 
 def _of_values(facts: Facts, topic: Topic, entity: str, where: str) -> str | None:
-    title, lead = feature_title(facts.graph, topic.feature), facts.lead(topic)
+    title, lead = facts.legend.feature(topic.feature), facts.lead(topic)
     kind, _, window = lead.partition("_")
     if kind in ("sum", "mean") and window and not math.isnan(figure := facts.read(topic, lead)):
         figure_name = "total" if kind == "sum" else kind
@@ -220,7 +236,7 @@ def _of_values(facts: Facts, topic: Topic, entity: str, where: str) -> str | Non
     if math.isnan(ratio):
         return None if math.isnan(mean) else f"{entity}: its mean {title}{where} is {number(mean)}"
     when = f" in the last {WINDOWS['month']}" if month else ""
-    own = facts.features_of(facts.vertex)[topic.feature]
+    own = float(facts.case.cells[title])
     return f"{title} {number(own)} is {ratio:.2g} times {entity}'s mean{where}{when}"
 
 

@@ -1,20 +1,28 @@
 """Under a schema, the features that a row's entities were described with: a number, or a category's code."""
 
+import math
+from typing import Any
+
 import numpy as np
 
 from sapflow.compiled import Array, array, helper
+from sapflow.events.values import text_of
 from sapflow.features.columns import Block, Column, Selection
 from sapflow.features.roles import entity_of
 from sapflow.features.source import FamilyState, Source
-from sapflow.features.words import Facts, Reason, Topic
+from sapflow.features.words import Facts, Legend, Reason, Topic, number
 from sapflow.graph.features import NUMBER, cells, clipped
-from sapflow.graph.graph import Graph
+
+
+def _attributes(selection: Selection) -> list[dict[str, Any]]:
+    return [{"role": role, "field": field} for role, field in selection.attributes]
+
 
 BLOCKS = {
-    "attributes": Block(
-        "own code", lambda selection: [{"role": role, "field": field} for role, field in selection.attributes]
-    )
+    "attributes": Block("own code", _attributes),
+    "attribute_features": Block("its_feature", _attributes, is_input=False),
 }
+QUOTED = {"value": "own its_feature"}
 
 
 class Attributes(FamilyState):
@@ -38,29 +46,29 @@ def write(source: Source, vertex: int, now: float) -> None:
             feature = features.columns[cell]
             if index.fields[feature] >= places.shape[1] or places[role, index.fields[feature]] < 0:
                 continue
-            out = source.out.attributes[places[role, index.fields[feature]]]
+            place = places[role, index.fields[feature]]
+            out = source.out.attributes[place]
             if index.codes[feature] == NUMBER:
                 out.own = clipped(features.values[cell])
             else:
-                out.code = index.codes[feature]
+                out.code, source.out.attribute_features[place].its_feature = index.codes[feature], feature
 
 
 def topic(column: Column) -> Topic:
     return column._replace(what="value")
 
 
-def subject(graph: Graph, topic: Topic) -> str:
-    return "the {}'s {}".format(*topic.members(graph))
+def subject(legend: Legend, topic: Topic) -> str:
+    return "the {}'s {}".format(*legend.members(topic))
 
 
 def reason(facts: Facts, topic: Topic) -> Reason | None:
-    if not (entity := facts.entity(topic.role)):
+    if (entity := facts.entity(topic.role)) is None:
         return None
-    name, title, value = (
-        facts.graph.names.texts[entity],
-        topic.members(facts.graph)[1],
-        facts.cell(entity, topic.field),
-    )
-    if value is None:
-        return Reason(f"{name} has no {title}", entity)
-    return Reason(f"{name}: its {title} is {value}", entity)
+    title, value = facts.legend.fields[topic.field], facts.read(topic, "own")
+    if not math.isnan(category := facts.read(topic, "its_feature")):
+        key = facts.named(category)
+        return Reason(f"{entity}: its {title} is {text_of(key[1])}", entity) if key else None
+    if math.isnan(value):
+        return Reason(f"{entity} has no {title}", entity)
+    return Reason(f"{entity}: its {title} is {number(value)}", entity)

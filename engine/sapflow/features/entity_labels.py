@@ -3,14 +3,20 @@
 import numpy as np
 
 from sapflow.compiled import Array, array, helper
-from sapflow.events.values import text_of
-from sapflow.features.columns import Block, Column, Selection, each, role_title
+from sapflow.features.columns import Block, Column, Selection, each
 from sapflow.features.roles import entity_of
 from sapflow.features.source import FamilyState, Source
-from sapflow.features.words import Facts, Reason, Topic
-from sapflow.graph.graph import Graph
+from sapflow.features.words import Facts, Legend, Reason, Topic
 
-BLOCKS = {"entity_has": Block("label", each("role", "roles"), each("entity_label", "entity_labels"))}
+BLOCKS = {
+    "entity_has": Block("label", each("role", "roles"), each("entity_label", "entity_labels")),
+    "entity_is": Block(
+        "number",
+        lambda selection: each("role", "roles")(selection) * bool(selection.entity_labels),
+        is_input=False,
+    ),
+}
+QUOTED = {"label": "number"}
 
 
 class Selected(FamilyState):
@@ -30,20 +36,22 @@ def write(source: Source, vertex: int, now: float) -> None:
         return
     for role in range(len(out)):
         theirs = source.entity_labels.of[entity_of(source.roles, vertex, 1 << role)]
+        source.out.entity_is[role].number = theirs
         for place in range(len(labels)):
             out[role, place].label = theirs == labels[place]
 
 
 def topic(column: Column) -> Topic:
-    return column._replace(entity_label=-1)
+    return column._replace(what="label", entity_label=-1)
 
 
-def subject(graph: Graph, topic: Topic) -> str:
-    return f"the {role_title(graph, topic.role)}'s own label"
+def subject(legend: Legend, topic: Topic) -> str:
+    return f"the {legend.roles[topic.role]}'s own label"
 
 
 def reason(facts: Facts, topic: Topic) -> Reason | None:
-    if not (entity := facts.entity(topic.role)):
+    if (entity := facts.entity(topic.role)) is None:
         return None
-    label, name = facts.graph.label_of(entity), facts.graph.names.texts[entity]
-    return Reason(f"{name} has no label" if label is None else f"{name} is labelled {text_of(label)}", entity)
+    if (number := facts.read(topic, "number")) >= 0:
+        return Reason(f"{entity} is labelled {facts.legend.entity_classes[int(number)]}", entity)
+    return Reason(f"{entity} has no label", entity)

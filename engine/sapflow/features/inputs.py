@@ -33,7 +33,7 @@ learn_inputs = in_turn([module.learn for module in MODULES.values() if hasattr(m
 
 
 @functools.lru_cache(maxsize=16)
-def _laid_out(selection: Selection) -> dict[str, Column]:
+def laid_out(selection: Selection) -> dict[str, Column]:
     columns = (column for family, block in _BLOCKS.values() for column in block.columns(family, selection))
     return {column.key: column for column in columns}
 
@@ -43,7 +43,7 @@ def proposed_by(selection: Selection) -> dict[str, Column]:
     blocks = ((family, block) for family, block in _BLOCKS.values() if not block.is_input)
     lacking = {column.key for family, block in blocks for column in block.columns(family, selection)}
     return {
-        key: column for key, column in _laid_out(selection._replace(pruned=())).items() if key not in lacking
+        key: column for key, column in laid_out(selection._replace(pruned=())).items() if key not in lacking
     }
 
 
@@ -83,7 +83,7 @@ class Inputs(Source):
     def follow(self, selection: Selection) -> None:
         """Lay the row out anew."""
         old, self.selection, self.columns = self.selection, selection, columns_of(selection)
-        self.laid_out, start = _laid_out(selection._replace(pruned=())), 0
+        self.laid_out, start = laid_out(selection._replace(pruned=())), 0
         self.figures, self.row = np.zeros(len(self.laid_out)), np.zeros(len(self.columns))
         proposed = proposed_by(selection)
         self._proposed = np.flatnonzero([key in proposed for key in self.laid_out])

@@ -15,9 +15,8 @@ from sapflow.compiled import Array, array, helper, integer
 from sapflow.features.columns import AVERAGED_FEATURES, TRACKED_CLASSES, Block, Column, Selection
 from sapflow.features.neighbourhood import SECOND_HOP, THROUGH, sum_up
 from sapflow.features.source import NO_PLACE, FamilyState, Source
-from sapflow.features.words import Facts, Reason, Topic
+from sapflow.features.words import Facts, Legend, Reason, Topic
 from sapflow.graph.features import cells, clipped
-from sapflow.graph.graph import Graph
 
 TAUGHT = 8
 """At most so many neighbours of a newly labelled vertex are learned from."""
@@ -183,17 +182,17 @@ def topic(column: Column) -> Topic:
     return Topic(column.family, "")
 
 
-def subject(graph: Graph, topic: Topic) -> str:
+def subject(legend: Legend, topic: Topic) -> str:
     return "neighbours' features and labels together"
 
 
 def reason(facts: Facts, topic: Topic) -> Reason | None:
     if math.isnan(chance := facts.read(topic, "hint.most", label=facts.label)):
         return None
-    place = facts.source.tracked_classes.tolist().index(facts.label)
-    other = int(facts.source.states.neighbour_regression.strongest[place])
+    assert facts.case.strongest
+    other = facts.case.strongest[facts.legend.tracked_classes.index(facts.label)]
     return Reason(
-        f"{facts.graph.names.texts[other]}: by its features and the labels around it, "
+        f"{other}: by its features and the labels around it, "
         f"its other neighbours are {chance:.0%} likely to be {facts.label_name}",
         other,
     )

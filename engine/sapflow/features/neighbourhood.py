@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from sapflow.compiled import Array, Struct, array, helper, integer, nested, prefetch, real
-from sapflow.events.values import text_of
 from sapflow.features.columns import (
     AVERAGED_FEATURES,
     MOST_CLASSES,
@@ -21,12 +20,10 @@ from sapflow.features.columns import (
     Column,
     Selection,
     each,
-    feature_title,
 )
 from sapflow.features.source import AHEAD, NO_PLACE, FamilyState, Source
-from sapflow.features.words import Facts, Reason, Topic, counted, number
+from sapflow.features.words import Facts, Legend, Reason, Topic, counted, number
 from sapflow.graph.features import clipped
-from sapflow.graph.graph import Graph
 
 FIRST_HOP, THROUGH, SECOND_HOP = 256, 64, 1024
 """At most so many neighbours are read, so many of them are passed through, and so many are read beyond."""
@@ -257,16 +254,15 @@ def topic(column: Column) -> Topic:
     return column._replace(what=f"{hop}.{kind}" if hop else measure, label=-1)
 
 
-def subject(graph: Graph, topic: Topic) -> str:
+def subject(legend: Legend, topic: Topic) -> str:
     if topic.feature >= 0:
-        return f"{feature_title(graph, topic.feature)} nearby"
+        return f"{legend.feature(topic.feature)} nearby"
     return "the numbers of links" if "degree" in topic.what else f"{topic.what.partition('.')[2]} nearby"
 
 
 def reason(facts: Facts, topic: Topic) -> Reason | None:
     if topic.what == "degree":
-        degree = facts.graph.links.lists["degree"][facts.vertex]  # of which a table's row has no column
-        return Reason(f"it has {counted(degree, 'link')}")
+        return Reason(f"it has {counted(facts.case.degree, 'link')}")
     hop, kind = topic.what.split(".")
     if kind == "labels":
         return Reason(text) if (text := _of_labels(facts, topic, hop)) else None
@@ -278,7 +274,7 @@ def reason(facts: Facts, topic: Topic) -> Reason | None:
         return Reason(f"{who} typically have {counted(math.exp(value), 'link')}")
     if topic.feature < 0:
         return Reason(f"{who} have {counted(value, 'feature')} on average")
-    return Reason(f"{feature_title(facts.graph, topic.feature)} averages {number(value)} over {who}")
+    return Reason(f"{facts.legend.feature(topic.feature)} averages {number(value)} over {who}")
 
 
 def _of_labels(facts: Facts, topic: Topic, hop: str) -> str | None:
@@ -291,7 +287,7 @@ def _of_labels(facts: Facts, topic: Topic, hop: str) -> str | None:
         return f"labels further off point to {name}" if hop == "hop2" else "no neighbour has a label"
     share = count / labelled
     if hop == "hop2":
-        near = "of its entities" if facts.source.of_rows else "two links away"
+        near = "of its entities" if facts.legend.of_rows else "two links away"
         return facts.backed_by(share, f"{share:.0%} of the labels {near} are {name}")
     return facts.backed_by(share, _of_neighbours(count, labelled, name)) or _of_opposites(
         facts, topic, labelled
@@ -305,10 +301,14 @@ def _of_neighbours(count: float, labelled: float, name: str) -> str:
 
 def _of_opposites(facts: Facts, topic: Topic, labelled: float) -> str | None:
     """Most neighbours are of another class, and links to that one are indeed a mark of this one."""
-    for label, other in facts.graph.classes.keys.items():
-        count, links = facts.read(topic, "hop1.count", label=other), facts.class_links[[facts.label, other]]
+    assert facts.case.class_links is not None
+    for other, name in enumerate(facts.legend.classes):
+        count, links = (
+            facts.read(topic, "hop1.count", label=other),
+            facts.case.class_links[[facts.label, other]],
+        )
         ours, theirs = links[:, other] / links.sum(axis=1).clip(1)
         if 2 * count >= labelled and ours > _OPPOSITE * theirs:
-            neighbours = _of_neighbours(count, labelled, name := text_of(label))
+            neighbours = _of_neighbours(count, labelled, name)
             return f"{facts.label_name} tends to be linked to {name}, and {neighbours}"
     return None

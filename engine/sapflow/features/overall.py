@@ -10,8 +10,7 @@ from sapflow.features.columns import Block, Column, Selection, each, under_schem
 from sapflow.features.histories import FIRST_CLASS
 from sapflow.features.row_index import WHOLE, group_key, is_row, read_parts
 from sapflow.features.source import FamilyState, Source
-from sapflow.features.words import WINDOWS, Facts, Reason, Topic, counted, were
-from sapflow.graph.graph import Graph
+from sapflow.features.words import WINDOWS, Facts, Legend, Reason, Topic, counted, were
 
 BLOCKS = {
     "overall_pace": Block("all.rows_hour all.rows_day", under_schema),
@@ -21,6 +20,8 @@ BLOCKS = {
         each("label", "tracked_classes"),
     ),
 }
+
+QUOTED = {"labels": "all.share_last_64"}
 
 
 class RowReader(FamilyState):
@@ -61,7 +62,7 @@ def topic(column: Column) -> Topic:
     return Topic(column.family, "labels" if column.label >= 0 else "rows")
 
 
-def subject(graph: Graph, topic: Topic) -> str:
+def subject(legend: Legend, topic: Topic) -> str:
     return "the latest labels of all rows" if topic.what == "labels" else "the pace of all rows"
 
 
@@ -69,7 +70,7 @@ def reason(facts: Facts, topic: Topic) -> Reason | None:
     if topic.what == "rows":
         earlier, window = facts.read(topic, facts.lead(topic)), WINDOWS[facts.lead(topic).rpartition("_")[2]]
         return Reason(f"the table has {counted(earlier, f'earlier {facts.row}')} in the last {window}")
-    share, latest = facts.share(topic, "all.share_last_64"), min(LATEST, facts.graph.labels.labelled)
+    share, latest = facts.share(topic, "all.share_last_64"), min(LATEST, facts.labelled)
     if not share >= 0:
         return None
     count = round(share * latest)

@@ -16,8 +16,7 @@ from sapflow.features.columns import Block, Column, Selection, each
 from sapflow.features.histories import FIRST_CLASS
 from sapflow.features.row_index import group_key, is_row, partners_key
 from sapflow.features.source import FamilyState, Source
-from sapflow.features.words import WINDOWS, Facts, Reason, Topic, ago, counted, of_labels
-from sapflow.graph.graph import Graph
+from sapflow.features.words import WINDOWS, Facts, Legend, Reason, Topic, ago, counted, of_labels
 
 
 def _pairs(selection: Selection) -> list[dict[str, Any]]:
@@ -41,6 +40,8 @@ BLOCKS = {
     "pair_shares": Block(read.SHARES, _pairs, each("label", "tracked_classes")),
     "partners": Block("distinct distinct_hour distinct_day", _sides),
 }
+
+QUOTED = {"pair": "rows since_last labelled smoothed_share share_last_64"}
 
 
 class Pairs(FamilyState):
@@ -92,26 +93,28 @@ def topic(column: Column) -> Topic:
     return column._replace(what="distinct" if column.what.startswith("distinct") else "pair", label=-1)
 
 
-def subject(graph: Graph, topic: Topic) -> str:
-    first, second = topic.members(graph)
+def subject(legend: Legend, topic: Topic) -> str:
+    first, second = legend.members(topic)
     if topic.what == "distinct":
         return f"how many values of {second} the {first} has had"
     return f"the {first} with the {second}" + ", the other way round" * topic.others
 
 
 def reason(facts: Facts, topic: Topic) -> Reason | None:
-    entity, lead, names = facts.entity(topic.role), facts.lead(topic), facts.graph.names.texts
-    title, window = topic.members(facts.graph)[1], WINDOWS.get(lead.rpartition("_")[2])
-    if not (figure := facts.read(topic, lead if topic.what == "distinct" else "rows")) >= 0:
+    entity, lead = facts.entity(topic.role), facts.lead(topic)
+    title, window = facts.legend.members(topic)[1], WINDOWS.get(lead.rpartition("_")[2])
+    if entity is None or not (figure := facts.read(topic, lead if topic.what == "distinct" else "rows")) >= 0:
         return None
     if topic.what == "distinct":
         when = f" in the last {window}" if window else ""
-        return Reason(f"{names[entity]}: it has had {counted(figure, 'value')} of {title}{when}", entity)
-    partner = names[facts.entity(topic.partner)] if topic.partner >= 0 else f"this {title}"
+        return Reason(f"{entity}: it has had {counted(figure, 'value')} of {title}{when}", entity)
+    partner = facts.entity(topic.partner) if topic.partner >= 0 else f"this {title}"
+    if partner is None:
+        return None
     fact = of_labels(facts, topic, "their") if "share" in lead else None
     if not figure:
         fact = f"they have no {facts.row}" if topic.others else f"this is their first {facts.row}"
     elif not fact:
         rows = counted(figure, f"earlier {facts.row}")
         fact = f"they have {rows}, the last {ago(facts.read(topic, 'since_last'))}"
-    return Reason(f"{names[entity]} with {partner}{', the other way round' * topic.others}: {fact}", entity)
+    return Reason(f"{entity} with {partner}{', the other way round' * topic.others}: {fact}", entity)

@@ -13,15 +13,21 @@ from sapflow.features.aggregates import overall_rate
 from sapflow.features.columns import Block, Column, Selection, each
 from sapflow.features.histories import FIRST_CLASS, LABELLED
 from sapflow.features.source import FamilyState, Source
-from sapflow.features.words import Facts, Reason, Topic, counted, were, word_in_text
+from sapflow.features.words import Facts, Legend, Reason, Topic, counted, were, word_in_text
 from sapflow.graph.features import cells
-from sapflow.graph.graph import Graph
 
 _TEXTS = each("field", "texts")
+# The words with those lifts, each with its labelled rows, and those of them that have the class:
+_HIGHEST, _LOWEST = (
+    "highest_feature highest_labelled highest_count ",
+    "lowest_feature lowest_labelled lowest_count",
+)
 BLOCKS = {
     "text": Block("words new_words", _TEXTS),
     "lifts": Block("highest_lift lowest_lift total_lift", _TEXTS, each("label", "tracked_classes")),
+    "telling_words": Block(_HIGHEST + _LOWEST, _TEXTS, each("label", "tracked_classes"), is_input=False),
 }
+QUOTED = {"words": "words " + _HIGHEST + _LOWEST}
 _PRIOR = 2.0  # labels of the rarer side, at the overall rate
 
 
@@ -47,45 +53,43 @@ def write(source: Source, vertex: int, now: float) -> None:
                 continue
             text.words, text.new_words = text.words + 1, text.new_words + (not counts[word, LABELLED])
             for tracked in range(len(lifts)):
-                its, rate = lifts[tracked], overall_rate(source, tracked)
-                lift = _lift(counts[word, FIRST_CLASS + tracked], counts[word, LABELLED], rate)
-                if text.words == 1:
-                    its.highest_lift, its.lowest_lift, its.total_lift = lift, lift, 0.0
-                its.highest_lift, its.lowest_lift = max(its.highest_lift, lift), min(its.lowest_lift, lift)
-                its.total_lift += lift
+                its, telling = lifts[tracked], source.out.telling_words[place, tracked]
+                count, labelled = counts[word, FIRST_CLASS + tracked], counts[word, LABELLED]
+                lift = _lift(count, labelled, overall_rate(source, tracked))
+                if text.words == 1 or lift > its.highest_lift:
+                    its.highest_lift, telling.highest_feature = lift, word
+                    telling.highest_labelled, telling.highest_count = labelled, count
+                if text.words == 1 or lift < its.lowest_lift:
+                    its.lowest_lift, telling.lowest_feature = lift, word
+                    telling.lowest_labelled, telling.lowest_count = labelled, count
+                its.total_lift = lift + (0.0 if text.words == 1 else its.total_lift)
 
 
-def lift_of(count: int, labelled: int, rate: float) -> float:
+@helper
+def _lift(count: int, labelled: int, rate: float) -> float:
     if not 0 < rate < 1:
         return 0.0
     prior = _PRIOR / min(rate, 1 - rate)
     return math.log((count / rate + prior) / ((labelled - count) / (1 - rate) + prior))
 
 
-_lift = helper(lift_of)
-
-
 def topic(column: Column) -> Topic:
     return column._replace(what="words", label=-1)
 
 
-def subject(graph: Graph, topic: Topic) -> str:
-    return f"the words of {graph.columns.field_names[topic.field]}"
+def subject(legend: Legend, topic: Topic) -> str:
+    return f"the words of {legend.fields[topic.field]}"
 
 
 def reason(facts: Facts, topic: Topic) -> Reason:
-    graph, title = facts.graph, facts.graph.columns.field_names[topic.field]
-    words = [word for word in facts.features_of(facts.vertex) if graph.columns.fields[word] == topic.field]
-    tracked, is_other = facts.tracked()
-    if not words or tracked is None or "lift" not in facts.lead(topic):
-        return Reason(f"{title} has {counted(len(words), 'word')}", feature=title)
-    counts = facts.source.by_row.word_counts[words]
-    labelled, own = counts[:, LABELLED], counts[:, facts.source.by_row.class_columns[tracked]]
-    own, rate = labelled - own if is_other else own, graph.labels.counts[facts.label] / graph.labels.labelled
-    best = int(np.argmax([lift_of(*pair, rate) for pair in zip(own, labelled, strict=True)]))
-    others = (
-        f"{own[best]:,} of the {counted(labelled[best], f'labelled {facts.row}')} with it {were(own[best])}"
+    title, (tracked, is_other) = facts.legend.fields[topic.field], facts.tracked()
+    end = "lowest" if is_other else "highest"
+    feature, labelled, count = (
+        facts.read(topic, f"{end}_{what}", label=tracked) for what in ("feature", "labelled", "count")
     )
-    word = word_in_text(graph, words[best])
-    text = facts.backed_by(own[best] / max(1, labelled[best]), f"{word}: {others} {facts.label_name}")
+    if not (key := facts.named(feature)) or "lift" not in facts.lead(topic):
+        return Reason(f"{title} has {counted(facts.read(topic, 'words'), 'word')}", feature=title)
+    word, count = word_in_text(key[0]), labelled - count if is_other else count
+    others = f"{count:,.0f} of the {counted(labelled, f'labelled {facts.row}')} with it {were(count)}"
+    text = facts.backed_by(count / max(1, labelled), f"{word}: {others} {facts.label_name}")
     return Reason(text or word, feature=title)

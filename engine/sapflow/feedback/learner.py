@@ -5,17 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from sapflow.compiled import Array, Struct, grown, nested
+from sapflow.compiled import Array, Struct, grown, integer, nested
 from sapflow.events.options import Options
 from sapflow.features.columns import Column, Selection, places_among
 from sapflow.features.inputs import columns_of
 from sapflow.feedback.backlog import Backlog
+from sapflow.feedback.drift.streams import Drift
 from sapflow.feedback.feature_log import FeatureLog
 from sapflow.feedback.label_runs import LabelRuns
 from sapflow.feedback.maturity import Maturity
 from sapflow.feedback.replay_buffer import ReplayBuffer
 from sapflow.feedback.sorted_files import SortedFiles
 from sapflow.feedback.vertex_examples import VertexExamples
+from sapflow.models.attribution import Attribution
 from sapflow.models.blend import LAYOUT, Blend
 from sapflow.models.ensemble import Ensemble
 from sapflow.models.forest_use import ForestUse
@@ -35,6 +37,9 @@ class Learner(Struct):
     examples: VertexExamples = nested(VertexExamples)
     replay: ReplayBuffer = nested(ReplayBuffer)
     backlog: Backlog = nested(Backlog)
+    drift: Drift = nested(Drift)
+    attribution: Attribution = nested(Attribution)
+    is_pinned: int = integer()  # then no weight changes, and labels only make examples
 
     def __init__(self, options: Options, page: Page) -> None:
         window = options.retrain_window if options.model == "blend" and options.retrain_every else 0
@@ -46,10 +51,12 @@ class Learner(Struct):
         self.forest_use, self.log = ForestUse(page, options), FeatureLog(options.max_waiting)
         self.runs, self.maturity, self.files = LabelRuns(), Maturity(), SortedFiles()
         self.examples, self.replay, self.backlog = VertexExamples(window), ReplayBuffer(window), Backlog()
+        self.drift, self.attribution = Drift(self.ensemble.inputs), Attribution(self.blend, self.ensemble)
 
     def reserve(self) -> None:
         room = self.graph.room
         self.ensemble.inputs.reserve()
+        self.drift.reserve()
         self.examples.latest, self.log.latest = (
             grown(self.examples.latest, room),
             grown(self.log.latest, room),
@@ -64,6 +71,9 @@ class Learner(Struct):
         if selection.of_rows and not inputs.of_rows:
             self.ensemble.expect_rows()
         inputs.follow(selection)
+        self.drift.follow()
+        if selection.of_rows:  # on a graph it follows only when it is asked
+            self.attribution.follow()
         self.examples.reshape(sources)
         self.log.reshape(sources, min(len(self.graph.classes.names), LOGGED_CLASSES), len(LAYOUT.names))
         if changed := [place for place, label in enumerate(old) if label != selection.classes[place]]:
@@ -99,6 +109,7 @@ class Learner(Struct):
             "feature_log": self.log.state(waiting),
             "maturity": self.maturity.state(),
             "examples": self.examples.state(),
+            "drift": self.drift.state() if self.graph.rows.schema else None,
         }
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -110,3 +121,5 @@ class Learner(Struct):
         self.log.restore(state["feature_log"], sources)
         self.maturity.restore(state["maturity"])
         self.examples.restore(state["examples"], sources)
+        if state["drift"]:
+            self.drift.restore(state["drift"])

@@ -112,7 +112,7 @@ def learn_label(learner: Learner, vertex: int, truth: int, sequence: int, place:
     elif is_fair and (not is_late or log.vectors.shape[1] < blend.labels.classes):
         # Inputs from before the last class came do not fit, and today's would know too much.
         _update_weights(learner, origin, truth, blend.situation, blend.vectors, mixed)
-    if is_fair:
+    if is_fair and not learner.is_pinned:
         teach_experts(blend, truth)
 
     # A label that follows a delete takes the old one's place, since today's inputs would know too much.
@@ -167,6 +167,7 @@ def _keep_example(learner: Learner, vertex: int, truth: int, leaks: bool) -> Any
         for column in inputs.of_labels:
             inputs.row[column] = np.nan
     record = add_example(learner.examples, inputs, inputs.row, vertex, truth)
+    record.row = learner.drift.vertices_seen[vertex] if inputs.of_rows else 0
     learn_inputs(inputs, vertex, truth)
     return record
 
@@ -229,6 +230,8 @@ def _learn_logged(learner: Learner, place: int) -> None:
 def _update_weights(
     learner: Learner, origin: Origin, truth: int, situation: int, for_blend: Array, for_mix: Array
 ) -> None:
+    if learner.is_pinned:
+        return
     add_update(learner.replay, origin, truth, situation, for_blend, for_mix)
     weighs = ask_both(learner.forest_use, learner.blend, situation, for_blend, truth)
     learn_weights(learner.blend, situation, for_blend, truth)

@@ -43,6 +43,11 @@ class Ledger:
         self.on_drop: Callable[[Key], None] = lambda target: None
         self._edges_at: dict[str, set[tuple[str, str]]] = {}
 
+    @property
+    def room(self) -> int:
+        """For waiting predictions."""
+        return self._most
+
     def wait(self, target: Key) -> int:
         """The slot for a prediction that is being served, as its step has it."""
         waiting = self.waiting

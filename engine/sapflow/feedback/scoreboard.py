@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from sapflow.compiled import Array, Struct, array, grown, helper, integer, kernel
+from sapflow.compiled import Array, Struct, array, grown, helper, integer, kernel, nested
 from sapflow.events.summaries import ClassScores, Quality, Scores
+from sapflow.feedback.histograms import BINS, average_precision, bin_from, bin_of, flagged_and_right, share_of
+from sapflow.feedback.model_scores import ModelScores, count_trial
 from sapflow.graph.labels import ASSUMED, UNLABELLED
 from sapflow.graph.types import MAX_TYPES
 from sapflow.tape.steps import ANSWER, MEND, SCORE
@@ -15,8 +17,6 @@ from sapflow.tape.steps import ANSWER, MEND, SCORE
 RECENT = 1000
 THRESHOLDS = (0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99)
 _LEAST_SHARE = 1e-9  # in log loss, for a class that the answer ruled out or did not know
-_STEPS, _TAIL = 500, 50  # probabilities are binned in steps of 1/500, and finer within 0.01 of the ends
-_BINS = _STEPS + 2 * _TAIL
 _CONFIDENCES = 10
 _TOTALS = ("trials", "mistakes", "corrections", "served_trials", "served_mistakes")
 _TABLES = ("recent", "sums", "picked", "hits", "histogram", "calibration")
@@ -39,7 +39,10 @@ class Scoreboard(Struct):
     kept_picks: Array = array(np.int16, 2)
     kept_trials: Array = array(np.int64)  # if it `mends`: the number of the trial that scored the slot
     kept_sequences: Array = array(np.int64)  # if it `logs`: the slot's number in the feature log, or 0
+    kept_models: Array = array(np.int32)  # and the number of the model that served it
     first_answers: Array = array(np.float64, 2)  # under a schema, by row: as in `answers`
+    first_models: Array = array(np.int32)
+    by_model: ModelScores = nested(ModelScores)
     by_type: Array = array(np.int64, 2)  # trials and mistakes
     trials: int = integer()
     mistakes: int = integer()
@@ -65,7 +68,7 @@ class Scoreboard(Struct):
         self.sums, self.calibration = np.zeros((len(KINDS), 3)), np.zeros((len(KINDS), _CONFIDENCES))
         self.free_slots: list[int] = []
         self.slots, self.mends, self.logs = 0, False, False
-        self.by_type = np.zeros((MAX_TYPES + 1, 2), np.int64)
+        self.by_type, self.by_model = np.zeros((MAX_TYPES + 1, 2), np.int64), ModelScores()
 
     def reserve(self, classes: int, answers: int) -> None:
         self.classes, self.answers = classes, grown(self.answers, 1 + answers * (2 + classes))
@@ -73,7 +76,7 @@ class Scoreboard(Struct):
         self.probabilities = grown(self.probabilities, classes)
         self.picked = grown(self.picked, classes, len(KINDS))
         self.hits = grown(self.hits, classes, len(KINDS))
-        self.histogram = grown(self.histogram, classes, 2 * len(KINDS), _BINS)
+        self.histogram = grown(self.histogram, classes, 2 * len(KINDS), BINS)
         if (
             classes > self.kept_probabilities.shape[1]
         ):  # with little to spare, since the ledger counts these bytes
@@ -98,7 +101,8 @@ class Scoreboard(Struct):
         rows = np.array(slots, np.int64)
         self.kept_picks, self.kept_probabilities = self.kept_picks[rows], self.kept_probabilities[rows]
         self.kept_trials = self.kept_trials[rows] if self.mends else self.kept_trials
-        self.kept_sequences = self.kept_sequences[rows] if self.logs else self.kept_sequences
+        if self.logs:
+            self.kept_sequences, self.kept_models = self.kept_sequences[rows], self.kept_models[rows]
         self.free_slots, self.slots = [], len(rows)
 
     def _reserve_slots(self, slots: int) -> None:
@@ -110,6 +114,7 @@ class Scoreboard(Struct):
             )
             self.kept_trials = grown(self.kept_trials, self.mends * len(self.kept_picks))
             self.kept_sequences = grown(self.kept_sequences, self.logs * len(self.kept_picks))
+            self.kept_models = grown(self.kept_models, self.logs * len(self.kept_picks))
 
     def withdraw(self, slot: int, of_type: int) -> None:
         """Take back the trial in which this slot was scored against the assumed class."""
@@ -129,7 +134,7 @@ class Scoreboard(Struct):
             **self._quality(names, [*KINDS]),
             "corrections": self.corrections,
             "recent_trials": recent,
-            "recent_error": _share(int(self.recent.sum()), recent),
+            "recent_error": share_of(int(self.recent.sum()), recent),
             "served": {"trials": self.served_trials, "mistakes": self.served_mistakes},
             "unserved": {
                 "trials": trials - self.served_trials,
@@ -137,7 +142,7 @@ class Scoreboard(Struct):
             },
             "served_scores": self._quality(names, [SERVED]),
             "unserved_scores": self._quality(names, [UNSERVED]),
-            "baselines": {name: {"mistakes": n, "error": _share(n, trials)} for name, n in baselines},
+            "baselines": {name: {"mistakes": n, "error": share_of(n, trials)} for name, n in baselines},
         }
 
     def warnings(self, targets: str) -> list[str]:
@@ -157,29 +162,27 @@ class Scoreboard(Struct):
         return {
             "trials": trials,
             "mistakes": mistakes,
-            "error": _share(mistakes, trials),
-            "log_loss": _share(loss, trials),
-            "calibration_error": _share(float(np.abs(self.calibration[kinds].sum(axis=0)).sum()), trials),
+            "error": share_of(mistakes, trials),
+            "log_loss": share_of(loss, trials),
+            "calibration_error": share_of(float(np.abs(self.calibration[kinds].sum(axis=0)).sum()), trials),
             "classes": {name: self._of_class(names.index(name), kinds, trials) for name in sorted(names)},
         }
 
     def _of_class(self, number: int, kinds: list[int], trials: int) -> ClassScores:
-        others, true = self.histogram[number].reshape(-1, 2, _BINS)[kinds].sum(axis=0)
-        right = np.cumsum(true[::-1])[::-1]
-        flagged = right + np.cumsum(others[::-1])[::-1]
-        flagged[0] = trials  # with those from before the class appeared
+        histogram = self.histogram[number].reshape(-1, 2, BINS)[kinds].sum(axis=0)
+        flagged, right = flagged_and_right(histogram, trials)
         actual, hits = int(right[0]), int(self.hits[number, kinds].sum())
-        at = {threshold: _TAIL + round(threshold * _STEPS) for threshold in THRESHOLDS}
+        at = {threshold: bin_from(threshold) for threshold in THRESHOLDS}
         return {
             "trials": actual,
-            "precision": _share(hits, int(self.picked[number, kinds].sum())),
-            "recall": _share(hits, actual),
-            "average_precision": _share(float((true * right / np.maximum(flagged, 1)).sum()), actual),
+            "precision": share_of(hits, int(self.picked[number, kinds].sum())),
+            "recall": share_of(hits, actual),
+            "average_precision": average_precision(histogram, trials),
             "thresholds": [
                 {
                     "threshold": threshold,
-                    "precision": _share(int(right[i]), int(flagged[i])),
-                    "recall": _share(int(right[i]), actual),
+                    "precision": share_of(int(right[i]), int(flagged[i])),
+                    "recall": share_of(int(right[i]), actual),
                 }
                 for threshold, i in at.items()
             ],
@@ -199,6 +202,7 @@ class Scoreboard(Struct):
             "kept_picks": {name: self.kept_picks[rows, i] for i, name in enumerate(("", *self.baselines))},
             "kept_trials": self.kept_trials[rows] if self.mends else 0,
             "kept_sequences": self.kept_sequences[rows] if self.logs else 0,
+            "kept_models": self.kept_models[rows] if self.logs else 0,
         }
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -211,12 +215,9 @@ class Scoreboard(Struct):
         self.kept_probabilities[: self.slots, : self.classes] = state["kept_probabilities"]
         self.kept_trials[: self.slots] = state["kept_trials"]
         self.kept_sequences[: self.slots] = state["kept_sequences"]
+        self.kept_models[: self.slots] = state["kept_models"]
         for i, name in enumerate(("", *self.baselines)):
             self.kept_picks[: self.slots, i] = state["kept_picks"].get(name, UNLABELLED)
-
-
-def _share(part: float, whole: int) -> float | None:
-    return part / whole if whole else None
 
 
 @helper
@@ -252,7 +253,7 @@ def _take_back(board: Scoreboard, slot: int, of_type: int) -> None:
 def keep_first_answer(board: Scoreboard, vertex: int, counts: Array) -> None:
     """A class that does not exist has NaN."""
     kept = board.first_answers[vertex]
-    kept[0], kept[1] = board.picks[0], board.basis
+    kept[0], kept[1], board.first_models[vertex] = board.picks[0], board.basis, board.by_model.current
     for number in range(len(kept) - 2):
         kept[2 + number] = (
             board.probabilities[number] if number < board.classes and counts[number] else np.nan
@@ -268,6 +269,8 @@ def _keep(board: Scoreboard, slot: int) -> None:
         board.kept_probabilities[slot, number] = 0
     for i in range(len(board.picks)):
         board.kept_picks[slot, i] = board.picks[i]
+    if len(board.kept_models):
+        board.kept_models[slot] = board.by_model.current
 
 
 @helper
@@ -296,23 +299,16 @@ def _score(board: Scoreboard, slot: int, truth: int, of_type: int, step: int) ->
         share = np.float64(
             board.kept_probabilities[slot, number] if served else np.float32(board.probabilities[number])
         )
-        board.histogram[number, 2 * kind + np.int64(number == truth), _bin(share)] += step
+        board.histogram[number, 2 * kind + np.int64(number == truth), bin_of(share)] += step
         if number == truth:
-            board.sums[kind, 2] -= step * math.log(max(share, _LEAST_SHARE))
+            loss = -math.log(max(share, _LEAST_SHARE))
+            board.sums[kind, 2] += step * loss
+            if served and len(board.kept_models):
+                kept = board.kept_probabilities[slot]
+                count_trial(board.by_model, board.kept_models[slot], kept, truth, wrong, loss, step)
         if number == pick:
             confidence = min(int(share * _CONFIDENCES), _CONFIDENCES - 1)
             board.picked[pick, kind] += step
             board.hits[pick, kind] += step * (not wrong)
             board.calibration[kind, confidence] += step * ((not wrong) - share)
     return wrong
-
-
-@helper
-def _bin(share: float) -> int:
-    step = int(share * _STEPS + 1e-4)  # so that 0.9 in single precision reaches the threshold 0.9
-    edge = _STEPS // 100
-    if edge <= step < _STEPS - edge:
-        return _TAIL + step
-    depth = int((_TAIL + edge) * math.sqrt(math.sqrt(100 * max(0.0, min(share, 1 - share)))))
-    depth = min(depth, _TAIL + edge - 1)
-    return depth if step < edge else _BINS - 1 - depth

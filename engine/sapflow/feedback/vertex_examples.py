@@ -16,8 +16,8 @@ _HEAVIEST = 16  # examples that one may come to stand for
 # `hashes` are those of the names of the vertex and, if it is a row between two entities, of theirs.
 # `asked` is how many labels had come when its answer was served, and `sequence` that answer's number, or 0.
 # By the same count, its label came at `told`, and was corrected or deleted at `mended` if that is not 0.
-# Under a schema, `time` is its row's, and its label came a `delay` later.
-_COUNTS = ("asked", "told", "mended", "sequence")
+# Under a schema, `row` is its row's number, `time` is its row's, and its label came a `delay` later.
+_COUNTS = ("asked", "told", "mended", "sequence", "row")
 _RECORD = record_type(
     hashes="3u8", **dict.fromkeys(_COUNTS, "i8"), time="f8", delay="f8", vertex="i4", label="i2", weight="i2"
 )

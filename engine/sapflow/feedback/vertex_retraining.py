@@ -7,27 +7,27 @@ row is written, and the blend answers alone. Under a schema they never do, as ag
 
 from collections.abc import Collection
 from functools import partial
-from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from sapflow.compiled import Array
 from sapflow.events.options import Options
-from sapflow.events.times import DAY
 from sapflow.events.training import Hook
 from sapflow.events.values import Name
 from sapflow.features import pruning
 from sapflow.features import selection as select
-from sapflow.features.columns import MOST_CLASSES, MOST_FEATURES, Column, Selection
+from sapflow.features.columns import MOST_CLASSES, MOST_FEATURES, Column, Selection, rearranged
 from sapflow.features.contests import Contests
+from sapflow.feedback import vertex_batches as batches
 from sapflow.feedback.learner import Learner
+from sapflow.feedback.registry import Registry
 from sapflow.graph.names import hash_of
-from sapflow.models import training
+from sapflow.models import holdout, training
 from sapflow.models.ensemble import BUILT_IN, EXTERNAL
 from sapflow.models.requests import Request
 from sapflow.models.schedule import Schedule
-from sapflow.models.training import Lend
+from sapflow.models.training import Lend, Outcome
 
 FIRST = 200
 _LEAST_EARNED, _WELL_EARNED = 0.01, 0.03  # of the blend's log loss
@@ -39,7 +39,6 @@ _CHEAP = 30_000  # labels, below which a table's runs cost little
 _LOOKS = 4  # in a gap, at whether the labels of rows surprise the trees
 _REVIEW = 4  # runs from one contest of pairs, and one pruning, to the next
 _OWN = ("labels", "due_at", "_latest_due", "_number", "_idle", "_on_trial")
-_BY_EXAMPLE = ("hashes", "asked", "labels", "stands_for", "inputs")
 
 
 class VertexRetraining(Schedule):
@@ -50,6 +49,7 @@ class VertexRetraining(Schedule):
         super().__init__(options.retrain_every * self.learns, hook, lend)
         self.learner, self.graph = learner, learner.graph
         self.ensemble, self.inputs = learner.ensemble, learner.ensemble.inputs
+        self.registry = Registry(learner)
         self.labels = self._number = self._idle = 0
         self._on_trial = False  # whether they have rested, and earned nothing since
         self.due_at = self._latest_due = min(FIRST, self.every) or -1
@@ -63,6 +63,7 @@ class VertexRetraining(Schedule):
         graph, inputs, selection = self.graph, self.inputs, self.inputs.selection
         if (features := len(graph.columns.keys)) > self._features_seen:
             inputs.reserve()
+            self.learner.drift.reserve()
             selection, self._features_seen = (
                 select.with_new_features(selection, graph, self._features_seen),
                 features,
@@ -75,6 +76,7 @@ class VertexRetraining(Schedule):
         self._lost_features |= bool(gone)
         if gone and not gone.isdisjoint(select.features_in(selection)):
             self.learner.forget(lambda column: column.feature in gone)
+            self._load()
 
     def reselect(self) -> None:
         """A class, a role or an entity's label has come into use."""
@@ -101,12 +103,16 @@ class VertexRetraining(Schedule):
 
     def _contest(self) -> None:
         """Let what has no columns contend for them. What is costly to change does so only now and then."""
-        inputs, trees, records = self.inputs, self._trees, self.learner.examples.records[self._fit_to_learn()]
+        inputs, trees, records = (
+            self.inputs,
+            self._trees,
+            self.learner.examples.records[batches.fit_to_learn(self.learner)],
+        )
         gains = (
             dict(zip(map(Column.of, trees["names"]), trees["gains"].tolist(), strict=True)) if trees else {}
         )
         is_review = self._number % _REVIEW == _REVIEW - 1
-        selection, there = inputs.selection, records[self._still_there(records) > 0]
+        selection, there = inputs.selection, records[batches.still_there(self.learner, records) > 0]
         if len(there):
             labels = np.minimum(inputs.class_places[there["label"]], MOST_CLASSES)
             contests = Contests(inputs, there["vertex"], labels, gains)
@@ -118,39 +124,48 @@ class VertexRetraining(Schedule):
             and gains
             and len(records) >= min(pruning.LEAST_EXAMPLES, self.learner.examples.window // 2)
         ):
-            selection = pruning.pruned(selection, gains, self._is_gap)
+            selection = pruning.pruned(selection, gains, partial(batches.is_gap, inputs))
         if not gains:  # a user's model gets every column
             selection = selection._replace(pruned=())
         if selection != inputs.selection:
             self._follow(selection)
-
-    def _is_gap(self, column: Column) -> bool:
-        """Whether it has the days from a date to the row's time, by which labels may mature."""
-        fields, dates = self.graph.columns.fields, self.inputs.selection.dates
-        return column.family == "own" and column.feature >= 0 and fields[column.feature] in dates
-
-    def _fit_to_learn(self) -> Array:
-        """The places of the examples that are not withdrawn, immature, or in an unfinished sorted file."""
-        learner, records = self.learner, self.learner.examples.records
-        live = np.flatnonzero(records["weight"][: learner.examples.count])
-        if learner.files.holds:
-            live = live[records["asked"][live] < learner.files.began_at]
-        gaps = self.inputs.places(self._is_gap)
-        leads = [-DAY * learner.examples.rows[live, gap].astype(np.float64) for gap in gaps]
-        return live[learner.maturity.mature(records[live], learner.log.last, leads)]
-
-    def _still_there(self, records: Array) -> Array:
-        """The examples' vertices, or 0 for one that has gone."""
-        vertices = records["vertex"]
-        return vertices * (self.graph.links.name_hashes[vertices] == records["hashes"][:, 0])
 
     def forget_class(self, number: int) -> None:
         if not self.learns:
             return
         self.learner.forget_class(number)
         if number in self.inputs.selection.classes:
-            self._trees = self._columns = self.stored = self._model = None
-            self._load()
+            self.registry.clear()
+            self._use(None)
+
+    def pin(self, use: int | str | None) -> None:
+        """As a `model` event says, with the tape settled."""
+        learner, registry = self.learner, self.registry
+        if use is None and learner.is_pinned:
+            self.due_at = self._latest_due = self.labels + 1 if self.every else -1
+        elif isinstance(use, int):
+            kept = registry.to_pin(use)
+            registry.use(use)
+            registry.put_back_weights(kept)
+            if kept["trees"]:
+                self._use(kept["trees"])
+                self._follow(select.by_counts(registry.selection_of(kept), self.graph))
+        if use is not None:
+            learner.replay.clear()  # or a correction would bring back the weights of its checkpoints
+        learner.is_pinned = use is not None
+
+    def accept(self, outcome: Outcome) -> bool:
+        return super().accept(
+            outcome | {"skipped": "a model is pinned"} if self.learner.is_pinned else outcome
+        )
+
+    def _adopt(self, outcome: Outcome, trained_on: Request | None) -> bool:
+        if is_taken := not outcome.get("is_worse"):
+            self.registry.use(0)  # the last model's features are not to blind the new one
+            super()._adopt(outcome, trained_on)
+        if self.graph.rows.schema:
+            self.registry.add(outcome, self.labels, not is_taken)
+        return is_taken
 
     def can_wait(self) -> bool:
         """Whether this was only a look, which found the labels as the trees expect them."""
@@ -170,6 +185,8 @@ class VertexRetraining(Schedule):
         gap = self.labels // (8 if is_worth_more else 4)
         self.due_at = self._latest_due = self.labels + min(self.every, max(FIRST // 2, gap))
         self.learner.log.grow()
+        if self.learner.is_pinned:
+            return
         if ensemble.online_loss:
             least = _LEAST_EARNED * max(1, np.count_nonzero(counts[self.inputs.classes]) / _CHEAP_CLASSES)
             self._idle = self._idle + 1 if earned < least and ensemble.source == BUILT_IN else 0
@@ -193,12 +210,13 @@ class VertexRetraining(Schedule):
 
     def end_load(self, count: int) -> None:
         """After a load of many labels the next ones may be far off, so the last are trained on now."""
-        if self.ensemble.awake and self.labels > FIRST and count > self.labels // 4:
+        is_large = self.labels > FIRST and count > self.labels // 4
+        if is_large and self.ensemble.awake and not self.learner.is_pinned:
             self.request()
 
     def run_early(self) -> None:
         """The trees may have learned from wrong labels, or have been sent to rest for them."""
-        if self._number:
+        if self._number and not self.learner.is_pinned:
             self.ensemble.awake, self._idle = True, 0
             self.request()
 
@@ -207,35 +225,26 @@ class VertexRetraining(Schedule):
         return [Column.of(key).title(self.graph) for key in keys or self.inputs.columns]
 
     def _freeze(self) -> Request:
-        """The built-in learner, here, is done at once. It needs no names, and no copy of the rows."""
-        examples, names, is_kept = self.learner.examples, self.graph.names, self.deferred or self.hook
-        live = self._fit_to_learn()
-        records, self._number = examples.records[live], self._number + 1
-        vertices = self._still_there(records).tolist() if is_kept else []
-        features = len(
-            select.fields_of(self.graph, "numbers") if self.graph.rows.schema else self.graph.columns.keys
-        )
-        return {
-            "task": "vertex",
+        opinions = self._opinions_of if self._trees or self._columns else None
+        self._number += 1
+        return batches.freeze(
+            self.learner, bool(self.deferred or self.hook), opinions, self.registry.current
+        ) | {
             "number": self._number,
-            "names": [names[vertex] if names.texts[vertex] else None for vertex in vertices],
-            "hashes": records["hashes"].copy(),
-            "asked": records["asked"].copy(),
-            "classes": list(self.graph.classes.names),
-            "selected_classes": list(self.inputs.selection.classes),
-            "labels": records["label"].copy(),
-            "stands_for": records["weight"].copy(),
-            "input_names": list(self.inputs.columns),
             "titles": self.titles(),
-            **({"inputs": examples.rows[live]} if is_kept else {"inputs": examples.rows, "places": live}),
-            "reads_blend": self.inputs.selection.of_rows,
             "on_trial": self._on_trial,
             "previous": None if self.hook else self._trees,
-            "left_out": max(0, features - MOST_FEATURES),
         }
 
+    def _opinions_of(self, rows: Array) -> Array:
+        if trees := self.registry.as_it_reads_now(self._trees):
+            return holdout.probabilities_by(
+                trees, list(self.inputs.columns), rows, len(self.graph.classes.names)
+            )
+        return self._ask_hook(rearranged(rows, self.learner.backlog.sources).astype(np.float64), {})
+
     def _load(self) -> None:
-        self.ensemble.use_trees(self._trees)
+        self.ensemble.use_trees(self.registry.as_it_reads_now(self._trees))
         if self._columns:
             self.ensemble.source, self.learner.backlog.sources = (
                 EXTERNAL,
@@ -245,20 +254,20 @@ class VertexRetraining(Schedule):
     def _meet_model(self) -> None:
         self.ensemble.meet_model(is_first=not self.models)
 
-    @property
-    def built_in(self) -> dict[str, Any] | None:
-        """The trees that are in use."""
-        return self._trees
+    def _ask_hook(self, features: Array, failures: dict[int, str]) -> Array:
+        """Of a user's model, with NaN where it has none."""
+        if self.scorer:
+            return self.scorer(features.copy())
+        if self._model is None:
+            return np.full(len(features), np.nan)
+        return training.score_each(
+            partial(self._lend, training.score, self._model, whole=False), features, failures
+        )
 
     def ask_model(self) -> None:
         """Give the backlog a user's model's opinions of its rows."""
         backlog, failures = self.learner.backlog, dict[int, str]()
-        features, probabilities = backlog.rows[: backlog.taken], np.full(backlog.taken, np.nan)
-        if self.scorer:
-            probabilities = self.scorer(features.copy())
-        elif self._model is not None:
-            scorer = partial(self._lend, training.score, self._model, whole=False)
-            probabilities = training.score_each(scorer, features, failures)
+        probabilities = self._ask_hook(backlog.rows[: backlog.taken], failures)
         backlog.opinions[: backlog.taken] = self.ensemble.opinions_in(
             probabilities.reshape(backlog.taken, -1)
         )
@@ -276,11 +285,7 @@ class VertexRetraining(Schedule):
         self._lost_features = False
 
     def _without(self, request: Request, names: set[Name]) -> Request:
-        kept = ~np.isin(request["hashes"], list(map(hash_of, names))).any(axis=1)
-        if kept.all():
-            return request
-        request = request | {field: request[field][kept] for field in _BY_EXAMPLE}
-        return request | {"names": list(compress(request["names"], np.asarray(kept)))}
+        return batches.without(request, names)
 
     def warnings(self, events: int) -> list[str]:
         found = []
@@ -302,7 +307,7 @@ class VertexRetraining(Schedule):
                 f"A label came {log.needed:,} answers after its own, and the inputs of only the last "
                 f"{log.limit:,} are kept. Such labels make no examples for retraining."
             )
-        return found + self._troubles("Retraining for vertices")
+        return found + self.registry.warnings() + self._troubles("Retraining for vertices")
 
     def state(self) -> dict[str, Any]:
         """A request is stored without the names of the vertices that have expired since it was made."""
@@ -311,6 +316,7 @@ class VertexRetraining(Schedule):
             request["names"] = [
                 name if name is not None and find(name) else None for name in request["names"]
             ]
+        state["registry"] = self.registry.state() if self.graph.rows.schema else None
         return state | {name.lstrip("_"): getattr(self, name) for name in _OWN}
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -319,4 +325,6 @@ class VertexRetraining(Schedule):
         self.learner.restore(state)
         for name in _OWN:
             setattr(self, name, state[name.lstrip("_")])
+        if state["registry"]:
+            self.registry.restore(state["registry"])
         super().restore(state)

@@ -26,11 +26,13 @@ from numpy.typing import NDArray
 
 from sapflow.events.options import Options
 from sapflow.events.pace import MANY_ROWS, steps_of
-from sapflow.events.times import HOUR, text_of_time
+from sapflow.events.times import HOUR, text_of_span, text_of_time
 from sapflow.events.values import Name
 
 UNSET = -math.inf
 FEW_ROWS, FIRST_ROWS, FEW_FACTS = 10, 20, 1000
+LATE = HOUR / 2  # behind the clock, so that a wrong time zone shows
+_QUESTIONS, _MANY_LATE = 100, 0.3  # how many make the latest, and a share of those
 _STEPS = 64  # the latest, which give the pace
 _ALONE = 8  # times as many rows, from one producer while the others are silent
 _FACTS_A_ROW = 20  # so that a burst is believed only if it is large beside what it could delete
@@ -78,6 +80,9 @@ class Clock:
         self.steady_at: float | None = None  # `now`, if to hear that time would change nothing
         self.leaps, self._last_leap = 0, [0.0, 0.0]
         self._behind = 0  # events in a row that were more than --max-leap late
+        self.late_share = self._lateness = (
+            0.0  # of the latest questions; and the seconds of the last late one
+        )
         self._refuted = 0  # the most rows that have agreed on a wrong leap, since the last real one
         self._steps: deque[float] = deque(maxlen=_STEPS)
         self._producers: deque[str | None] = deque(maxlen=_STEPS)  # of those steps
@@ -115,6 +120,20 @@ class Clock:
             self._review_start()
         self._behind = self._behind + 1 if -step > self.pace.most else 0
         self.steady_at = None if self._leap or self._behind or self._first.count < MANY_ROWS else self.now
+
+    def hear_question(self, time: float | None) -> None:
+        """After `hear`. Labels may well be late, but a late question is answered with what came after it."""
+        if time is None:
+            return
+        if is_late := self.confirmed - time > LATE:
+            self._lateness = self.confirmed - time
+        self.late_share += (is_late - self.late_share) / _QUESTIONS
+        self.late_share *= is_late or self.late_share > 1 / _QUESTIONS**2
+
+    @property
+    def lag(self) -> float:
+        """In seconds, if many of the latest questions were late; or else 0."""
+        return self._lateness * (self.late_share > _MANY_LATE)
 
     def tick(self, time: float) -> None:
         """A time that is certain."""
@@ -261,16 +280,28 @@ class Clock:
                 f"The last {self._behind:,} times were more than {self._max_leap} behind the clock, "
                 f"{text_of_time(self.confirmed)}. If the clock is wrong, nothing expires: see docs/time.md."
             )
+        elif self.lag:
+            found.append(
+                f"The stream runs behind the clock, which is at {text_of_time(self.confirmed)}: "
+                f"{self.late_share:.0%} of the latest questions were late, "
+                f"the last by {text_of_span(self.lag)}. "
+                "Look for a producer with a backlog or a wrong time zone."
+            )
         return found
 
     def state(self) -> dict[str, Any]:
         leap = self._leap and vars(self._leap) | {"rows": self._leap.rows.state()}
         pace = {"steps": list(self._steps), "producers": list(self._producers), "first": self._first.state()}
-        return {name.lstrip("_"): getattr(self, name) for name in _STORED} | pace | {"leap": leap}
+        return (
+            {name.lstrip("_"): getattr(self, name) for name in _STORED}
+            | pace
+            | {"leap": leap, "late": [self.late_share, self._lateness]}
+        )
 
     def restore(self, state: dict[str, Any]) -> None:
         for name in _STORED:
             setattr(self, name, state[name.lstrip("_")])
+        self.late_share, self._lateness = state["late"]
         self._steps.extend(state["steps"])
         self._producers.extend(state["producers"])
         self._first = RowCount(*state["first"])

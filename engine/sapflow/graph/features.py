@@ -45,6 +45,7 @@ class FeatureIndex(Struct):
         self._free: list[int] = []
         self._numeric = 0
         self._held: Collection[str] = ()
+        self.released: dict[tuple[int, float], Column] | None = None  # by number and code, if they are wanted
         self.field_names = [""]
         self.field_numbers: dict[str, int] = {}
 
@@ -137,6 +138,8 @@ class FeatureIndex(Struct):
             self._uses[column] -= 1
             key = self.keys[column]
             if not self._uses[column] and key is not None and key not in self._held:
+                if self.released is not None:
+                    self.released[column, self.codes.item(column)] = key
                 del self.numbers[key]
                 self.keys[column] = None
                 self._free.append(column)

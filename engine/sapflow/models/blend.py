@@ -51,14 +51,20 @@ class Blend(Survey):
         if learns:
             self.tallies.reserve(graph)
 
-    def state(self) -> dict[str, Any]:
+    def weights(self) -> dict[str, Any]:
         situations = {name: self.mixer.state(number) for number, name in enumerate(_SITUATIONS)}
-        mixer = {"inputs": list(LAYOUT.names), "situations": situations}
-        return {"mixer": mixer, "in_sorted_files": self.in_sorted_files, "label_ages": self.tallies.state()}
+        return {"inputs": list(LAYOUT.names), "situations": situations}
+
+    def restore_weights(self, weights: dict[str, Any]) -> None:
+        for name, stored in weights["situations"].items():
+            self.mixer.restore(weights["inputs"], stored, _SITUATIONS.index(name))
+
+    def state(self) -> dict[str, Any]:
+        ages = self.tallies.state()
+        return {"mixer": self.weights(), "in_sorted_files": self.in_sorted_files, "label_ages": ages}
 
     def restore(self, state: dict[str, Any]) -> None:
-        for name, stored in state["mixer"]["situations"].items():
-            self.mixer.restore(state["mixer"]["inputs"], stored, _SITUATIONS.index(name))
+        self.restore_weights(state["mixer"])
         self.in_sorted_files = state["in_sorted_files"]
         self.tallies.restore(state["label_ages"], self.labels)
 

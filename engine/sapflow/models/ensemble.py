@@ -39,6 +39,7 @@ class Ensemble(Struct):
     version: int = integer()  # while this stays the same, so does the trees' opinion of a logged row
     bases: Array = array(np.float64)  # by class: its log odds before any tree, or NaN if it has no trees
     owners: Array = array(np.int64)  # by tree: its class
+    splits: Array = array(np.float64, 2)  # the value that each would have as a leaf
     opposite: int = integer()  # of two classes, the one that has no trees of its own; or -1
     # Of the vertex last consulted:
     row_use: int = integer()
@@ -70,7 +71,7 @@ class Ensemble(Struct):
             return
         places = self.inputs.class_places
         self.trees.load(model, self.inputs.places_of(model["names"]))
-        self.bases[:], self.owners = np.nan, places[model["owners"]]
+        self.bases[:], self.owners, self.splits = np.nan, places[model["owners"]], model["splits"]
         self.bases[places[model["classes"]]] = model["bases"]
         is_paired = model["opposite"] >= 0 and self.owners[0] < len(self.inputs.classes)
         self.opposite = places[model["opposite"]] if is_paired else -1

@@ -74,6 +74,12 @@ class ForestUse(Struct):
         for situation in range(ALONE):
             blend.mixer.do_without([*OF_FORESTS], situation, ALONE + situation)
 
+    def put_back(self, wakes_at: int) -> None:
+        """Rest or not, as an earlier model did."""
+        self.wakes_at = wakes_at
+        self.weighs &= not wakes_at
+        self._ask()
+
     def state(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _STORED}
 

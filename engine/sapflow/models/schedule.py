@@ -108,16 +108,15 @@ class Schedule(ABC):
             return
         start = self.clock() if self.clock else 0.0
         outcome, model = training.train(self.pending, self.hook, self._lend)
-        self.accept({**outcome, "seconds": self.clock() - start if self.clock else None})
-        if model is not None:
+        if self.accept({**outcome, "seconds": self.clock() - start if self.clock else None}):
             self._model = model
 
     def begin(self) -> None:
         """The driver has taken `pending`, which must now be kept even if a newer request overtakes it."""
         self.overtaken = None
 
-    def accept(self, outcome: Outcome) -> None:
-        """Take the outcome of a run. Its model, if it has one, answers from the next event on."""
+    def accept(self, outcome: Outcome) -> bool:
+        """Take the outcome of a run. True if it has a model that answers from the next event on."""
         number = outcome["number"]
         requests = [request for request in (self.overtaken, self.pending) if request]
         if self.pending is not None and self.pending["number"] == number:
@@ -128,20 +127,25 @@ class Schedule(ABC):
         if outcome["skipped"]:
             self.skipped += 1
             _LOG.info("Retraining batch %d was skipped: %s.", number, outcome["skipped"])
-            return
+            return False
         self.last = cast(Run, {key: outcome.get(key) for key in Run.__annotations__})
         if outcome["failure"]:
             self._fail(f"batch {number}: {outcome['failure']}")
-            return
+            return False
         self.runs += 1
-        if outcome["external"] or outcome["trees"]:
-            self._trees, self._columns = copy.deepcopy((outcome["trees"], outcome["columns"]))
-            trained_on = (request for request in requests if request["number"] == number)
-            self.stored = next(trained_on, None) if outcome["external"] else None
-            self._model, self._faulty = None, False
-            self._load()
-            self._meet_model()
-            self.models += 1
+        trained_on = next((request for request in requests if request["number"] == number), None)
+        return bool(outcome["external"] or outcome["trees"]) and self._adopt(outcome, trained_on)
+
+    def _adopt(self, outcome: Outcome, trained_on: Request | None) -> bool:
+        self._use(outcome["trees"], outcome["columns"], trained_on if outcome["external"] else None)
+        self._meet_model()
+        self.models += 1
+        return True
+
+    def _use(self, trees: dict[str, Any] | None, columns: Any = None, stored: Request | None = None) -> None:
+        self._trees, self._columns = copy.deepcopy((trees, columns))
+        self.stored, self._model, self._faulty = stored, None, False
+        self._load()
 
     def _fail(self, cause: str) -> None:
         self.failures += 1

@@ -14,6 +14,7 @@ import numpy as np
 from sapflow.compiled import Array
 from sapflow.events.training import Batch, Hook, VertexBatch
 from sapflow.events.values import text_of
+from sapflow.models import holdout
 from sapflow.models.boosting import fit_trees
 from sapflow.models.experts import ONLINE
 from sapflow.models.requests import Request, thaw
@@ -64,6 +65,11 @@ def train(request: Request, hook: Hook | None = None, lend: Lend = operator.call
                 trees: Any = fit_trees(request["inputs"], request["input_names"], labels, _equal(len(labels)))
             elif (trees := fit_vertex_trees(request)) is None:
                 return outcome | {"skipped": "no class has enough examples"}, None
+            if held := request.get("held_out"):
+                classes = len(request["classes"])
+                outcome |= holdout.verdict(
+                    held, holdout.probabilities_by(trees, request["input_names"], held["inputs"], classes)
+                )
             return {**outcome, "trees": trees}, None
         batch = thaw_vertices(request, weights) if of_vertices else thaw(request, weights.copy())
         seen = np.unique(batch.labels).tolist()
@@ -76,6 +82,8 @@ def train(request: Request, hook: Hook | None = None, lend: Lend = operator.call
         if of_vertices:
             model = HookModel(model, [text_of(name) for name in request["classes"]], seen)
         lend(score, model, sample)
+        if held := request.get("held_out"):
+            outcome |= holdout.verdict(held, lend(score, model, held["inputs"].astype(np.float64)))
     except (Exception, SystemExit) as error:
         return {**outcome, "failure": cause_of(doing, error)}, None
     columns = {"inputs": request["input_names"], "described": request.get("described_digests", [])}
@@ -97,7 +105,7 @@ def failed(request: Request, cause: str) -> Outcome:
 
 def _blank(request: Request) -> Outcome:
     return {
-        **({"task": request["task"]} if "task" in request else {}),
+        **{key: request[key] for key in ("task", "learned_from") if key in request},
         "number": request["number"],
         "examples": len(request["labels"]),
         "features_left_out": request["left_out"],

@@ -23,6 +23,7 @@ class Trees(Struct):
     # Of the last row:
     bins: Array = array(np.uint8)
     reached: Array = array(np.int64)  # by tree: its leaf
+    by_input: Array = array(np.float64)  # scratch
 
     def load(self, model: Model | None, places: Array | None = None) -> None:
         """`places` has those of the model's named inputs in a row, if they have changed."""
@@ -33,6 +34,7 @@ class Trees(Struct):
         self.edges, self.is_categorical = model["edges"], model["is_categorical"]
         self.inputs, self.masks, self.leaves = model["inputs"], model["masks"], model["leaves"]
         self.bins, self.reached = np.zeros(len(self.reads)), np.zeros(len(self.leaves))
+        self.by_input = np.zeros(len(self.reads))
 
     def terms(self, rows: Array, examples: Array) -> Array:
         """What each tree adds for each of these rows."""
@@ -40,16 +42,16 @@ class Trees(Struct):
         _write_terms(self, np.require(rows, np.float32, ("C", "W")), examples, terms)
         return terms
 
-    def parts(self, splits: Array, rows: Array, examples: Array) -> tuple[Array, Array, Array]:
-        """The `terms`, and what the splits on the way add by input and by level (Saabas 2014).
+    def parts(self, splits: Array, rows: Array, examples: Array) -> tuple[Array, Array]:
+        """The `terms`, and what the splits on the way add by level.
 
         `splits` has the value that each would have as a leaf.
         """
-        widths = len(self.leaves), len(self.reads), splits.shape[1].bit_length()
-        terms, by_input, by_level = (np.zeros((len(examples), width)) for width in widths)
+        widths = len(self.leaves), splits.shape[1].bit_length()
+        terms, by_level = (np.zeros((len(examples), width)) for width in widths)
         values, rows = np.hstack([splits, self.leaves]), np.require(rows, np.float32, ("C", "W"))
-        _write_parts(self, values, rows, examples, terms, by_input, by_level)
-        return terms, by_input, by_level
+        _write_parts(self, values, rows, examples, terms, by_level)
+        return terms, by_level
 
 
 def trees_of(model: Model, chosen: Array) -> Model:
@@ -84,6 +86,16 @@ def term_of(trees: Trees, tree: int) -> float:
 
 
 @helper
+def add_by_input(trees: Trees, splits: Array, tree: int, scale: float, by_input: Array) -> None:
+    """What each split on the last row's way adds to the tree's term (Saabas 2014)."""
+    node, value = trees.inputs.shape[1] + trees.reached[tree], term_of(trees, tree)
+    while node:
+        node = (node - 1) >> 1
+        by_input[trees.inputs[tree, node]] += scale * (value - splits[tree, node])
+        value = splits[tree, node]
+
+
+@helper
 def trees_log_odds(trees: Trees, row: Array) -> float:
     """Of trees that correct the row's last input."""
     descend(trees, row)
@@ -103,7 +115,7 @@ def _write_terms(trees: Trees, rows: Array, examples: Array, terms: Array) -> No
 
 @kernel
 def _write_parts(
-    trees: Trees, values: Array, rows: Array, examples: Array, terms: Array, by_input: Array, by_level: Array
+    trees: Trees, values: Array, rows: Array, examples: Array, terms: Array, by_level: Array
 ) -> None:
     for place, example in enumerate(examples):
         descend(trees, rows[example])
@@ -111,6 +123,5 @@ def _write_parts(
             terms[place, tree], node = term_of(trees, tree), trees.inputs.shape[1] + trees.reached[tree]
             for level in range(by_level.shape[1] - 1, -1, -1):
                 parent = (node - 1) >> 1
-                part, node = values[tree, node] - values[tree, parent], parent
-                by_input[place, trees.inputs[tree, parent]] += part
-                by_level[place, level] += part
+                by_level[place, level] += values[tree, node] - values[tree, parent]
+                node = parent

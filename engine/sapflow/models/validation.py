@@ -39,7 +39,7 @@ def evidence_of(
     for label, base in zip(model["classes"], model["bases"], strict=True):
         own = np.flatnonzero(model["owners"] == label)
         trees.load(trees_of(model, own), places)
-        terms, _, by_level = trees.parts(model["splits"][own], rows, later)
+        terms, by_level = trees.parts(model["splits"][own], rows, later)
         chances = 1 / (1 + np.exp(-(base + terms.sum(axis=1)).clip(-30, 30)))
         parts = np.column_stack([terms[:, -_STEP:].sum(axis=1), by_level[:, -1]])
         errors, curvatures = weights * ((labels == label) - chances), weights * chances * (1 - chances)

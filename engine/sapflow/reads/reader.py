@@ -12,7 +12,7 @@ from typing import Any
 from sapflow.events import Event, Predict, checks
 from sapflow.events.answers import Prediction
 from sapflow.events.errors import brief
-from sapflow.events.readings import MAX_PAGE, Alert, Alerts, Ranked, Top, VertexPage, Watches
+from sapflow.events.readings import MAX_PAGE, Alert, Alerts, Drift, Models, Ranked, Top, VertexPage, Watches
 from sapflow.events.summaries import Partition, Summary
 from sapflow.events.values import Given, Label, Name, as_name, plain
 from sapflow.features.inputs import proposed_by
@@ -38,6 +38,14 @@ class Reader:
         from sapflow.reads.summary import summary_of
 
         return self._read(summary_of, self._machine)
+
+    def drift(self) -> Drift:
+        from sapflow.reads.drift import drift_of
+
+        return self._read(drift_of, self._machine)
+
+    def models(self) -> Models:
+        return self._read(self._machine.vertex_retraining.registry.listing)
 
     def schema(self) -> dict[str, Any] | None:
         return self._read(lambda: schema.to_dict() if (schema := self._graph.rows.schema) else None)

@@ -7,6 +7,7 @@ from sapflow.events.values import text_of
 from sapflow.features.columns import MOST_ROLES, role_title
 from sapflow.features.selection import roles_left_out
 from sapflow.graph.labels import ASSUMED, Classes
+from sapflow.reads.drift import drift_warnings
 from sapflow.runtime.machine import Machine
 
 
@@ -48,7 +49,11 @@ def _left_out(machine: Machine) -> LeftOut:
 
 def _warnings(machine: Machine, left_out: LeftOut) -> list[str]:
     events, options = machine.ledger.events, machine.options
-    found = machine.sign_retraining.warnings(events) + machine.vertex_retraining.warnings(events)
+    found = (
+        drift_warnings(machine)
+        + machine.sign_retraining.warnings(events)
+        + machine.vertex_retraining.warnings(events)
+    )
     noun = machine.graph.rows.schema.noun if machine.graph.rows.schema else "vertex"
     found += _of_classes(machine.graph.classes, options, noun)
     if retention := machine.retention:

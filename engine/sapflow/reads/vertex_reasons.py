@@ -9,6 +9,7 @@ import numpy as np
 
 from sapflow.events.answers import Prediction
 from sapflow.events.values import Label
+from sapflow.features.words import Case, Legend
 from sapflow.graph.graph import Graph
 from sapflow.graph.labels import UNLABELLED
 from sapflow.models.blend import LAYOUT
@@ -28,8 +29,10 @@ def explain_vertex(task: VertexTask, answer: Prediction, vertex: int) -> None:
     experts = _experts(task, answer.basis, pick) if answer.basis in ("evidence", "prior") else []
     in_words: list[dict[str, Any]] = []
     if task.learns and answer.basis == "evidence":
-        task.read_row(vertex)
-        in_words = reasons(task, vertex, _online(experts), pick)
+        legend, case = _read(task, vertex)
+        in_words = reasons(
+            legend, case, task.learner.attribution.side(vertex, pick, task.board.probabilities)
+        )
     answer.explanation = {
         "reasons": in_words,
         "experts": {name: {"share": share, "label": classes.names[own]} for name, share, own in experts},
@@ -44,18 +47,31 @@ def explain_class(label: Label, task: VertexTask, answer: Prediction, vertex: in
     """What speaks for one class and what against it, whichever was answered."""
     answer.explanation = {"for": [], "against": [], "drivers": {}}
     if task.learns and answer.basis == "evidence" and label in task.classes.keys:
-        task.read_row(vertex)
-        number = task.classes.keys[label]
-        ours, theirs = ((_online(_experts(task, answer.basis, n)), n) for n in (number, _rival(task, number)))
+        (legend, case), number = _read(task, vertex), task.classes.keys[label]
+        side, probabilities = task.learner.attribution.side, task.board.probabilities
         answer.explanation = {
-            "for": reasons(task, vertex, *ours),
-            "against": reasons(task, vertex, *theirs),
-            "drivers": drivers(task, vertex, *ours),
+            "for": reasons(legend, case, side(vertex, number, probabilities)),
+            "against": reasons(legend, case, side(vertex, _rival(task, number), probabilities)),
+            "drivers": drivers(legend, case, side(vertex, number, probabilities, is_whole=True)),
         }
 
 
-def _online(experts: list[tuple[str, float, int]]) -> dict[str, float]:
-    return {name: share for name, share, _ in experts if name != RETRAINED}
+def _read(task: VertexTask, vertex: int) -> tuple[Legend, Case]:
+    task.read_row(vertex)
+    graph, inputs = task.graph, task.ensemble.inputs
+    legend = Legend.of(graph, inputs.selection)
+    task.learner.attribution.follow()
+    named = [int(n) for n in inputs.figures[task.learner.attribution.names_feature].tolist() if n >= 0]
+    found = {role: inputs.roles.entities(np.array([vertex]), role).item() for role in inputs.selection.roles}
+    return legend, Case(
+        graph.names[vertex],
+        int(graph.links.lists["degree"][vertex]),
+        graph.features_of(graph.features, vertex),
+        {legend.roles[role]: graph.names[entity] for role, entity in found.items() if entity},
+        {feature: graph.columns.keys[feature] for feature in named},
+        task.blend.tallies.pairs,
+        [graph.names[other] for other in inputs.states.neighbour_regression.strongest.tolist()],
+    )
 
 
 def _rival(task: VertexTask, answer: int) -> int:

@@ -15,6 +15,8 @@ if TYPE_CHECKING:  # so that Numba is loaded only once there is an engine
     from sapflow.graph.graph import Graph
     from sapflow.models.requests import Request
     from sapflow.models.training import Outcome
+    from sapflow.runtime.guard import Result
+    from sapflow.runtime.recorder import Entries
     from sapflow.runtime.runtime import HasRuntime
     from sapflow.tape.steps import Page
     from sapflow.tape.tape import Forests
@@ -62,11 +64,11 @@ class Driver:
         """`pending` has been taken, and must now be kept even if a newer request overtakes it."""
         self._settled(self._retraining.begin)
 
-    def accept(self, outcome: Outcome) -> None:
-        """Its model, if it has one, answers from the next event on."""
+    def accept(self, outcome: Outcome) -> bool:
+        """True if it has a model that answers from the next event on."""
         from sapflow.runtime.migrations import migrate_outcome
 
-        self._settled(self._retraining.accept, migrate_outcome(outcome, self._machine.version))
+        return self._settled(self._retraining.accept, migrate_outcome(outcome, self._machine.version))
 
     @property
     def takes_columns(self) -> bool:
@@ -92,6 +94,23 @@ class Driver:
             return is_current
 
         return self._guard.call(lambda: self._guard.run(link))
+
+    def record(self, whole: bool = True) -> None:
+        """From now on, collect what `take_entries` gives; or unless `whole`, only the `erasures`."""
+        from sapflow.runtime.recorder import Recorder
+
+        if not (self._machine.recorder and self._machine.recorder.whole == whole):
+            self._machine.recorder = self._settled(Recorder, self._machine.vertices, whole)
+
+    def take_entries(self) -> Entries:
+        """What has been served, judged and erased since the last call."""
+        assert self._machine.recorder
+        return self._guard.run(self._machine.recorder.take)
+
+    @property
+    def erasures(self) -> list[str]:
+        """The names among those entries, if any are collected."""
+        return [erased.name for erased in recorder.erasures] if (recorder := self._machine.recorder) else []
 
     @contextlib.contextmanager
     def replaying(self, answers: bool, version: int) -> Iterator[None]:
@@ -122,11 +141,11 @@ class Driver:
             tape.forests = committee  # which starts from the graph as it stands, whatever waits
             committee.reserve()
 
-    def _settled(self, function: Callable[..., object], *arguments: object) -> None:
+    def _settled(self, function: Callable[..., Result], *arguments: object) -> Result:
         with self._guard.lock:
             self._guard.run(self._machine.tape.settle)
             self._machine.tape.asked = -1  # the last prediction may no longer stand
-            self._guard.run(function, *arguments)
+            return self._guard.run(function, *arguments)
 
 
 def end_labels(engine: HasRuntime, count: int) -> None:

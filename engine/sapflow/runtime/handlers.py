@@ -4,8 +4,10 @@ A handler first makes every check that could refuse its event, then moves the cl
 graph. It adds any answer to `answers`, and returns whether the event counts as one.
 """
 
+import contextlib
 import logging
 from collections.abc import Callable, Iterable, Sized
+from math import inf
 from typing import Any
 
 from msgspec.structs import replace
@@ -13,7 +15,7 @@ from msgspec.structs import replace
 from sapflow.events import kinds
 from sapflow.events.answers import Prediction
 from sapflow.events.duplicates import digest_of
-from sapflow.events.errors import brief
+from sapflow.events.errors import EventError, brief
 from sapflow.events.kinds import Link, Predict, Row, check_slips, parse
 from sapflow.events.schema import is_row
 from sapflow.events.times import check_time
@@ -103,6 +105,8 @@ def _is_repeat(machine: Machine, event: Any, digest: int | None, answers: Answer
     ):
         return False
     machine.ledger.duplicates += 1
+    if digest not in seen.digests:
+        seen.note_skipped(producer, event.seq, event.offset, _is_news(machine, event), machine.ledger.events)
     seen.remember(None, producer, event.seq, event.offset)
     if event.id is None:
         number = ("offset", event.offset) if event.seq is None else ("seq", event.seq)
@@ -114,6 +118,18 @@ def _is_repeat(machine: Machine, event: Any, digest: int | None, answers: Answer
     elif type(event) is Row:
         rows.answer_again(machine, event, answers)
     return True
+
+
+def _is_news(machine: Machine, event: Any) -> bool:
+    """Whether an event whose number is used up can hardly have come before."""
+    graph, time = machine.graph, event.time
+    now = machine.retention.clock.now if machine.retention else inf
+    if type(event) is Row and graph.rows.schema:
+        with contextlib.suppress(EventError):
+            name, time, _, _ = graph.rows.schema.read(event.values)
+            return name not in graph.names.index and (time is None or time >= now)
+        return False
+    return time is not None and time > now
 
 
 def _link(machine: Machine, event: Link, answers: Answers) -> bool:
@@ -150,6 +166,7 @@ def _predict(machine: Machine, event: Any, answers: Answers) -> bool:
         if machine.graph.rows.schema:
             rows.check_names(machine, names)
         machine.retention.advance(event.time, names, event.producer)
+        machine.retention.clock.hear_question(event.time)
         if machine.graph.cases.closed and not (event.edge or machine.graph.rows.schema):
             machine.retention.reopen(names)
     elif machine.retention and event.time is not None:
@@ -160,7 +177,7 @@ def _predict(machine: Machine, event: Any, answers: Answers) -> bool:
     if event.edge:
         machine.signs.predict(answer, event.explain, event.record, event.fresh)
     elif machine.graph.rows.schema:
-        rows.predict(machine, answer, event.explain, event.record, event.fresh)
+        rows.predict(machine, answer, event)
     else:
         machine.vertices.predict(answer, event.explain, event.record, event.fresh)
     return event.record
@@ -193,6 +210,8 @@ def _erase(machine: Machine, event: kinds.Erase, answers: Answers) -> bool:
         rows.check_names(machine, (event.vertex,))
         machine.retention.advance(event.time, (event.vertex,), event.producer)
     erasing.erase(machine, event.vertex)
+    if machine.recorder:
+        machine.recorder.note_erasure(event.vertex)
     return True
 
 
@@ -229,4 +248,5 @@ _HANDLERS: dict[type, Callable[[Machine, Any, Answers], bool]] = {
     kinds.Watch: _watch,
     kinds.Row: rows.add_row,
     kinds.SetSchema: rows.set_schema,
+    kinds.UseModel: rows.use_model,
 }

@@ -17,6 +17,7 @@ from sapflow.models.training import Lend
 from sapflow.runtime.describing import Describer
 from sapflow.runtime.expiry import Expiry
 from sapflow.runtime.linking import Linker
+from sapflow.runtime.recorder import Recorder
 from sapflow.runtime.retention import Retention
 from sapflow.runtime.tasks.assuming import AssumingTask
 from sapflow.runtime.tasks.sign_steps import LAYOUT
@@ -62,6 +63,7 @@ class Machine:
             Describer(self.vertices, self.signs),
         )
         self.watcher: Watcher | None = None
+        self.recorder: Recorder | None = None
         self.retention = self._retention(timeline) if timeline else None
         if options.typed:
             self.use_types()

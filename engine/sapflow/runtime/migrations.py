@@ -23,7 +23,7 @@ _NONE = np.zeros(0, np.int64)
 
 
 def follow_format(machine: Machine, version: int) -> None:
-    """The handlers also read `machine.version`, for a schema, for verdicts and for slips of `role`."""
+    """The handlers also read `machine.version`, for a schema, a model, verdicts, and for slips of `role`."""
     machine.version, is_third, options = version, version > 2, machine.options
     machine.ledger.count_bytes(version > 1)
     machine.vertices.model.keeps_first = options.typed and is_third
@@ -95,7 +95,12 @@ def _to_format_3(state: State) -> None:
     _bin_trees(state["edges"]["retraining"])
     for board in (state["ledger"]["vertex"], state["ledger"]["edge"]):
         _rename(board, kept_shares="kept_probabilities")
-        board |= {"kept_trials": board.get("kept_trials", 0), "kept_sequences": board.get("kept_marks", 0)}
+        board |= {
+            "kept_trials": board.get("kept_trials", 0),
+            "kept_sequences": board.get("kept_marks", 0),
+            "kept_models": 0,
+        }
+    state["duplicates"]["skipping"] = {}
     if alerts := state.get("alerts"):  # those of expired vertices were kept
         texts = set(map(str, names))
         rows = [row for row in zip(*alerts["columns"], strict=True) if str(row[1]) in texts]
@@ -120,7 +125,13 @@ def _timeline_to_3(timeline: State) -> None:
     clock, times = timeline["clock"], np.concatenate([ages["times"] for ages in timeline["ages"].values()])
     times = np.sort(times[np.isfinite(times)])
     clock |= {"steps": steps_of(times).tolist(), "producers": [], "first": [len(times), [], []]}
-    clock |= {"confirmed": clock["now"], "ticked": clock["now"], "refuted": 0, "leap": None}
+    clock |= {
+        "confirmed": clock["now"],
+        "ticked": clock["now"],
+        "refuted": 0,
+        "leap": None,
+        "late": [0.0, 0.0],
+    }
     _rename(timeline["ages"], bare="isolated")
     timeline["ages"]["history"] = dict.fromkeys(("firsts", "seconds", "times"), _NONE)
 
@@ -160,14 +171,14 @@ def _retraining_to_3(old: State, state: State) -> None:
         "excess": 0.0,
         "variance": 0.0,
     }
-    old["latest_due"] = old["due_at"]
+    old |= {"latest_due": old["due_at"], "drift": None, "registry": None}
     _rename(old, ripening="maturity", served="feature_log")
     log, examples = old["feature_log"], old["examples"]
     _rename(log, mark="sequence", lessons="asked", filled="row_use")
     _rename(examples, mark="sequence")
     examples |= {
         "told": examples["asked"] + 1,
-        **dict.fromkeys(("mended", "time", "delay"), 0 * examples["asked"]),
+        **dict.fromkeys(("mended", "row", "time", "delay"), 0 * examples["asked"]),
     }
     old["maturity"]["goes_by_date"] = False
     # An update that waits now names its vertex, where it had only the hash.

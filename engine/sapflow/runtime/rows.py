@@ -3,6 +3,7 @@
 import contextlib
 import logging
 from collections.abc import Collection, Iterable
+from math import nan
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,9 @@ import numpy as np
 from sapflow.events.answers import Prediction
 from sapflow.events.definition import ROW
 from sapflow.events.errors import EventError, brief, briefs
-from sapflow.events.kinds import Describe, Pair, Row, SetSchema
+from sapflow.events.kinds import Describe, Pair, Predict, Row, SetSchema, UseModel
 from sapflow.events.schema import Schema, is_row
+from sapflow.events.times import check_time
 from sapflow.events.values import Name, text_of
 from sapflow.graph.names import NOBODY
 from sapflow.graph.rows import digest_of
@@ -66,8 +68,16 @@ def add_row(machine: Machine, event: Row, answers: list[Prediction]) -> bool:
     answers.append(answer := Prediction(None, {}, "", name, None, event.id, event.meta))
     if machine.watcher:
         machine.watcher.asking(answer, time)
-    machine.vertices.predict(answer, event.explain, True, False)
-    machine.vertices.keep_first_answer(vertex)
+    if time != now or retention.clock.late_share:
+        retention.clock.hear_question(time)
+    if machine.recorder and machine.recorder.whole:
+        machine.recorder.predict(
+            answer, event.explain, False, event.time if time is None else time, entities, cells
+        )
+    else:
+        machine.vertices.predict(answer, event.explain, True, False)
+    answer.model = machine.vertex_retraining.registry.current
+    machine.tape.write_keep(vertex, cells.get(schema.value, nan))  # type: ignore[arg-type]
     if machine.watcher:
         machine.watcher.linked_to(entities.values())
     return True
@@ -110,24 +120,50 @@ def answer_again(machine: Machine, event: Row, answers: list[Prediction]) -> Non
             if not (
                 vertex in machine.graph.rows.digests and machine.vertices.give_first_answer(answer, vertex)
             ):
-                machine.vertices.predict(answer, False, False, False)
+                _ask(machine, answer, Predict(vertex=name, record=False))
 
 
-def predict(machine: Machine, answer: Prediction, explain: bool, record: bool, fresh: bool) -> None:
+def predict(machine: Machine, answer: Prediction, event: Predict) -> None:
     """The models know only rows, so an entity's answer is its own label or none."""
     graph, schema, name = machine.graph, machine.graph.rows.schema, str(answer.vertex)
     assert schema
     vertex = graph.names.find(name)
     if graph.is_entity(name) and (vertex or type_of(name) in schema.roles_of):
         answer.basis = "none"
-        if not fresh and (label := graph.label_of(vertex)) is not None:
+        if not event.fresh and (label := graph.label_of(vertex)) is not None:
             answer.label, answer.probabilities, answer.basis = label, {label: 1.0}, "known"
-        if explain:
+        if event.explain:
             answer.explanation = {"reasons": [], "experts": {}, "nearest": []}
         return
-    machine.vertices.predict(answer, explain, record, fresh)
+    _ask(machine, answer, event)
     missing = graph.rows.missing.get(vertex, ()) if vertex else schema.input_columns
     answer.missing = [column for column in schema.input_columns if column in missing] or None
+
+
+def _ask(machine: Machine, answer: Prediction, event: Predict) -> None:
+    graph, recorder = machine.graph, machine.recorder
+    if recorder and recorder.whole and event.record:
+        machine.tape.settle()
+        vertex = graph.names.find(str(answer.vertex))
+        entities = {role: graph.names.texts[other] for role, other in graph.entities_of(vertex).items()}
+        cells = graph.features_of(graph.features, vertex)
+        recorder.predict(answer, event.explain, event.fresh, event.time, entities, cells)
+    else:
+        machine.vertices.predict(answer, event.explain, event.record, event.fresh)
+    if event.fresh or graph.known_label(graph.names.find(str(answer.vertex))) is None:
+        answer.model = machine.vertex_retraining.registry.current
+
+
+def use_model(machine: Machine, event: UseModel, answers: list[Prediction]) -> bool:
+    if machine.version < 3:
+        raise EventError("unknown op 'model'")
+    if not (machine.graph.rows.schema and machine.retention and machine.vertices.learns):
+        raise EventError("only an engine with a schema, and with the model blend, has models to pin")
+    if event.time is not None:
+        check_time(event.time)
+    machine.tape.call(Call.RETRAIN, machine.vertex_retraining.pin, event.use)
+    machine.retention.advance(event.time, ("",), event.producer)
+    return True
 
 
 def check_names(machine: Machine, names: Iterable[Name]) -> None:
@@ -207,6 +243,8 @@ def adopt(machine: Machine, schema: Schema) -> None:
         rows = np.array([vertex for text, vertex in graph.names.index.items() if is_row(text)], np.int64)
         vertices.ensemble.inputs.by_row.adopt(rows, machine.tape.now)
     vertices.retraining.reselect()
+    if vertices.learns:
+        vertices.learner.drift.follow()
     for text, vertex in graph.names.index.items():
         if not is_row(text) and graph.features.lengths[vertex] and type_of(text) in schema.roles_of:
             note_attributes(machine, text, graph.columns.decode(graph.features.get(vertex)))

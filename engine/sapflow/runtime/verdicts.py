@@ -40,6 +40,8 @@ def update(machine: Machine, event: Any, answers: list[Prediction]) -> bool:
         (machine.signs if event.edge else machine.vertices).update(target, label)
     if event.by is not None or (labellers and before != text_of(label)):
         _note_labeller(machine.graph, event)
+    if machine.recorder:
+        machine.recorder.note_verdict(event, label)
     return True
 
 
@@ -78,6 +80,8 @@ def delete(machine: Machine, event: Any, answers: list[Prediction]) -> bool:
     (machine.signs if event.edge else machine.vertices).delete(target)
     if retention:
         retention.deleted(target)
+    if machine.recorder:
+        machine.recorder.note_verdict(event)
     return True
 
 
@@ -93,6 +97,8 @@ def close(machine: Machine, event: Close, answers: list[Prediction]) -> bool:
         retention.close(vertex, event.time, event.producer)
     if graph.names.texts[vertex]:
         graph.cases.closed[vertex] = Closure(event.reason, event.by)
+    if machine.recorder:
+        machine.recorder.note_verdict(event, reason=event.reason)
     return True
 
 

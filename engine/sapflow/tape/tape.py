@@ -16,7 +16,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from sapflow.compiled import Array
-from sapflow.tape.steps import NO_SLOT, PYTHON, SIGN, STEP, Page, pack_step
+from sapflow.tape.steps import KEEP, NO_SLOT, PYTHON, SIGN, STEP, Page, pack_step
 
 _BYTES = STEP.itemsize
 _BLANK: dict[str, Any] = {"actions": 0, "label": 0, "stamped": 0, "row": 0, "slot": NO_SLOT}
@@ -109,6 +109,13 @@ class Tape:
         pack_step(self._written, self._length * _BYTES, self.now, a, b, kind, actions, label, slot, sign, row)
         self._length += 1
         self.asked = -1
+        if self._length == self._limit:
+            self.settle(wait=False)
+
+    def write_keep(self, vertex: int, value: float) -> None:
+        """After a question about the vertex, whose prediction still stands."""
+        pack_step(self._written, self._length * _BYTES, value, vertex, 0, KEEP, 0, 0, 0, 0, 0)
+        self._length += 1
         if self._length == self._limit:
             self.settle(wait=False)
 

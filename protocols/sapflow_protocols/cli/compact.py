@@ -5,7 +5,7 @@ from sapflow_protocols.cli.state import State, log_to_stderr
 def command(state: State, as_json: AsJson = False) -> None:
     """Shrink a state to one snapshot, so that no file holds what was erased.
 
-    Stop the service first. A kept journal is deleted too.
+    Stop the service first. A kept journal is deleted too, and the record of answers is rewritten.
     """
     from sapflow_protocols.journal.directory import StateDirectory
     from sapflow_protocols.journal.store import Store

@@ -24,6 +24,7 @@ COMMANDS = (
     "predict",
     "serve",
     "top",
+    "why",
     "evaluate",
     "suggest",
     "weights",

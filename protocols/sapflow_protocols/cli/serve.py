@@ -53,6 +53,14 @@ def command(
         bool | None,
         typer.Option(help="Keep the whole journal, for `sapflow replay DIR`. The state remembers this."),
     ] = None,
+    keep_answers: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DURATION",
+            help="How long the record keeps answers and labels (400d; 0 keeps none). "
+            "The state remembers this.",
+        ),
+    ] = None,
     snapshot_every: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Take a snapshot at least every N events.")
     ] = None,
@@ -70,6 +78,8 @@ def command(
 
     --graph, --labels and --signs fill a new state. Listening beyond loopback needs SAPFLOW_TOKEN or --tokens.
     """
+    from sapflow.events.times import as_duration
+    from sapflow_protocols.journal.directory import NO_ANSWERS
     from sapflow_protocols.journal.ownership import Choice
     from sapflow_protocols.live.mqtt.broker import Broker, Topics
     from sapflow_protocols.live.retrainer import RetrainSettings
@@ -104,6 +114,9 @@ def command(
         options=engine_options | schema_option,
         fill=fill if graph or labels or signs else None,
         keep_journal=keep_journal,
+        keep_answers=keep_answers
+        if keep_answers in (None, NO_ANSWERS)
+        else as_duration(keep_answers, "keep_answers"),
         snapshot_every=snapshot_every,
         ray=ray,
     )

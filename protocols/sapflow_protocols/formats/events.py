@@ -27,6 +27,7 @@ from sapflow.events import (
     Tick,
     Unlink,
     Update,
+    UseModel,
     Watch,
     parse,
 )
@@ -46,7 +47,9 @@ _SHORT = 200  # so few bytes cannot nest deep enough to trouble a decoder
 _MAYBE_NAN = re.compile(rb"\xcb[\x7f\xff][\xf0-\xff]|\xca[\x7f\xff][\x80-\xff]")  # in MessagePack
 NOT_DECODED = ValueError, TypeError, OverflowError, msgspec.DecodeError
 
-_AnyEvent = Link | Unlink | Update | Delete | Close | Predict | Describe | Erase | Tick | Watch | Row
+_AnyEvent = (
+    Link | Unlink | Update | Delete | Close | Predict | Describe | Erase | Tick | Watch | Row | UseModel
+)
 _from_json = msgspec.json.Decoder(_AnyEvent).decode
 _from_msgpack = msgspec.msgpack.Decoder(_AnyEvent).decode
 _to_json, _to_msgpack = msgspec.json.Encoder(), msgspec.msgpack.Encoder()

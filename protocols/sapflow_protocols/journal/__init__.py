@@ -5,7 +5,8 @@ The format, version 3. Integers are little-endian, and a file's generation has e
 left is deleted.
 
 `settings.json` holds `version`, `identity` and `keep_journal`; `home`, `claim` and `is_renewed`, which
-`ownership` explains; and `topics`, all that the MQTT session has subscribed to.
+`ownership` explains; `topics`, all that the MQTT session has subscribed to; and `keep_answers`.
+`record.sqlite` belongs to the package `record`.
 
 A snapshot, or an origin, is the line `sapflow snapshot 3`, one MessagePack map, and the CRC-32 of both in
 4 bytes. The map is `Engine.state`, and has its own `version`. An array in it is extension type 1, holding
@@ -17,8 +18,9 @@ The last segment cannot show that whole records were cut from its end.
     record   its length (4), the CRC-32 of that length and the record (4), and a MessagePack array
     seal     ff ff ff ff, `seal`, and its own offset in the file (8); one follows each fsync
 
-    ["messages", [...]]               The payloads that one fsync covered, as they arrived. [cause] stands
+    ["messages", [...], {...}, time]  The payloads that one fsync covered, as they arrived. [cause] stands
                                       for one that was refused, and [cause, payload] for one set aside.
+                                      Their senders' names by position, and the Unix time, may be absent.
     ["scores", bytes, [bytes, ...]]   The doubles that hooks' models gave for the record before: one for
                                       each pair, and then an item for each vertex, with its classes'
                                       probabilities. The list may be absent. NaN, or no such record, means

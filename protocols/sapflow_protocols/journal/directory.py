@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
+from sapflow.events.times import as_duration, seconds_of
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.formats.output import DRAFT_SUFFIX
 from sapflow_protocols.journal import disk
@@ -19,13 +20,14 @@ from sapflow_protocols.journal.codec import VERSION, DamageError
 from sapflow_protocols.journal.home import Home
 from sapflow_protocols.journal.segment import HEADER_SIZE
 
-_SETTINGS, _IN_FLIGHT = "settings.json", "in-hand"
+_SETTINGS, _IN_FLIGHT, _RECORD = "settings.json", "in-hand", "record.sqlite"
 _NAME = re.compile(r"(journal|snapshot|origin)-(\d{8,})")
 _ASIDE = re.compile(r"aside-[0-9a-f]{16}")
-_OWN = re.compile(f"{_NAME.pattern}|{_ASIDE.pattern}|{_SETTINGS}|{_IN_FLIGHT}")
+_OWN = re.compile(f"{_NAME.pattern}|{_ASIDE.pattern}|{_SETTINGS}|{_IN_FLIGHT}|{_RECORD}(-wal|-shm|-journal)?")
 _DRAFT = re.compile(rf"\.({_OWN.pattern})\.\w+{re.escape(DRAFT_SUFFIX)}")
 
 
+NO_ANSWERS = "0"
 Claim = Literal["unused", "held", "unconfirmed", "contested"]
 
 
@@ -46,6 +48,15 @@ class Settings(msgspec.Struct):
     claim: Claim = "unconfirmed"
     is_renewed: bool = False  # the user has asked for a new session
     topics: list[str] = []  # all that the session has been subscribed to
+    keep_answers: str = "400d"  # or NO_ANSWERS
+
+    def __post_init__(self) -> None:
+        if self.keep_answers != NO_ANSWERS:
+            self.keep_answers = as_duration(self.keep_answers, "keep_answers")
+
+    @property
+    def keep_seconds(self) -> float:
+        return 0.0 if self.keep_answers == NO_ANSWERS else seconds_of(self.keep_answers)
 
 
 class Generation(NamedTuple):
@@ -66,7 +77,7 @@ class StateDirectory:
                 "in Python, save(load(FILE), DIRECTORY) makes one from a snapshot file"
             )
         self.path = path
-        self._settings, self.in_flight = path / _SETTINGS, path / _IN_FLIGHT
+        self._settings, self.in_flight, self.record = path / _SETTINGS, path / _IN_FLIGHT, path / _RECORD
 
     def file(self, kind: str, generation: int) -> Path:
         return self.path / f"{kind}-{generation:08d}"
@@ -145,7 +156,7 @@ class StateDirectory:
                 stream.write(text)
 
     def size(self) -> int:
-        return sum(path.stat().st_size for path in self._files())
+        return sum(path.stat().st_size for path in [*self._files(), *self.path.glob(f"{_RECORD}*")])
 
     def _files(self) -> dict[Path, tuple[str, int]]:
         matches = {path: _NAME.fullmatch(path.name) for path in self.path.iterdir()}

@@ -8,12 +8,14 @@ from typing import Any
 
 from sapflow import Engine
 from sapflow.events.answers import Prediction
+from sapflow.events.readings import History
 from sapflow_protocols.errors import Rejection
 from sapflow_protocols.journal.applying import Result
 from sapflow_protocols.journal.directory import StateDirectory
 from sapflow_protocols.journal.playback import Audience
-from sapflow_protocols.journal.recovery import for_offline_use, recover
+from sapflow_protocols.journal.recovery import for_offline_use, is_ahead_of, recover
 from sapflow_protocols.journal.store import Store
+from sapflow_protocols.record.history import Excerpt
 
 log = logging.getLogger("sapflow.journal")
 
@@ -45,4 +47,23 @@ def replay_journal(
 def stored_or_new(store: Store | None, arguments: dict[str, Any]) -> Engine:
     if store is None or not store.directory.holds_state():
         return Engine(**arguments)
-    return for_offline_use(store.directory.path, recover(store.directory).engine, **arguments)
+    return for_offline_use(
+        store.directory.path, recover(store.directory, archive=store.record).engine, **arguments
+    )
+
+
+def history_of(path: Path, name: str) -> History | None:
+    """It writes nothing. What the record does not have yet is read from the journal."""
+    directory = StateDirectory(path)
+    directory.require_state()
+    while True:
+        snapshot, excerpt = directory.generations()[0], Excerpt(directory.record, name)
+        try:
+            if is_ahead_of(directory, excerpt):
+                recover(directory, archive=excerpt)
+        except FileNotFoundError:
+            if directory.generations()[0] == snapshot:
+                raise
+        history = excerpt.history(directory.read_settings().keep_seconds)
+        if directory.generations()[0] == snapshot:  # or else the journal may have gone meanwhile
+            return history

@@ -1,7 +1,7 @@
 """A segment's records through an engine again, with the scores and retraining outcomes that they had."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from sapflow_protocols.journal import codec
 from sapflow_protocols.journal.applying import OnAnswers, Result, apply_batch, decode_message, signed
 from sapflow_protocols.journal.records import Message, Messages, Place, Record, Retrained, Scores, Training
 from sapflow_protocols.journal.segment import SegmentReader
+from sapflow_protocols.record.writing import Batch, Position
 
 Screen = Callable[[Message, Place], Message]
 """Is shown each message just before its turn, and gives what to apply in its place."""
@@ -25,6 +26,17 @@ class Audience(NamedTuple):
     on_result: Callable[[Result, Engine], None]
 
 
+class Archive(Protocol):
+    """The record of answers, or a part of it. It has `covered` the journal up to a place."""
+
+    covered: Position
+
+    @property
+    def is_wanted(self) -> bool: ...
+
+    def catch_up(self, batch: Batch) -> None: ...
+
+
 def records_of(segment: SegmentReader) -> Iterator[Record]:
     for data in segment:
         try:
@@ -35,30 +47,41 @@ def records_of(segment: SegmentReader) -> Iterator[Record]:
 
 
 def play(
-    engine: Engine, generation: int, segment: SegmentReader, screen: Screen, audience: Audience | None
+    engine: Engine,
+    generation: int,
+    segment: SegmentReader,
+    screen: Screen,
+    audience: Audience | None,
+    archive: Archive | None,
 ) -> None:
     drivers = {task: Driver(engine, task) for task in TASKS}
-    waiting: list[tuple[Message, Place, str | None]] = []  # until the next record shows if they have scores
+    waiting: list[tuple[Messages, int]] = []  # with its start, until the next record shows if it has scores
 
     def apply_waiting(said: Scores) -> None:
         drivers["edge"].retrain_elsewhere(_sign_scorer(said.scores))
         drivers["vertex"].retrain_elsewhere(_vertex_scorer(said.vertex_scores))
-        for message, place, sender in waiting:
-            batch = signed(decode_message(screen(message, place), segment.version), sender)
+        while waiting:
+            apply(*waiting.pop())
+
+    def apply(record: Messages, start: int) -> None:
+        lacking = archive if archive and (generation, start) > archive.covered else None
+        if lacking:
+            drivers["vertex"].record(lacking.is_wanted)
+        for position, message in enumerate(record.messages):
+            decoded = decode_message(screen(message, Place(generation, start, position)), segment.version)
+            batch = signed(decoded, record.senders.get(position))
             if audience:
                 audience.on_result(apply_batch(engine, batch, audience.on_answers), engine)
             else:
                 apply_batch(engine, batch)
-        waiting.clear()
+        if lacking:
+            lacking.catch_up(Batch(drivers["vertex"].take_entries(), (generation, start), record.arrival))
 
     with drivers["edge"].replaying(audience is not None, segment.version):
         for record in records_of(segment):
             apply_waiting(record if isinstance(record, Scores) else _NO_SCORES)
             if isinstance(record, Messages):
-                waiting += [
-                    (m, Place(generation, segment.start, n), record.senders.get(n))
-                    for n, m in enumerate(record.messages)
-                ]
+                waiting.append((record, segment.start))
             elif isinstance(record, Training):
                 drivers[record.task].begin()
             elif isinstance(record, Retrained):

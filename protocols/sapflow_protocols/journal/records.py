@@ -18,10 +18,14 @@ Message = bytes | Refused
 
 
 class Messages(msgspec.Struct, array_like=True, omit_defaults=True, tag="messages"):
-    """The payloads that one fsync made durable, as they arrived. `senders` are tokens' names, by position."""
+    """The payloads that one fsync made durable, as they arrived. `senders` are tokens' names, by position.
+
+    `arrival` is a Unix time. The engine never sees it.
+    """
 
     messages: list[Message]
     senders: dict[int, str] = {}
+    arrival: float = 0.0
 
 
 class Scores(msgspec.Struct, array_like=True, omit_defaults=True, tag="scores"):

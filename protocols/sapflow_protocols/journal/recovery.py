@@ -5,13 +5,15 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from sapflow import Engine
+from sapflow.runtime.driver import Driver
 from sapflow_protocols.drivers import retrain_elsewhere, retrain_here
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.journal import codec
 from sapflow_protocols.journal.aside import SetAside
 from sapflow_protocols.journal.codec import DamageError
 from sapflow_protocols.journal.directory import Generation, StateDirectory
-from sapflow_protocols.journal.playback import Audience, Screen, play
+from sapflow_protocols.journal.playback import Archive, Audience, Screen, play, records_of
+from sapflow_protocols.journal.records import Messages
 from sapflow_protocols.journal.segment import SegmentReader
 
 Prepare = Callable[[Engine], None]
@@ -39,8 +41,10 @@ def engine_from(path: Path, state: dict[str, Any], **arguments: Any) -> Engine:
 def for_offline_use(path: Path, recovered: Engine, **arguments: Any) -> Engine:
     """The recovered engine, retraining for itself again. `arguments` are those of `engine_from`."""
     if any(value is not None for value in arguments.values()):
-        return engine_from(path, recovered.state(), **arguments)
-    retrain_here(recovered)
+        recovered = engine_from(path, recovered.state(), **arguments)
+    else:
+        retrain_here(recovered)
+    Driver(recovered).record(whole=False)  # so that what it erases leaves the record when it is saved
     return recovered
 
 
@@ -49,6 +53,7 @@ def recover(
     audience: Audience | None = None,
     screen: Screen | None = None,
     prepare: Prepare = retrain_elsewhere,
+    archive: Archive | None = None,
 ) -> Recovered:
     """Run the journal from the latest snapshot; or, for an audience, all that is kept of it."""
     directory.require_state()
@@ -56,7 +61,7 @@ def recover(
     while True:
         generations = directory.generations(whole=audience is not None)
         try:
-            return _run(generations, screen, audience, prepare)
+            return _run(generations, screen, audience, prepare, archive)
         except FileNotFoundError as error:
             if directory.generations(whole=audience is not None) == generations:
                 raise DamageError(Path(error.filename), "it is missing") from None
@@ -74,8 +79,23 @@ def find_end(directory: StateDirectory) -> tuple[list[Generation], SegmentReader
     return generations, segment
 
 
+def is_ahead_of(directory: StateDirectory, archive: Archive) -> bool:
+    """Whether a recovery would add to it."""
+    for generation in directory.generations():
+        with generation.journal.open("rb") as stream:
+            segment = SegmentReader(generation.journal, stream)
+            for record in records_of(segment):
+                if isinstance(record, Messages) and (generation.number, segment.start) > archive.covered:
+                    return True
+    return False
+
+
 def _run(
-    generations: list[Generation], screen: Screen, audience: Audience | None, prepare: Prepare
+    generations: list[Generation],
+    screen: Screen,
+    audience: Audience | None,
+    prepare: Prepare,
+    archive: Archive | None,
 ) -> Recovered:
     previous: SegmentReader | None = None
     for generation in generations:
@@ -85,7 +105,7 @@ def _run(
                 path = generation.snapshot
                 engine = engine_from(path, codec.read_snapshot(path, path.read_bytes()))
                 prepare(engine)
-            play(engine, generation.number, segment, screen, audience)
+            play(engine, generation.number, segment, screen, audience, archive)
         previous = segment
     return Recovered(engine, generations, segment)
 

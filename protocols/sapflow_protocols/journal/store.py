@@ -11,6 +11,7 @@ import msgspec
 
 from sapflow import Engine
 from sapflow.reads.reader import Reader
+from sapflow.runtime.driver import Driver
 from sapflow_protocols.drivers import retrain_elsewhere
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.journal import codec, disk, ownership
@@ -19,9 +20,10 @@ from sapflow_protocols.journal.directory import Generation, StateDirectory
 from sapflow_protocols.journal.home import Home
 from sapflow_protocols.journal.in_flight import InFlight, fingerprint_of
 from sapflow_protocols.journal.records import Message, Place, Record
-from sapflow_protocols.journal.recovery import Prepare, Recovered, engine_from, find_end, recover
+from sapflow_protocols.journal.recovery import Prepare, Recovered, engine_from, find_end, is_ahead_of, recover
 from sapflow_protocols.journal.segment import HEADER_SIZE, SegmentReader, SegmentWriter
 from sapflow_protocols.plugins import options_from
+from sapflow_protocols.record.keeper import Keeper
 
 log = logging.getLogger("sapflow.journal")
 
@@ -29,11 +31,11 @@ log = logging.getLogger("sapflow.journal")
 class Store:
     """Holds the directory's lock. Call `resume` or `begin` before `append`.
 
-    `keep_journal` is remembered in the directory; None leaves it as it was. Changes to `settings` are
-    stored by `resume`, by each snapshot, and by `write_settings`.
+    `keep_journal` and `keep_answers` are remembered in the directory; None leaves one as it was. Changes to
+    `settings` are stored by `resume`, by each snapshot, and by `write_settings`.
     """
 
-    def __init__(self, path: Path, keep_journal: bool | None = None) -> None:
+    def __init__(self, path: Path, keep_journal: bool | None = None, keep_answers: str | None = None) -> None:
         self.directory = StateDirectory(path)
         if not path.exists():
             path.mkdir(0o700, parents=True, exist_ok=True)
@@ -42,6 +44,8 @@ class Store:
         try:
             self.settings, self.home = self.directory.read_settings(), Home.of(path)
             ownership.follow_move(self.settings, self.home)
+            self.settings.keep_answers = keep_answers or self.settings.keep_answers
+            self.record = Keeper(self.directory.record, self.settings.keep_seconds)
             self.in_flight, self.aside = InFlight(self.directory), SetAside(self.directory)
         except BaseException:
             os.close(self._lock)
@@ -61,6 +65,7 @@ class Store:
     def __exit__(self, *exception: object) -> None:
         if self._segment:
             self._segment.close()
+        self.record.close()
         self.in_flight.close()
         os.close(self._lock)
 
@@ -92,7 +97,10 @@ class Store:
     def begin(self, engine: Engine) -> None:
         """Make `engine` the state, whatever was here before."""
         if self._segment is None and self.directory.holds_state():
+            if self.record.path.exists() and is_ahead_of(self.directory, self.record):
+                recover(self.directory, archive=self.record)
             self._continue_after(*find_end(self.directory))
+        self.record.erase(Driver(engine).erasures)
         self.prepare_snapshot(engine, "origin")()
 
     def compact(self, engine: Engine) -> None:
@@ -101,6 +109,7 @@ class Store:
         self.directory.prune(keep_journal=False)
         for path in self.directory.asides():
             path.unlink()
+        self.record.compact()
         disk.sync_directory(self.directory.path)
 
     def append(self, record: Record) -> Place:
@@ -135,6 +144,7 @@ class Store:
 
         def write() -> None:
             try:
+                self.record.flush().result()  # since no recovery will read the journal before it
                 codec.write_snapshot(path, packed)
             except OSError:
                 self.is_past_snapshot = True
@@ -166,7 +176,7 @@ class Store:
             return message
 
         try:
-            recovered = recover(self.directory, screen=screen, prepare=prepare)
+            recovered = recover(self.directory, screen=screen, prepare=prepare, archive=self.record)
         except (InputError, OSError, KeyboardInterrupt):
             in_flight.put_down()
             raise

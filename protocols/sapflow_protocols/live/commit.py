@@ -10,6 +10,7 @@ from sapflow import Engine
 from sapflow.events import Erase
 from sapflow.events.readings import Alert
 from sapflow.reads.reader import Reader
+from sapflow.runtime.driver import Driver
 from sapflow_protocols.journal.applying import apply_batch, signed, standing
 from sapflow_protocols.journal.in_flight import NOT_JOURNALLED, fingerprint_of
 from sapflow_protocols.journal.records import Messages, Place, Refused, Scores
@@ -18,17 +19,19 @@ from sapflow_protocols.live import limits
 from sapflow_protocols.live.admission import Admitted, admit
 from sapflow_protocols.live.retrainer import Retrainers
 from sapflow_protocols.live.ways import Reply, Returned, Submission
+from sapflow_protocols.record.writing import Batch
 
 _HARMLESS_BYTES = 1 << 16  # to decode
 _to_json, _to_msgpack = msgspec.json.Encoder().encode, msgspec.msgpack.Encoder().encode
 
 
 class Committed(NamedTuple):
-    """`outcomes` are for the first so many submissions. They and `alerts` wait until `scores` are on disk."""
+    """`outcomes` are for the first so many submissions. All waits until `scores` are on disk."""
 
     outcomes: list[Reply | Returned]
     alerts: list[Alert]
     scores: Scores | None
+    batch: Batch | None
     write_seconds: float | None
     replay_events: int
     replay_seconds: float
@@ -43,7 +46,7 @@ class _Taken(NamedTuple):
 
 def commit(waiting: Iterable[Submission], engine: Engine, store: Store, retrainers: Retrainers) -> Committed:
     """After an OSError nothing has been journalled or applied. The last message is left in flight."""
-    start, place = time.perf_counter(), None
+    start, arrival, place = time.perf_counter(), time.time(), None
     try:
         group = _admit_some(waiting, engine, store)
         kept = [
@@ -54,7 +57,7 @@ def commit(waiting: Iterable[Submission], engine: Engine, store: Store, retraine
             {n: name for n, (_, name) in enumerate(kept) if name},
         )
         writing = time.perf_counter()
-        place = store.append(Messages(messages, senders)) if messages else None
+        place = store.append(Messages(messages, senders, arrival)) if messages else None
     except OSError:
         raise
     except Exception as error:
@@ -75,9 +78,10 @@ def commit(waiting: Iterable[Submission], engine: Engine, store: Store, retraine
             store.take_back(place)
             store.in_flight.take(taken.fingerprint, taken.submission.size)
         raise store.in_flight.failure(error) from error
+    batch = Batch(Driver(engine).take_entries(), place[:2], arrival) if place else None
     seconds = time.perf_counter() - start - written if written is not None else 0.0
     said = scores if scores.scores or scores.vertex_scores else None
-    return Committed(outcomes, reader.alerts_after(alerted), said, written, events, seconds)
+    return Committed(outcomes, reader.alerts_after(alerted), said, batch, written, events, seconds)
 
 
 def _admit_some(waiting: Iterable[Submission], engine: Engine, store: Store) -> list[_Taken]:

@@ -4,6 +4,7 @@ The queue belongs to the loop. What arrives while the engine's thread is at work
 """
 
 import asyncio
+import contextlib
 import functools
 import logging
 import time
@@ -25,6 +26,7 @@ from sapflow_protocols.live.retrainer import Retrainers
 from sapflow_protocols.live.slices import Slicer
 from sapflow_protocols.live.snapshots import Snapshots
 from sapflow_protocols.live.ways import Reply, Returned, Submission
+from sapflow_protocols.record.writing import Batch
 
 log = logging.getLogger("sapflow.live")
 Value = TypeVar("Value")
@@ -51,6 +53,7 @@ class Intake:
         self.on_room: Callable[[], None] = lambda: None
         self.on_alerts: Callable[[list[Alert]], None] = lambda alerts: None
         self.summary, self.review = Latest(thread, engine.summary), Latest(thread, Reader(engine).review)
+        self.drift, self.models = Latest(thread, engine.drift), Latest(thread, engine.models)
         self.last_alert = Reader(engine).last_alert  # that the journal is sure to raise again
         self.slicer = Slicer(thread)
         self.queued_bytes = 0
@@ -106,7 +109,7 @@ class Intake:
     async def _commit(self) -> None:
         work = functools.partial(commit, self._next_group(), self._engine, self.store, self.retrainers)
         try:
-            outcomes, alerts, scores, write_seconds, events, seconds = await self.thread.run(work)
+            outcomes, alerts, scores, batch, write_seconds, events, seconds = await self.thread.run(work)
         except OSError as error:
             await self._wait_for_room(error)
             return
@@ -115,6 +118,8 @@ class Intake:
         while scores and not await self._append(scores):
             if self.stall:
                 return
+        if batch:
+            await self._record(batch)
         if alerts:
             self.last_alert = alerts[-1]["number"]
             self.on_alerts(alerts)
@@ -135,6 +140,19 @@ class Intake:
             self._monitor.note_write(write_seconds)
         self.snapshots.note(events, seconds)
         self.on_room()
+
+    async def _record(self, batch: Batch) -> None:
+        """An erasure is not answered before it has reached the record, if that can be written."""
+        record = self.store.record
+        record.add(batch)
+        if batch.entries.erasures:
+            with contextlib.suppress(OSError):
+                await asyncio.wrap_future(record.tidy(0))
+        while record.is_backlogged and not self._stopping:
+            try:
+                await asyncio.wrap_future(record.flush())
+            except OSError:
+                await asyncio.sleep(RETRY_SECONDS)
 
     def _next_group(self) -> list[Submission]:
         group, size = [], 0

@@ -15,7 +15,12 @@ _KINDS = ("vertex", "edge")
 
 
 async def render(status: Status) -> bytes:
-    of_engine = _engine_metrics(await status.intake.summary.recent()) if status.intake else ()
+    of_engine: list[Metric] = []
+    if intake := status.intake:
+        summary = status.cautions.added_to(await intake.summary.recent())
+        drift, models = await intake.drift.recent(), await intake.models.recent()
+        of_engine += [*_engine_metrics(summary), *_drift_metrics(drift), *_model_metrics(models)]
+        of_engine += _limit_metrics(drift["limits"] | status.cautions.limits)
     registry = CollectorRegistry()
     registry.register(_Given([*_service_metrics(status), *of_engine]))
     ProcessCollector(registry=registry)
@@ -61,6 +66,9 @@ def _service_metrics(status: Status) -> Iterator[Metric]:
         )
         yield gauge("journal_stalled", "1 while the journal cannot be written.", bool(intake.stall))
         yield gauge("journal_bytes", "The journal since the last snapshot.", intake.store.journal_bytes)
+        yield gauge("record_bytes", "The record of answers.", intake.store.record.size)
+        yield gauge("record_stalled", "1 while that cannot be kept up.", bool(intake.store.record.problem))
+        yield gauge("lag_seconds", "How far a live stream runs behind the wall clock.", status.cautions.lag)
         yield counter("snapshots", "Snapshots written.", intake.snapshots.taken)
         yield counter("snapshot_failures", "Snapshots that failed.", intake.snapshots.failed)
         has_work = any(retrainer.has_work for retrainer in intake.retrainers)
@@ -94,8 +102,52 @@ def _engine_metrics(summary: Mapping[str, Any]) -> Iterator[Metric]:
     for name in ("runs", "failures", "skipped"):
         yield counter(f"retraining_{name}", f"Retraining {name}.", sum(task.get(name, 0) for task in tasks))
     yield counter("alerts", "Alerts raised.", summary.get("alerts", 0))
+    yield gauge("warnings", "The warnings in the summary.", len(summary["warnings"]))
     if "clock" in summary:
         yield from _clock_metrics(summary)
+
+
+def _drift_metrics(drift: Mapping[str, Any]) -> Iterator[Metric]:
+    measures = {
+        (column, name): measure
+        for column, its in drift["columns"].items()
+        for name, measure in its.items()
+        if name != "kind"
+    }
+    if labels := drift["labels"]:
+        measures |= {("", "score"): drift["score"], ("", "label_classes"): labels["classes"]}
+        measures["", "label_delay"] = labels["delay"]
+        yield gauge(
+            "labels_stopped", "1 while no label has come for unusually long.", labels["rate"]["broken"]
+        )
+    for family, name, key, about in (
+        (gauge, "drift", "drift", "The distance from what the model learned from. A break is 1 or more."),
+        (gauge, "drift_broken", "broken", "1 during a break."),
+        (counter, "drift_breaks", "breaks", "Breaks that have begun."),
+    ):
+        yield family(
+            name, about, {series: each[key] for series, each in measures.items()}, "column", "measure"
+        )
+    yield gauge("behind_seconds", "How far many rows are behind the engine's clock, or 0.", drift["behind"])
+    restarts = drift["restarts"]
+    yield gauge("restarted_producers", "Producers whose offsets or seqs have started again.", len(restarts))
+
+
+def _model_metrics(models: Mapping[str, Any]) -> Iterator[Metric]:
+    is_refused = any(one["refused"] and one["number"] != models["current"] for one in models["models"][-1:])
+    yield gauge("model", "Under a schema, the number of the model in use.", models["current"])
+    yield gauge("model_pinned", "1 while it is pinned.", models["pinned"])
+    yield gauge("model_refused", "1 if the latest model was worse, and was not put to use.", is_refused)
+
+
+def _limit_metrics(limits: Mapping[str, Any]) -> Iterator[Metric]:
+    yield gauge("limit", "Each limit.", {name: one["limit"] for name, one in limits.items()}, "limit")
+    yield gauge(
+        "limit_used",
+        "How much of it is in use.",
+        {name: one["used"] for name, one in limits.items()},
+        "limit",
+    )
 
 
 def _mistake_metrics(summary: Mapping[str, Any]) -> Iterator[Metric]:

@@ -106,8 +106,7 @@ class Retrainer:
 
     async def accept_outcome(self) -> None:
         def accept(outcome: dict[str, Any]) -> None:
-            self._driver.accept(outcome)
-            if outcome["external"]:
+            if self._driver.accept(outcome) and outcome["external"]:
                 self._change_places()
 
         outcome = self.outcome

@@ -38,6 +38,7 @@ log = logging.getLogger("sapflow.live")
 
 # Beside a busy engine, each of the loop's system calls may wait this long for the GIL.
 _SWITCH_SECONDS = 0.001
+_TIDY_SECONDS = 0.25  # at a time, and a third of all the time at most
 _CLUSTER_LOST = 2  # the exit status of a command that cannot run
 
 
@@ -53,6 +54,7 @@ class Settings:
     options: dict[str, Any] = field(default_factory=dict)
     fill: Callable[[Engine], None] | None = None
     keep_journal: bool | None = None
+    keep_answers: str | None = None
     snapshot_every: int | None = None
     retraining: RetrainSettings = field(default_factory=RetrainSettings)
     ray: str | None = None
@@ -72,7 +74,7 @@ async def _run(settings: Settings, announce: Callable[[str], None], thread: Engi
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, status.stopping.set)
     async with contextlib.AsyncExitStack() as stack:
-        store = stack.enter_context(Store(settings.state, settings.keep_journal))
+        store = stack.enter_context(Store(settings.state, settings.keep_journal, settings.keep_answers))
         shards = None if settings.ray is None else _shards(store, status, stack)
         stack.push_async_callback(thread.run, lambda: None)  # the lock is held until all work is done
         stack.push_async_callback(_cancel, running)
@@ -100,6 +102,7 @@ async def _run(settings: Settings, announce: Callable[[str], None], thread: Engi
         announce(server.url)
         running += [
             asyncio.create_task(_sample(status, intake)),
+            asyncio.create_task(_tidy(store)),
             applying := asyncio.create_task(intake.run()),
         ]
         await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
@@ -151,8 +154,16 @@ async def _mend(thread: EngineThread, shards: "Shards") -> None:
 
 async def _sample(status: Status, intake: Intake) -> None:
     while True:
-        status.monitor.sample(await intake.summary.recent())
+        status.monitor.sample(summary := await intake.summary.recent())
+        status.cautions.sample(summary, intake)
         await asyncio.sleep(1)
+
+
+async def _tidy(store: Store) -> None:
+    while True:
+        with contextlib.suppress(OSError):  # which the record tells as its `problem`
+            await asyncio.wrap_future(store.record.tidy(_TIDY_SECONDS))
+        await asyncio.sleep(_TIDY_SECONDS * 2)
 
 
 async def _cancel(tasks: list[asyncio.Task[Any]]) -> None:

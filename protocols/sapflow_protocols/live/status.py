@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 
+from sapflow_protocols.live.cautions import Cautions
 from sapflow_protocols.live.intake import Intake
 from sapflow_protocols.live.monitor import Monitor
 from sapflow_protocols.live.ways import Way
@@ -16,7 +17,7 @@ class Status:
     """There is no `intake` until the state is recovered."""
 
     def __init__(self) -> None:
-        self.monitor = Monitor()
+        self.monitor, self.cautions = Monitor(), Cautions()
         self.ways: list[Way] = []
         self.forests_problem: Callable[[], str | None] = lambda: None
         self.intake: Intake | None = None
@@ -36,5 +37,7 @@ class Status:
             return "recovering"
         if self.intake.stall:
             return "cannot write the journal"
+        if self.intake.store.record.is_backlogged and self.intake.store.record.problem:
+            return "cannot write the record"
         problems = [self.forests_problem(), *(way.problem() for way in self.ways)]
         return next(filter(None, problems), "ready")

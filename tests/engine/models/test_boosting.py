@@ -123,13 +123,11 @@ def test_the_kernel_scores_and_shares_out_as_the_plain_trees_do():
     rows[:, :3][rng.random((3000, 3)) < 0.1] = np.nan
     model, trees = fitted(rows, positive, STUMP._replace(trees=20, depth=5, rate=0.2), [0]), Trees()
     trees.load(model)
-    terms, by_input, by_level = trees.parts(model["splits"], rows, np.arange(3000))
+    terms, by_level = trees.parts(model["splits"], rows, np.arange(3000))
     np.testing.assert_allclose(terms.sum(axis=1), plain_log_odds(model, rows), atol=1e-9)
-    for parts in (by_input, by_level):
-        np.testing.assert_allclose(
-            parts.sum(axis=1) + model["splits"][:, 0].sum(), terms.sum(axis=1), atol=1e-9
-        )
-    assert np.abs(by_input).mean(axis=0).argmin() == 2
+    np.testing.assert_allclose(
+        by_level.sum(axis=1) + model["splits"][:, 0].sum(), terms.sum(axis=1), atol=1e-9
+    )
 
 
 @pytest.mark.parametrize("undirected", [False, True])

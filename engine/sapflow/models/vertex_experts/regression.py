@@ -22,6 +22,7 @@ _MOST_DEVIATIONS = 4.0
 
 # `rows[view]` are the rows of the column's two terms. `mass` and `sum` are zero between calls.
 COLUMN = record_type(uses="i4", seen="i4", mean="f8", deviation="f8", rows="(2,2)i4", mass="f8", sum="f8")
+_TERMS = 4  # of a column, in both views
 _STORED = ("uses", "seen", "mean", "deviation")
 TERM = record_type(column="i4", kind="i4", value="f8")
 
@@ -40,11 +41,12 @@ class Regression(ExpertState):
     errors: Array = array(np.float64)
 
     def __init__(self) -> None:
-        self.rows_used = 1
+        self.rows_used, self._classes = 1, 0
         self.term_counts = np.zeros(2, np.int64)
 
     def reserve(self, graph: Graph) -> None:
         columns, classes = len(graph.columns.keys), len(graph.classes.names)
+        self._classes = classes
         if len(self.columns) < columns or len(self.errors) < classes:
             self.columns, self.errors = grown(self.columns, columns), grown(self.errors, classes)
             room, old = len(self.columns), self.weights[: self.rows_used]
@@ -62,6 +64,19 @@ class Regression(ExpertState):
 
     def forget_class(self, number: int) -> None:
         self.weights[: self.rows_used, number] = 0
+
+    def learned(self) -> dict[str, Array]:
+        """The weights of the terms that have any. A term's number is its place among the columns' `rows`."""
+        rows = self.columns["rows"].ravel()
+        terms = np.flatnonzero(rows != NO_ROW).astype(np.int32)
+        return {"terms": terms, "weights": self.weights[rows[terms], : self._classes]}
+
+    def put_back(self, learned: dict[str, Array], is_same: Array) -> None:
+        """Any other term starts from 0, and so does a column that is no longer the same."""
+        rows, weights = self.columns["rows"].ravel()[learned["terms"]], learned["weights"]
+        fits = is_same[learned["terms"] // _TERMS] & (rows != NO_ROW)
+        self.weights[: self.rows_used] = 0
+        self.weights[rows[fits], : weights.shape[1]] = weights[fits]
 
     def state(self, graph: Graph) -> dict[str, Any]:
         columns = np.flatnonzero(self.columns["uses"])

@@ -3,7 +3,9 @@
 from sapflow.compiled import Array, helper, kernel
 from sapflow.events.answers import NONE
 from sapflow.feedback.backlog import CONCLUDE, KEEP, MIX, UPDATE, add_job, redeem
+from sapflow.feedback.drift.streams import note_score
 from sapflow.feedback.learning import update_mixer
+from sapflow.feedback.model_scores import count_row
 from sapflow.feedback.scoreboard import conclude, keep_first_answer
 from sapflow.graph.labels import ASSUMED, UNLABELLED, Labels, pick
 from sapflow.models.ensemble import EXTERNAL, write_probabilities
@@ -32,6 +34,9 @@ def _do(model: VertexModel, kind: int, position: int, labels: Labels, mix: Array
         board.picks[0] = pick(labels, board.probabilities, votes)
     elif kind == KEEP:
         keep_first_answer(board, step.vertex, labels.counts)
+        count_row(board.by_model)
+        if model.learner.ensemble.inputs.of_rows:
+            note_score(model.learner.drift, board.probabilities, board.picks[0])
     elif kind == CONCLUDE:
         # Until a vertex has the assumed class, the labels are all bad news, and would make every case bad.
         if model.assumes and not labels.counts[ASSUMED]:

@@ -8,6 +8,8 @@ from sapflow.features.inputs import note_relabelled
 from sapflow.features.role_index import ENTER, LEAVE, REVALUE, admits, change_link, change_row
 from sapflow.features.roles import IN_ORDER
 from sapflow.feedback import backlog
+from sapflow.feedback.drift import streams
+from sapflow.feedback.evidence import keep_evidence
 from sapflow.feedback.feature_log import NOT_LOGGED, place_of
 from sapflow.feedback.learner import Learner
 from sapflow.feedback.learning import (
@@ -59,6 +61,8 @@ def run_steps(model: VertexModel, start: int, stop: int) -> int:
             if model.kind == _BLEND:
                 _note_features(model, step.vertex, 1)
         elif step.kind == steps.KEEP:
+            if model.kind == _BLEND:
+                streams.note_row(model.learner.drift, step.vertex, step.weight)
             finish(model, backlog.KEEP, position)
         elif step.kind > ISOLATE or not _change_links(model, position):
             return position
@@ -104,6 +108,10 @@ def _run_vertex(model: VertexModel, position: int) -> bool:
         _learn_late(model, position)
     elif model.kind == _BLEND and step.actions & (steps.CONSULT | steps.LEARN):
         _revise(model, position)
+    if step.row and model.board.basis == EVIDENCE:
+        _keep_evidence(model, position)
+    if step.actions & steps.LEARN and model.learner.ensemble.inputs.of_rows:
+        streams.note_label(model.learner.drift, step.vertex, step.label, step.weight)
     if step.actions & steps.ANSWER and step.slot >= 0 and len(model.changed):
         model.changed[step.vertex] = False
     finish(model, backlog.CONCLUDE, position)
@@ -116,6 +124,20 @@ def _run_vertex(model: VertexModel, position: int) -> bool:
     elif step.actions & steps.LABEL:
         set_label(blend.labels, step.vertex, step.label)
     return True
+
+
+@helper
+def _keep_evidence(model: VertexModel, position: int) -> None:
+    step, board = model.page.steps[position], model.board
+    keep_evidence(
+        model.evidence,
+        model.learner.attribution,
+        step.row,
+        step.vertex,
+        board.picks[0],
+        board.probabilities,
+        step.weight,
+    )
 
 
 @helper

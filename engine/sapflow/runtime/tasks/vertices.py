@@ -23,9 +23,10 @@ from sapflow.runtime.tasks.task import Task
 from sapflow.runtime.tasks.vertex_answers import clear_backlog
 from sapflow.runtime.tasks.vertex_model import VertexModel
 from sapflow.runtime.tasks.vertex_steps import jobs_lacking, note_features, run_steps
-from sapflow.tape.steps import CONSULT, KEEP, LABEL, LEARN, NO_SLOT, QUESTION, QUIET, ROW, SCORE, VERTEX
+from sapflow.tape.steps import CONSULT, LABEL, LEARN, NO_SLOT, QUESTION, QUIET, ROW, SCORE, VERTEX
 from sapflow.tape.tape import Call, Tape
 
+_FIRST = ("first_answers", "first_models")
 _GONE = -2  # the class of a vertex whose label has had to go, to free its number for the new one
 
 
@@ -38,6 +39,8 @@ class VertexTask(Task):
         self.states, self.board.logs = self.blend.each if self.learns else [], self.learns
         self.corrections, self._names = Corrections(self.learner), self.graph.names
         self.labelled_types: set[int] = set()  # by number: those with a label since the engine was opened
+        self.board.by_model = retraining.registry.scores
+        self.ticket = 0  # if the next question's evidence is to be kept
         self._run_compiled = entry_point(run_steps, self.model, 0, 0)
 
     def use_types(self) -> None:
@@ -122,7 +125,7 @@ class VertexTask(Task):
     def write(self, actions: int, subject: int, number: int, slot: int = NO_SLOT) -> None:
         tape, names = self.tape, self._names
         if not actions & LABEL:
-            tape.write(VERTEX, actions, number, subject, 0, slot, 0, 0)
+            tape.write(VERTEX, actions, number, subject, 0, slot, 0, self.ticket)
             tape.asked = subject
             return
         if tape.asked == subject or not (self.learns or (actions & SCORE and slot == NO_SLOT)):
@@ -177,17 +180,16 @@ class VertexTask(Task):
         self.ensemble.inputs.by_role.redate(firsts, seconds, after, time)
         self.ensemble.inputs.by_row.redate(after, time)
 
-    def keep_first_answer(self, vertex: int) -> None:
-        """That of the last question."""
-        self.tape.write(KEEP, 0, 0, vertex, 0, 0, 0, 0)
-        self.tape.asked = vertex
-
     def give_first_answer(self, answer: Prediction, vertex: int) -> bool:
         """With the tape settled. False if it is no longer kept."""
         pick, basis, *probabilities = self.board.first_answers[vertex].tolist()
         if pick != pick:
             return False
-        names, answer.basis = self.classes.names, BASES[int(basis)]
+        names, answer.basis, answer.model = (
+            self.classes.names,
+            BASES[int(basis)],
+            self.board.first_models.item(vertex),
+        )
         if pick != UNLABELLED:
             answer.label = names[int(pick)]
             answer.probabilities = {name: p for name, p in zip(names, probabilities, strict=False) if p == p}
@@ -244,7 +246,8 @@ class VertexTask(Task):
             return
         self.is_stale = False
         self.corrections.before_run(is_early=False)
-        self.learner.forest_use.review(self.blend, self.retraining.labels)
+        if not self.learner.is_pinned:
+            self.learner.forest_use.review(self.blend, self.retraining.labels)
         self.retraining.fall_due()
 
     def scores(self) -> Scores:
@@ -276,8 +279,10 @@ class VertexTask(Task):
             self.model.changed = grown(self.model.changed, graph.room)
         if graph.rows.schema:
             board.first_answers = grown(board.first_answers, graph.room, 2 + classes, fill=np.nan)
+            board.first_models = grown(board.first_models, graph.room)
         if self.learns:
             self.learner.reserve()
+            board.by_model.positive = self.learner.drift.positive
         self.refit()
 
     def grow(self) -> None:
@@ -288,7 +293,7 @@ class VertexTask(Task):
         """What cannot be rebuilt from the links, the labels and the features."""
         state: dict[str, Any] = {"changed": np.flatnonzero(self.model.changed)}
         if self.graph.rows.schema:
-            state["first_answers"] = self.board.first_answers[list(self.graph.rows.digests)]
+            state |= {name: getattr(self.board, name)[list(self.graph.rows.digests)] for name in _FIRST}
         if self.learns:
             waiting = self.board.kept_sequences[self.ledger.vertex_slots()]
             state |= self.blend.state() | self.remembered()
@@ -303,8 +308,8 @@ class VertexTask(Task):
             self.labelled_types.update(map(self._names.type_numbers.__getitem__, self.classes.of))
         self.model.changed[:] = False
         self.model.changed[state["changed"]] = True
-        if self.graph.rows.schema:
-            self.board.first_answers[list(self.graph.rows.digests)] = state["first_answers"]
+        for name in _FIRST if self.graph.rows.schema else ():
+            getattr(self.board, name)[list(self.graph.rows.digests)] = state[name]
         if not self.learns:
             return
         self.blend.restore(state)

@@ -1,6 +1,7 @@
 """The dashboard: one self-contained page, and the calls that only it makes."""
 
 import base64
+import contextlib
 import hashlib
 from importlib import resources
 from typing import Annotated, Any
@@ -14,9 +15,23 @@ from sapflow.reads.reader import Reader
 from sapflow_protocols.live.status import Status
 from sapflow_protocols.live.web.guards import Listener
 from sapflow_protocols.live.web.reads import OF_SCANS, Reads, TopQuery, durable
-from sapflow_protocols.live.web.replies import Route, as_json
+from sapflow_protocols.live.web.replies import Route, TurnedAway, as_json
 
-_SCRIPTS = ("parts", "words", "service", "health", "drawing", "case", "verdicts", "queue", "alerts", "start")
+_SCRIPTS = (
+    "parts",
+    "words",
+    "service",
+    "health",
+    "drift",
+    "models",
+    "drawing",
+    "history",
+    "case",
+    "verdicts",
+    "queue",
+    "alerts",
+    "start",
+)
 _EXACT_IN_A_BROWSER = 2**53
 
 
@@ -67,7 +82,7 @@ class Dashboard:
         intake, monitor = await self._status.recovered(), self._status.monitor
         summary, review, options = await intake.summary.recent(), await intake.review.recent(), intake.options
         figures = {
-            "summary": summary,
+            "summary": self._status.cautions.added_to(summary),
             "age": intake.summary.age,
             "status": self._status.text(),
             "stall": intake.stall,
@@ -84,6 +99,8 @@ class Dashboard:
                 "activity": intake.retrainers.vertices.activity,
             },
         }
+        if review["schema"]:
+            figures |= {"drift": await intake.drift.recent(), "models": _exact(await intake.models.recent())}
         return as_json(figures | _exact(review | {"alerts": durable(intake, review["alerts"])}))
 
     async def _queue(self, request: web.Request, query: TopQuery) -> web.Response:
@@ -102,6 +119,8 @@ class Dashboard:
         case = await intake.read(
             lambda engine: Reader(engine).case(query.vertex, query.label or None, query.offset)
         )
+        with contextlib.suppress(TurnedAway):  # the page has a warning, and the case is still of use
+            case["history"] = await self._reads.history(query.vertex)
         return as_json(_exact(case))
 
     async def _ask(self, request: web.Request, query: _AskQuery) -> web.Response:

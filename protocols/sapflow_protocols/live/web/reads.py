@@ -10,18 +10,33 @@ from aiohttp import web
 from msgspec import Meta
 
 from sapflow.events.definition import Definition
-from sapflow.events.readings import MAX_PAGE, MAX_TOP, Alerts, Answer, Order, Top, VertexPage, Watches
+from sapflow.events.readings import (
+    MAX_PAGE,
+    MAX_TOP,
+    Alerts,
+    Answer,
+    Drift,
+    History,
+    Models,
+    Order,
+    Top,
+    VertexPage,
+    Watches,
+)
+from sapflow.events.values import as_name
 from sapflow.reads.reader import Reader
 from sapflow_protocols.live import limits
 from sapflow_protocols.live.admission import probabilities_in
 from sapflow_protocols.live.intake import Intake
 from sapflow_protocols.live.status import Status
 from sapflow_protocols.live.web.replies import Route, TurnedAway, as_json
+from sapflow_protocols.record.history import not_recorded
 
 _Number = Annotated[int, Meta(ge=0, le=2**53)]
 _Type = Annotated[str, Meta(description="Under --typed, only vertices of this type.")]
 OF_NAMES = {404: "No vertex has this name."}
 _OF_SCHEMA = {404: "There is no schema."}
+_OF_HISTORY = {404: "The record has nothing on this name.", 507: "The record cannot be written."}
 OF_SCANS = {429: f"{limits.MAX_SCANS} scans are under way.", 503: "The service is stopping."}
 
 
@@ -60,6 +75,7 @@ class Reads:
     def table(self) -> list[Route]:
         top = "The open cases that are likeliest to have a label."
         every, page = "A page of answers for the unlabelled vertices.", "All that is known of a vertex."
+        past = "The answers that were served about a row, and its labels."
         return [
             Route("GET", "/top", self._top, top, Top, TopQuery, OF_SCANS),
             Route("GET", "/predictions", self._predictions, every, Predictions, _PredictionsQuery, OF_SCANS),
@@ -69,6 +85,9 @@ class Reads:
             ),
             Route("GET", "/watches", self._watches, "The watches, and what each has flagged.", Watches),
             Route("GET", "/schema", self._schema, "The schema in force.", Definition, None, _OF_SCHEMA),
+            Route("GET", "/history/{name}", self._history, past, History, None, _OF_HISTORY),
+            Route("GET", "/drift", self._drift, "The stream against what the model learned from.", Drift),
+            Route("GET", "/models", self._models, "The models that are kept.", Models),
         ]
 
     async def top(self, request: web.Request, query: TopQuery) -> Top:
@@ -117,6 +136,24 @@ class Reads:
 
     async def _watches(self, request: web.Request) -> web.Response:
         return as_json(await (await self._status.recovered()).read(lambda engine: engine.watches()))
+
+    async def history(self, name: str) -> History | None:
+        record = (await self._status.recovered()).store.record
+        try:
+            return await asyncio.wrap_future(record.history(str(as_name(name))))
+        except OSError as error:
+            raise TurnedAway(507, f"the record cannot be brought up to date: {error.strerror}") from None
+
+    async def _history(self, request: web.Request) -> web.Response:
+        if history := await self.history(name := request.match_info["name"]):
+            return as_json(history)
+        raise TurnedAway(404, not_recorded(name))
+
+    async def _drift(self, request: web.Request) -> web.Response:
+        return as_json(self._status.cautions.added_to(await (await self._status.recovered()).drift.current()))
+
+    async def _models(self, request: web.Request) -> web.Response:
+        return as_json(await (await self._status.recovered()).models.current())
 
     async def _schema(self, request: web.Request) -> web.Response:
         if schema := await (await self._status.recovered()).read(lambda engine: engine.schema):

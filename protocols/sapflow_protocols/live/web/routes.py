@@ -146,7 +146,9 @@ class Routes:
         return as_json(await (await self._status.recovered()).read(lambda engine: standing(engine, name)))
 
     async def _summary(self, request: web.Request) -> web.Response:
-        return as_json(await (await self._status.recovered()).summary.current())
+        return as_json(
+            self._status.cautions.added_to(await (await self._status.recovered()).summary.current())
+        )
 
     async def _metrics(self, request: web.Request) -> web.Response:
         return web.Response(

@@ -45,6 +45,7 @@ function showCase() {
   let parts;
   if (!vertex) parts = [empty("Open a case from the queue or the alerts, or look up a name or an id.")];
   else if (!shown) parts = [empty(`Asking about ${vertex}…`)];
+  else if (shown.names?.length === 0 && shown.history) parts = expiredCase(shown.history);
   else if (shown.names || shown.unknown?.length) parts = unknown(shown.unknown?.[0] ?? vertex, shown.names ?? []);
   else if (shown.error) parts = [element("p", "verdict bad", shown.error)];
   else parts = to ? edgeCase(shown) : shown.rows ? entityCase(shown) : vertexCase(shown, byId("answer").clientWidth);
@@ -103,6 +104,7 @@ function entityCase(page) {
       element("p", "quiet", `A labelled ${noun()} shows the score that it was first given.`),
     ),
     Object.keys(page.features).length > 0 && element("div", "blocks", valuesOf("Attributes", page.features)),
+    pastOf(page.history),
   ];
 }
 
@@ -131,6 +133,7 @@ function vertexCase(page, width) {
     settlement(page),
     view && chance(view, ` likely to be ${view.label}${isKnown ? ", going by all but its label" : ""}`),
     hasAnswer && element("div", "blocks", ...reasons(page)),
+    pastOf(page.history),
     element(
       "div",
       "blocks",

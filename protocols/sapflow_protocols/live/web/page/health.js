@@ -5,13 +5,13 @@ function roundStep(least) {
   return power * [1, 2, 2.5, 5, 10].find((factor) => factor * power >= least);
 }
 
-// `valuesOf` gives each point's values by series name.
-function chart(id, history, valuesOf, format, nothing) {
+// `valuesOf` gives each point's values by series name. A `limit` is drawn as a line, and `when` words a point's time.
+function chart(id, history, valuesOf, format, nothing, { limit = 0, when = clock } = {}) {
   const points = history.map((point) => ({ time: point.time, values: valuesOf(point) }));
   const latest = points.findLast((point) => Object.keys(point.values).length);
   if (!latest) return fill(id, empty(nothing));
   const [width, height, left, top, bottom] = [byId(id).clientWidth, 160, 56, 12, 140];
-  const step = roundStep((Math.max(...points.flatMap((point) => Object.values(point.values))) || 1) / 4);
+  const step = roundStep((Math.max(limit, ...points.flatMap((point) => Object.values(point.values))) || 1) / 4);
   const end = points.at(-1).time;
   const length = Math.max(end - points[0].time, 10);
   const x = (time) => width - 4 - ((end - time) / length) * (width - 4 - left);
@@ -23,8 +23,9 @@ function chart(id, history, valuesOf, format, nothing) {
   }
   ["start", "middle", "end"].forEach((anchor, i) => {
     const time = end - length + (i * length) / 2;
-    plot.append(shape("text", { x: x(time), y: height - 3, "text-anchor": anchor }, clock(time)));
+    plot.append(shape("text", { x: x(time), y: height - 3, "text-anchor": anchor }, when(time)));
   });
+  if (limit) plot.append(shape("line", { class: "limit", x1: left, x2: width, y1: y(limit), y2: y(limit) }));
   const legend = Object.entries(latest.values).map(([name, value], i) => {
     const steps = points.map((point, j) => {
       if (!(name in point.values)) return "";
@@ -152,6 +153,7 @@ function showHeader({ summary, schema, model, user }) {
   const parts = [user.name, model, ...sizes, counted(labels, "label"), summary.closed && `${count(summary.closed)} closed`];
   fill("graph", [...parts, hasSigns && counted(signs, "sign"), time && `clock ${time} UTC`].filter(Boolean).join(" · "));
   for (const part of [byId("to"), ...document.querySelectorAll(".of-signs")]) part.hidden = !hasSigns;
+  for (const part of document.querySelectorAll(".of-rows")) part.hidden = !schema || model !== "blend";
   fill("vertex-error-title", `${capital(noun())} error`);
   fill("vertex-chart-title", `${capital(noun())} labels: error so far, against the baselines`);
   fill("vertex-retraining-title", `Retraining for ${plural(noun())}`);
@@ -166,5 +168,5 @@ function showWarnings({ summary: { warnings } }) {
 actions.warnings = () => byId("warnings").scrollIntoView();
 
 function showHealth(state) {
-  for (const show of [showHeader, showWarnings, showWelcome, showTiles, showCharts, showClasses, showRetraining, showRejections]) show(state);
+  for (const show of [showHeader, showWarnings, showWelcome, showTiles, showCharts, showDrift, showModels, showClasses, showRetraining, showRejections]) show(state);
 }

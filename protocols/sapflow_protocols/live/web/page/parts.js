@@ -15,6 +15,7 @@ const moment = (time) => new Date(1000 * (time ?? NaN)).toJSON()?.slice(0, 16).r
 const now = () => Date.now() / 1000;
 
 function span(seconds) {
+  if (seconds >= 3 * 86400) return `${count(seconds / 86400)} d`;
   return seconds < 100 ? `${count(seconds)} s` : seconds < 6000 ? `${count(seconds / 60)} min` : `${count(seconds / 3600)} h`;
 }
 

@@ -57,6 +57,7 @@ const TROUBLES = {
     "and alerts wait to be published. This page still works.",
   "cannot write the journal":
     "The journal cannot be written, most likely because the disk is full. No event or label is taken until there is room.",
+  "cannot write the record": "The record of answers cannot be written, because the disk is full or a program holds its lock. Events wait until it can.",
   "waiting for the Ray cluster": "The head of the Ray cluster does not answer. Unless it does soon, the service will end.",
   "rebuilding a shard": "Some of the forests were lost with their Ray actor. Answers wait until they are built again.",
   "waiting for a shard": "A Ray actor is building its forests, or is out of reach. Answers wait for it.",

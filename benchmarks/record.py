@@ -1,0 +1,100 @@
+"""What the record of answers and the drift figures cost the service, in rows a second and in bytes."""
+
+import contextlib
+import sqlite3
+import statistics
+import tempfile
+import uuid
+from pathlib import Path
+
+from benchmarks.common import print_table, seconds
+from benchmarks.live import encode, post_all
+from benchmarks.rounds import QUICK
+from benchmarks.tables_data import Table, sample_table, table_named
+from sapflow import Engine
+from sapflow_protocols import save
+from tests.protocols.live.parts import Served, wait_until
+
+BATCH, ROWS, ROUNDS = 100, 40_000, 3
+_WITHOUT_DRIFT = """
+from sapflow.feedback.drift.monitor import Monitor
+made = Monitor.__init__
+def idle(self, *sizes):
+    made(self, *sizes)
+    self.step = 2**62
+Monitor.__init__ = idle
+"""
+
+
+def _with_random_ids(steps: list[list[dict]]) -> list[list[dict]]:
+    """As most payments have, and as an index likes least."""
+
+    def renamed(event: dict) -> dict:
+        if event["op"] == "row":
+            return event | {"values": event["values"] | {"id": name(event["values"]["id"])}}
+        return event | {"vertex": f"row:{name(event['vertex'].removeprefix('row:'))}"}
+
+    def name(number: object) -> str:
+        return str(uuid.uuid5(uuid.NAMESPACE_OID, str(number)))
+
+    return [list(map(renamed, step)) for step in steps]
+
+
+def _payloads(steps: list[list[dict]], size: int) -> list[bytes]:
+    return [encode([e for step in steps[at : at + size] for e in step]) for at in range(0, len(steps), size)]
+
+
+def _serve(engine: Engine, payloads: list[bytes], keeps: bool) -> tuple[float, float]:
+    """The seconds until all is answered and recorded, and the record's bytes for each answer."""
+    with tempfile.TemporaryDirectory() as name:
+        save(engine, Path(name, "state"))
+        flags, prelude = ((), None) if keeps else (("--keep-answers", "0"), _WITHOUT_DRIFT)
+        service = Served(Path(name), *flags, prelude=prelude)
+        try:
+            post_all(service.start(), payloads[:20])
+            wait_until(lambda: not service.metrics()["sapflow_retraining_running",])
+            taken = seconds(lambda: (post_all(service, payloads[20:]), service.request("GET", "/history/x")))
+            service.stop()
+        finally:
+            service.kill()
+        if not keeps:
+            return taken, 0.0
+        with contextlib.closing(sqlite3.connect(path := service.state / "record.sqlite")) as record:
+            return taken, path.stat().st_size / record.execute("SELECT count(*) FROM answers").fetchone()[0]
+
+
+def measure(table: Table, size: int, rows: int, rounds: int) -> list[str]:
+    steps, engine = _with_random_ids(table.stream()), Engine(schema=table.schema)
+    engine.apply([event for step in steps[: table.first_scored] for event in step])
+    served = steps[table.first_scored :][: rows + 20 * size]
+    payloads, count = _payloads(served, size), len(served) - 20 * size
+    turns = [[_serve(engine, payloads, keeps) for keeps in (False, True)] for _ in range(rounds)]
+    without, kept = (statistics.median(turn[side][0] for turn in turns) for side in (0, 1))
+    return [
+        f"{count / without:,.0f}",
+        f"{count / kept:,.0f}",
+        f"{without / kept:.2f}",
+        f"{turns[0][1][1]:,.0f}",
+    ]
+
+
+def main() -> None:
+    rounds = 1 if QUICK else ROUNDS
+    print("## The cost of the record\n")
+    print(
+        "A service starts from a table's first quarter, and is sent its next rows and their labels "
+        "over HTTP, one request at a time. The ids are UUIDs. It is timed until the record has all of them, "
+        "against the same service with `--keep-answers 0` and with drift's comparisons switched off. "
+        f"The two take turns, and each figure is the median of {rounds}. "
+        "The bytes include the labels and the indexes.\n"
+    )
+    runs = [("cards", BATCH, ROWS), ("customs", BATCH, ROWS // 2), ("cards", 1, ROWS // 10)]
+    lines = [
+        [name, f"{size:,}", *measure(sample_table() if QUICK else table_named(name), size, rows, rounds)]
+        for name, size, rows in ([("sample", BATCH, 500)] if QUICK else runs)
+    ]
+    print_table(["table", "rows a request", "rows a second, without", "with", "ratio", "bytes a row"], lines)
+
+
+if __name__ == "__main__":
+    main()
