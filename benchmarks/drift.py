@@ -82,7 +82,7 @@ def _cell(results: list[tuple[str, int | None]]) -> str:
 
 
 def pinning(table: Table) -> Iterator[float]:
-    """Average precision after the batch: with right labels and with wrong ones, each without a pin and with."""
+    """Average precision after the batch: with right labels and wrong ones, without a pin and with."""
     steps, engine = table.stream(), Engine(schema=table.schema, workers=1)
     start = len(steps) // 2
     end = start + int(WRONG * len(steps))

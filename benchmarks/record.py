@@ -19,8 +19,8 @@ BATCH, ROWS, ROUNDS = 100, 40_000, 3
 _WITHOUT_DRIFT = """
 from sapflow.feedback.drift.monitor import Monitor
 made = Monitor.__init__
-def idle(self, *sizes):
-    made(self, *sizes)
+def idle(self, **sizes):
+    made(self, **sizes)
     self.step = 2**62
 Monitor.__init__ = idle
 """

@@ -4,7 +4,7 @@ import numpy as np
 
 from sapflow.compiled import Array, Struct, array, helper, integer, record_type
 from sapflow.features.inputs import write_row
-from sapflow.models.attribution import MOST_TOPICS, Attribution, rival_of, write_side
+from sapflow.models.attribution import MOST_TOPICS, Attribution, rival_of, walk_trees, write_side
 from sapflow.models.ensemble import NO_ROW
 
 MOST_TICKETS = 1024
@@ -39,6 +39,7 @@ def keep_evidence(
     rival = rival_of(pick, probabilities, inputs.labels.counts)
     for side in range(1 + (rival != pick)):
         label, room = rival if side else pick, evidence.numbers[evidence.used :]
+        walk_trees(attribution.ensemble, label, pick if side else -1)
         evidence.used += write_side(attribution, vertex, label, probabilities, MOST_TOPICS, room)
     kept.stop, kept.named = evidence.used, min(attribution.named[0], evidence.named.shape[1])
     for i in range(kept.named):

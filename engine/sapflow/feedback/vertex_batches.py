@@ -46,17 +46,19 @@ def still_there(learner: Learner, records: Array) -> Array:
     return vertices * (learner.graph.links.name_hashes[vertices] == records["hashes"][:, 0])
 
 
-def freeze(learner: Learner, is_kept: bool, opinions: Opinions | None, in_use: int) -> Request:
+def freeze(
+    learner: Learner, is_kept: bool, is_external: bool, opinions: Opinions | None, in_use: int
+) -> Request:
     """Unless it `is_kept`, it is trained on at once, and needs no names and no copy of the rows."""
     examples, graph, inputs = learner.examples, learner.graph, learner.ensemble.inputs
     live, of_rows = fit_to_learn(learner), dict[str, Any]()
     if graph.rows.schema and len(live):
         told, rows = examples.records["told"][live], examples.records["row"][live]
         of_rows["learned_from"] = [int(rows.min()), int(rows.max()), learner.runs.count - int(told.min())]
-        is_held = holdout.is_held_out(told)
-        if opinions and is_held.any():
-            of_rows["held_out"] = _held_out(learner, live[is_held], opinions) | {"against": in_use}
-        live = live[~is_held]
+        is_tested = holdout.is_tested(told)
+        if opinions and is_tested.any():
+            of_rows["held_out"] = _held_out(learner, live[is_tested], opinions) | {"against": in_use}
+        live = live[~(is_tested & (is_external | (told > holdout.FIRST_LABELS)))]
     records = examples.records[live]
     vertices = still_there(learner, records).tolist() if is_kept else []
     features = len(fields_of(graph, "numbers") if graph.rows.schema else graph.columns.keys)

@@ -228,7 +228,7 @@ class VertexRetraining(Schedule):
         opinions = self._opinions_of if self._trees or self._columns else None
         self._number += 1
         return batches.freeze(
-            self.learner, bool(self.deferred or self.hook), opinions, self.registry.current
+            self.learner, bool(self.deferred or self.hook), self.external, opinions, self.registry.current
         ) | {
             "number": self._number,
             "titles": self.titles(),

@@ -160,14 +160,31 @@ def _write_side(
 ) -> int:
     if attribution.ensemble.source == BUILT_IN:
         descend(attribution.ensemble.trees, attribution.ensemble.inputs.row)
+    walk_trees(attribution.ensemble, label, -1)
     return write_side(attribution, vertex, label, probabilities, most, out)
+
+
+@helper
+def walk_trees(ensemble: Ensemble, label: int, walked: int) -> None:
+    """Share out the class's score of the last row by input. `walked` is the class that last was, or -1."""
+    if ensemble.row_use != FOR_ANSWER or ensemble.source != BUILT_IN:
+        return
+    trees, places, by_input = ensemble.trees, ensemble.inputs.class_places, ensemble.trees.by_input
+    place, owner, opposite = places[label], ensemble.owners[0], ensemble.opposite
+    is_mirror = walked >= 0 and opposite >= 0 and min(place, places[walked]) == min(owner, opposite)
+    is_mirror = is_mirror and max(place, places[walked]) == max(owner, opposite)
+    for i in range(len(by_input)):
+        by_input[i] = -by_input[i] if is_mirror else 0.0
+    for tree in range(0 if is_mirror else len(trees.leaves)):
+        if place == opposite or place == ensemble.owners[tree]:
+            add_by_input(trees, ensemble.splits, tree, -1.0 if place == opposite else 1.0, by_input)
 
 
 @helper
 def write_side(
     attribution: Attribution, vertex: int, label: int, probabilities: Array, most: int, out: Array
 ) -> int:
-    """For the row that the trees last saw. Returns its length."""
+    """After `walk_trees` for the class. Returns its length."""
     parts, labels, figures = attribution.parts, attribution.blend.labels, attribution.ensemble.inputs.figures
     online = _share_out_trees(attribution, label)
     _share_out_blend(attribution, label, rival_of(label, probabilities, labels.counts), online)
@@ -201,13 +218,6 @@ def _share_out_trees(attribution: Attribution, label: int) -> float:
         attribution.parts[topic], attribution.leads[topic], attribution.lead_parts[topic] = 0.0, -1, -np.inf
     if ensemble.row_use == FOR_ANSWER and ensemble.source == BUILT_IN:
         trust = max(0.0, min(1.0, ensemble.mixer.weights[0, 1]))
-        for i in range(len(trees.reads)):
-            by_input[i] = 0.0
-        for tree in range(len(trees.leaves)):
-            if place == ensemble.opposite or place == ensemble.owners[tree]:
-                add_by_input(
-                    trees, ensemble.splits, tree, -1.0 if place == ensemble.opposite else 1.0, by_input
-                )
         for i, read in enumerate(trees.reads):
             if read < 0 or not by_input[i]:
                 continue

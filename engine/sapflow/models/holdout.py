@@ -1,7 +1,9 @@
-"""Under a schema, whether a new model is clearly worse than the one in use, on labels that neither has met.
+"""Under a schema, whether a new model is clearly worse than the one in use, by the latest labels.
 
 One in eight of the latest examples is held out of training, until newer ones take its place. It is the same
-one in every run, so the test is as fair to the model in use as to the new one.
+one in every run, so the test is as fair to the model in use as to the new one. While examples are scarce,
+to spare any was measured to cost the built-in trees accuracy. So they train on all of the first, and the test
+then favours the new trees.
 """
 
 from typing import Any
@@ -14,7 +16,8 @@ from sapflow.models.newton import MOST_LOG_ODDS
 from sapflow.models.trees import Model, Trees
 
 _EVERY, _LATEST, _MOST_LATEST = 8, 4, 8000  # one in so many is held out, of a part of the examples or so many
-_FEWEST = 800  # examples, below which none can be spared
+_FEWEST = 800  # examples, for any test
+FIRST_LABELS = 8000
 _LEAST_PROBABILITY = 1e-4
 _SURE = 3.0  # standard errors
 # A new model must also lose by a share of the other's loss, and by a share of the labels' entropy. The second
@@ -22,7 +25,7 @@ _SURE = 3.0  # standard errors
 _OF_LOSS, _OF_ENTROPY = 0.1, 0.1
 
 
-def is_held_out(told: Array) -> Array:
+def is_tested(told: Array) -> Array:
     """Of examples in their order, each with the number of its label."""
     latest = min(len(told) // _LATEST, _MOST_LATEST) * (len(told) >= _FEWEST)
     is_chosen = told * ((5**0.5 - 1) / 2) % 1 < 1 / _EVERY  # evenly, and in step with no period of a table's

@@ -39,7 +39,7 @@ def ask_with_opinions(
     model, count = twin or task.model, len(vertices)
     steps = model.page.steps[:count]
     steps["kind"], steps["actions"], steps["slot"] = VERTEX, QUESTION, NO_SLOT
-    steps["vertex"], steps["weight"] = vertices, task.tape.now
+    steps["vertex"], steps["weight"], steps["row"] = vertices, task.tape.now, 0
     model.page.opinions[0, :count], model.page.opinions[1:, :count] = opinions, 0
     if twin:
         run_steps(twin, 0, count)

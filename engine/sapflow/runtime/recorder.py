@@ -21,18 +21,10 @@ Time = float | None
 Wording = tuple[Topics, Legend]
 Served = tuple[Prediction, Time, Time, dict[str, str], dict[str, Feature]]
 """An answer; its event's time, and the clock; and its row's entities and other cells."""
+Judged = tuple[str, Time, Time, str, Label | None, str | None, Name | None]
+"""A verdict's vertex; its time, and the clock; its op, label and reason; and who it is by."""
 Grounds = tuple[Wording | None, bytes | None, dict[int, Key] | None]
 """What `past_reasons` needs: the evidence with its wording, and the features that it names."""
-
-
-class Judged(NamedTuple):
-    vertex: str
-    time: Time
-    clock: Time
-    op: str
-    label: Label | None
-    reason: str | None
-    by: Name | None
 
 
 class Erased(NamedTuple):
@@ -91,11 +83,13 @@ class Recorder:
         task.predict(answer, explain, True, fresh)
         task.ticket = 0
 
-    def note_verdict(self, event: Verdict, label: Label | None = None, reason: str | None = None) -> None:
+    def note_verdict(
+        self, event: Verdict, op: str, label: Label | None = None, reason: str | None = None
+    ) -> None:
         if self.whole and event.edge is None and self._graph.rows.schema:
-            op, clock = str(event.__struct_config__.tag), self._clock
+            clock = self._clock
             time = clock if event.time is None else event.time
-            self._entries.verdicts.append(Judged(str(event.vertex), time, clock, op, label, reason, event.by))
+            self._entries.verdicts.append((str(event.vertex), time, clock, op, label, reason, event.by))
 
     def note_erasure(self, name: Name) -> None:
         if self._graph.rows.schema:

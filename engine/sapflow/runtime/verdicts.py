@@ -41,7 +41,7 @@ def update(machine: Machine, event: Any, answers: list[Prediction]) -> bool:
     if event.by is not None or (labellers and before != text_of(label)):
         _note_labeller(machine.graph, event)
     if machine.recorder:
-        machine.recorder.note_verdict(event, label)
+        machine.recorder.note_verdict(event, "update", label)
     return True
 
 
@@ -81,7 +81,7 @@ def delete(machine: Machine, event: Any, answers: list[Prediction]) -> bool:
     if retention:
         retention.deleted(target)
     if machine.recorder:
-        machine.recorder.note_verdict(event)
+        machine.recorder.note_verdict(event, "delete")
     return True
 
 
@@ -98,7 +98,7 @@ def close(machine: Machine, event: Close, answers: list[Prediction]) -> bool:
     if graph.names.texts[vertex]:
         graph.cases.closed[vertex] = Closure(event.reason, event.by)
     if machine.recorder:
-        machine.recorder.note_verdict(event, reason=event.reason)
+        machine.recorder.note_verdict(event, "close", reason=event.reason)
     return True
 
 

@@ -15,6 +15,7 @@ from typing import TypeVar
 from sapflow import Engine
 from sapflow.events.readings import Alert
 from sapflow.reads.reader import Reader
+from sapflow.runtime.driver import Driver
 from sapflow_protocols.journal.records import Record, Retrained, Training
 from sapflow_protocols.journal.store import Store
 from sapflow_protocols.live import limits
@@ -49,6 +50,7 @@ class Intake:
     ) -> None:
         self.options, self.thread, self.store = engine.options, thread, store
         self.retrainers, self.snapshots = retrainers, snapshots
+        Driver(engine).record(store.record.is_wanted)
         self.stall: str | None = None
         self.on_room: Callable[[], None] = lambda: None
         self.on_alerts: Callable[[list[Alert]], None] = lambda alerts: None

@@ -57,7 +57,6 @@ def open_engine(
             fill(engine)
         store.begin(engine)
         verb = "created"
-    Driver(engine).record(store.record.is_wanted)
     summary, seconds = engine.summary(), time.perf_counter() - start
     counts = summary["events"], summary["graph"]["vertices"], summary["graph"]["links"]
     log.info(

@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from math import inf
 from pathlib import Path
 from typing import TypeVar
 
@@ -95,7 +96,7 @@ class Keeper:
                     last = database.execute("SELECT answers, labels FROM position").fetchone()
                     for name in names:
                         writing.erase(database, name, *last)
-                self._tidy(float("inf"))
+                self._tidy(inf)
 
         if names:
             self._order(work).result()
@@ -105,7 +106,7 @@ class Keeper:
 
         def work() -> None:
             if self._database:
-                self._tidy(float("inf"))
+                self._tidy(inf, trusts_clock=True)
                 self._database.executescript("PRAGMA journal_mode = DELETE; VACUUM")
 
         self._order(work).result()
@@ -137,11 +138,14 @@ class Keeper:
             self._writer.write(batches)
         self._written += sum(self._waiting.popleft().size for _ in batches)
 
-    def _tidy(self, deadline: float) -> None:
+    def _tidy(self, deadline: float, trusts_clock: bool = False) -> None:
+        """One wrong tick must not empty the record, so the wall clock spares what it knows to be young."""
         has_work = True
         while (database := self._database) and has_work:
             with database:
                 database.execute("BEGIN")
-                horizon = writing.horizon_of(database, self.keep, time.time())
-                has_work = writing.scrub(database) | writing.expire(database, horizon)
+                horizon = writing.horizon_of(database, self.keep, now := time.time())
+                young = now if trusts_clock else now - self.keep
+                has_work = writing.scrub(database) | writing.expire(database, -inf, min(horizon, young))
+                has_work |= writing.expire(database, now, horizon)
             has_work &= time.monotonic() < deadline

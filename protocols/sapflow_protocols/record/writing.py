@@ -1,8 +1,9 @@
 """What changes the record: new entries, erasures, and age."""
 
 import sqlite3
-from collections.abc import Sequence
-from itertools import chain
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import chain, count
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
@@ -55,62 +56,69 @@ class Writer:
         last_answer, last_label = self._database.execute("SELECT answers, labels FROM position").fetchone()
         answers, labels, erasures = list[Any](), list[Any](), list[tuple[str, int, int]]()
         for entries, _, arrival in batches:
-            erasures += [(name, last_answer + a, last_label + v) for name, a, v in entries.erasures]
-            for (answer, time, clock, entities, cells), grounds in zip(
-                entries.answers, entries.grounds, strict=True
-            ):
-                (wording, evidence, named), label, last_answer = grounds, answer.label, last_answer + 1
-                answers.append(
-                    (
-                        last_answer,
-                        answer.vertex,
-                        arrival if time is None else time,
-                        arrival if clock is None else clock,
-                        answer.model,
-                        *_label(label),
-                        answer.basis,
-                        _encode({text_of(key): p for key, p in answer.probabilities.items()}),
-                        _encode(entities),
-                        _encode(cells),
-                        wording and self._number_of(wording),
-                        evidence,
-                        named and _encode(named),
-                    )
-                )
-            for vertex, time, clock, op, label, reason, by in entries.verdicts:
-                last_label += 1
-                times = arrival if time is None else time, arrival if clock is None else clock
-                labels.append(
-                    (last_label, vertex, *times, op, *_label(label), reason, None if by is None else str(by))
-                )
+            first_answer, first_label = last_answer + len(answers), last_label + len(labels)
+            erasures += [(name, first_answer + a, first_label + v) for name, a, v in entries.erasures]
+            answers += self._answers(entries, first_answer + 1, arrival)
+            labels += _labels(entries, first_label + 1, arrival)
         self._insert("answers", _ANSWER, answers)
         self._insert("labels", _LABEL, labels)
         for erasure in erasures:
             erase(self._database, *erasure)
         self._database.execute(
             "UPDATE position SET generation = ?, start = ?, answers = ?, labels = ?, clock = ?",
-            (*batches[-1].position, last_answer, last_label, batches[-1].entries.clock),
+            (
+                *batches[-1].position,
+                last_answer + len(answers),
+                last_label + len(labels),
+                batches[-1].entries.clock,
+            ),
         )
 
-    def _number_of(self, wording: "Wording") -> int | None:
-        if wording is not self._wording:
-            added = self._database.execute(
-                "INSERT INTO wordings (json) VALUES (?)", (_encode(wording).decode(),)
+    def _answers(self, entries: "Entries", first: int, arrival: float) -> Iterator[tuple[Any, ...]]:
+        both = zip(count(first), entries.answers, entries.grounds)
+        for number, (answer, time, clock, entities, cells), (wording, evidence, named) in both:
+            if wording and wording is not self._wording:
+                added = self._database.execute(
+                    "INSERT INTO wordings (json) VALUES (?)", (_encode(wording).decode(),)
+                )
+                self._wording, self._wording_number = wording, added.lastrowid
+            label, chances = answer.label, answer.probabilities
+            if bool in map(type, chances):  # which JSON has no keys for
+                chances = {text_of(key): probability for key, probability in chances.items()}
+            yield (
+                number,
+                answer.vertex,
+                arrival if time is None else time,
+                arrival if clock is None else clock,
+                answer.model,
+                *_stored(label),
+                answer.basis,
+                _encode(chances),
+                _encode(entities),
+                _encode(cells),
+                wording and self._wording_number,
+                evidence,
+                named and _encode(named),
             )
-            self._wording, self._wording_number = wording, added.lastrowid
-        return self._wording_number
 
     def _insert(self, table: str, row: str, rows: list[Any]) -> None:
         """Many rows to a statement, since after each this thread must win the GIL back from the engine's."""
         start = 0
         while left := len(rows) - start:
-            count = min(_MOST_ROWS, 1 << left.bit_length() - 1)  # few sizes, so that statements are reused
-            values = list(chain.from_iterable(rows[start : start + count]))
-            self._database.execute(f"INSERT INTO {table} VALUES {', '.join([row] * count)}", values)
-            start += count
+            size = min(_MOST_ROWS, 1 << left.bit_length() - 1)  # few sizes, so that statements are reused
+            values = list(chain.from_iterable(rows[start : start + size]))
+            self._database.execute(f"INSERT INTO {table} VALUES {', '.join([row] * size)}", values)
+            start += size
 
 
-def _label(label: Any) -> tuple[str | None, int]:
+def _labels(entries: "Entries", first: int, arrival: float) -> Iterator[tuple[Any, ...]]:
+    for number, (vertex, time, clock, op, label, reason, by) in enumerate(entries.verdicts, first):
+        time, clock = arrival if time is None else time, arrival if clock is None else clock
+        yield number, vertex, time, clock, op, *_stored(label), reason, None if by is None else str(by)
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _stored(label: Any) -> tuple[str | None, int]:
     """Its text, and whether that stands for a number or a boolean."""
     return (label, 0) if label is None or type(label) is str else (text_of(label), 1)
 
@@ -163,11 +171,12 @@ def horizon_of(database: sqlite3.Connection, keep: float, now: float) -> float:
     return (now if clock is None else clock) - keep if keep else float("inf")
 
 
-def expire(database: sqlite3.Connection, horizon: float) -> bool:
-    """Delete some more of the entries that are too old. False if there were none."""
-    query = "DELETE FROM {0} WHERE number IN (SELECT number FROM {0} WHERE clock < ? LIMIT ?)"
+def expire(database: sqlite3.Connection, since: float, until: float) -> bool:
+    """Delete some more of the entries whose clock is in this span. False if there were none."""
+    query = "DELETE FROM {0} WHERE number IN (SELECT number FROM {0} WHERE clock >= ? AND clock < ? LIMIT ?)"
     answers, labels = (
-        database.execute(query.format(t), (horizon, _SLICE)).rowcount for t in ("answers", "labels")
+        database.execute(query.format(table), (since, until, _SLICE)).rowcount
+        for table in ("answers", "labels")
     )
     if answers:
         database.execute(

@@ -124,7 +124,8 @@ def test_a_lasting_change_is_told_until_the_model_has_learned_it_and_for_ever_wh
 
 def test_scores_and_labels_are_watched_too(engine):
     flipped, silent, slow = (copy.deepcopy(engine) for _ in range(3))
-    engine.apply(later(0, 300, "amount", lambda x: 100 * x))
+    engine.use_model("current")
+    engine.apply(later(0, 300, "amount", lambda x: 100))
     assert engine.drift()["score"]["broken"]
     flipped.apply([event | {"label": "fraud"} if "label" in event else event for event in later(0, 500)])
     assert any(text.startswith("Drift: the label is") for text in flipped.summary()["warnings"])

@@ -3,6 +3,7 @@
 import msgspec
 import numpy as np
 import pytest
+from sklearn.tree import DecisionTreeClassifier
 
 from sapflow import Engine
 from sapflow.features.inputs import MODULES
@@ -56,11 +57,17 @@ def events_of(classes):
     return mixed
 
 
+def small_tree(batch):
+    return DecisionTreeClassifier(max_depth=2, random_state=0).fit(batch.features, batch.labels)
+
+
 def text(value):
     return msgspec.json.encode(value).decode()
 
 
-@pytest.mark.parametrize(("classes", "options"), [(2, {}), (3, {}), (2, {"retrain_every": 0})])
+@pytest.mark.parametrize(
+    ("classes", "options"), [(2, {}), (3, {}), (2, {"retrain_every": 0}), (2, {"vertex_hook": small_tree})]
+)
 def test_past_reasons_equal_the_served_ones_and_recording_changes_no_answer(classes, options, monkeypatch):
     monkeypatch.setattr(recorder, "MOST_TICKETS", 300)
     events, (engine, twin) = events_of(classes), (Engine(schema=SCHEMA, trees=2, **options) for _ in range(2))

@@ -8,6 +8,7 @@ from sklearn.metrics import average_precision_score
 
 from sapflow import Engine
 from sapflow.features import pruning
+from sapflow.feedback.vertex_batches import is_gap
 from tests.engine.vertices.input_twins import DAY, HOUR
 from tests.engine.vertices.synthetic import START
 
@@ -189,7 +190,9 @@ def test_a_wide_row_is_pruned_and_a_column_that_matters_only_later_comes_back(mo
     assert precision(engine, *stream(make, 9000)) > 0.8
     assert engine._runtime.machine.vertices.learner.examples.rows.shape[1] == 30 < engine.inputs([]).shape[1]
     retraining = engine._runtime.machine.vertex_retraining
-    assert len(retraining.inputs.places(retraining._is_gap)) == 1  # labels may mature by it
+    assert (
+        len(retraining.inputs.places(lambda column: is_gap(retraining.inputs, column))) == 1
+    )  # labels may mature by it
     assert Engine.from_state(engine.state()).predict("row:8999") == engine.predict("row:8999")
 
 

@@ -8,6 +8,7 @@ from sklearn.metrics import average_precision_score, log_loss
 
 from sapflow import Engine, EventError
 from sapflow.feedback.registry import LATEST_KEPT, MOST_KEPT
+from sapflow.models import holdout
 from sapflow.models.training import train
 from sapflow.runtime.driver import Driver
 from tests.engine.rows.tables import stream
@@ -169,6 +170,20 @@ def test_a_model_that_is_clearly_worse_does_not_replace_the_one_in_use():
     assert engine.models()["current"] > latest["number"] and not engine.summary()["warnings"]
 
 
+def test_past_their_first_labels_the_trees_are_tested_on_examples_that_no_model_has_met(monkeypatch):
+    monkeypatch.setattr(holdout, "FIRST_LABELS", 0)
+    engine, met = Engine(schema=SCHEMA, trees=1), set()
+    (driver := Driver(engine, "vertex")).retrain_elsewhere()
+    for start in range(0, 3000, 100):
+        engine.apply(between(start, start + 100))
+        if request := driver.pending:
+            met.update(request["hashes"][:, 0].tolist() * (len(request["labels"]) > 800))
+            held = request["held_out"]["hashes"][:, 0].tolist() if "held_out" in request else []
+            assert met.isdisjoint(held)
+            driver.accept(train(request)[0])
+    assert len(held) == pytest.approx(3000 / 32, rel=0.15)
+
+
 def test_nor_do_worse_trees_though_they_can_be_pinned(engine):
     driver, number = Driver(engine, "vertex"), engine.models()["current"]
     driver.retrain_elsewhere()
@@ -178,4 +193,5 @@ def test_nor_do_worse_trees_though_they_can_be_pinned(engine):
     assert not driver.accept(train(request | {"labels": 1 - request["labels"]})[0])
     assert precision(engine, 3500, 3800) > 0.7 and engine.models()["current"] == number
     engine.use_model(request["number"])
-    assert precision(engine, 3800, 4100) < 0.5 and not engine.summary()["warnings"]
+    assert precision(engine, 3800, 4100) < 0.5
+    assert engine.summary()["warnings"][0].startswith("Drift: the score")

@@ -30,7 +30,13 @@ VALUES |= {"mcc": "0742", "signup": "2024-12-01", "note": "Gift card, gift!"}
 def test_a_row_is_a_vertex_with_its_links_and_features():
     engine = Engine(schema=SCHEMA)
     answer = engine.row(VALUES | {"colour": ["ignored"]})
-    assert answer.to_dict() == {"vertex": "row:p7", "label": None, "probabilities": {}, "basis": "none"}
+    assert answer.to_dict() == {
+        "vertex": "row:p7",
+        "label": None,
+        "probabilities": {},
+        "basis": "none",
+        "model": 0,
+    }
     page = engine.vertex("row:p7")
     assert page["features"] == {
         "amount": 480,

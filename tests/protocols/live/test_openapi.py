@@ -45,5 +45,5 @@ def test_the_service_does_what_its_description_says(serve, tmp_path, known):
     command += ["--phases", "coverage,fuzzing"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False, timeout=600)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "Tested: 17" in done.stdout
+    assert "Tested: 20" in done.stdout
     assert "Traceback" not in service.log

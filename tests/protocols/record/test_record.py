@@ -2,7 +2,10 @@
 
 import contextlib
 import json
+import re
 import sqlite3
+import time
+from pathlib import Path
 
 import pytest
 
@@ -27,6 +30,7 @@ def serving(path, keep=None, schema=payments.SCHEMA, crashes=False, trains=False
     """Gives a function that journals, applies and records a message."""
     with Store(path, keep_answers=keep) as store:
         engine = open_engine(store, {"schema": schema, "trees": 2, **options}, None, None)
+        Driver(engine).record(store.record.is_wanted)
         if trains:  # which no recovery would repeat
             Driver(engine, "vertex").retrain_here()
 
@@ -52,8 +56,8 @@ def holds(path, text):
     return [file.name for file in path.iterdir() if text.encode() in file.read_bytes()]
 
 
-def row(name, card, time="2030-01-01"):
-    return {"op": "row", "values": {"id": name, "time": time, "card": card, "shop": 1, "amount": 5}}
+def row(name, card, at="2030-01-01"):
+    return {"op": "row", "values": {"id": name, "time": at, "card": card, "shop": 1, "amount": 5}}
 
 
 @pytest.fixture
@@ -164,8 +168,8 @@ def test_an_erased_entity_is_hidden_at_once_and_what_comes_after_the_erasure_sta
         send(payments.rows(0, 1700))
         name, card = payments.ROWS[1699], payments.rows(1699, 1700)[-1]["values"]["card"]
         assert f"card:{card}" in str(history_of(state, name))
-        send.tidies, time = 0, payments.events(1699, 1700)[-1]["time"]
-        send([{"op": "erase", "vertex": f"card:{card}"}, row("new", card, time)])
+        send.tidies, now = 0, payments.events(1699, 1700)[-1]["time"]
+        send([{"op": "erase", "vertex": f"card:{card}"}, row("new", card, now)])
         assert query(state, "SELECT count(*) FROM erasing") == [(1,)]
         hidden = history_of(state, name)
         assert "card" not in hidden["answers"][0]["values"] and f"card:{card}" not in str(hidden)
@@ -190,6 +194,14 @@ def test_keep_answers_bounds_it_by_the_clock_and_is_remembered(state):
     with serving(state, keep="0") as send:
         send(payments.rows(1500, 1510))
     assert query(state, "SELECT count(*) FROM answers") == [(0,)]
+
+
+def test_one_wrong_tick_deletes_nothing_that_is_young_by_the_wall_clock(state):
+    with serving(state) as send:
+        send([row("old", 1, time.time() - 500 * payments.DAY), {"op": "tick", "time": time.time() - 60}])
+        send([row("young", 1, time.time() - 30), {"op": "tick", "time": "2099-01-01"}])
+        send([row("future", 1, "2099-01-01"), {"op": "tick", "time": "2199-01-01"}])
+    assert query(state, "SELECT vertex FROM answers") == [("row:young",)]
 
 
 def test_a_users_lock_delays_the_record_and_the_next_snapshot_and_loses_nothing(state, monkeypatch):
@@ -229,6 +241,17 @@ def test_why_prints_users_text_as_text_and_names_what_is_wrong(state, cli):
     for command in ("why p1", "compact"):
         status, _, error = cli(f"{command} --state state")
         assert status == 2 and "record.sqlite: file is not a database; move it away" in error
+
+
+def test_the_manuals_query_gives_each_models_mean_score(state):
+    with serving(state) as send:
+        answers = send(payments.rows(0, 900))
+    manual = (Path(__file__).parents[3] / "docs" / "record.md").read_text()
+    waiting = payments.waiting(900)
+    frauds = [a for a in answers if payments.TRUTH[a.vertex] == "fraud" and a.vertex not in waiting]
+    scores = [answer.probabilities["fraud"] for answer in frauds if "fraud" in answer.probabilities]
+    found = query(state, re.search(r"```sql\n(.*?)```", manual, re.DOTALL)[1])
+    assert found == [(0, len(frauds), pytest.approx(sum(scores) / len(scores)))]
 
 
 def test_a_graph_without_a_schema_makes_no_record(state):

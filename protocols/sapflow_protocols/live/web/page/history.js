@@ -4,7 +4,9 @@ function servedAnswer({ label, probabilities, model, values, reasons: ours, agai
   const shown = String(chosen().label) in probabilities ? String(chosen().label) : label;
   const said = label === null ? "had no answer yet" : `answered ${percent(probabilities[shown])} ${shown}`;
   const list = (title, reasons) => reasons.length > 0 && section(title, element("ul", "why", ...reasons.map(({ text }) => element("li", "", text))));
-  const blocks = element("div", "blocks", list(`For ${label}, then`, ours), list(`Against ${label}, then`, theirs), valuesOf("Values, then", values));
+  const isTurned = shown !== String(label) && Object.keys(probabilities).length === 2; // to read as the present reasons do
+  const [about, pro, contra] = isTurned ? [shown, theirs, ours] : [label, ours, theirs];
+  const blocks = element("div", "blocks", list(`For ${about}, then`, pro), list(`Against ${about}, then`, contra), valuesOf("Values, then", values));
   return (time) => element("details", isOpen ? { open: "open" } : "", element("summary", "", time, `${model === null ? "Its label" : `Model ${model}`} ${said}`), blocks);
 }
 
