@@ -13,9 +13,17 @@ from benchmarks.rounds import QUICK
 from benchmarks.tables_data import Table, sample_table, table_named
 from sapflow import Engine
 from sapflow_protocols import save
+from sapflow_protocols.record.tables import connect
 from tests.protocols.live.parts import Served, wait_until
 
-BATCH, ROWS, ROUNDS = 100, 40_000, 3
+BATCH, ROWS, ROUNDS, EARLIER = 100, 40_000, 3, 3_000_000
+_FILL = """
+WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {0})
+INSERT INTO answers (number, vertex, time, clock, is_literal, basis, probabilities, entities, features)
+SELECT i, 'row:' || lower(hex(randomblob(18))), 1e10, 1e10, 0, 'none', '{{}}', '{{}}', '{{}}' FROM n;
+INSERT INTO labels SELECT number, vertex, time, clock, 'close', NULL, 0, NULL, NULL FROM answers;
+UPDATE position SET answers = {0}, labels = {0};
+"""
 _WITHOUT_DRIFT = """
 from sapflow.feedback.drift.monitor import Monitor
 made = Monitor.__init__
@@ -44,10 +52,13 @@ def _payloads(steps: list[list[dict]], size: int) -> list[bytes]:
     return [encode([e for step in steps[at : at + size] for e in step]) for at in range(0, len(steps), size)]
 
 
-def _serve(engine: Engine, payloads: list[bytes], keeps: bool) -> tuple[float, float]:
+def _serve(engine: Engine, payloads: list[bytes], keeps: bool, earlier: int) -> tuple[float, float]:
     """The seconds until all is answered and recorded, and the record's bytes for each answer."""
     with tempfile.TemporaryDirectory() as name:
         save(engine, Path(name, "state"))
+        if keeps and earlier:
+            with contextlib.closing(connect(Path(name, "state", "record.sqlite"))) as record:
+                record.executescript(_FILL.format(earlier))
         flags, prelude = ((), None) if keeps else (("--keep-answers", "0"), _WITHOUT_DRIFT)
         service = Served(Path(name), *flags, prelude=prelude)
         try:
@@ -57,24 +68,24 @@ def _serve(engine: Engine, payloads: list[bytes], keeps: bool) -> tuple[float, f
             service.stop()
         finally:
             service.kill()
-        if not keeps:
+        if earlier or not keeps:
             return taken, 0.0
         with contextlib.closing(sqlite3.connect(path := service.state / "record.sqlite")) as record:
             return taken, path.stat().st_size / record.execute("SELECT count(*) FROM answers").fetchone()[0]
 
 
-def measure(table: Table, size: int, rows: int, rounds: int) -> list[str]:
+def measure(table: Table, size: int, rows: int, earlier: int, rounds: int) -> list[str]:
     steps, engine = _with_random_ids(table.stream()), Engine(schema=table.schema)
     engine.apply([event for step in steps[: table.first_scored] for event in step])
     served = steps[table.first_scored :][: rows + 20 * size]
     payloads, count = _payloads(served, size), len(served) - 20 * size
-    turns = [[_serve(engine, payloads, keeps) for keeps in (False, True)] for _ in range(rounds)]
+    turns = [[_serve(engine, payloads, keeps, earlier) for keeps in (False, True)] for _ in range(rounds)]
     without, kept = (statistics.median(turn[side][0] for turn in turns) for side in (0, 1))
     return [
         f"{count / without:,.0f}",
         f"{count / kept:,.0f}",
         f"{without / kept:.2f}",
-        f"{turns[0][1][1]:,.0f}",
+        "" if earlier else f"{turns[0][1][1]:,.0f}",
     ]
 
 
@@ -88,12 +99,19 @@ def main() -> None:
         f"The two take turns, and each figure is the median of {rounds}. "
         "The bytes include the labels and the indexes.\n"
     )
-    runs = [("cards", BATCH, ROWS), ("customs", BATCH, ROWS // 2), ("cards", 1, ROWS // 10)]
+    runs = [("cards", BATCH, ROWS, 0), ("cards", BATCH, ROWS, EARLIER), ("cards", 1, ROWS // 10, 0)]
+    runs = [("sample", BATCH, 500, 0)] if QUICK else [*runs, ("customs", BATCH, ROWS // 2, 0)]
     lines = [
-        [name, f"{size:,}", *measure(sample_table() if QUICK else table_named(name), size, rows, rounds)]
-        for name, size, rows in ([("sample", BATCH, 500)] if QUICK else runs)
+        [
+            name,
+            size,
+            f"{earlier:,}",
+            *measure(sample_table() if QUICK else table_named(name), size, rows, earlier, rounds),
+        ]
+        for name, size, rows, earlier in runs
     ]
-    print_table(["table", "rows a request", "rows a second, without", "with", "ratio", "bytes a row"], lines)
+    header = ["table", "rows a request", "answers recorded before", "rows a second, without", "with", "ratio"]
+    print_table([*header, "bytes a row"], lines)
 
 
 if __name__ == "__main__":

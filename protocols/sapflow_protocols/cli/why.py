@@ -1,5 +1,6 @@
 """`sapflow why`."""
 
+import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
@@ -7,7 +8,7 @@ import typer
 
 from sapflow.events.times import text_of_time
 from sapflow.events.values import as_name, text_of
-from sapflow_protocols.cli.console import AsJson, print_json, printable
+from sapflow_protocols.cli.console import print_json, printable
 from sapflow_protocols.cli.state import State
 from sapflow_protocols.errors import InputError
 
@@ -18,7 +19,9 @@ if TYPE_CHECKING:
 def command(
     name: Annotated[str, typer.Argument(metavar="NAME", help="A row's id or name, or an entity's name.")],
     state: State,
-    as_json: AsJson = False,
+    as_json: Annotated[
+        bool | None, typer.Option("--json/--text", help="By default it is text at a terminal, and else JSON.")
+    ] = None,
 ) -> None:
     """Show what a service answered about a row and why, and its labels. The service may be running."""
     from sapflow_protocols.journal.offline import history_of
@@ -26,7 +29,7 @@ def command(
 
     if (history := history_of(state, str(as_name(name)))) is None:
         raise InputError(f"{state}: {not_recorded(name)}")
-    if as_json:
+    if as_json or (as_json is None and not sys.stdout.isatty()):
         print_json(history)
         return
     entries = [(answer["time"], list(_answer(answer))) for answer in history["answers"]]

@@ -46,7 +46,7 @@ def _meant_by(name: str) -> tuple[str, str]:
 def _entries(database: sqlite3.Connection, table: str, vertex: str, horizon: float) -> list[sqlite3.Row]:
     cursor = database.cursor()
     cursor.row_factory = sqlite3.Row
-    query = f"SELECT * FROM {table} WHERE vertex = ? AND +clock >= ? ORDER BY number"
+    query = f"SELECT * FROM {table} WHERE vertex = ? AND +clock >= ? ORDER BY +number"
     latest = cursor.execute(f"{query} DESC LIMIT {MOST_ENTRIES}", (vertex, horizon)).fetchall()[::-1]
     return cursor.execute(f"{query} LIMIT 1", (vertex, horizon)).fetchall() + latest[1:]
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from sapflow_protocols.errors import InputError
 
 VERSION = 3
+PART_BITS = 16
 TABLES = f"""
 BEGIN;
 CREATE TABLE answers (
@@ -20,9 +21,11 @@ CREATE TABLE labels (
     number INTEGER PRIMARY KEY, vertex TEXT NOT NULL, time REAL NOT NULL, clock REAL NOT NULL,
     op TEXT NOT NULL, label TEXT, is_literal INTEGER NOT NULL, reason TEXT, by TEXT
 );
-CREATE INDEX answers_by_vertex ON answers (vertex);
+-- Random ids would have each new entry rewrite a page of a large index. So it is in parts by age, and only
+-- the latest changes. The statistics at the end have SQLite look a name up in each part, by a skip-scan.
+CREATE INDEX answers_by_vertex ON answers (number >> {PART_BITS}, vertex);
 CREATE INDEX answers_by_clock ON answers (clock);
-CREATE INDEX labels_by_vertex ON labels (vertex);
+CREATE INDEX labels_by_vertex ON labels (number >> {PART_BITS}, vertex);
 CREATE INDEX labels_by_clock ON labels (clock);
 CREATE TABLE wordings (number INTEGER PRIMARY KEY AUTOINCREMENT, json TEXT NOT NULL);
 -- Entities that are yet to be taken out of the answers after the number `done`, up to `last`.
@@ -31,6 +34,10 @@ CREATE INDEX erasing_by_name ON erasing (name);
 -- The journal's last record that is covered, the last numbers given out, and the engine's clock.
 CREATE TABLE position (generation INTEGER, start INTEGER, answers INTEGER, labels INTEGER, clock REAL);
 INSERT INTO position VALUES (0, 0, 0, 0, NULL);
+ANALYZE sqlite_schema;
+INSERT INTO sqlite_stat1 SELECT tbl_name, name, '10000000 {1 << PART_BITS} 1' FROM sqlite_schema
+    WHERE name LIKE '%by_vertex';
+ANALYZE sqlite_schema;
 PRAGMA user_version = {VERSION};
 COMMIT;
 """

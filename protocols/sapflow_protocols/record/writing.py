@@ -125,8 +125,8 @@ def _stored(label: Any) -> tuple[str | None, int]:
 
 def erase(database: sqlite3.Connection, name: str, last_answer: int, last_label: int) -> None:
     """From the entries up to these numbers. An entity's rows have no index, and are left to `scrub`."""
-    database.execute("DELETE FROM answers WHERE vertex = ? AND number <= ?", (name, last_answer))
-    database.execute("DELETE FROM labels WHERE vertex = ? AND number <= ?", (name, last_label))
+    database.execute("DELETE FROM answers WHERE vertex = ? AND +number <= ?", (name, last_answer))
+    database.execute("DELETE FROM labels WHERE vertex = ? AND +number <= ?", (name, last_label))
     if not is_row(name):
         database.execute("INSERT INTO erasing VALUES (?, 0, ?)", (name, last_answer))
 

@@ -204,6 +204,18 @@ def test_one_wrong_tick_deletes_nothing_that_is_young_by_the_wall_clock(state):
     assert query(state, "SELECT vertex FROM answers") == [("row:young",)]
 
 
+def test_a_name_is_found_and_erased_without_a_scan_of_the_tables(state):
+    with serving(state) as send:
+        send(payments.rows(0, 400))
+        statements, database = [], send.store.record._database
+        database.set_trace_callback(statements.append)
+        send.store.record.history(payments.ROWS[0]).result()
+        send([{"op": "erase", "vertex": payments.ROWS[0]}])
+    by_name = [text for text in statements if "vertex = " in text]
+    plans = [str(query(state, f"EXPLAIN QUERY PLAN {text}")) for text in by_name]
+    assert len(plans) == 6 and all("by_vertex (ANY(" in plan for plan in plans)
+
+
 def test_a_users_lock_delays_the_record_and_the_next_snapshot_and_loses_nothing(state, monkeypatch):
     monkeypatch.setattr("sapflow_protocols.record.tables._PATIENCE", 0.01)
     with serving(state) as send:
@@ -229,12 +241,13 @@ def test_why_prints_users_text_as_text_and_names_what_is_wrong(state, cli):
             [row("p1", "\x1b[2J", payments.events(599, 600)[-1]["time"]), payments.label("row:p1", "ok")],
             "ann",
         )
-    status, out, _ = cli("why p1 --state state")
+    status, out, _ = cli("why p1 --state state --text")
     assert status == 0 and "\x1b" not in out
     assert all(
         part in out for part in ("row:p1\n", "Model 0 answered: ", "amount 5", "For ", "Labelled ok by ann")
     )
     assert json.loads(cli("why row:p1 --state state --json")[1]) == history_of(state, "p1")
+    assert json.loads(cli("why p1 --state state")[1]) == history_of(state, "p1")
     assert "the record has nothing on 'p2'" in cli("why p2 --state state")[2]
     assert "--keep-answers" in cli("serve --state state --keep-answers 400")[2]
     (state / "record.sqlite").write_bytes(b"damage" * 1000)
