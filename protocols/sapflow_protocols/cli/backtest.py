@@ -1,6 +1,7 @@
 """`sapflow backtest`."""
 
 import contextlib
+import ctypes
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,6 +11,8 @@ from sapflow_protocols.cli import console
 from sapflow_protocols.cli.options import with_engine_options, with_table_options
 from sapflow_protocols.cli.reading import reading_from, with_table_reading_options
 from sapflow_protocols.cli.tables import WriteSchema, listener
+
+_M_ARENA_MAX, _HEAPS = -8, 2
 
 
 def _output(metavar: str, about: str) -> Any:
@@ -39,6 +42,8 @@ def command(
     engine_options: dict[str, Any],
 ) -> None:
     """Score a table's rows as they would have been live, with late labels, beside plain baselines."""
+    with contextlib.suppress(AttributeError):  # glibc reserves 64 MB of addresses for each thread's heap
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, _HEAPS)
     from sapflow_protocols.backtesting import harness, tables
     from sapflow_protocols.backtesting.plan import plan_of
     from sapflow_protocols.plugins import engine_arguments
