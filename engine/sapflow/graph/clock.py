@@ -31,13 +31,23 @@ from sapflow.events.values import Name
 
 UNSET = -math.inf
 FEW_ROWS, FIRST_ROWS, FEW_FACTS = 10, 20, 1000
-LATE = HOUR / 2  # behind the clock, so that a wrong time zone shows
+_LATE = HOUR / 2  # behind the clock, so that a wrong time zone shows
 _QUESTIONS, _MANY_LATE = 100, 0.3  # how many make the latest, and a share of those
 _STEPS = 64  # the latest, which give the pace
 _ALONE = 8  # times as many rows, from one producer while the others are silent
 _FACTS_A_ROW = 20  # so that a burst is believed only if it is large beside what it could delete
 _LOG = logging.getLogger("sapflow.clock")
-_STORED = ("now", "confirmed", "leaps", "_behind", "_last_leap", "_refuted", "_ticked")
+_STORED = (
+    "now",
+    "confirmed",
+    "leaps",
+    "_behind",
+    "_last_leap",
+    "_refuted",
+    "_ticked",
+    "_late_share",
+    "_lateness",
+)
 
 
 class RowCount:
@@ -80,9 +90,8 @@ class Clock:
         self.steady_at: float | None = None  # `now`, if to hear that time would change nothing
         self.leaps, self._last_leap = 0, [0.0, 0.0]
         self._behind = 0  # events in a row that were more than --max-leap late
-        self.late_share = self._lateness = (
-            0.0  # of the latest questions; and the seconds of the last late one
-        )
+        self._late_share = 0.0  # of the latest questions
+        self._lateness = 0.0  # in seconds, of the last that was late
         self._refuted = 0  # the most rows that have agreed on a wrong leap, since the last real one
         self._steps: deque[float] = deque(maxlen=_STEPS)
         self._producers: deque[str | None] = deque(maxlen=_STEPS)  # of those steps
@@ -125,15 +134,14 @@ class Clock:
         """After `hear`. Labels may well be late, but a late question is answered with what came after it."""
         if time is None:
             return
-        if is_late := self.confirmed - time > LATE:
+        if is_late := self.confirmed - time > _LATE:
             self._lateness = self.confirmed - time
-        self.late_share += (is_late - self.late_share) / _QUESTIONS
-        self.late_share *= is_late or self.late_share > 1 / _QUESTIONS**2
+        self._late_share += (is_late - self._late_share) / _QUESTIONS
 
     @property
     def lag(self) -> float:
         """In seconds, if many of the latest questions were late; or else 0."""
-        return self._lateness * (self.late_share > _MANY_LATE)
+        return self._lateness * (self._late_share > _MANY_LATE)
 
     def tick(self, time: float) -> None:
         """A time that is certain."""
@@ -283,7 +291,7 @@ class Clock:
         elif self.lag:
             found.append(
                 f"The stream runs behind the clock, which is at {text_of_time(self.confirmed)}: "
-                f"{self.late_share:.0%} of the latest questions were late, "
+                f"{self._late_share:.0%} of the latest questions were late, "
                 f"the last by {text_of_span(self.lag)}. "
                 "Look for a producer with a backlog or a wrong time zone."
             )
@@ -292,16 +300,11 @@ class Clock:
     def state(self) -> dict[str, Any]:
         leap = self._leap and vars(self._leap) | {"rows": self._leap.rows.state()}
         pace = {"steps": list(self._steps), "producers": list(self._producers), "first": self._first.state()}
-        return (
-            {name.lstrip("_"): getattr(self, name) for name in _STORED}
-            | pace
-            | {"leap": leap, "late": [self.late_share, self._lateness]}
-        )
+        return {name.lstrip("_"): getattr(self, name) for name in _STORED} | pace | {"leap": leap}
 
     def restore(self, state: dict[str, Any]) -> None:
         for name in _STORED:
             setattr(self, name, state[name.lstrip("_")])
-        self.late_share, self._lateness = state["late"]
         self._steps.extend(state["steps"])
         self._producers.extend(state["producers"])
         self._first = RowCount(*state["first"])

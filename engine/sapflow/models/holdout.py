@@ -2,7 +2,7 @@
 
 One in eight of the latest examples is held out of training, until newer ones take its place. It is the same
 one in every run, so the test is as fair to the model in use as to the new one. While examples are scarce,
-to spare any was measured to cost the built-in trees accuracy. So they train on all of the first, and the test
+to spare any costs the built-in trees a little accuracy. So they train on all of the first, and the test
 then favours the new trees.
 """
 

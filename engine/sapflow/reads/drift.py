@@ -218,6 +218,7 @@ def _sayer(graph: Graph, column: str, kind: str) -> Callable[[float], str]:
 
 
 def _number(value: float) -> str:
+    """The cut just below a least value of 0 reads as 0."""
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{round(value, 30) + 0:.4g}"
 
 

@@ -110,7 +110,7 @@ class Driver:
     @property
     def erasures(self) -> list[str]:
         """The names among those entries, if any are collected."""
-        return [erased.name for erased in recorder.erasures] if (recorder := self._machine.recorder) else []
+        return recorder.erasures if (recorder := self._machine.recorder) else []
 
     @contextlib.contextmanager
     def replaying(self, answers: bool, version: int) -> Iterator[None]:

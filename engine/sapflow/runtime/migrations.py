@@ -125,13 +125,8 @@ def _timeline_to_3(timeline: State) -> None:
     clock, times = timeline["clock"], np.concatenate([ages["times"] for ages in timeline["ages"].values()])
     times = np.sort(times[np.isfinite(times)])
     clock |= {"steps": steps_of(times).tolist(), "producers": [], "first": [len(times), [], []]}
-    clock |= {
-        "confirmed": clock["now"],
-        "ticked": clock["now"],
-        "refuted": 0,
-        "leap": None,
-        "late": [0.0, 0.0],
-    }
+    clock |= {"confirmed": clock["now"], "ticked": clock["now"], "refuted": 0, "leap": None}
+    clock |= {"late_share": 0.0, "lateness": 0.0}
     _rename(timeline["ages"], bare="isolated")
     timeline["ages"]["history"] = dict.fromkeys(("firsts", "seconds", "times"), _NONE)
 

@@ -97,8 +97,8 @@ class Recorder:
             entries.erasures.append(Erased(str(name), len(entries.answers), len(entries.verdicts)))
 
     @property
-    def erasures(self) -> list[Erased]:
-        return list(self._entries.erasures)
+    def erasures(self) -> list[str]:
+        return [erased.name for erased in self._entries.erasures]
 
     def take(self) -> Entries:
         self._take_evidence()

@@ -68,8 +68,7 @@ def add_row(machine: Machine, event: Row, answers: list[Prediction]) -> bool:
     answers.append(answer := Prediction(None, {}, "", name, None, event.id, event.meta))
     if machine.watcher:
         machine.watcher.asking(answer, time)
-    if time != now or retention.clock.late_share:
-        retention.clock.hear_question(time)
+    retention.clock.hear_question(time)
     if machine.recorder and machine.recorder.whole:
         machine.recorder.predict(
             answer, event.explain, False, event.time if time is None else time, entities, cells

@@ -67,7 +67,7 @@ class Keeper:
         self.covered, self._added = batch.position, self._added + batch.size
         if self._added - self._ordered >= _A_TRANSACTION:
             self._ordered = self._added
-            self._order(lambda: None)
+            self.flush()
 
     def catch_up(self, batch: Batch) -> None:
         """As `add`, for a recovery, which can wait."""

@@ -40,9 +40,7 @@ class Drift(Struct):
     of_fields: Array = array(np.int64, 2)  # with how it is read
     of_roles: Array = array(np.int64)  # by the place of a selected role
     of_value: int = integer()  # a schema's value that is no input
-    positive: int = (
-        integer()
-    )  # the class whose probability is the score, -1 for the likeliest, or -2 for none yet
+    positive: int = integer()  # the class that the score is of: -1 for the likeliest, -2 for none yet
     previous: Array = array(np.int64)  # by the place of a selected role: its entity in the row before
     # Numbers of rows:
     learned: int = integer()  # the last that the model learned from, or 0
