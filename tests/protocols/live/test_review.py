@@ -69,14 +69,14 @@ def test_an_analyst_opens_confirms_undoes_and_clears_a_case(service, page, playw
     expect(page.locator(".verdict")).to_contain_text("account:c1: fraud its label is known")
     expect(page.locator("#queue .number")).to_have_text(["100.0%"] * 3 + ["0.0%"])
     expect(page.locator("#alerts .name")).to_have_text(["account:c3", "account:c2", ODD])
-    page.click("#notice >> text=Undo")
+    page.click("#notice [data-action=undo]")
     expect(page.locator("#queue .number")).to_have_text(["100.0%"] + ["0.0%"] * 4)
     page.click("text=Clear as honest")
     expect(queue).to_have_count(4)
     assert service.summary()["events"] == before + 3
 
     service.post([label("account:c1", "fraud")])
-    page.click("#notice >> text=Undo")
+    page.click("#notice [data-action=undo]")
     expect(page.locator("#notice")).to_contain_text("is already labelled 'fraud'")
     page.click("#watches >> text=Stop")
     expect(page.locator("#watches")).to_be_empty()

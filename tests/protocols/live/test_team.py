@@ -103,7 +103,7 @@ def test_an_undo_leaves_anothers_later_verdict_alone(service, both, case, expect
     bob.click("#remove")
     bob.click(f"#decisions >> text=as {label}")
     expect(bob.locator("#notice")).to_contain_text("Saved")
-    ann.click("#notice >> text=Undo")
+    ann.click("#notice [data-action=undo]")
     expect(ann.locator("#notice")).to_contain_text(
         f"Not undone: since your verdict on {case}, bob has labelled it {label}"
     )
