@@ -2,4 +2,15 @@
 
 from sapflow.compiled.intrinsics import prefetch
 from sapflow.compiled.kernels import allocating_kernel, entry_point, helper, in_turn, kernel
-from sapflow.compiled.structs import Array, Struct, array, grown, integer, nested, real, record_type, zeros
+from sapflow.compiled.structs import (
+    Array,
+    Struct,
+    array,
+    gathered,
+    grown,
+    integer,
+    nested,
+    real,
+    record_type,
+    zeros,
+)

@@ -159,6 +159,13 @@ def zeros(dtype: DTypeLike, *shape: int) -> Array:
     return np.frombuffer(pages, dtype).reshape(shape)
 
 
+def gathered(table: Array, sources: Array, fill: Any = 0) -> Array:
+    """A new table, whose rows were at the places in `sources`. A source of -1 gives a row of `fill`."""
+    new = np.full((len(sources), *table.shape[1:]), fill, table.dtype)
+    new[sources >= 0] = table[sources[sources >= 0]]
+    return new
+
+
 def grown(old: Array, *shape: int, fill: Any = 0) -> Array:
     """`old` itself if it has at least this shape; else a copy with room to spare, padded with `fill`.
 

@@ -193,6 +193,9 @@ class Restart(TypedDict):
     skipped: int
 
 
+NEARLY_FULL = 0.8  # the share of a limit at which a warning starts
+
+
 class Limit(TypedDict):
     used: int
     limit: int

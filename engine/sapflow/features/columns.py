@@ -1,6 +1,6 @@
 """How a family names its columns, and which classes, roles and features they are repeated for."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -150,7 +150,7 @@ class Block:
             yield from (Column(family, prefix + name, **fields) for name in self._names)
 
 
-def places_among(keys: Iterable[str], among: Iterable[str]) -> Array:
+def places_among(keys: Iterable[Hashable], among: Iterable[Hashable]) -> Array:
     """Each key's place, or -1."""
     places = {key: place for place, key in enumerate(among)}
     return np.array([places.get(key, -1) for key in keys], np.int64)

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from sapflow.compiled import Array, Struct, array, helper, integer
+from sapflow.compiled import Array, Struct, array, gathered, helper, integer
 from sapflow.events import readings
+from sapflow.features.columns import places_among
 from sapflow.feedback.histograms import BINS, average_precision, bin_of, share_of
 
 _ROWS, _TRIALS, _MISTAKES, _LOSS = range(4)
@@ -24,12 +25,8 @@ class ModelScores(Struct):
 
     def keep(self, numbers: list[int]) -> None:
         """Only these models. A new one has no scores yet."""
-        old = {number: place for place, number in enumerate(self.numbers.tolist())}
-        sources = [old.get(number, -1) for number in numbers]
-        self.sums, self.histograms = (
-            np.concatenate([table, np.zeros((1, *table.shape[1:]), table.dtype)])[sources]
-            for table in (self.sums, self.histograms)
-        )
+        sources = places_among(numbers, self.numbers.tolist())
+        self.sums, self.histograms = gathered(self.sums, sources), gathered(self.histograms, sources)
         self.numbers = np.array(numbers)
 
     def of(self, number: int) -> readings.ModelScores:

@@ -140,7 +140,7 @@ def sides_in(run: Array, topics: Topics) -> Iterator[Side]:
         yield side
 
 
-@helper
+@kernel
 def rival_of(label: int, probabilities: Array, counts: Array) -> int:
     """The likeliest other class, or else the same."""
     rival = label

@@ -1,9 +1,8 @@
 """How much of each limit is in use, where to reach it means that something is refused or dropped."""
 
-from sapflow.events.readings import Limit
+from sapflow.events.readings import NEARLY_FULL, Limit
 from sapflow.runtime.machine import Machine
 
-_NEARLY = 0.8
 _LEAST = 10  # a smaller limit is one that its user means to fill
 _WORDS = {
     "classes": ("classes", "A label of one more is refused: raise --max-classes."),
@@ -36,7 +35,7 @@ def limit_warnings(machine: Machine) -> list[str]:
         f"The limit on {_WORDS[name][0]} is {'nearly ' * (one['used'] < one['limit'])}reached: "
         f"{one['used']:,} of {one['limit']:,}. {_WORDS[name][1]}"
         for name, one in limits_of(machine).items()
-        if one["used"] >= _NEARLY * one["limit"]
+        if one["used"] >= NEARLY_FULL * one["limit"]
         and one["limit"] >= _LEAST
         and not (name == "features" and machine.graph.columns.evicted)
     ]

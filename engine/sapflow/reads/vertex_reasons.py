@@ -12,6 +12,7 @@ from sapflow.events.values import Label
 from sapflow.features.words import Case, Legend
 from sapflow.graph.graph import Graph
 from sapflow.graph.labels import UNLABELLED
+from sapflow.models.attribution import rival_of
 from sapflow.models.blend import LAYOUT
 from sapflow.models.ensemble import FOR_ANSWER
 from sapflow.reads.tree_reasons import drivers, reasons
@@ -75,9 +76,7 @@ def _read(task: VertexTask, vertex: int) -> tuple[Legend, Case]:
 
 
 def _rival(task: VertexTask, answer: int) -> int:
-    return max(
-        task.classes.keys.values(), key=lambda number: (number != answer, task.board.probabilities[number])
-    )
+    return rival_of(answer, task.board.probabilities, task.graph.labels.counts)
 
 
 def _experts(task: VertexTask, basis: str, answer: int) -> list[tuple[str, float, int]]:

@@ -7,14 +7,13 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from sapflow.events.readings import Limit
+from sapflow.events.readings import NEARLY_FULL, Limit
 from sapflow.events.times import DAY, HOUR, text_of_span
 from sapflow_protocols.live import limits
 from sapflow_protocols.live.intake import Intake
 
 log = logging.getLogger("sapflow.live")
 
-_NEARLY = 0.8
 _MOST_LAG, _HISTORY, _LATELY = HOUR, 7 * DAY, 60.0
 _LEAST_ROOM = 256 << 20  # bytes, beyond those of the next snapshot
 _FIGURES = re.compile(r"[\d.,]*\d[%s]?")
@@ -43,7 +42,7 @@ class Cautions:
         }
         if self.lag > _MOST_LAG:
             found.append(f"The stream runs {text_of_span(self.lag)} behind the wall clock.")
-        if needed >= _NEARLY * free:
+        if needed >= NEARLY_FULL * free:
             found.append(
                 f"The state's disk is nearly full: {free / 1e6:,.0f} MB are free, "
                 f"and a snapshot takes {store.snapshot_bytes / 1e6:,.0f} MB."

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sapflow.compiled import Array, Struct, array, helper, integer, real, record_type
+from sapflow.compiled import Array, Struct, array, gathered, helper, integer, real, record_type
 from sapflow.features.columns import places_among
 from sapflow.graph.links import scramble
 
@@ -87,11 +87,8 @@ class Monitor(Struct):
         """One that was here before keeps its past."""
         sources = places_among([one.key for one in series], [one.key for one in self.series])
         for name in _BY_SERIES:
-            setattr(
-                self,
-                name,
-                _rearranged(getattr(self, name), sources, np.nan if name in ("latest", "sample") else 0),
-            )
+            fill = np.nan if name in ("latest", "sample") else 0
+            setattr(self, name, gathered(getattr(self, name), sources, fill))
         self.series, self.kinds = list(series), np.array([one.kind for one in series])
         self.line = np.zeros(len(series))
         self.compare_with(self.reference)
@@ -100,9 +97,7 @@ class Monitor(Struct):
         self.reference = reference
         known = reference or {"keys": [], "cuts": np.zeros((0, CUTS)), "shares": np.zeros((0, CUTS))}
         self.sources = places_among([one.key for one in self.series], known["keys"])
-        self.cuts, self.shares = (
-            _rearranged(known[part], self.sources, np.nan) for part in ("cuts", "shares")
-        )
+        self.cuts, self.shares = (gathered(known[part], self.sources, np.nan) for part in ("cuts", "shares"))
 
     def learned(self, place: int, figure: str) -> float:
         """The reference's median or mean of a series."""
@@ -157,12 +152,6 @@ class Monitor(Struct):
         for name in _STANDING.names or ():
             self.standing[name] = state[name]
         self.sample[:, : self.sampled], self.numbers[: self.sampled] = state["sample"], state["numbers"]
-
-
-def _rearranged(table: Array, sources: Array, fill: float) -> Array:
-    new = np.full((len(sources), *table.shape[1:]), fill, table.dtype)
-    new[sources >= 0] = table[sources[sources >= 0]]
-    return new
 
 
 def _cuts_of(values: Array, kind: int) -> Array:
