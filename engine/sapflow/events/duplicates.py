@@ -75,6 +75,13 @@ class Duplicates:
             joins_after = at < len(bounds) and bounds[at] == seq + 1
             bounds[at - joins_before : at + joins_after] = [seq, seq + 1][joins_before : 2 - joins_after]
 
+    def seek(self, producer: str, offset: int | None) -> None:
+        if offset is None:
+            self._offsets.pop(producer, None)
+            self._skipping.pop(producer, None)
+        else:
+            self._offsets[producer] = offset
+
     def note_skipped(
         self, producer: Name, seq: int | None, offset: int | None, is_news: bool, events: int
     ) -> None:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
 
+from sapflow.events import parse
+from sapflow.events.errors import EventError
 from sapflow.events.options import STATE_VERSION
 
 if TYPE_CHECKING:  # so that Numba is loaded only once there is an engine
     from sapflow.compiled import Array
+    from sapflow.events.answers import Prediction
     from sapflow.events.training import Hook
     from sapflow.events.values import Name
     from sapflow.graph.graph import Graph
@@ -17,7 +20,7 @@ if TYPE_CHECKING:  # so that Numba is loaded only once there is an engine
     from sapflow.models.training import Outcome
     from sapflow.runtime.guard import Result
     from sapflow.runtime.recorder import Entries
-    from sapflow.runtime.runtime import HasRuntime
+    from sapflow.runtime.runtime import HasRuntime, OnError
     from sapflow.tape.steps import Page
     from sapflow.tape.tape import Forests
 
@@ -94,6 +97,28 @@ class Driver:
             return is_current
 
         return self._guard.call(lambda: self._guard.run(link))
+
+    @property
+    def events(self) -> int:
+        return self._machine.ledger.events
+
+    def seek(self, offsets: Mapping[str, int | None]) -> None:
+        """Make these the producers' last offsets, with no event. None forgets one."""
+        for producer, offset in offsets.items():
+            self._guard.run(self._machine.duplicates.seek, producer, offset)
+
+    def answer_again(self, events: list[Any], on_error: OnError) -> list[Prediction]:
+        """As `Engine.apply` for events that have all been applied before, but they are not even counted."""
+        from sapflow.runtime.handlers import answer_again
+
+        answers: list[Prediction] = []
+        for index, event in enumerate(events):
+            try:
+                self._guard.run(answer_again, self._machine, parse(event), answers)
+            except EventError as error:
+                on_error(index, error)
+        self._guard.run(self._machine.tape.settle)
+        return answers
 
     def record(self, whole: bool = True) -> None:
         """From now on, collect what `take_entries` gives; or unless `whole`, only the `erasures`."""

@@ -104,6 +104,7 @@ def _is_repeat(machine: Machine, event: Any, digest: int | None, answers: Answer
         producer is None or not seen.is_used(producer, event.seq, event.offset)
     ):
         return False
+    answer_again(machine, event, answers)
     machine.ledger.duplicates += 1
     if digest not in seen.digests:
         seen.note_skipped(producer, event.seq, event.offset, _is_news(machine, event), machine.ledger.events)
@@ -113,11 +114,15 @@ def _is_repeat(machine: Machine, event: Any, digest: int | None, answers: Answer
         _LOG.info("skipped a duplicate: producer %s, %s %s", brief(producer), *number)
     else:
         _LOG.info("skipped a duplicate: id %s", brief(event.id))
+    return True
+
+
+def answer_again(machine: Machine, event: Any, answers: Answers) -> None:
+    """It leaves no trace. A question gets one answer, unless it is a bad one, which raises EventError."""
     if type(event) is Predict:
         _predict(machine, replace(event, record=False, time=None), answers)
     elif type(event) is Row:
         rows.answer_again(machine, event, answers)
-    return True
 
 
 def _is_news(machine: Machine, event: Any) -> bool:

@@ -1,6 +1,5 @@
 """The handlers of `row` and `schema`, and what a schema changes about questions and labels."""
 
-import contextlib
 import logging
 from collections.abc import Collection, Iterable
 from math import nan
@@ -23,23 +22,26 @@ from sapflow.tape.steps import DATE, EXPIRY, LABEL
 from sapflow.tape.tape import Call
 
 _LOG = logging.getLogger("sapflow.duplicates")
+_NO_SCHEMA = 'a row needs a schema: send {"op":"schema",...} first, or give --schema (schema in Python)'
+
+
+def _taken(name: str) -> EventError:
+    return EventError(
+        f"{brief(name)} exists, and did not come with these values: "
+        "give a new row a new id, or erase that one"
+    )
 
 
 def add_row(machine: Machine, event: Row, answers: list[Prediction]) -> bool:
     graph, table, retention = machine.graph, machine.graph.rows, machine.retention
     if not ((schema := table.schema) and retention):
-        raise EventError(
-            'a row needs a schema: send {"op":"schema",...} first, or give --schema (schema in Python)'
-        )
+        raise EventError(_NO_SCHEMA)
     record = schema.read(event.values)
     name, time, entities, cells = record
     digest = digest_of(record)
     if vertex := graph.names.index.get(name):
         if table.digests.get(vertex) != digest:
-            raise EventError(
-                f"{brief(name)} exists, and did not come with these values: "
-                "give a new row a new id, or erase that one"
-            )
+            raise _taken(name)
         machine.ledger.duplicates += 1
         _LOG.info("skipped a duplicate: %s", brief(name))
         answer_again(machine, event, answers)
@@ -109,17 +111,17 @@ def note_attributes(machine: Machine, entity: str, features: Collection[str]) ->
 
 
 def answer_again(machine: Machine, event: Row, answers: list[Prediction]) -> None:
-    """A duplicate gets its row's first answer, or else a new one. It gets none if it was a bad row."""
-    with contextlib.suppress(EventError):
-        if schema := machine.graph.rows.schema:
-            name = schema.read(event.values).name
-            answers.append(answer := Prediction(None, {}, "", name, None, event.id, event.meta))
-            machine.tape.settle()
-            vertex = machine.graph.names.find(name)
-            if not (
-                vertex in machine.graph.rows.digests and machine.vertices.give_first_answer(answer, vertex)
-            ):
-                _ask(machine, answer, Predict(vertex=name, record=False))
+    """A duplicate gets its row's first answer, or else a new one. A bad row is refused again."""
+    if not (schema := machine.graph.rows.schema):
+        raise EventError(_NO_SCHEMA)
+    name = (record := schema.read(event.values)).name
+    machine.tape.settle()
+    digest = machine.graph.rows.digests.get(vertex := machine.graph.names.find(name))
+    if digest not in (None, digest_of(record)):
+        raise _taken(name)
+    answers.append(answer := Prediction(None, {}, "", name, None, event.id, event.meta))
+    if digest is None or not machine.vertices.give_first_answer(answer, vertex):
+        _ask(machine, answer, Predict(vertex=name, record=False))
 
 
 def predict(machine: Machine, answer: Prediction, event: Predict) -> None:

@@ -4,13 +4,15 @@ from typing import Annotated
 import typer
 
 from sapflow_protocols.cli.console import AsJson, Rejections, print_json, printable, progress
-from sapflow_protocols.cli.state import MQTT_HELP, Topic, log_to_stderr
+from sapflow_protocols.cli.state import KAFKA_HELP, MQTT_HELP, KafkaConfig, Topic, kafka_at, log_to_stderr
 from sapflow_protocols.errors import InputError
 
 
 def command(
     log: Annotated[Path, typer.Argument(metavar="LOG", help="An event log; - is standard input.")],
-    mqtt: Annotated[str, typer.Option(metavar="URL", help=MQTT_HELP, show_default=False)],
+    mqtt: Annotated[str | None, typer.Option(metavar="URL", help=MQTT_HELP)] = None,
+    kafka: Annotated[str | None, typer.Option(metavar="HOST:PORT", help=KAFKA_HELP)] = None,
+    kafka_config: KafkaConfig = None,
     topic: Topic = "sapflow",
     producer: Annotated[
         str | None, typer.Option(metavar="NAME", help="Whose numbers these are (a hash of the file).")
@@ -22,33 +24,49 @@ def command(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Send a log to the live service, numbered, until it confirms every event.
+    """Send a log to the live service, numbered, until it confirms every event or Kafka has them all.
 
-    Run again after an interruption, it sends only what is missing.
+    Run again after an interruption, it has no event applied twice.
     """
     import asyncio
     import dataclasses
 
     from sapflow.events.values import as_name
-    from sapflow_protocols.live.mqtt.batches import numbered_batches, producer_name
+    from sapflow_protocols.live.batches import numbered_batches, producer_name
     from sapflow_protocols.live.mqtt.broker import Broker, Topics
     from sapflow_protocols.live.mqtt.producer import Producer
     from sapflow_protocols.replay import check_logs
 
-    broker, topics, rejections = Broker.at(mqtt), Topics(topic), Rejections()
+    if (mqtt is None) == (kafka is None):
+        raise InputError("give either --mqtt or --kafka")
+    broker, rejections = kafka_at(kafka, topic, kafka_config) or Broker.at(mqtt or ""), Rejections()
     check_logs([log])
     name = producer_name(log) if producer is None else str(as_name(producer, "--producer"))
     if not name.isprintable():
         raise InputError(f"--producer {name}: has a character that is not printable")
     log_to_stderr()
+    batches, whose = numbered_batches(log, name, batch), f"events of producer {printable(name)}"
     with progress("Publishing") as show:
-        sender = Producer(broker, topics, name, rejections, lambda done: show(done, None), timeout)
-        delivery = asyncio.run(sender.send(numbered_batches(log, name, batch)))
+        if isinstance(broker, Broker):
+            sender = Producer(broker, Topics(topic), name, rejections, lambda done: show(done, None), timeout)
+            delivery = asyncio.run(sender.send(batches))
+            report = dataclasses.asdict(delivery)
+            lines = [
+                f"The service confirms all {delivery.events:,} {whose}.",
+                f"{delivery.resent:,} were sent again, and {delivery.rejected:,} rejected.",
+            ]
+            if earlier := min(delivery.already_confirmed, delivery.events):
+                lines.append(
+                    f"It had {earlier:,} from an earlier run. To send those anew, give another --producer."
+                )
+        else:
+            from sapflow_protocols.live.kafka.publishing import publish
+
+            events = publish(broker, name, batches, rejections, lambda done: show(done, None), timeout)
+            report = {"producer": name, "events": events, "topic": broker.topic("events")}
+            lines = [f"Kafka has all {events:,} {whose}, in {broker.topic('events')}."]
     if as_json:
-        print_json(dataclasses.asdict(delivery))
+        print_json(report)
     else:
-        print(f"The service confirms all {delivery.events:,} events of producer {printable(name)}.")
-        print(f"{delivery.resent:,} were sent again, and {delivery.rejected:,} rejected.")
-        if earlier := min(delivery.already_confirmed, delivery.events):
-            print(f"It had {earlier:,} from an earlier run. To send those anew, give another --producer.")
+        print(*lines, sep="\n")
     rejections.exit_if_any()

@@ -14,7 +14,15 @@ from sapflow_protocols.cli.reading import (
     read_for,
     with_reading_options,
 )
-from sapflow_protocols.cli.state import MQTT_HELP, State, Topic, log_to_stderr
+from sapflow_protocols.cli.state import (
+    KAFKA_HELP,
+    MQTT_HELP,
+    KafkaConfig,
+    State,
+    Topic,
+    kafka_at,
+    log_to_stderr,
+)
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.plugins import options_from
 
@@ -43,6 +51,18 @@ def command(
         typer.Option(
             metavar="take|new",
             help="For a state that may be a copy: take its original's MQTT session, or begin a new one.",
+        ),
+    ] = None,
+    kafka: Annotated[str | None, typer.Option(metavar="HOST:PORT", help=KAFKA_HELP)] = None,
+    kafka_config: KafkaConfig = None,
+    replicate: Annotated[
+        bool,
+        typer.Option("--replicate", help="Keep the journal in Kafka too, so that a standby can take over."),
+    ] = False,
+    accept_gap: Annotated[
+        str | None,
+        typer.Option(
+            metavar="CODE", help="Go on after records were lost in Kafka. The error gives the code."
         ),
     ] = None,
     topic: Topic = "sapflow",
@@ -74,7 +94,7 @@ def command(
     engine_options: dict[str, Any],
     reading_options: dict[str, Any],
 ) -> None:
-    """Serve the engine over HTTP and MQTT, with every event on disk before it is answered.
+    """Serve the engine over HTTP, MQTT and Kafka, with every event on disk before it is answered.
 
     --graph, --labels and --signs fill a new state. Listening beyond loopback needs SAPFLOW_TOKEN or --tokens.
     """
@@ -91,7 +111,7 @@ def command(
 
     def announce(url: str) -> None:
         if as_json:
-            print_json({"http": url, "mqtt": mqtt, "state": str(state)})
+            print_json({"http": url, "mqtt": mqtt, "state": str(state)} | ({"kafka": kafka} if kafka else {}))
         else:
             token = ' -H "Authorization: Bearer $SAPFLOW_TOKEN"' if settings.listener.tokens else ""
             print(f"The dashboard is at {url}/ and Ctrl-C stops the service.")
@@ -101,6 +121,8 @@ def command(
 
     if mqtt_session is not None and (mqtt is None or mqtt_session not in get_args(Choice)):
         raise InputError("--mqtt-session is take or new, and goes with --mqtt")
+    if replicate and kafka is None:
+        raise InputError("--replicate keeps the journal in Kafka, so it goes with --kafka")
     if not state.exists():
         options_from(engine_options)  # so that a bad one leaves no directory behind
     hook_flags = {name: str(engine_options.pop(name)) for name in _HOOK_FLAGS if name in engine_options}
@@ -110,6 +132,8 @@ def command(
         broker=None if mqtt is None else Broker.at(mqtt),
         session=cast(Choice | None, mqtt_session),
         topics=Topics(topic),
+        kafka=kafka_at(kafka, topic, kafka_config, accept_gap),
+        replicate=replicate,
         retraining=RetrainSettings(hook_flags, retrain_timeout),
         options=engine_options | schema_option,
         fill=fill if graph or labels or signs else None,

@@ -2,11 +2,16 @@
 
 import logging
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from sapflow_protocols.cli.console import printable
+from sapflow_protocols.errors import InputError
+from sapflow_protocols.extras import require_extra
+
+if TYPE_CHECKING:
+    from sapflow_protocols.live.kafka.clients import Kafka
 
 State = Annotated[
     Path, typer.Option("--state", metavar="DIR", help="The state directory.", show_default=False)
@@ -15,6 +20,26 @@ Topic = Annotated[str, typer.Option("--topic", metavar="PREFIX", help="The prefi
 MQTT_HELP = (
     "The broker: mqtt://HOST:PORT, or mqtts:// for TLS. Log in with SAPFLOW_MQTT_USERNAME and _PASSWORD."
 )
+KAFKA_HELP = "Kafka's brokers, with commas between them."
+KafkaConfig = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE", help="librdkafka's properties, such as those of TLS and SASL, as name=value."
+    ),
+]
+
+
+def kafka_at(
+    address: str | None, prefix: str, file: Path | None, accepted: str | None = None
+) -> "Kafka | None":
+    if address is None:
+        if file or accepted:
+            raise InputError(f"{'--kafka-config' if file else '--accept-gap'} goes with --kafka")
+        return None
+    require_extra("kafka", "--kafka", "confluent_kafka")
+    from sapflow_protocols.live.kafka.clients import Kafka
+
+    return Kafka.at(address, prefix, file, accepted)
 
 
 class _OneLine(logging.Formatter):

@@ -18,9 +18,10 @@ The last segment cannot show that whole records were cut from its end.
     record   its length (4), the CRC-32 of that length and the record (4), and a MessagePack array
     seal     ff ff ff ff, `seal`, and its own offset in the file (8); one follows each fsync
 
-    ["messages", [...], {...}, time]  The payloads that one fsync covered, as they arrived. [cause] stands
-                                      for one that was refused, and [cause, payload] for one set aside.
-                                      Their senders' names by position, and the Unix time, may be absent.
+    ["messages", [...], {...}, time,  The payloads that one fsync covered, as they arrived. [cause] stands
+     {...}]                           for one that was refused, and [cause, payload] for one set aside.
+                                      Their senders' names by position, the Unix time, and the offsets in
+                                      Kafka that they reach, by producer, may be absent.
     ["scores", bytes, [bytes, ...]]   The doubles that hooks' models gave for the record before: one for
                                       each pair, and then an item for each vertex, with its classes'
                                       probabilities. The list may be absent. NaN, or no such record, means
@@ -29,6 +30,9 @@ The last segment cannot show that whole records were cut from its end.
                                       "edge", and "edge" if absent.
     ["retrained", {...}]              A run's outcome, at the place where it took effect. One for vertices
                                       has "task": "vertex".
+    ["replicated", record, scores,    An entry of the replicated journal, with its scores or nil. The mark
+     mark]                            is a `records.Mark`, as an array. Such a state's snapshots have one
+                                      too, under the key `mark`.
 
 `aside-ID` is the line `sapflow aside 3`, a line of JSON with the message's places in the journal, and its
 payload. ID is the start of the payload's SHA-256. `in-hand` has the ID, size and place of the message being

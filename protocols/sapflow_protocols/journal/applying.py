@@ -13,6 +13,7 @@ from sapflow.events.answers import Prediction
 from sapflow.events.errors import EventError, Unreadable, brief
 from sapflow.events.kinds import Event, Number, Predict, Row, Verdict, numbering
 from sapflow.events.values import Name, as_meta
+from sapflow.runtime.driver import Driver
 from sapflow_protocols.formats.events import Decoded
 from sapflow_protocols.formats.payloads import split_payload
 from sapflow_protocols.journal import first_format
@@ -27,10 +28,14 @@ _EXCERPT_BYTES = 200
 
 @dataclass(slots=True)
 class Result:
-    """What came of one message. `events` counts all that it held, and `past_gap` those not tried."""
+    """What came of one message. `events` counts all that it held, and `past_gap` those not tried.
+
+    `answered` has the line of each answer's question.
+    """
 
     rejected: list[dict[str, Any]] = field(default_factory=list)
     confirmed: list[dict[str, Any]] = field(default_factory=list)
+    answered: list[int] = field(default_factory=list)
     events: int = 0
     past_gap: int = 0
 
@@ -54,9 +59,15 @@ def signed(batch: Decoded, sender: str | None) -> Decoded:
     return batch
 
 
-def apply_batch(engine: Engine, batch: Decoded, on_answers: OnAnswers = lambda answers: None) -> Result:
-    """The answers come a few hundred at a time, so that they need never be in memory together."""
-    result = Result(events=len(batch.items))
+def apply_batch(
+    engine: Engine, batch: Decoded, on_answers: OnAnswers = lambda answers: None, is_repeat: bool = False
+) -> Result:
+    """The answers come a few hundred at a time, so that they need never be in memory together.
+
+    A repeat was applied before, and is only answered.
+    """
+    result, refused = Result(events=len(batch.items)), set()
+    apply = Driver(engine).answer_again if is_repeat else engine.apply
     is_plain = not [item for item in batch.items if getattr(item, "producer", True) is not None]
     numbers = [] if is_plain else list(map(numbering, batch.items))
     senders = {(str(producer), seq is None): producer for producer, seq, _ in numbers if producer is not None}
@@ -64,15 +75,13 @@ def apply_batch(engine: Engine, batch: Decoded, on_answers: OnAnswers = lambda a
     items = [batch.items[index] for index in tried] if result.past_gap else batch.items
 
     def reject(index: int, error: EventError) -> None:
+        refused.add(start + index)
         result.rejected.append(_rejection(batch, tried[start + index], str(error)))
 
-    questions = (
-        [n for n, item in enumerate(items) if type(item) in (Predict, Row)]
-        if len(items) > _ANSWERS_AT_ONCE
-        else []
-    )
+    questions = [n for n, item in enumerate(items) if type(item) in (Predict, Row)]
     for start, stop in itertools.pairwise([0, *questions[_ANSWERS_AT_ONCE::_ANSWERS_AT_ONCE], len(items)]):
-        on_answers(engine.apply(items[start:stop], reject))
+        on_answers(apply(items[start:stop], reject))
+    result.answered = [batch.lines[tried[n]] for n in questions if n not in refused]
     result.rejected.sort(key=lambda rejection: rejection["line"])
     result.confirmed = [
         {"producer": name}

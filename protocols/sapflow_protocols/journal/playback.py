@@ -1,6 +1,6 @@
-"""A segment's records through an engine again, with the scores and retraining outcomes that they had."""
+"""The journal's records through an engine again, with the scores and retraining outcomes that they had."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -10,7 +10,16 @@ from sapflow.runtime.driver import Driver
 from sapflow_protocols.drivers import TASKS
 from sapflow_protocols.journal import codec
 from sapflow_protocols.journal.applying import OnAnswers, Result, apply_batch, decode_message, signed
-from sapflow_protocols.journal.records import Message, Messages, Place, Record, Retrained, Scores, Training
+from sapflow_protocols.journal.records import (
+    Message,
+    Messages,
+    Place,
+    Record,
+    Replicated,
+    Retrained,
+    Scores,
+    Training,
+)
 from sapflow_protocols.journal.segment import SegmentReader
 from sapflow_protocols.record.writing import Batch, Position
 
@@ -48,45 +57,54 @@ def records_of(segment: SegmentReader) -> Iterator[Record]:
 
 def play(
     engine: Engine,
-    generation: int,
-    segment: SegmentReader,
-    screen: Screen,
-    audience: Audience | None,
-    archive: Archive | None,
+    records: Iterable[tuple[Record, Position]],
+    version: int,
+    screen: Screen | None = None,
+    audience: Audience | None = None,
+    archive: Archive | None = None,
 ) -> None:
+    """What is replicated is never screened: the leader has applied it, and so must every standby."""
     drivers = {task: Driver(engine, task) for task in TASKS}
-    waiting: list[tuple[Messages, int]] = []  # with its start, until the next record shows if it has scores
+    waiting: list[tuple[Messages, Position]] = []  # until the next record shows if it has scores
 
-    def apply_waiting(said: Scores) -> None:
+    def apply_waiting(said: Scores | None, screen: Screen | None) -> None:
+        said = said or _NO_SCORES
         drivers["edge"].retrain_elsewhere(_sign_scorer(said.scores))
         drivers["vertex"].retrain_elsewhere(_vertex_scorer(said.vertex_scores))
         while waiting:
-            apply(*waiting.pop())
+            apply(*waiting.pop(), screen)
 
-    def apply(record: Messages, start: int) -> None:
-        lacking = archive if archive and (generation, start) > archive.covered else None
+    def apply(record: Messages, at: Position, screen: Screen | None) -> None:
+        lacking = archive if archive and at > archive.covered else None
         if lacking:
             drivers["vertex"].record(lacking.is_wanted)
         for position, message in enumerate(record.messages):
-            decoded = decode_message(screen(message, Place(generation, start, position)), segment.version)
+            decoded = decode_message(screen(message, Place(*at, position)) if screen else message, version)
             batch = signed(decoded, record.senders.get(position))
             if audience:
                 audience.on_result(apply_batch(engine, batch, audience.on_answers), engine)
             else:
                 apply_batch(engine, batch)
+        drivers["vertex"].seek(record.offsets)
         if lacking:
-            lacking.catch_up(Batch(drivers["vertex"].take_entries(), (generation, start), record.arrival))
+            lacking.catch_up(Batch(drivers["vertex"].take_entries(), at, record.arrival))
 
-    with drivers["edge"].replaying(audience is not None, segment.version):
-        for record in records_of(segment):
-            apply_waiting(record if isinstance(record, Scores) else _NO_SCORES)
-            if isinstance(record, Messages):
-                waiting.append((record, segment.start))
-            elif isinstance(record, Training):
-                drivers[record.task].begin()
-            elif isinstance(record, Retrained):
-                drivers[record.task].accept(record.outcome)
-        apply_waiting(_NO_SCORES)
+    with drivers["edge"].replaying(audience is not None, version):
+        for record, at in records:
+            apply_waiting(record if isinstance(record, Scores) else None, screen)
+            if isinstance(change := change_in(record), Messages):
+                waiting.append((change, at))
+            elif isinstance(change, Training):
+                drivers[change.task].begin()
+            elif isinstance(change, Retrained):
+                drivers[change.task].accept(change.outcome)
+            if isinstance(record, Replicated):
+                apply_waiting(record.scores, None)
+        apply_waiting(None, screen)
+
+
+def change_in(record: Record) -> Record:
+    return record.change if isinstance(record, Replicated) else record
 
 
 def _sign_scorer(journalled: bytes) -> Callable[[np.ndarray], np.ndarray]:

@@ -20,12 +20,14 @@ Message = bytes | Refused
 class Messages(msgspec.Struct, array_like=True, omit_defaults=True, tag="messages"):
     """The payloads that one fsync made durable, as they arrived. `senders` are tokens' names, by position.
 
-    `arrival` is a Unix time. The engine never sees it.
+    `arrival` is a Unix time. The engine never sees it. `offsets` are how far the log that they came from has
+    then been read.
     """
 
     messages: list[Message]
     senders: dict[int, str] = {}
     arrival: float = 0.0
+    offsets: dict[str, int | None] = {}
 
 
 class Scores(msgspec.Struct, array_like=True, omit_defaults=True, tag="scores"):
@@ -55,7 +57,33 @@ class Retrained(msgspec.Struct, array_like=True, tag="retrained"):
         return "vertex" if self.outcome.get("task") == "vertex" else "edge"
 
 
-Record = Messages | Scores | Training | Retrained
+Change = Messages | Training | Retrained
+
+
+class Mark(msgspec.Struct, array_like=True, frozen=True):
+    """How far a state has followed the replicated journal whose topic has this `topic_id`.
+
+    That began with the state of this `identity`. Its entries are numbered: `number` is the last, `checksum`
+    covers all up to that, and `erased` is the last with an erasure. The next lies at `offset` or later.
+    """
+
+    topic_id: int
+    identity: str
+    number: int
+    checksum: int
+    erased: int
+    offset: int
+
+
+class Replicated(msgspec.Struct, array_like=True, tag="replicated"):
+    """An entry of the replicated journal. It is one record, so a crash cannot part it from its scores."""
+
+    change: Change
+    scores: Scores | None
+    mark: Mark
+
+
+Record = Change | Scores | Replicated
 
 
 class Place(NamedTuple):

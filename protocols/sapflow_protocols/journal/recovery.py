@@ -1,10 +1,13 @@
 """From a state directory to its engine. Nothing here writes, so a running service may be read."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+import msgspec
+
 from sapflow import Engine
+from sapflow.reads.reader import Reader
 from sapflow.runtime.driver import Driver
 from sapflow_protocols.drivers import retrain_elsewhere, retrain_here
 from sapflow_protocols.errors import InputError
@@ -12,9 +15,11 @@ from sapflow_protocols.journal import codec
 from sapflow_protocols.journal.aside import SetAside
 from sapflow_protocols.journal.codec import DamageError
 from sapflow_protocols.journal.directory import Generation, StateDirectory
-from sapflow_protocols.journal.playback import Archive, Audience, Screen, play, records_of
-from sapflow_protocols.journal.records import Messages
+from sapflow_protocols.journal.playback import Archive, Audience, Screen, change_in, play, records_of
+from sapflow_protocols.journal.records import Mark, Messages, Record, Replicated
 from sapflow_protocols.journal.segment import SegmentReader
+from sapflow_protocols.plugins import options_from
+from sapflow_protocols.record.writing import Position
 
 Prepare = Callable[[Engine], None]
 """Gets each engine before its first event, and must defer its retraining. The last one is the result."""
@@ -26,6 +31,25 @@ class Recovered(NamedTuple):
     engine: Engine
     generations: list[Generation]
     segment: SegmentReader
+    mark: Mark | None
+
+
+def stored_form(engine: Engine, mark: Mark | None) -> bytes:
+    """What a snapshot holds."""
+    return codec.pack(engine.state() | ({"mark": mark} if mark else {}))
+
+
+def restored(path: Path, state: dict[str, Any]) -> tuple[Engine, Mark | None]:
+    mark = msgspec.convert(state.pop("mark", None), Mark | None)
+    return engine_from(path, state), mark
+
+
+def with_options(path: Path, engine: Engine, options: dict[str, Any]) -> Engine | None:
+    """A copy with these limits and this schema, or None if it has them. Other differences are refused."""
+    stored, schemas = engine.options, (None, Reader(engine).configured_schema)
+    if options_from(msgspec.structs.asdict(stored) | options) == stored and options.get("schema") in schemas:
+        return None
+    return engine_from(path, engine.state(), **options)
 
 
 def engine_from(path: Path, state: dict[str, Any], **arguments: Any) -> Engine:
@@ -85,7 +109,10 @@ def is_ahead_of(directory: StateDirectory, archive: Archive) -> bool:
         with generation.journal.open("rb") as stream:
             segment = SegmentReader(generation.journal, stream)
             for record in records_of(segment):
-                if isinstance(record, Messages) and (generation.number, segment.start) > archive.covered:
+                if (
+                    isinstance(change_in(record), Messages)
+                    and (generation.number, segment.start) > archive.covered
+                ):
                     return True
     return False
 
@@ -97,17 +124,25 @@ def _run(
     prepare: Prepare,
     archive: Archive | None,
 ) -> Recovered:
+    mark: Mark | None = None
+
+    def records(number: int, segment: SegmentReader) -> Iterator[tuple[Record, Position]]:
+        nonlocal mark
+        for record in records_of(segment):
+            mark = record.mark if isinstance(record, Replicated) else None
+            yield record, (number, segment.start)
+
     previous: SegmentReader | None = None
     for generation in generations:
         with generation.journal.open("rb") as stream:
             segment = _next_segment(previous, generation.journal, stream)
             if generation.snapshot and (previous is None or generation.is_origin):
                 path = generation.snapshot
-                engine = engine_from(path, codec.read_snapshot(path, path.read_bytes()))
+                engine, mark = restored(path, codec.read_snapshot(path, path.read_bytes()))
                 prepare(engine)
-            play(engine, generation.number, segment, screen, audience, archive)
+            play(engine, records(generation.number, segment), segment.version, screen, audience, archive)
         previous = segment
-    return Recovered(engine, generations, segment)
+    return Recovered(engine, generations, segment, mark)
 
 
 def _next_segment(previous: SegmentReader | None, path: Path, stream: IO[bytes]) -> SegmentReader:

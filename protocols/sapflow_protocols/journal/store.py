@@ -5,12 +5,9 @@ import os
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Self
-
-import msgspec
+from typing import Any, Protocol, Self
 
 from sapflow import Engine
-from sapflow.reads.reader import Reader
 from sapflow.runtime.driver import Driver
 from sapflow_protocols.drivers import retrain_elsewhere
 from sapflow_protocols.errors import InputError
@@ -19,13 +16,28 @@ from sapflow_protocols.journal.aside import SetAside
 from sapflow_protocols.journal.directory import Generation, StateDirectory
 from sapflow_protocols.journal.home import Home
 from sapflow_protocols.journal.in_flight import InFlight, fingerprint_of
-from sapflow_protocols.journal.records import Message, Place, Record
-from sapflow_protocols.journal.recovery import Prepare, Recovered, engine_from, find_end, is_ahead_of, recover
+from sapflow_protocols.journal.records import Change, Mark, Message, Place, Record, Replicated, Scores
+from sapflow_protocols.journal.recovery import (
+    Prepare,
+    Recovered,
+    find_end,
+    is_ahead_of,
+    recover,
+    stored_form,
+    with_options,
+)
 from sapflow_protocols.journal.segment import HEADER_SIZE, SegmentReader, SegmentWriter
-from sapflow_protocols.plugins import options_from
 from sapflow_protocols.record.keeper import Keeper
 
 log = logging.getLogger("sapflow.journal")
+
+
+class Replicas(Protocol):
+    """The replicated journal, as its leader writes it."""
+
+    def append(self, after: Mark, change: Change, scores: Scores | None, erases: bool) -> Mark: ...
+
+    def offer(self, snapshot: bytes, mark: Mark) -> None: ...
 
 
 class Store:
@@ -33,6 +45,8 @@ class Store:
 
     `keep_journal` and `keep_answers` are remembered in the directory; None leaves one as it was. Changes to
     `settings` are stored by `resume`, by each snapshot, and by `write_settings`.
+
+    A state has a `mark` while it is a replicated journal's, and no more. A leader's has `replicas` too.
     """
 
     def __init__(self, path: Path, keep_journal: bool | None = None, keep_answers: str | None = None) -> None:
@@ -53,6 +67,8 @@ class Store:
         if keep_journal is not None:
             self.settings.keep_journal = keep_journal
         self._writing_settings = threading.Lock()  # or a prune could delete their draft
+        self.mark: Mark | None = None
+        self.replicas: Replicas | None = None
         self.snapshot_bytes = 0
         self.is_past_snapshot = False
         self._generation = 0
@@ -80,27 +96,25 @@ class Store:
 
     def resume(self, options: dict[str, Any], prepare: Prepare = retrain_elsewhere) -> Engine:
         """Recover the engine, with retraining deferred. No stored data changes unless all is well."""
-        engine, generations, segment = self._recover(prepare)
-        stored, schema = engine.options, options.get("schema")
+        engine, generations, segment, self.mark = self._recover(prepare)
         # The journal ran under the limits and the schema of its time; others start a new origin.
-        is_changed = options_from(msgspec.structs.asdict(stored) | options) != stored
-        if is_changed := is_changed or schema not in (None, Reader(engine).configured_schema):
-            engine = engine_from(self.directory.path, engine.state(), **options)
-            prepare(engine)
+        if (changed := with_options(self.directory.path, engine, options)) is not None:
+            prepare(engine := changed)
         self._continue_after(generations, segment)
-        if is_changed:
+        if changed is not None:
             self.begin(engine)
         elif segment.version != codec.VERSION:  # what comes now is not to be read by its rules
             self._start_segment()
         return engine
 
-    def begin(self, engine: Engine) -> None:
+    def begin(self, engine: Engine, mark: Mark | None = None) -> None:
         """Make `engine` the state, whatever was here before."""
         if self._segment is None and self.directory.holds_state():
             if self.record.path.exists() and is_ahead_of(self.directory, self.record):
                 recover(self.directory, archive=self.record)
             self._continue_after(*find_end(self.directory))
         self.record.erase(Driver(engine).erasures)
+        self.mark = mark
         self.prepare_snapshot(engine, "origin")()
 
     def compact(self, engine: Engine) -> None:
@@ -120,8 +134,20 @@ class Store:
         except OSError:
             self._refused_bytes = len(data)
             raise
-        self.is_past_snapshot = True
+        self.is_past_snapshot, self.mark = True, record.mark if isinstance(record, Replicated) else None
         return place
+
+    def replicate(self, change: Change, scores: Scores | None = None, erases: bool = False) -> Place:
+        """The replicas get it first, so that this directory never holds what they do not."""
+        assert self.replicas and self.mark
+        return self.keep(Replicated(change, scores, self.replicas.append(self.mark, change, scores, erases)))
+
+    def keep(self, entry: Replicated) -> Place:
+        """A replica does not wait for room, since another can lead."""
+        try:
+            return self.append(entry)
+        except OSError as error:
+            raise InputError(f"cannot write the journal: {error.filename}: {error.strerror}") from None
 
     def take_back(self, place: Place) -> None:
         """Remove the last record, which is at this place. Nobody may have been told of it."""
@@ -137,7 +163,7 @@ class Store:
 
     def prepare_snapshot(self, engine: Engine, kind: str = "snapshot") -> Callable[[], None]:
         """Copy the engine and start a segment. The function returned does the slow rest, in any thread."""
-        packed = codec.pack(engine.state())
+        packed, mark, replicas = stored_form(engine, self.mark), self.mark, self.replicas
         self._start_segment()
         path = self.directory.file(kind, self._generation)
         self.is_past_snapshot = False
@@ -151,6 +177,8 @@ class Store:
                 raise
             self.snapshot_bytes = len(packed)
             self._tidy()
+            if replicas and mark:
+                replicas.offer(packed, mark)
 
         return write
 
@@ -189,6 +217,8 @@ class Store:
         snapshot = generations[0].snapshot
         if torn := segment.size - segment.end:
             log.warning("%s: dropped a torn last record of %d bytes, never acknowledged", segment.path, torn)
+        if self._segment:
+            self._segment.close()
         self._generation = generations[-1].number
         self._segment = SegmentWriter(segment.path, segment.end)
         self._segment.adopt()

@@ -13,7 +13,7 @@ from sapflow_protocols.journal.applying import decode_message
 from sapflow_protocols.journal.records import Message, Refused
 from sapflow_protocols.live import limits
 
-_HEAVIEST = 1 + MAX_NAME_LENGTH // limits.CHARACTERS_A_PROBABILITY
+HEAVIEST_CLASS = 1 + MAX_NAME_LENGTH // limits.CHARACTERS_A_PROBABILITY
 
 
 class Admitted(NamedTuple):
@@ -39,7 +39,7 @@ def admit(message: Message, engine: Engine, events_ahead: int) -> Admitted | Non
     classes = Reader(engine).classes
     most_classes = min(engine.options.max_classes, len(classes) + events_ahead + len(batch.items))
     probabilities = len(questions) * max(2, most_classes)
-    if probabilities * _HEAVIEST > limits.MAX_PROBABILITIES:
+    if probabilities * HEAVIEST_CLASS > limits.MAX_PROBABILITIES:
         if events_ahead:
             return None
         labels = (item.label for item in batch.items if type(item) is Update and item.edge is None)

@@ -1,7 +1,7 @@
 """One turn of the engine's thread: admit some messages, journal them with one fsync, and apply them."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import msgspec
@@ -18,7 +18,7 @@ from sapflow_protocols.journal.store import Store
 from sapflow_protocols.live import limits
 from sapflow_protocols.live.admission import Admitted, admit
 from sapflow_protocols.live.retrainer import Retrainers
-from sapflow_protocols.live.ways import Reply, Returned, Submission
+from sapflow_protocols.live.ways import NOT_THE_LEADER, Reply, Returned, Submission
 from sapflow_protocols.record.writing import Batch
 
 _HARMLESS_BYTES = 1 << 16  # to decode
@@ -44,47 +44,68 @@ class _Taken(NamedTuple):
     returned: Returned | None
 
 
-def commit(waiting: Iterable[Submission], engine: Engine, store: Store, retrainers: Retrainers) -> Committed:
-    """After an OSError nothing has been journalled or applied. The last message is left in flight."""
-    start, arrival, place = time.perf_counter(), time.time(), None
+def commit(
+    waiting: Iterable[Submission], engine: Engine, store: Store, retrainers: Retrainers, is_standby: bool
+) -> Committed:
+    """After an OSError nothing has been journalled or applied. The last message is left in flight.
+
+    A leader journals last, so that a message that kills the engine never reaches a standby.
+    """
+    start, place, written = time.perf_counter(), None, None
     try:
-        group = _admit_some(waiting, engine, store)
-        kept = [
-            (t.admitted.message, t.submission.sender.name) for t in group if t.admitted.message is not None
-        ]
-        messages, senders = (
-            [message for message, _ in kept],
-            {n: name for n, (_, name) in enumerate(kept) if name},
-        )
-        writing = time.perf_counter()
-        place = store.append(Messages(messages, senders, arrival)) if messages else None
+        group = _admit_some(waiting, engine, store, is_standby)
+        if (record := _record_of(group)) and not store.replicas:
+            place, written = _timed(store.append, record)
     except OSError:
         raise
     except Exception as error:
         raise store.in_flight.failure(error) from error
-    written = time.perf_counter() - writing if messages else None
     outcomes, scores, events, position = list[Reply | Returned](), Scores(b""), 0, 0
     alerted = (reader := Reader(engine)).last_alert
     try:
         for taken in group:
-            if place is None or taken.admitted.message is None:
+            if taken.admitted.message is None:
                 outcomes.append(_apply(taken, NOT_JOURNALLED, engine, store))
                 continue
             with retrainers.recording(scores):
-                outcomes.append(_apply(taken, place._replace(position=position), engine, store))
+                at = place._replace(position=position) if place else NOT_JOURNALLED
+                outcomes.append(_apply(taken, at, engine, store))
             events, position = events + len(taken.admitted.batch.items), position + 1
     except Exception as error:  # left in the journal, the message would stop every later start too
         if place:
             store.take_back(place)
             store.in_flight.take(taken.fingerprint, taken.submission.size)
         raise store.in_flight.failure(error) from error
-    batch = Batch(Driver(engine).take_entries(), place[:2], arrival) if place else None
-    seconds = time.perf_counter() - start - written if written is not None else 0.0
-    said = scores if scores.scores or scores.vertex_scores else None
+    if record is None:
+        return Committed(outcomes, [], None, None, None, 0, 0.0)
+    (driver := Driver(engine)).seek(record.offsets)
+    entries, said = driver.take_entries(), scores if scores.scores or scores.vertex_scores else None
+    if place is None or written is None:
+        store.in_flight.put_down()
+        (place, written), said = _timed(store.replicate, record, said, bool(entries.erasures)), None
+    batch, seconds = Batch(entries, place[:2], record.arrival), time.perf_counter() - start - written
     return Committed(outcomes, reader.alerts_after(alerted), said, batch, written, events, seconds)
 
 
-def _admit_some(waiting: Iterable[Submission], engine: Engine, store: Store) -> list[_Taken]:
+def _timed(write: Callable[..., Place], *arguments: object) -> tuple[Place, float]:
+    start = time.perf_counter()
+    return write(*arguments), time.perf_counter() - start
+
+
+def _record_of(group: list[_Taken]) -> Messages | None:
+    record = Messages([], {}, time.time(), {})
+    for submission, (message, *_), _, _ in group:
+        record.offsets.update(submission.offsets)
+        if message is not None:
+            if submission.sender.name:
+                record.senders[len(record.messages)] = submission.sender.name
+            record.messages.append(message)
+    return record if record.messages or record.offsets else None
+
+
+def _admit_some(
+    waiting: Iterable[Submission], engine: Engine, store: Store, is_standby: bool
+) -> list[_Taken]:
     """At least one, and no more than would together make the largest reply allowed."""
     group, events, probabilities = list[_Taken](), 0, 0
     for submission in waiting:
@@ -98,7 +119,7 @@ def _admit_some(waiting: Iterable[Submission], engine: Engine, store: Store) -> 
             or (probabilities := probabilities + admitted.probabilities) > limits.MAX_PROBABILITIES
         ):
             break
-        if returned := _returned(submission, admitted):
+        if (returned := _returned(submission, admitted, is_standby)) or submission.is_repeat:
             admitted = admitted._replace(message=None)
         store.in_flight.put_down()
         group.append(_Taken(submission, admitted, fingerprint, returned))
@@ -106,11 +127,12 @@ def _admit_some(waiting: Iterable[Submission], engine: Engine, store: Store) -> 
     return group
 
 
-def _returned(submission: Submission, admitted: Admitted) -> Returned | None:
+def _returned(submission: Submission, admitted: Admitted, is_standby: bool) -> Returned | None:
     if admitted.is_cut and submission.give_back:
         return Returned(str(admitted.batch.items[0]), "cut")
-    cause = submission.sender.refusal(admitted.batch.items)
-    return Returned(cause, "forbidden") if cause else None
+    if cause := submission.sender.refusal(admitted.batch.items):
+        return Returned(cause, "forbidden")
+    return NOT_THE_LEADER if is_standby and admitted.message is not None else None
 
 
 def _apply(taken: _Taken, place: Place, engine: Engine, store: Store) -> Reply | Returned:
@@ -121,7 +143,9 @@ def _apply(taken: _Taken, place: Place, engine: Engine, store: Store) -> Reply |
     store.in_flight.take(fingerprint, submission.size, place)
     as_msgpack = batch.is_msgpack if submission.as_msgpack is None else submission.as_msgpack
     encode, answers = _to_msgpack if as_msgpack else _to_json, list[bytes]()
-    result = apply_batch(engine, batch, lambda some: answers.extend([encode(a.to_dict()) for a in some]))
+    result = apply_batch(
+        engine, batch, lambda some: answers.extend([encode(a.to_dict()) for a in some]), submission.is_repeat
+    )
     if submission.confirm:
         reached = standing(engine, submission.confirm)
         result.confirmed.append({key: value for key, value in reached.items() if value is not None})

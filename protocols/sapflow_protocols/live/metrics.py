@@ -56,8 +56,8 @@ def _service_metrics(status: Status) -> Iterator[Metric]:
     yield gauge("ready", "1 when /healthz answers 200.", status.text() == "ready")
     yield counter("messages", "Messages answered.", status.monitor.messages, "source")
     yield counter("past_gap", "Events left for their producer to resend.", status.monitor.past_gap)
-    for way in status.ways:
-        yield from way.metrics()
+    for part in status.parts:
+        yield from part.metrics()
     if (intake := status.intake) is not None:
         yield gauge("queue_depth", "Messages that are yet to be answered.", intake.depth)
         yield gauge("queue_bytes", "The size of those messages.", intake.queued_bytes)

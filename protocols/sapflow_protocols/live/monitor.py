@@ -53,9 +53,10 @@ class Monitor:
 
     def _note_rejections(self, source: str, rejected: list[dict[str, Any]]) -> None:
         for rejection in rejected[: max(0, _LOGGED_A_SECOND - self._rejected_since_sample)]:
-            log.warning(
-                "rejected event %d of an %s message: %s", rejection["line"], source, rejection["cause"]
-            )
+            whole = f"an {source} message"
+            if record := rejection.get("record"):
+                whole = "the record at offset {offset} of partition {partition}".format(**record)
+            log.warning("rejected event %d of %s: %s", rejection["line"], whole, rejection["cause"])
         self._rejected_since_sample += len(rejected)
         self.rejections.note(source, rejected)
 

@@ -54,7 +54,7 @@ class RetrainSettings:
 class Retrainer:
     """One task's runs. `outcome` waits until the caller has journalled it and called `accept_outcome`.
 
-    Make it before the engine's thread has any work. `recording` and the scoring belong to that thread.
+    `recording` and the scoring belong to the engine's thread.
     """
 
     def __init__(self, engine: Engine, thread: EngineThread, settings: RetrainSettings, task: Task) -> None:
@@ -70,14 +70,20 @@ class Retrainer:
         self.activity = "idle"
         self._scores: list[bytes] | None = None
         self._has_complained = False
-        self._driver.retrain_elsewhere(self._score, settings.hooks[task])
-        hook = _FLAGS[task][0]
-        if self._driver.stored and hook in settings.flags:
-            stored = self._driver.stored
+
+    async def resume(self) -> None:
+        """Take up the work that the state left off. A standby does none."""
+
+        def attach() -> dict[str, Any] | None:
+            self._driver.retrain_elsewhere(self._score, self._settings.hooks[self.task])
+            return self._driver.stored
+
+        stored, hook = await self._thread.run(attach), _FLAGS[self.task][0]
+        if stored and hook in self._settings.flags:
             self._start(
                 stored, codec.pack({"train": stored}), "training the stored {}batch {} again", self._take_back
             )
-        elif self._driver.stored:
+        elif stored:
             log.warning(
                 "the state used a hook's model, which abstains: give %s to bring it back", HOOKS[hook]
             )

@@ -30,11 +30,15 @@ class Snapshots:
         self._every = every
         self._events = 0
         self._work_seconds = self._pause_seconds = self._not_before = 0.0
+        self._is_asked = False
         self._writing: asyncio.Task[None] | None = None
 
     def note(self, events: int, seconds: float) -> None:
         self._events += events
         self._work_seconds += seconds
+
+    def ask(self) -> None:
+        self._is_asked = True
 
     async def take_if_due(self) -> None:
         if self._is_due() and (self._writing is None or self._writing.done()):
@@ -42,16 +46,19 @@ class Snapshots:
 
     async def take_last(self, consistent: bool) -> None:
         """Finish any snapshot, then add one unless the engine is ahead of its journal."""
-        if self._writing:
-            await self._writing
+        await self.finish()
         if consistent and self._store.is_past_snapshot:
             await self._take()
+        await self.finish()
+
+    async def finish(self) -> None:
         if self._writing:
             await self._writing
 
     def _is_due(self) -> bool:
         return time.monotonic() >= self._not_before and (
             (self._every is not None and self._events >= self._every)
+            or self._is_asked
             or self._store.journal_bytes >= max(_LEAST_JOURNAL_BYTES, self._store.snapshot_bytes)
             or self._work_seconds >= max(_LEAST_REPLAY_SECONDS, _WORK_PER_PAUSE * self._pause_seconds)
         )
@@ -64,6 +71,7 @@ class Snapshots:
             self._note_failure(error)
             return
         self._events, self._work_seconds, self._pause_seconds = 0, 0.0, time.perf_counter() - start
+        self._is_asked = False
         self._writing = asyncio.create_task(self._write(write))
 
     async def _write(self, write: Callable[[], None]) -> None:

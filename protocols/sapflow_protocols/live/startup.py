@@ -13,6 +13,7 @@ from sapflow.runtime.driver import Driver
 from sapflow.tape.steps import Page
 from sapflow.tape.tape import Forests
 from sapflow_protocols.drivers import retrain_elsewhere
+from sapflow_protocols.journal.recovery import recover, with_options
 from sapflow_protocols.journal.store import Store
 
 log = logging.getLogger("sapflow.live")
@@ -45,6 +46,9 @@ def open_engine(
         if move_forests:
             move_forests(engine)
 
+    if gc.get_freeze_count():  # an earlier engine is among those
+        gc.unfreeze()
+        gc.collect()
     start = time.perf_counter()
     if store.directory.holds_state():
         engine = store.resume(options, prepare)
@@ -64,6 +68,17 @@ def open_engine(
     )
     _warm_up(engine, has_forests=move_forests is None)
     gc.freeze()  # a full collection would walk all of Numba's objects, while answers wait
+    return engine
+
+
+def first_engine(store: Store, options: dict[str, Any], fill: Callable[[Engine], None] | None) -> Engine:
+    """The one with which a replicated journal is to begin. Nothing is stored."""
+    if store.directory.holds_state():
+        engine = recover(store.directory).engine
+        return with_options(store.directory.path, engine, options) or engine
+    retrain_elsewhere(engine := Engine(**options))
+    if fill:
+        fill(engine)
     return engine
 
 

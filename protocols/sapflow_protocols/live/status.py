@@ -2,15 +2,19 @@
 
 import asyncio
 from collections.abc import Callable
+from typing import Literal, TypedDict
 
 from sapflow_protocols.live.cautions import Cautions
-from sapflow_protocols.live.intake import Intake
+from sapflow_protocols.live.intake import Intake, NotReady
 from sapflow_protocols.live.monitor import Monitor
-from sapflow_protocols.live.ways import Way
+from sapflow_protocols.live.ways import Part
 
 
-class NotStarted(Exception):
-    pass
+class Role(TypedDict, total=False):
+    """Only with `--replicate`. `leader` is the address of the one that leads, if that is known."""
+
+    role: Literal["leader", "standby"]
+    leader: str | None
 
 
 class Status:
@@ -18,8 +22,9 @@ class Status:
 
     def __init__(self) -> None:
         self.monitor, self.cautions = Monitor(), Cautions()
-        self.ways: list[Way] = []
+        self.parts: list[Part] = []
         self.forests_problem: Callable[[], str | None] = lambda: None
+        self.role: Callable[[], Role] = Role
         self.intake: Intake | None = None
         self.stopping = asyncio.Event()
         self.start_has_ended = asyncio.Event()
@@ -27,7 +32,7 @@ class Status:
     async def recovered(self) -> Intake:
         await self.start_has_ended.wait()
         if self.intake is None:
-            raise NotStarted("the service did not start")
+            raise NotReady(f"the service is {self.text()}")
         return self.intake
 
     def text(self) -> str:
@@ -39,5 +44,5 @@ class Status:
             return "cannot write the journal"
         if self.intake.store.record.is_backlogged and self.intake.store.record.problem:
             return "cannot write the record"
-        problems = [self.forests_problem(), *(way.problem() for way in self.ways)]
+        problems = [self.forests_problem(), *(part.problem() for part in self.parts)]
         return next(filter(None, problems), "ready")

@@ -40,6 +40,7 @@ def run(engine, store, groups, reply=lambda reply: None, every=None):
             intake = Intake(
                 engine, thread, store, Monitor(), Retrainers(engine, thread, RetrainSettings()), taker
             )
+            await intake.lead()
             for message in group:
                 intake.submit(Submission(message, "test", 0.0, reply))
             intake.stop()

@@ -14,7 +14,6 @@ from sapflow.events.readings import Alert
 from sapflow_protocols.journal import ownership
 from sapflow_protocols.journal.directory import Claim
 from sapflow_protocols.journal.records import Message, Refused
-from sapflow_protocols.journal.store import Store
 from sapflow_protocols.live import limits
 from sapflow_protocols.live.intake import Intake
 from sapflow_protocols.live.metrics import counter, gauge
@@ -22,7 +21,6 @@ from sapflow_protocols.live.mqtt.broker import Broker, Topics
 from sapflow_protocols.live.mqtt.connection import NEVER_EXPIRES, Connection, ConnectionLost, Incoming, delays
 from sapflow_protocols.live.mqtt.inflight import Delivery, InFlight
 from sapflow_protocols.live.mqtt.outbox import Letter, Loss, Outbox
-from sapflow_protocols.live.status import Status
 from sapflow_protocols.live.ways import Reply, Submission
 
 log = logging.getLogger("sapflow.live")
@@ -39,10 +37,10 @@ _to_json = msgspec.json.Encoder().encode
 class Consumer:
     """A message's acknowledgement follows its replies, so the broker has those before it forgets it."""
 
-    _intake: Intake
-
-    def __init__(self, broker: Broker, topics: Topics, store: Store, status: Status) -> None:
-        self._broker, self._topics, self._status = broker, topics, status
+    def __init__(self, broker: Broker, topics: Topics, intake: Intake) -> None:
+        self._broker, self._topics, self._intake, store = broker, topics, intake, intake.store
+        intake.on_room.append(self._resume)
+        intake.on_alerts.append(self._publish_alerts)
         self._store, self._session = store, f"sapflow{store.settings.identity}"
         self._former_topics = [topic for topic in store.settings.topics if topic != topics.events]
         store.settings.topics = [*self._former_topics, topics.events]
@@ -55,14 +53,9 @@ class Consumer:
         self._loss_logged = float("-inf")
 
     async def open(self) -> None:
-        """It connects only once the state is recovered. Until then, messages are safer with the broker."""
+        await self._record(self._store.settings.claim)  # with the topic, before it is subscribed to
 
     async def run(self) -> None:
-        await self._status.start_has_ended.wait()
-        if self._status.intake is None:
-            return
-        self._intake = self._status.intake
-        self._intake.on_room, self._intake.on_alerts = self._resume, self._publish_alerts
         waits, last_cause = delays(), None
         while True:
             start = time.monotonic()
@@ -155,7 +148,7 @@ class Consumer:
 
     def _receive(self, connection: Connection, message: Incoming) -> None:
         """Once the service is stopping, messages stay unacknowledged, and so stay with the broker."""
-        if self._in_flight.recognise(message) or self._status.stopping.is_set():
+        if self._in_flight.recognise(message) or self._intake.is_stopping:
             return
         delivery = self._in_flight.take(message) if message.qos else None
         if message.topic != self._topics.events:  # a former --topic, which formats 1 and 2 did not record
@@ -169,7 +162,7 @@ class Consumer:
             connection.set_reading(False)
 
     def _resume(self) -> None:
-        if self._paused and self._connection and (self._status.stopping.is_set() or not self._intake.is_full):
+        if self._paused and self._connection and (self._intake.is_stopping or not self._intake.is_full):
             self._paused = False
             self._connection.set_reading(True)
 

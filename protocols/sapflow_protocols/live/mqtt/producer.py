@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from sapflow_protocols.errors import InputError, Rejection
-from sapflow_protocols.live.mqtt.batches import Feed, Numbered
+from sapflow_protocols.live.batches import Feed, Numbered
 from sapflow_protocols.live.mqtt.broker import Broker, Topics
 from sapflow_protocols.live.mqtt.connection import Connection, ConnectionLost, Incoming, delays
 from sapflow_protocols.live.mqtt.outbox import Letter, Loss, Outbox

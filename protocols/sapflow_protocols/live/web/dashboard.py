@@ -76,7 +76,7 @@ class Dashboard:
         return response
 
     async def _figures(self, request: web.Request) -> web.Response:
-        if not self._status.start_has_ended.is_set():
+        if self._status.intake is None:
             return as_json({"status": self._status.text()})
         sender = self._listener.sender(request.headers)
         intake, monitor = await self._status.recovered(), self._status.monitor
@@ -85,6 +85,7 @@ class Dashboard:
             "summary": self._status.cautions.added_to(summary),
             "age": intake.summary.age,
             "status": self._status.text(),
+            **self._status.role(),
             "stall": intake.stall,
             "model": options.model,
             "assume": options.assume,

@@ -9,7 +9,9 @@ import msgspec
 from sapflow.events.definition import Definition
 from sapflow.events.kinds import KINDS
 from sapflow.events.readings import Answer
+from sapflow.events.summaries import Summary
 from sapflow.events.values import MAX_NAME_LENGTH, Name
+from sapflow_protocols.live.status import Role
 from sapflow_protocols.live.web.guards import needs_token
 from sapflow_protocols.live.web.replies import Route
 
@@ -24,8 +26,12 @@ class Error(TypedDict):
     error: str
 
 
-class Health(TypedDict):
+class Health(Role):
     status: str
+
+
+class ServedSummary(Summary, Role):
+    pass
 
 
 class Standing(TypedDict):

@@ -4,26 +4,25 @@ import asyncio
 import time
 from collections import Counter
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from sapflow.events.errors import EventError, UnknownVertex
-from sapflow.events.summaries import Summary
 from sapflow.events.values import as_name
 from sapflow_protocols.journal.applying import standing
 from sapflow_protocols.journal.records import Message
 from sapflow_protocols.live import metrics
-from sapflow_protocols.live.intake import Intake
+from sapflow_protocols.live.intake import Intake, NotReady
 from sapflow_protocols.live.senders import Sender
-from sapflow_protocols.live.status import NotStarted, Status
-from sapflow_protocols.live.ways import Reply, Returned, Submission
+from sapflow_protocols.live.status import Status
+from sapflow_protocols.live.ways import NOT_THE_LEADER, Reply, Returned, Submission
 from sapflow_protocols.live.web import guards
 from sapflow_protocols.live.web.bodies import ENCODINGS, BadPayload, Uploads, come_back
 from sapflow_protocols.live.web.dashboard import Dashboard
-from sapflow_protocols.live.web.openapi import MSGPACK, Applied, Health, Standing, describe
+from sapflow_protocols.live.web.openapi import MSGPACK, Applied, Health, ServedSummary, Standing, describe
 from sapflow_protocols.live.web.reads import Reads
 from sapflow_protocols.live.web.replies import Route, TurnedAway, as_json, query_of
 
@@ -36,9 +35,14 @@ _OF_EVENTS = {
     413: "The payload is over a limit.",
     415: f"The Content-Encoding is not one of {', '.join(ENCODINGS)}.",
     429: "The queue is full.",
-    503: "The service is stopping.",
+    503: "The service is stopping, or is a standby.",
+    504: "The service lost the lead while it replicated the events, which may or may not have been applied.",
     507: "The journal cannot be written.",
 }
+
+
+class HealthQuery(msgspec.Struct):
+    role: Literal["leader", "standby"] | None = None
 
 
 class Routes:
@@ -47,7 +51,7 @@ class Routes:
         self._status = status
         self._listener = listener
         self._uploads = Uploads()
-        reads, unready = Reads(status), {503: "It is not, as the status says."}
+        reads, unready = Reads(status), {503: "It is not, as the status says, or it has another role."}
         self._table = [
             Route(
                 "POST",
@@ -60,7 +64,7 @@ class Routes:
             ),
             *reads.table(),
             Route("GET", "/producers/{name}", self._producer, "How far a producer has got.", Standing),
-            Route("GET", "/summary", self._summary, "The engine's counts and scores.", Summary),
+            Route("GET", "/summary", self._summary, "The engine's counts and scores.", ServedSummary),
             Route("GET", "/metrics", self._metrics, "Prometheus metrics.", "text/plain"),
             Route(
                 "GET",
@@ -68,6 +72,7 @@ class Routes:
                 self._health,
                 "Whether the service is ready.",
                 Health,
+                HealthQuery,
                 refusals=unready,
                 alike=503,
             ),
@@ -93,7 +98,7 @@ class Routes:
             if isinstance(refusal, BadPayload):
                 self._status.monitor.rejections.note_payload(SOURCE, str(refusal))
             response = as_json({"error": str(refusal)}, refusal.status, refusal.headers)
-        except (EventError, UnknownVertex, NotStarted) as error:
+        except (EventError, UnknownVertex, NotReady) as error:
             status = 400 if isinstance(error, EventError) else 404 if isinstance(error, KeyError) else 503
             response = as_json({"error": str(error)}, status)
         response.headers.update(_HEADERS)
@@ -126,6 +131,8 @@ class Routes:
     async def _submit(self, message: Message, intake: Intake, as_msgpack: bool, sender: Sender) -> Reply:
         if self._status.stopping.is_set():
             raise come_back(503, "the service is stopping")
+        if intake.is_stopping:
+            raise self._refusal(NOT_THE_LEADER)
         if intake.stall:
             raise come_back(507, intake.stall)
         ended: asyncio.Future[Reply | Returned] = asyncio.get_running_loop().create_future()
@@ -136,28 +143,37 @@ class Routes:
 
         intake.submit(Submission(message, SOURCE, time.perf_counter(), end, end, as_msgpack, sender=sender))
         if isinstance(outcome := await ended, Returned):
-            if outcome.fault == "stalled":
-                raise come_back(507, outcome.cause)
-            raise BadPayload(400 if outcome.fault == "cut" else 403, outcome.cause)
+            raise self._refusal(outcome)
         return outcome
+
+    def _refusal(self, returned: Returned) -> TurnedAway:
+        cause, fault = returned
+        if fault == "standby":
+            leader = self._status.role().get("leader")
+            return come_back(503, f"{cause}, and {f'the leader is {leader}' if leader else 'none leads yet'}")
+        if fault == "in doubt":
+            return TurnedAway(504, f"{cause}; these events may or may not have been applied")
+        if fault == "stalled":
+            return come_back(507, cause)
+        return BadPayload(400 if fault == "cut" else 403, cause)
 
     async def _producer(self, request: web.Request) -> web.Response:
         name = as_name(request.match_info["name"], "producer")
         return as_json(await (await self._status.recovered()).read(lambda engine: standing(engine, name)))
 
     async def _summary(self, request: web.Request) -> web.Response:
-        return as_json(
-            self._status.cautions.added_to(await (await self._status.recovered()).summary.current())
-        )
+        summary = await (await self._status.recovered()).summary.current()
+        return as_json({**self._status.cautions.added_to(summary), **self._status.role()})
 
     async def _metrics(self, request: web.Request) -> web.Response:
         return web.Response(
             body=await metrics.render(self._status), headers={"Content-Type": metrics.CONTENT_TYPE}
         )
 
-    async def _health(self, request: web.Request) -> web.Response:
-        status = self._status.text()
-        return as_json({"status": status}, 200 if status == "ready" else 503)
+    async def _health(self, request: web.Request, query: HealthQuery) -> web.Response:
+        status, role = self._status.text(), self._status.role()
+        is_fit = status == "ready" and query.role in (None, role.get("role", "leader"))
+        return as_json({"status": status, **role}, 200 if is_fit else 503)
 
     async def _description(self, request: web.Request) -> web.Response:
         return as_json(describe(self._table, bool(self._listener.tokens)))

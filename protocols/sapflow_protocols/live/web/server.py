@@ -4,6 +4,7 @@ import asyncio
 import errno
 import logging
 import os
+import socket
 from collections.abc import Iterator
 
 from aiohttp import web
@@ -21,6 +22,7 @@ log = logging.getLogger("sapflow.live")
 
 class Server:
     url: str
+    url_from_afar: str
     _listening: asyncio.Server
 
     def __init__(self, listener: Listener, status: Status) -> None:
@@ -40,8 +42,9 @@ class Server:
         await self._runner.setup()
         self._listening = await self._listen()
         host, port = self._listening.sockets[0].getsockname()[:2]
-        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-        self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        near = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        self.url = f"http://[{near}]:{port}" if ":" in near else f"http://{near}:{port}"
+        self.url_from_afar = self.url if near == host else f"http://{socket.gethostname()}:{port}"
 
     async def run(self) -> None:
         while True:

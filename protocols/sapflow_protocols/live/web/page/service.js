@@ -48,9 +48,12 @@ function showStanding() {
   else if (state && age > PATIENCE + 1) [status, trouble] = ["busy", "The engine is on one long piece of work, and all else waits."];
   else if (state?.stall) trouble += ` (${state.stall})`;
   const isStale = state !== null && (Boolean(fault) || isRecovering || age > PATIENCE);
-  fill("status", status);
+  const isStandby = status === "ready" && state.role === "standby";
+  const leader = state?.leader ? `the leader, at ${state.leader}` : "the leader, once there is one";
+  fill("status", status === "ready" ? (state.role ?? status) : status);
   fill("age", state && !isLocked ? `figures from ${ago(taken)}` : "");
   fill("trouble", trouble ? element("p", "card warning bad", trouble, isStale ? ` The figures below are from ${clock(taken)}.` : "") : null);
+  if (isStandby) fill("trouble", element("p", "card warning", `This is a standby. It shows everything, but verdicts go to ${leader}.`));
   byId("status").classList.toggle("ready", status === "ready");
   byId("board").classList.toggle("stale", isStale);
   [byId("login").hidden, byId("board").hidden] = [!isLocked, isLocked || !state];

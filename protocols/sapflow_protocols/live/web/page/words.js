@@ -55,6 +55,11 @@ const TROUBLES = {
   "waiting for the broker":
     "The MQTT broker cannot be reached. Events sent there have not arrived, so these figures may be behind, " +
     "and alerts wait to be published. This page still works.",
+  "waiting for Kafka":
+    "Kafka cannot be used, and the service's log has the cause. These figures may be behind, and replies wait to be sent.",
+  "catching up": "This standby is still reading the journal, so these figures are behind the leader's.",
+  joining: "This standby is waiting to hear who leads.",
+  "taking over": "This standby is becoming the leader.",
   "cannot write the journal":
     "The journal cannot be written, most likely because the disk is full. No event or label is taken until there is room.",
   "cannot write the record": "The record of answers cannot be written, because the disk is full or a program holds its lock. Events wait until it can.",

@@ -1,0 +1,158 @@
+"""Questions and orders to Kafka itself. Each blocks for a few seconds at most, or raises `Trouble`."""
+
+import contextlib
+from collections.abc import Iterable, Mapping
+from concurrent.futures import Future
+from typing import Any, NamedTuple
+
+from confluent_kafka import (
+    ConsumerGroupTopicPartitions,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    TopicCollection,
+    TopicPartition,
+)
+from confluent_kafka.admin import (
+    AdminClient,
+    AlterConfigOpType,
+    ConfigEntry,
+    ConfigResource,
+    NewTopic,
+    OffsetSpec,
+    ResourceType,
+)
+
+from sapflow_protocols.live.kafka.clients import Kafka
+from sapflow_protocols.live.kafka.link import Trouble
+
+_SECONDS = 3.0
+_COPIES = 3
+
+
+class Refusal(Trouble):
+    def __init__(self, code: int, cause: str) -> None:
+        super().__init__(cause)
+        self.code = code
+
+
+class Topic(NamedTuple):
+    """One that is made anew has another `id`. `ends` are by partition, and stop at an open transaction."""
+
+    name: str
+    id: int
+    ends: list[int]
+
+
+class Admin:
+    def __init__(self, kafka: Kafka) -> None:
+        self._kafka = kafka
+        self._complaints: list[KafkaError] = []
+        self._client = kafka.client(AdminClient, {"error_cb": self._complaints.append})
+
+    def find(self, name: str) -> Topic | None:
+        try:
+            (found,) = self._ask(self._client.describe_topics, TopicCollection([name]))
+        except Refusal as refusal:
+            if refusal.code == KafkaError.UNKNOWN_TOPIC_OR_PART:
+                return None
+            raise
+        ends = self._offsets(name, len(found.partitions), OffsetSpec.latest())
+        return Topic(name, found.topic_id.get_least_significant_bits() % 2**53, ends)  # exact in any JSON
+
+    def topic(self, name: str) -> Topic:
+        if (topic := self.find(name)) is None:
+            raise Trouble(f"there is no topic {name}")
+        return topic
+
+    def starts(self, topic: Topic) -> list[int]:
+        """The earliest offsets that are retained."""
+        return self._offsets(topic.name, len(topic.ends), OffsetSpec.earliest())
+
+    def create(self, name: str, settings: Mapping[str, str] | None = None) -> None:
+        """Unless it exists. With no `settings`, it is as the brokers make topics by default."""
+        if self.find(name):
+            return
+        if settings is None:
+            topic = NewTopic(name)
+        else:
+            copies = min(_COPIES, len(self._ask(self._client.describe_cluster)[0].nodes))
+            topic = NewTopic(
+                name, 1, copies, config={**settings, "min.insync.replicas": str(copies // 2 + 1)}
+            )
+        try:
+            self._ask(self._client.create_topics, [topic], operation_timeout=_SECONDS)
+        except Refusal as refusal:
+            if refusal.code != KafkaError.TOPIC_ALREADY_EXISTS:
+                raise Trouble(f"there is no topic {name}, and it cannot be made: {refusal}") from None
+        for _ in range(100):  # the brokers hear of it a moment after the controller
+            with contextlib.suppress(Trouble):
+                if self.find(name):
+                    return
+            self._client.poll(0.02)
+
+    def enforce(self, name: str, settings: Mapping[str, str]) -> None:
+        (found,) = self._ask(self._client.describe_configs, [ConfigResource(ResourceType.TOPIC, name)])
+        changes = [
+            ConfigEntry(key, value, incremental_operation=AlterConfigOpType.SET)
+            for key, value in settings.items()
+            if found[key].value != value
+        ]
+        if changes:
+            resource = ConfigResource(ResourceType.TOPIC, name, incremental_configs=changes)
+            try:
+                self._ask(self._client.incremental_alter_configs, [resource])
+            except Refusal as refusal:
+                needs = ", ".join(f"{change.name}={change.value}" for change in changes)
+                raise Trouble(f"{name} needs {needs}, which cannot be set: {refusal}") from None
+
+    def committed(self, topic: Topic) -> dict[int, int]:
+        """The next offsets that the group is to read, by partition."""
+        places = [TopicPartition(topic.name, partition) for partition in range(len(topic.ends))]
+        return self._of_group(self._client.list_consumer_group_offsets, places)
+
+    def commit(self, name: str, offsets: Mapping[int, int]) -> None:
+        places = [TopicPartition(name, partition, offset) for partition, offset in offsets.items()]
+        self._of_group(self._client.alter_consumer_group_offsets, places)
+
+    def delete_before(self, name: str, offset: int) -> None:
+        self._ask(self._client.delete_records, [TopicPartition(name, 0, offset)], operation_timeout=_SECONDS)
+
+    def holder(self, group: str) -> str | None:
+        """The `client.id` of the member to which a partition is assigned."""
+        (found,) = self._ask(self._client.describe_consumer_groups, [group])
+        return next(
+            (member.client_id for member in found.members if member.assignment.topic_partitions), None
+        )
+
+    def _offsets(self, name: str, partitions: int, which: Any) -> list[int]:
+        asked = {TopicPartition(name, partition): which for partition in range(partitions)}
+        found = self._ask(self._client.list_offsets, asked, isolation_level=IsolationLevel.READ_COMMITTED)
+        return [each.offset for each in found]
+
+    def _of_group(self, call: Any, places: list[TopicPartition]) -> dict[int, int]:
+        (found,) = self._ask(call, [ConsumerGroupTopicPartitions(self._kafka.group, places)])
+        for place in found.topic_partitions:
+            if place.error:
+                raise Trouble(f"the offsets of the group {self._kafka.group}: {place.error.str()}")
+        return {place.partition: place.offset for place in found.topic_partitions if place.offset >= 0}
+
+    def _ask(self, call: Any, *arguments: Any, **options: Any) -> list[Any]:
+        """A wrong password or certificate shows only as a time-out, and in the client's complaints."""
+        promised = call(*arguments, request_timeout=_SECONDS, **options)
+        futures: Iterable[Future[Any]] = promised.values() if isinstance(promised, dict) else [promised]
+        try:
+            results = [future.result(2 * _SECONDS) for future in futures]
+        except (KafkaException, TimeoutError) as failure:
+            error = (
+                failure.args[0] if isinstance(failure, KafkaException) else KafkaError(KafkaError._TIMED_OUT)
+            )
+            self._client.poll(0)
+            self._complaints[:] = [c for c in self._complaints if c.code() != KafkaError._ALL_BROKERS_DOWN][
+                -1:
+            ]
+            is_local = error.code() < 0  # as against a broker's reply
+            raise Refusal(error.code(), [error, *self._complaints * is_local][-1].str()) from None
+        self._client.poll(0)
+        self._complaints.clear()
+        return results
