@@ -141,12 +141,15 @@ class Served:
         self._log = folder / f"{state}.log"
         self.process = None
 
-    def start(self, ready=True):
+    def launch(self):
         command = [*self._program, "serve", "--state", self.state, "--http", "0", "--json", *self.flags]
         with self._log.open("ab") as log:
             self.process = subprocess.Popen(
                 command, cwd=self.folder, env=self._environment, stdout=subprocess.PIPE, stderr=log
             )
+
+    def start(self, ready=True):
+        self.launch()
         with self.process.stdout as output:
             assert select.select([output], [], [], PATIENCE)[0], self.log
             line = output.readline()

@@ -1,13 +1,14 @@
 """Questions and orders to Kafka itself. Each blocks for a few seconds at most, or raises `Trouble`."""
 
 import contextlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
 from typing import Any, NamedTuple
 
 from confluent_kafka import (
-    ConsumerGroupTopicPartitions,
-    IsolationLevel,
+    OFFSET_BEGINNING,
+    OFFSET_END,
+    Consumer,
     KafkaError,
     KafkaException,
     TopicCollection,
@@ -19,11 +20,10 @@ from confluent_kafka.admin import (
     ConfigEntry,
     ConfigResource,
     NewTopic,
-    OffsetSpec,
     ResourceType,
 )
 
-from sapflow_protocols.live.kafka.clients import Kafka
+from sapflow_protocols.live.kafka.clients import Kafka, cause_of
 from sapflow_protocols.live.kafka.link import Trouble
 
 _SECONDS = 3.0
@@ -34,6 +34,10 @@ class Refusal(Trouble):
     def __init__(self, code: int, cause: str) -> None:
         super().__init__(cause)
         self.code = code
+
+
+class Missing(Trouble):
+    pass
 
 
 class Topic(NamedTuple):
@@ -49,29 +53,30 @@ class Admin:
         self._kafka = kafka
         self._complaints: list[KafkaError] = []
         self._client = kafka.client(AdminClient, {"error_cb": self._complaints.append})
+        self._consumer: Consumer | None = None
 
-    def find(self, name: str) -> Topic | None:
+    def identify(self, name: str) -> tuple[int, int]:
+        """A topic's id, as a number that is exact in any JSON, and its count of partitions."""
         try:
             (found,) = self._ask(self._client.describe_topics, TopicCollection([name]))
         except Refusal as refusal:
             if refusal.code == KafkaError.UNKNOWN_TOPIC_OR_PART:
-                return None
+                raise Missing(f"there is no topic {name}") from None
             raise
-        ends = self._offsets(name, len(found.partitions), OffsetSpec.latest())
-        return Topic(name, found.topic_id.get_least_significant_bits() % 2**53, ends)  # exact in any JSON
+        return found.topic_id.get_least_significant_bits() % 2**53, len(found.partitions)
 
     def topic(self, name: str) -> Topic:
-        if (topic := self.find(name)) is None:
-            raise Trouble(f"there is no topic {name}")
-        return topic
+        topic_id, partitions = self.identify(name)
+        return Topic(name, topic_id, self._offsets(name, partitions, OFFSET_END))
 
     def starts(self, topic: Topic) -> list[int]:
         """The earliest offsets that are retained."""
-        return self._offsets(topic.name, len(topic.ends), OffsetSpec.earliest())
+        return self._offsets(topic.name, len(topic.ends), OFFSET_BEGINNING)
 
     def create(self, name: str, settings: Mapping[str, str] | None = None) -> None:
         """Unless it exists. With no `settings`, it is as the brokers make topics by default."""
-        if self.find(name):
+        with contextlib.suppress(Missing):
+            self.identify(name)
             return
         if settings is None:
             topic = NewTopic(name)
@@ -87,8 +92,8 @@ class Admin:
                 raise Trouble(f"there is no topic {name}, and it cannot be made: {refusal}") from None
         for _ in range(100):  # the brokers hear of it a moment after the controller
             with contextlib.suppress(Trouble):
-                if self.find(name):
-                    return
+                self.topic(name)
+                return
             self._client.poll(0.02)
 
     def enforce(self, name: str, settings: Mapping[str, str]) -> None:
@@ -109,33 +114,36 @@ class Admin:
     def committed(self, topic: Topic) -> dict[int, int]:
         """The next offsets that the group is to read, by partition."""
         places = [TopicPartition(topic.name, partition) for partition in range(len(topic.ends))]
-        return self._of_group(self._client.list_consumer_group_offsets, places)
+        return self._look_up(lambda consumer: consumer.committed(places, _SECONDS))
 
     def commit(self, name: str, offsets: Mapping[int, int]) -> None:
         places = [TopicPartition(name, partition, offset) for partition, offset in offsets.items()]
-        self._of_group(self._client.alter_consumer_group_offsets, places)
+        self._look_up(lambda consumer: consumer.commit(offsets=places, asynchronous=False))
 
     def delete_before(self, name: str, offset: int) -> None:
         self._ask(self._client.delete_records, [TopicPartition(name, 0, offset)], operation_timeout=_SECONDS)
 
-    def holder(self, group: str) -> str | None:
-        """The `client.id` of the member to which a partition is assigned."""
-        (found,) = self._ask(self._client.describe_consumer_groups, [group])
-        return next(
-            (member.client_id for member in found.members if member.assignment.topic_partitions), None
-        )
+    def _offsets(self, name: str, partitions: int, which: int) -> list[int]:
+        places = [TopicPartition(name, partition, which) for partition in range(partitions)]
+        found = self._look_up(lambda consumer: consumer.offsets_for_times(places, _SECONDS))
+        return [found[partition] for partition in range(partitions)]
 
-    def _offsets(self, name: str, partitions: int, which: Any) -> list[int]:
-        asked = {TopicPartition(name, partition): which for partition in range(partitions)}
-        found = self._ask(self._client.list_offsets, asked, isolation_level=IsolationLevel.READ_COMMITTED)
-        return [each.offset for each in found]
+    def _look_up(self, call: Callable[[Consumer], Any]) -> dict[int, int]:
+        """Offsets are a consumer's business here, because of two faults of librdkafka's admin client.
 
-    def _of_group(self, call: Any, places: list[TopicPartition]) -> dict[int, int]:
-        (found,) = self._ask(call, [ConsumerGroupTopicPartitions(self._kafka.group, places)])
-        for place in found.topic_partitions:
-            if place.error:
-                raise Trouble(f"the offsets of the group {self._kafka.group}: {place.error.str()}")
-        return {place.partition: place.offset for place in found.topic_partitions if place.offset >= 0}
+        Its requests about a group can abort the process when a connection drops, and its list of offsets
+        keeps failing once a partition's leader has changed.
+        """
+        if self._consumer is None:
+            self._consumer = self._kafka.consumer({"session.timeout.ms": round(1000 * _SECONDS)})
+        try:
+            for place in (places := call(self._consumer)):
+                if place.error:
+                    raise KafkaException(place.error)
+        except KafkaException as error:
+            self._consumer = None
+            raise Trouble(cause_of(error)) from None
+        return {place.partition: place.offset for place in places if place.offset >= 0}
 
     def _ask(self, call: Any, *arguments: Any, **options: Any) -> list[Any]:
         """A wrong password or certificate shows only as a time-out, and in the client's complaints."""

@@ -32,6 +32,7 @@ _DEFAULTS = {
     "queued.max.messages.kbytes": "16384",
     "queue.buffering.max.kbytes": "65536",
     "session.timeout.ms": "6000",  # the least that a broker allows by default
+    "heartbeat.interval.ms": "250",
 }
 _NEEDED = {
     "allow.auto.create.topics": "false",
@@ -44,7 +45,13 @@ _NEEDED = {
     "enable.idempotence": "true",
     "acks": "all",
 }
-_SET_BY_EACH_PART = ("delivery.report.only.error", "transactional.id", "group.instance.id", "message.timeout.ms", "delivery.timeout.ms")
+_SET_BY_EACH_PART = (
+    "delivery.report.only.error",
+    "transactional.id",
+    "group.instance.id",
+    "message.timeout.ms",
+    "delivery.timeout.ms",
+)
 
 
 @dataclass(frozen=True)
@@ -76,10 +83,6 @@ class Kafka:
     def group(self) -> str:
         return self.properties.get("group.id", self.prefix)
 
-    @property
-    def session_seconds(self) -> float:
-        return int(self.properties["session.timeout.ms"]) / 1000
-
     def topic(self, name: str) -> str:
         return f"{self.prefix}.{name}"
 
@@ -90,8 +93,7 @@ class Kafka:
         return self.client(Producer, more)
 
     def consumer(self, more: dict[str, Any] | None = None) -> Consumer:
-        beat = self.properties.get("heartbeat.interval.ms", round(self.session_seconds * 1000 / 12))
-        return self.client(Consumer, {"group.id": self.group, "heartbeat.interval.ms": beat} | (more or {}))
+        return self.client(Consumer, {"group.id": self.group} | (more or {}))
 
 
 def read_properties(path: Path) -> dict[str, str]:

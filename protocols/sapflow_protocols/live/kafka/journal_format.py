@@ -34,9 +34,13 @@ _PART_BYTES = 512 << 10  # half of what a broker takes by default
 
 
 class Part(msgspec.Struct, array_like=True):
-    """`mark` is that of a state which has the whole. An entry's offset is known only once it is written."""
+    """`mark` is that of a state which has the whole. An entry's offset is known only once it is written.
+
+    `writer` is the address of the leader that wrote it.
+    """
 
     kind: Kind
+    writer: str
     mark: Mark
     index: int
     count: int
@@ -54,10 +58,10 @@ def following(mark: Mark, data: bytes, erases: bool = False) -> Mark:
     )
 
 
-def parts_of(kind: Kind, mark: Mark, data: bytes) -> Iterator[bytes]:
+def parts_of(kind: Kind, writer: str, mark: Mark, data: bytes) -> Iterator[bytes]:
     starts = range(0, len(data) or 1, _PART_BYTES)
     for index, start in enumerate(starts):
-        yield codec.pack(Part(kind, mark, index, len(starts), data[start : start + _PART_BYTES]))
+        yield codec.pack(Part(kind, writer, mark, index, len(starts), data[start : start + _PART_BYTES]))
 
 
 def part_in(message: Message) -> Part | None:

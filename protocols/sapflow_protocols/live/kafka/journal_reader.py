@@ -24,10 +24,11 @@ class Whole(NamedTuple):
 
 
 class JournalReader:
-    """`position` is the next offset. Of the kinds that are not `wanted`, the data is left out."""
+    """`position` is the next offset, and `writer` the last. Kinds that are not `wanted` lack their data."""
 
     def __init__(self, kafka: Kafka, offset: int, wanted: tuple[Kind, ...]) -> None:
         self.position = offset
+        self.writer: str | None = None
         self._wanted = wanted
         self._parts: dict[Kind, list[bytes]] = {}
         self._consumer = kafka.consumer()
@@ -45,6 +46,7 @@ class JournalReader:
             self.position = (message.offset() or 0) + (not error)
             if error or (part := part_in(message)) is None:
                 continue
+            self.writer = part.writer
             if part.index == 0:
                 self._parts[part.kind] = []
             if (parts := self._parts.get(part.kind)) is not None:

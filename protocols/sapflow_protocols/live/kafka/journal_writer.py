@@ -32,8 +32,9 @@ _GRACE_SECONDS = 600.0  # in which the last leader can come back and find what i
 class JournalWriter:
     """Call `claim` first. Any failure is final: it is kept in `failure`, and raises `StartOver`."""
 
-    def __init__(self, kafka: Kafka) -> None:
+    def __init__(self, kafka: Kafka, name: str) -> None:
         self.failure: str | None = None
+        self._name = name
         self._topic, self._admin = kafka.topic("journal"), Admin(kafka)
         timeout = round(1000 * _PATIENCE)
         self._producer = kafka.producer({"transactional.id": self._topic, "transaction.timeout.ms": timeout})
@@ -43,7 +44,7 @@ class JournalWriter:
     def claim(self, mark: Mark) -> int:
         """Fence every earlier leader. Returns an offset before which lies all that they have committed."""
         self._persist(self._producer.init_transactions, time.monotonic() + _PATIENCE)
-        return self._commit(parts_of("claim", mark, b""))
+        return self._commit(parts_of("claim", self._name, mark, b""))
 
     def begin_at(self, mark: Mark) -> None:
         """It now leads. Its first snapshot may take the place of all before this mark."""
@@ -51,11 +52,11 @@ class JournalWriter:
 
     def append(self, after: Mark, change: Change, scores: Scores | None, erases: bool) -> Mark:
         mark = following(after, data := codec.pack([change, scores]), erases)
-        return msgspec.structs.replace(mark, offset=self._commit(parts_of("entry", mark, data)))
+        return msgspec.structs.replace(mark, offset=self._commit(parts_of("entry", self._name, mark, data)))
 
     def publish(self, kind: Kind, snapshot: bytes, mark: Mark) -> int:
         """Returns the offset after it."""
-        parts = parts_of(kind, mark, snapshot)
+        parts = parts_of(kind, self._name, mark, snapshot)
         while some := list(itertools.islice(parts, _PARTS_A_TRANSACTION)):
             end = self._commit(some)
             time.sleep(0.001)  # so that an entry that waits has its turn

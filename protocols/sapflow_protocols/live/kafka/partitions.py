@@ -11,7 +11,7 @@ from sapflow_protocols.live.kafka.merging import LOOKAHEAD, Merge, Record, size_
 _HELD_BYTES, _LEAST_SHARE = 32 << 20, 1 << 20
 _A_FETCH = 2000  # records
 _WAIT_SECONDS = 0.1
-_CHECK_SECONDS, _IDLE_CHECK_SECONDS = 0.25, 2.0
+_LOOK_SECONDS, _IDLE_LOOK_SECONDS = 0.25, 1.0  # for the partitions' ends
 
 
 class Changed(Exception):
@@ -24,7 +24,8 @@ class Partitions:
     def __init__(self, kafka: Kafka, admin: Admin, topic: Topic, starts: list[int]) -> None:
         self.topic = topic
         self.merge = Merge(len(starts), lambda partition: self._next[partition] < self.topic.ends[partition])
-        self._admin, self._next, self._checked = admin, list(starts), time.monotonic()
+        self._admin, self._next, self._looked = admin, list(starts), time.monotonic()
+        self._has_unchecked = False
         self._share = max(_LEAST_SHARE, _HELD_BYTES // len(starts))
         self._paused: set[int] = set()
         self._consumer = kafka.consumer()
@@ -38,8 +39,9 @@ class Partitions:
         merge = self.merge
         if not merge.is_ready or sum(merge.sizes) < 2 * size:
             self._fetch(0 if merge.is_ready else _WAIT_SECONDS)
-        if time.monotonic() - self._checked > (_CHECK_SECONDS if merge.is_ready else _IDLE_CHECK_SECONDS):
-            self._check()
+        is_due = time.monotonic() - self._looked > (_LOOK_SECONDS if merge.is_ready else _IDLE_LOOK_SECONDS)
+        if is_due or (merge.is_ready and self._has_unchecked):
+            self._check(is_due)
         records = merge.take(size)
         self._pace()
         return records
@@ -61,15 +63,18 @@ class Partitions:
         else:
             raise KafkaException(error)
         if record.offset >= self._next[partition]:
-            self._next[partition] = record.offset + 1
+            self._next[partition], self._has_unchecked = record.offset + 1, True
             self.merge.add(record)
 
-    def _check(self) -> None:
+    def _check(self, with_ends: bool) -> None:
         """librdkafka would read on in a topic that was made anew, at the offsets of the old one."""
-        topic = self._admin.topic(self.topic.name)
-        if topic.id != self.topic.id or len(topic.ends) != len(self.topic.ends):
+        topic = self._admin.topic(self.topic.name) if with_ends else None
+        found = (topic.id, len(topic.ends)) if topic else self._admin.identify(self.topic.name)
+        if found != (self.topic.id, len(self.topic.ends)):
             raise Changed
-        self.topic, self._checked = topic, time.monotonic()
+        if topic:
+            self.topic, self._looked = topic, time.monotonic()
+        self._has_unchecked = False
 
     def _pace(self) -> None:
         for partition, size in enumerate(self.merge.sizes):

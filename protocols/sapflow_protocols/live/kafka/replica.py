@@ -52,12 +52,12 @@ class Replica:
         self._looked = 0.0
         self._written = 0  # the offset after this service's claim or origin
         self._leads = False
+        self._leader: str | None = None  # the last that has written
 
     def role(self) -> Role:
         if self._leads and not self._loss():
             return {"role": "leader", "leader": self._name}
-        leader = self._election.leader if self._election else None
-        return {"role": "standby", "leader": None if leader == self._name else leader}
+        return {"role": "standby", "leader": None if self._leader == self._name else self._leader}
 
     def problem(self) -> str | None:
         if self._leads:
@@ -155,11 +155,11 @@ class Replica:
         return topic
 
     async def _claim_if_elected(self, mark: Mark) -> None:
-        self._election = self._election or Election(self._kafka, self._name)
+        self._election = self._election or Election(self._kafka)
         if loss := self._loss():
             raise StartOver(loss)
         if self._election.is_elected:
-            self._writer = JournalWriter(self._kafka)
+            self._writer = JournalWriter(self._kafka, self._name)
             self._written = await self._link.call(self._writer.claim, mark)
 
     async def _found(self, topic: Topic, first_engine: Callable[[], Engine]) -> bool:
@@ -215,14 +215,16 @@ class Replica:
     async def _follow(self, intake: Intake) -> None:
         call = self._link.call
         topic, asked = await call(self._ready_topic), time.monotonic()
-        if topic.id != self._mark.topic_id or (await call(self._admin.starts, topic))[0] > self._mark.offset:
+        (start,) = await call(self._admin.starts, topic)
+        if topic.id != self._mark.topic_id or start > self._mark.offset:
             raise Outdated(f"{self._topic} no longer goes on from entry {self._mark.number}")
         if topic.ends[0] < self._mark.offset:
             raise InputError(
                 f"{self._topic} ends before this state's entry {self._mark.number}: Kafka has lost entries. "
                 "Stop the services, delete the topic, and start first the one whose state has got furthest"
             )
-        reader = await call(JournalReader, self._kafka, self._mark.offset, ("entry",))
+        start = max(start, self._mark.offset - 1)  # its own last entry says who leads, if nothing follows
+        reader = await call(JournalReader, self._kafka, start, ("entry",))
         self._link.note_success()
         try:
             while not (self._writer and reader.position >= self._written):
@@ -237,12 +239,13 @@ class Replica:
                 if not self._writer and (self._election or self._behind() < _CLOSE_BEHIND):
                     await self._claim_if_elected(self._mark)
                 await self._apply(await call(reader.read), intake)
+                self._leader = reader.writer
         finally:
             self._link.afterwards(reader.close)
 
     async def _apply(self, wholes: list[Whole], intake: Intake) -> None:
         for whole in wholes:
-            if whole.kind == "entry":
+            if whole.kind == "entry" and whole.mark.offset > self._mark.offset:
                 await intake.follow(entry_after(self._mark, whole, self._topic))
             elif whole.kind == "origin" and whole.mark.number > self._mark.number:
                 raise Outdated("the leader has brought in other options")
