@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-bounds check benchmarks
+.PHONY: demo test test-bounds check benchmarks kafka
 
 demo: .venv/has-core
 	$(BIN)/sapflow replay replay_logs/digits.jsonl.gz
@@ -25,6 +25,10 @@ check: .venv/has-checks
 
 benchmarks: .venv/has-benchmarks
 	$(BIN)/python -m benchmarks $(ONLY)
+
+# Apache Kafka's own broker on 127.0.0.1:9092, until Ctrl-C. It needs Java and Maven.
+kafka: .venv/has-kafka
+	$(BIN)/python tests/kafka/broker.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

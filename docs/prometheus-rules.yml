@@ -72,6 +72,18 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The journal or the record of answers cannot be written"
+      - alert: SapflowNoLeader
+        expr: max by (job) (sapflow_leader) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "No service leads, so no event is taken"
+      - alert: SapflowNoStandby
+        expr: count by (job) (sapflow_leader) < 2
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "No standby is there to take over"
       - alert: SapflowBusy
         expr: sapflow_busy_seconds > 60
         labels: {severity: warning}

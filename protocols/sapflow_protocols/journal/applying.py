@@ -11,7 +11,7 @@ import msgspec
 from sapflow import Engine
 from sapflow.events.answers import Prediction
 from sapflow.events.errors import EventError, Unreadable, brief
-from sapflow.events.kinds import Event, Number, Predict, Row, Verdict, numbering
+from sapflow.events.kinds import Erase, Event, Number, Predict, Row, Verdict, numbering
 from sapflow.events.values import Name, as_meta
 from sapflow.runtime.driver import Driver
 from sapflow_protocols.formats.events import Decoded
@@ -89,6 +89,10 @@ def apply_batch(
         for (_, by_offset), name in senders.items()
     ]
     return result
+
+
+def erased_by(batch: Decoded) -> list[Name]:
+    return [item.vertex for item in batch.items if type(item) is Erase]
 
 
 def standing(engine: Engine, producer: Name) -> dict[str, Any]:

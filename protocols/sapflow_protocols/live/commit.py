@@ -7,11 +7,10 @@ from typing import NamedTuple
 import msgspec
 
 from sapflow import Engine
-from sapflow.events import Erase
 from sapflow.events.readings import Alert
 from sapflow.reads.reader import Reader
 from sapflow.runtime.driver import Driver
-from sapflow_protocols.journal.applying import apply_batch, signed, standing
+from sapflow_protocols.journal.applying import apply_batch, erased_by, signed, standing
 from sapflow_protocols.journal.in_flight import NOT_JOURNALLED, fingerprint_of
 from sapflow_protocols.journal.records import Messages, Place, Refused, Scores
 from sapflow_protocols.journal.store import Store
@@ -149,5 +148,6 @@ def _apply(taken: _Taken, place: Place, engine: Engine, store: Store) -> Reply |
     if submission.confirm:
         reached = standing(engine, submission.confirm)
         result.confirmed.append({key: value for key, value in reached.items() if value is not None})
-    erased = [item.vertex for item in batch.items if type(item) is Erase]
-    return Reply(result, answers, as_msgpack, isinstance(message, Refused) and not message.payload, erased)
+    return Reply(
+        result, answers, as_msgpack, isinstance(message, Refused) and not message.payload, erased_by(batch)
+    )

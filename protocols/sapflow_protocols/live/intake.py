@@ -16,9 +16,10 @@ from sapflow import Engine
 from sapflow.events.readings import Alert
 from sapflow.reads.reader import Reader
 from sapflow.runtime.driver import Driver
+from sapflow_protocols.journal.applying import decode_message, erased_by
 from sapflow_protocols.journal.codec import VERSION
 from sapflow_protocols.journal.playback import play
-from sapflow_protocols.journal.records import Record, Replicated, Retrained, Training
+from sapflow_protocols.journal.records import Messages, Record, Replicated, Retrained, Training
 from sapflow_protocols.journal.store import Store
 from sapflow_protocols.live import limits
 from sapflow_protocols.live.commit import Committed, commit
@@ -114,6 +115,9 @@ class Intake:
             self.snapshots.note(Driver(self._engine).events - events, time.perf_counter() - start)
 
         await self.thread.run(work)
+        if entry.mark.erased == entry.mark.number and isinstance(entry.change, Messages):
+            for message in entry.change.messages:
+                self._monitor.rejections.forget(erased_by(decode_message(message)))
         await self.snapshots.take_if_due()
 
     def stop(self) -> None:

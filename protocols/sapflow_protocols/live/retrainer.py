@@ -97,6 +97,11 @@ class Retrainer:
         return self._driver.has_pending and not self.is_running and self.outcome is None
 
     @property
+    def overtaken_run(self) -> object | None:
+        """The run that is under way, if the next has fallen due."""
+        return self._run if self._driver.has_pending else None
+
+    @property
     def has_work(self) -> bool:
         """From when a run falls due until its outcome has taken effect."""
         return self._driver.has_pending or self.is_running or self.outcome is not None

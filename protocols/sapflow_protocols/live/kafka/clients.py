@@ -25,6 +25,7 @@ _DEFAULTS = {
     "retry.backoff.max.ms": "200",
     "linger.ms": "0",
     "compression.type": "lz4",
+    "check.crcs": "true",
     "partitioner": "murmur2_random",  # as Java's clients place a key
     "fetch.wait.max.ms": "25",
     "fetch.queue.backoff.ms": "10",

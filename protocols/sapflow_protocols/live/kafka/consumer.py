@@ -29,9 +29,9 @@ log = logging.getLogger("sapflow.live")
 
 SOURCE = "kafka"
 _AHEAD_BYTES = 2 * GROUP_BYTES  # so that a request over HTTP never waits long behind a backlog
-_MOST_JOINED = 500
 _SINGLY_AFTER_A_DEATH = 5000  # records, so that the one at fault is named, and can be set aside, alone
 _SCHEMA_SECONDS = 1.0
+_MODEL_SECONDS = 5.0  # for each run, so that a slow hook cannot hold a live stream back for good
 _GOODBYE_SECONDS = 3.0
 
 
@@ -41,13 +41,12 @@ class Consumer:
     def __init__(self, kafka: Kafka, intake: Intake) -> None:
         self._kafka, self._intake, self._name = kafka, intake, kafka.topic("events")
         self._link, self._admin = Link(kafka, f"read {self._name}"), Admin(kafka)
-        self._most = min(
-            _MOST_JOINED, limits.MAX_PROBABILITIES // (HEAVIEST_CLASS * intake.options.max_classes)
-        )
+        self._most = limits.MAX_PROBABILITIES // (HEAVIEST_CLASS * intake.options.max_classes)
         self._singly = _SINGLY_AFTER_A_DEATH * intake.store.in_flight.has_died
         self._partitions: Partitions | None = None
         self._reached: dict[int, int] = {}  # the next offsets to answer
         self._ahead = self._records = 0
+        self._waited_for: dict[str, object] = {}  # runs, by task
         self._room = asyncio.Event()
         intake.on_room.append(self._room.set)
         intake.on_alerts.append(self._publish_alerts)
@@ -96,9 +95,19 @@ class Consumer:
                     schema_read = time.monotonic()
                 for bundle in await self._link.call(self._take, partitions, applied):
                     self._submit(bundle)
+                if any(partitions.merge.sizes):
+                    await self._wait_for_models()
         finally:
             self._partitions = None
             self._link.afterwards(partitions.close)
+
+    async def _wait_for_models(self) -> None:
+        """A backlog comes faster than life, and would be scored by a model that is long out of date."""
+        for retrainer in self._intake.retrainers:
+            if (run := retrainer.overtaken_run) and run is not self._waited_for.get(retrainer.task):
+                self._waited_for[retrainer.task], deadline = run, time.monotonic() + _MODEL_SECONDS
+                while retrainer.overtaken_run is run and time.monotonic() < deadline:
+                    await asyncio.sleep(0.005)
 
     async def _find_place(self) -> tuple[Topic, list[int], list[int]]:
         """The topic, and by partition the next offset to apply, and the next to answer."""

@@ -5,9 +5,9 @@ So the committed offsets say which records were answered, and a start answers th
 
 import logging
 import queue
-import threading
 import time
 from collections.abc import Mapping
+from concurrent import futures
 from typing import NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
@@ -24,6 +24,7 @@ _FULL_BYTES = 16 << 20
 _OVERHEAD = 150  # bytes for a letter, beside its value
 _COMMIT_SECONDS = 0.5
 _PATIENCE = 5.0  # after which letters that are on their way count as trouble
+_SETTINGS = {"message.timeout.ms": 0, "linger.ms": 100}  # a flush cuts that short
 _NEVER_TAKEN = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE, KafkaError.INVALID_RECORD)
 
 
@@ -47,8 +48,7 @@ class Outbox:
         self._uncommitted: dict[int, int] = {}
         self._committed = self._logged = 0.0  # when
         self._is_abandoned = False
-        self._thread = threading.Thread(target=self._run, name="kafka-outbox")
-        self._thread.start()
+        self._work = futures.ThreadPoolExecutor(1, "kafka-outbox").submit(self._run)
 
     @property
     def is_full(self) -> bool:
@@ -60,6 +60,8 @@ class Outbox:
 
     def post(self, letters: list[Letter], offsets: Mapping[int, int]) -> None:
         """`offsets` are the next to read, once the letters are sent."""
+        if self._work.done():
+            self._work.result()  # which raises what has ended it
         if not offsets and self._posted - self._sent > limits.MAX_UNSENT_BYTES:
             return self._drop(len(letters), "too many are waiting")
         size = _OVERHEAD + sum(_OVERHEAD + len(letter.value) for letter in letters)
@@ -68,8 +70,7 @@ class Outbox:
 
     def close(self, seconds: float) -> None:
         self._parcels.put(None)
-        self._thread.join(seconds)
-        if self._thread.is_alive():
+        if futures.wait([self._work], seconds).not_done:
             log.warning("Kafka has not taken the last replies, so the next start answers their records again")
             self._is_abandoned = True
 
@@ -97,47 +98,40 @@ class Outbox:
         return [first, *(self._parcels.get() for _ in range(self._parcels.qsize()))]
 
     def _send(self, letters: list[Letter]) -> list[Letter]:
-        """Returns those that are to be sent again."""
+        """Returns those that are to be sent again, which are all for a topic where one has failed."""
         if self._producer is None:
-            self._producer = self._kafka.producer({"message.timeout.ms": 0})
-        producer = self._producer
+            self._producer = self._kafka.producer(_SETTINGS)
+        producer, failures = self._producer, dict[str | None, KafkaError]()
         topics = {name: self._kafka.topic(name) for name in {letter.topic for letter in letters}}
-        failures: dict[int, KafkaError] = {}
 
-        def produce(number: int, letter: Letter) -> None:
-            def note(error: KafkaError | None, message: Message) -> None:
-                if error:
-                    failures[number] = error
+        def note(error: KafkaError | None, topic: str | None) -> None:
+            if error and error.code() in _NEVER_TAKEN:
+                self._drop(1, error.str())
+            elif error:
+                failures[topic] = error
 
+        def report(error: KafkaError | None, message: Message) -> None:
+            if error:
+                note(error, message.topic())
+
+        for name, value, key, headers in letters:
             while not self._is_abandoned:
                 try:
-                    return producer.produce(
-                        topics[letter.topic],
-                        letter.value,
-                        letter.key,
-                        headers=letter.headers,
-                        on_delivery=note,
-                    )
+                    producer.produce(topics[name], value, key, headers=headers, on_delivery=report)
                 except BufferError:
                     self._flush(producer)
+                    continue
                 except KafkaException as error:
-                    failures[number] = error.args[0]
-                    break
-            return None
-
-        for number, letter in enumerate(letters):
-            produce(number, letter)
+                    note(error.args[0], topics[name])
+                break
         self._flush(producer)
-        again = sorted(number for number, error in failures.items() if error.code() not in _NEVER_TAKEN)
-        if lost := failures.keys() - again:
-            self._drop(len(lost), failures[min(lost)].str())
-        if again:
-            self.link.note_trouble(Trouble(f"{topics[letters[again[0]].topic]}: {failures[again[0]].str()}"))
+        if failures:
+            self.link.note_trouble(Trouble("; ".join(f"{t}: {error.str()}" for t, error in failures.items())))
             self._producer = None  # some failures are the end of a producer
             time.sleep(1)
         elif not self._is_abandoned:
             self.link.note_success()
-        return [letters[number] for number in again]
+        return [letter for letter in letters if topics[letter.topic] in failures] if failures else []
 
     def _flush(self, producer: Producer) -> None:
         start = time.monotonic()

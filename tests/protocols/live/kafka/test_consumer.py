@@ -110,6 +110,15 @@ def test_a_backlog_is_merged_by_time_and_applied_once_through_kills(topics, serv
     assert service.metrics()["sapflow_kafka_lag",] == 0
 
 
+def test_a_backlog_waits_for_the_model_that_it_would_outrun(topics, serve):
+    topics.create()
+    topics.send([e | {"meta": "x" * 2000} for e in [{"op": "schema", **SCHEMA}, *rows(0, 3000)]])
+    patient = "from sapflow_protocols.live.kafka import consumer\nconsumer._MODEL_SECONDS = 300"
+    serve(*topics.flags, "--trees", 1, prelude=patient)
+    expected = Engine(trees=1, schema=SCHEMA).apply(rows(0, 3000))[-1].model
+    assert topics.values("answers", 3000)[-1]["model"] >= expected - 2 > 2
+
+
 def test_a_gap_or_a_new_topic_stops_the_service_until_it_is_accepted(topics, serve):
     topics.create()
     topics.send(links(5))

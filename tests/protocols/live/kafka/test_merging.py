@@ -13,6 +13,7 @@ from sapflow_protocols.live.kafka.merging import LOOKAHEAD, Merge, Record, stamp
 from sapflow_protocols.live.ways import Reply
 from tests.engine.payments import SCHEMA, rows
 from tests.protocols.journal.streams import mixed_events
+from tests.protocols.live.parts import json_lines
 
 
 def records_of(partition, events, produced):
@@ -86,6 +87,7 @@ def test_joined_records_have_the_replies_that_each_would_have_alone(seed):
     odd += [json.dumps(ask, indent=1).encode(), json.dumps([ask, 1, ask]).encode(), b'{"op":"predict"}']
     odd += [b"%s\r\n\n%s" % (json.dumps(ask).encode(), b"{}"), msgspec.msgpack.encode(ask) * 2]
     odd += [b"\xef\xbb\xbf" + json.dumps(ask).encode(), json.dumps(ask).encode() + b"\r\n"]
+    odd += [json_lines([ask, {"op": "link"}, ask]), json_lines([ask] * 60), b"{}\n\n{}"]
     encode = msgspec.msgpack.encode if seed % 2 else msgspec.json.encode
     values = [rng.choice(odd) if rng.random() < 0.2 else encode(event) for event in mixed_events(400, seed)]
     records = [Record(n % 2, n, value, key=b"%d" % n) for n, value in enumerate(values)]
