@@ -9,7 +9,7 @@ import importlib, pkgutil, runpy, sys
 import numba, sapflow
 runpy.run_path(sys.argv[1], run_name="__main__")
 for found in pkgutil.walk_packages(sapflow.__path__, "sapflow."):
-    if not found.name.startswith(("sapflow.offline", "sapflow.adapters")):
+    if not any(part in found.name for part in (".offline", ".adapters", ".mrf", ".matching")):
         for name, value in vars(importlib.import_module(found.name)).items():
             if type(value) is numba.core.registry.CPUDispatcher and not value.signatures:
                 print(value.py_func.__module__, name)

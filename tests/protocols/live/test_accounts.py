@@ -93,7 +93,9 @@ def test_a_break_is_a_warning_a_line_in_the_log_and_a_metric(service):
         == 1
     )
     assert metrics["sapflow_drift_broken", "card", "unseen"] == metrics["sapflow_lag_seconds",] == 0
-    assert set(re.findall(r"sapflow_\w+", RULES.read_text())) <= {name for name, *_ in metrics}
+    assert set(re.findall(r"sapflow_\w+", RULES.read_text())) - {name for name, *_ in metrics} == {
+        "sapflow_leader"
+    }
     assert service.request("GET", "/history/row:none")[0] == 404
 
 

@@ -42,7 +42,7 @@ _OF_EVENTS = {
 
 
 class HealthQuery(msgspec.Struct):
-    role: Literal["leader", "standby"] | None = None
+    role: Literal["", "leader", "standby"] = ""
 
 
 class Routes:
@@ -51,7 +51,7 @@ class Routes:
         self._status = status
         self._listener = listener
         self._uploads = Uploads()
-        reads, unready = Reads(status), {503: "It is not, as the status says, or it has another role."}
+        reads, unready = Reads(status), {404: "It has another role.", 503: "It is not, as the status says."}
         self._table = [
             Route(
                 "POST",
@@ -172,8 +172,9 @@ class Routes:
 
     async def _health(self, request: web.Request, query: HealthQuery) -> web.Response:
         status, role = self._status.text(), self._status.role()
-        is_fit = status == "ready" and query.role in (None, role.get("role", "leader"))
-        return as_json({"status": status, **role}, 200 if is_fit else 503)
+        if status == "ready" and query.role not in ("", role.get("role", "leader")):
+            raise TurnedAway(404, f"this service is no {query.role}")
+        return as_json({"status": status, **role}, 200 if status == "ready" else 503)
 
     async def _description(self, request: web.Request) -> web.Response:
         return as_json(describe(self._table, bool(self._listener.tokens)))

@@ -49,7 +49,8 @@ def test_a_standby_reads_refuses_and_takes_over_with_its_own_limits(
     assert standby.post(question) == leader.post(question)
     status, body = standby.request("POST", "/events", json_lines([ASK]))
     assert status == 503 and f"the leader is {leader.url}" in json.loads(body)["error"]
-    assert [each.request("GET", "/healthz?role=leader")[0] for each in (leader, standby)] == [200, 503]
+    assert [each.request("GET", "/healthz?role=leader")[0] for each in (leader, standby)] == [200, 404]
+    assert [each.metrics()["sapflow_leader",] for each in (leader, standby)] == [1, 0]
     page.goto(standby.url)
     playwright.expect(page.locator("#status")).to_have_text("standby")
     playwright.expect(page.locator("#trouble")).to_contain_text(leader.url)
