@@ -66,19 +66,25 @@ def fetch():
 
 
 class Kafka:
-    """A cluster of one, with its store and log in `folder`. `more` are further ports, by protocol."""
+    """A broker, with its store and log in `folder`. `more` are further ports, by protocol.
+
+    It is its own controller, unless its `process.roles` say that it joins the one at `controller_port`.
+    """
 
     def __init__(self, folder, port, controller_port, more=None, settings=None, quick_start=True):
         fetch()
-        self.port, self.address = port, f"127.0.0.1:{port}"
+        self.port, self.address, self.controller_port = port, f"127.0.0.1:{port}", controller_port
         self.log, self._configuration = folder / "kafka.log", folder / "kafka.properties"
         self._java = ["java", "-Xmx1g", "-XX:+UseSerialGC", *["-XX:TieredStopAtLevel=1"] * quick_start]
         self._java += ["-cp", f"{JARS}/*"]
         ports = {"PLAINTEXT": port, **(more or {})}
         listeners = ",".join(f"{name}://127.0.0.1:{number}" for name, number in ports.items())
         settings = _SETTINGS | (settings or {})
+        controller = f",CONTROLLER://127.0.0.1:{controller_port}" * (
+            "controller" in settings["process.roles"]
+        )
         settings |= {
-            "listeners": f"{listeners},CONTROLLER://127.0.0.1:{controller_port}",
+            "listeners": listeners + controller,
             "advertised.listeners": listeners,
             "listener.security.protocol.map": ",".join(
                 ["CONTROLLER:PLAINTEXT", *(f"{n}:{n}" for n in ports)]

@@ -52,7 +52,7 @@ class Admin:
     def __init__(self, kafka: Kafka) -> None:
         self._kafka = kafka
         self._complaints: list[KafkaError] = []
-        self._client = kafka.client(AdminClient, {"error_cb": self._complaints.append})
+        self._client = self._new_client()
         self._consumer: Consumer | None = None
 
     def identify(self, name: str) -> tuple[int, int]:
@@ -123,6 +123,9 @@ class Admin:
     def delete_before(self, name: str, offset: int) -> None:
         self._ask(self._client.delete_records, [TopicPartition(name, 0, offset)], operation_timeout=_SECONDS)
 
+    def _new_client(self) -> AdminClient:
+        return self._kafka.client(AdminClient, {"error_cb": self._complaints.append})
+
     def _offsets(self, name: str, partitions: int, which: int) -> list[int]:
         places = [TopicPartition(name, partition, which) for partition in range(partitions)]
         found = self._look_up(lambda consumer: consumer.offsets_for_times(places, _SECONDS))
@@ -146,7 +149,10 @@ class Admin:
         return {place.partition: place.offset for place in places if place.offset >= 0}
 
     def _ask(self, call: Any, *arguments: Any, **options: Any) -> list[Any]:
-        """A wrong password or certificate shows only as a time-out, and in the client's complaints."""
+        """A wrong password or certificate shows only as a time-out, and in the client's complaints.
+
+        A client that has timed out is replaced, since it would never stop trying one broker that has died.
+        """
         promised = call(*arguments, request_timeout=_SECONDS, **options)
         futures: Iterable[Future[Any]] = promised.values() if isinstance(promised, dict) else [promised]
         try:
@@ -156,11 +162,12 @@ class Admin:
                 failure.args[0] if isinstance(failure, KafkaException) else KafkaError(KafkaError._TIMED_OUT)
             )
             self._client.poll(0)
-            self._complaints[:] = [c for c in self._complaints if c.code() != KafkaError._ALL_BROKERS_DOWN][
-                -1:
-            ]
-            is_local = error.code() < 0  # as against a broker's reply
-            raise Refusal(error.code(), [error, *self._complaints * is_local][-1].str()) from None
+            causes = [error]
+            if error.code() < 0:  # as against a broker's reply
+                causes += [c for c in self._complaints if c.code() != KafkaError._ALL_BROKERS_DOWN]
+                self._client = self._new_client()
+            self._complaints.clear()
+            raise Refusal(error.code(), causes[-1].str()) from None
         self._client.poll(0)
         self._complaints.clear()
         return results
