@@ -36,9 +36,10 @@ def _graph_events(rng: random.Random) -> list[dict[str, Any]]:
             {"op": "update", "vertex": a, "label": label},
             {"op": "predict", "edge": [a, b], "explain": True},
             {"op": "update", "edge": [a, b], "label": 1 if label == "good" else -1},
-            {"op": "erase", "vertex": b} if step % 50 == 0 else {"op": "delete", "vertex": a},
         ]
-        events += [event | {"time": time} for event in some[: 7 if step % 2 == 0 else 6]]
+        if step % 2 == 0:
+            some.append({"op": "erase", "vertex": b} if step % 50 == 0 else {"op": "delete", "vertex": a})
+        events += [event | {"time": time} for event in some]
     return events
 
 

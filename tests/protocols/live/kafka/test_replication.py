@@ -6,9 +6,11 @@ from sapflow_protocols.journal.directory import StateDirectory
 from sapflow_protocols.journal.recovery import recover
 from tests.engine.payments import SCHEMA, rows
 from tests.protocols.journal.streams import assert_same_engines, mixed_events
+from tests.protocols.live.hooks import numbers_in, write_hook
 from tests.protocols.live.kafka.rounds import BLOWS, Rounds, is_ready_as
 from tests.protocols.live.kafka.test_consumer import ASK, VOTE, await_events, links, refusal
 from tests.protocols.live.parts import json_lines, wait_until
+from tests.protocols.live.test_vertex_retraining import EVERY, FLAGS, Stream
 
 SNAPSHOTS_EACH_SECOND = """
 from sapflow_protocols.live.kafka import journal_writer, replica
@@ -101,3 +103,26 @@ def test_the_topic_is_trimmed_of_what_was_erased_and_no_state_is_overwritten_in_
     assert "is empty, and the state has followed a journal" in cause
     await_events(serve(*flags, *cause.split()[-2:], state="standby"), events)
     assert "holds a state that does not come from" in refused(leader)
+
+
+def test_a_standby_has_the_scores_of_the_leaders_hook_and_trains_its_own_at_a_takeover(
+    topics, serve, impatient, tmp_path
+):
+    _, called, scored = write_hook(tmp_path, "hook")
+    flags = *FLAGS, *topics.flags, *impatient, "--vertex-hook", "hook:train"
+    stream = Stream(leader := serve(*flags))
+    standby = serve(*flags, state="standby")
+    stream.send(EVERY)
+    assert stream.settled()["model"] == "hook"
+    stream.send(20)
+    await_events(standby, leader.summary()["events"])
+    assert standby.summary()["vertex"] == leader.summary()["vertex"]
+    ((trainer, _),) = numbers_in(called)
+    assert {process for process, _ in numbers_in(scored)} == {trainer}
+
+    leader.kill()
+    wait_until(lambda: is_ready_as("leader", standby) and len(numbers_in(called)) == 2)
+    stream.service = standby
+    assert stream.settled()["model"] == "hook"
+    stream.send(10)
+    assert numbers_in(scored)[-1][0] == numbers_in(called)[1][0] != trainer
