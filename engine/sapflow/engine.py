@@ -40,8 +40,8 @@ class Engine:
     other error stops it in mid-work, every later call raises `RuntimeError`.
 
     Args:
-        model: For vertices: "blend", "shazoo", "dprop" or "vote".
-        trees: Spanning forests in the committee.
+        model: For vertices: "blend", "shazoo", "dprop", "push" or "vote".
+        trees: Spanning forests in the committee. By default 2 in the blend, and otherwise 8.
         seed: Chooses the forests.
         schema: The columns of the rows that `row` takes, as in docs/tables.md. It implies `typed`.
         retrain_hook: Trains a model on a `Batch` of signs, in place of the built-in learner.
@@ -74,7 +74,7 @@ class Engine:
     def __init__(
         self,
         model: str = "blend",
-        trees: int = 8,
+        trees: int | None = None,
         seed: int = 0,
         *,
         schema: Mapping[str, Any] | None = None,

@@ -46,7 +46,7 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
         features: graphs.Table | None = None,
         *,
         model: str = "blend",
-        trees: int = 8,
+        trees: int | None = None,
         seed: int = 0,
         coupling: float = 2.0,
         diffuse: bool = True,

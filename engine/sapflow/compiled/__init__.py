@@ -2,6 +2,7 @@
 
 from sapflow.compiled.intrinsics import prefetch
 from sapflow.compiled.kernels import allocating_kernel, entry_point, helper, in_turn, kernel
+from sapflow.compiled.on_demand import load_on_demand, on_demand
 from sapflow.compiled.structs import (
     Array,
     Struct,

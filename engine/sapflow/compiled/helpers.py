@@ -8,9 +8,9 @@ from collections.abc import Callable
 from typing import Any
 
 from numba.core import types
-from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
+
+from sapflow.compiled.pipeline import HelperCompiler
 
 _NARROW = {types.int8, types.int16, types.int32, types.uint8, types.uint16, types.uint32}
 
@@ -18,7 +18,7 @@ _NARROW = {types.int8, types.int16, types.int32, types.uint8, types.uint16, type
 class Helper(CPUDispatcher):
     def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
         options = options | {"nopython": True, "no_cpython_wrapper": True}
-        super().__init__(function, targetoptions=options, pipeline_class=_Unfinished)
+        super().__init__(function, targetoptions=options, pipeline_class=HelperCompiler)
 
     def get_call_template(self, args: Any, keywords: Any) -> Any:
         """Narrow integers and constants arrive as int64, so that one version serves them all."""
@@ -36,18 +36,3 @@ class Helper(CPUDispatcher):
 def _widened(kind: Any) -> Any:
     kind = getattr(kind, "literal_type", kind)
     return types.int64 if kind in _NARROW else kind
-
-
-class _Unfinished(Compiler):
-    def compile_extra(self, function: Callable[..., Any]) -> Any:
-        self.state.library = _LinkOnly(self.state.targetctx.codegen(), function.__qualname__)
-        self.state.flags.no_compile = True
-        return super().compile_extra(function)
-
-
-class _LinkOnly(JITCodeLibrary):
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True

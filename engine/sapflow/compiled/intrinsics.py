@@ -46,3 +46,13 @@ def take_next(context: Any, counter: Any) -> Any:
         return builder.atomic_rmw("add", first, context.get_constant(counter.dtype, 1), "monotonic")
 
     return counter.dtype(counter), add
+
+
+@intrinsic
+def bit_length(context: Any, number: Any) -> Any:
+    """`bit_length(number)`: as Python's, for one that is not negative."""
+
+    def count(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.sub(args[0].type(64), builder.ctlz(args[0], cgutils.false_bit))
+
+    return types.int64(types.int64), count

@@ -13,6 +13,7 @@ import numba
 
 from sapflow.compiled.cache import Cache
 from sapflow.compiled.helpers import Helper
+from sapflow.compiled.pipeline import KernelCompiler
 from sapflow.compiled.structs import Struct
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -26,7 +27,7 @@ def helper(function: Function) -> Function:
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep its machine code on disk."""
-    return _cached(numba.njit(_nrt=False, **_OPTIONS)(function))
+    return _cached(numba.njit(_nrt=False, pipeline_class=KernelCompiler, **_OPTIONS)(function))
 
 
 def allocating_kernel(function: Function) -> Function:

@@ -228,8 +228,12 @@ def _word(builder: Any, header: Any, offset: int, llvm_type: Any) -> Any:
 
 @lower_getattr_generic(_StructType)
 def _get_field(context: Any, builder: Any, struct: Any, header: Any, name: str) -> Any:
+    """Only a number can change while a kernel runs. Told so, LLVM reads an array's address once."""
     offset, kind = struct.fields[name]
-    return builder.load(_word(builder, header, offset, context.get_value_type(kind)))
+    value = builder.load(_word(builder, header, offset, context.get_value_type(kind)))
+    if not isinstance(kind, types.Number):
+        value.set_metadata("invariant.load", builder.module.add_metadata([]))
+    return value
 
 
 @lower_setattr_generic(_StructType)

@@ -14,7 +14,9 @@ from sapflow.events.training import Hook
 from sapflow.events.values import Label, as_label, plain, text_of
 
 STATE_VERSION = 3
-MODELS = ("blend", "shazoo", "dprop", "vote")
+MODELS = ("blend", "shazoo", "dprop", "push", "vote")
+BLENDED_TREES, LONE_TREES = 2, 8
+"""The default committee: beside the blend's other experts, and where it answers by itself."""
 LIMITS = ("max_classes", "max_waiting", "max_features")
 """The options that may be raised when a stored engine is opened."""
 
@@ -36,7 +38,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     """Everything besides the events that decides an engine's answers. A user's values go through `of`."""
 
     model: str = "blend"
-    trees: int = 8
+    trees: int = BLENDED_TREES
     seed: int = 0
     coupling: float = 2.0
     undirected: bool = False
@@ -58,6 +60,8 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     def of(cls, **given: Any) -> "Options":
         """With each value checked, and in its plain form."""
         cls(**given)  # which refuses a name that is no option
+        if given.get("trees") is None:
+            given["trees"] = BLENDED_TREES if given.get("model", "blend") == "blend" else LONE_TREES
         options = cls(**{name: _checked(name, value) for name, value in given.items()})
         if options.assume is not None or options.assume_after is not None:
             options._check_assumption()
@@ -74,6 +78,10 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
                 f"--assume-after {self.assume_after} is longer than --keep-links {self.keep_links}, so a "
                 "vertex would be gone before its label was assumed: shorten the first, or lengthen the second"
             )
+
+    @property
+    def has_forests(self) -> bool:
+        return self.model not in ("push", "vote")
 
     @property
     def has_clock(self) -> bool:
@@ -139,7 +147,7 @@ class Choices(Tuning, total=False):
     """All of `Options`, as keywords."""
 
     model: str
-    trees: int
+    trees: int | None
     seed: int
 
 

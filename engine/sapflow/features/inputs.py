@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from sapflow.compiled import Array, Struct, array, grown, helper, in_turn, nested
+from sapflow.compiled import Array, Struct, array, grown, helper, in_turn, nested, on_demand
 from sapflow.features import FAMILIES
 from sapflow.features.columns import Block, Column, Selection, each, places_among
 from sapflow.features.histories import FIRST_CLASS, LABELLED, ROWS
@@ -28,8 +28,6 @@ _BLOCKS = {
 _STATES = {name: module.STATE for name, module in MODULES.items() if hasattr(module, "STATE")}
 _Out: Any = type("Out", (Struct,), {name: array(b.dtype, b.ndim) for name, (_, b) in _BLOCKS.items()})
 _States: Any = type("FamilyStates", (Struct,), {name: nested(kind) for name, kind in _STATES.items()})
-_write = in_turn([module.write for module in MODULES.values()])
-learn_inputs = in_turn([module.learn for module in MODULES.values() if hasattr(module, "learn")])
 
 
 @functools.lru_cache(maxsize=16)
@@ -60,6 +58,7 @@ class Inputs(Source):
     kept: Array = array(np.int64)  # the places in it of the inputs
     row: Array = array(np.float32)  # the inputs. The first are the blend's log odds.
     of_labels: Array = array(np.int64)  # the places in it of the columns that labels decide
+    has_columns: Array = array(np.bool_)  # by family
 
     def __init__(self, graph: Graph) -> None:
         self.graph, self.roles, self.out, self.states = graph, LinkRoles(graph), _Out(), _States()
@@ -70,7 +69,7 @@ class Inputs(Source):
         self.families: dict[str, FamilyState] = {name: kind(self) for name, kind in _STATES.items()}
         for name, state in self.families.items():
             setattr(self.states, name, state)
-        self.selection = Selection()
+        self.selection, self.has_columns = Selection(), np.zeros(len(FAMILIES))
         self.laid_out: dict[str, Column] = {}
         self.columns: dict[str, Column] = {}
 
@@ -92,6 +91,7 @@ class Inputs(Source):
             view = np.ndarray(block.shape(selection), block.dtype, self.figures, start)
             setattr(self.out, name, view)
             start += view.nbytes
+        self.has_columns = np.isin(FAMILIES, [column.family for column in self.laid_out.values()])
         self.of_labels = self.places(lambda column: column.reads_labels)
         self.classes, self.tracked_classes = np.array(selection.classes), np.array(selection.tracked_classes)
         self.class_places = np.full(len(self.graph.classes.names), len(self.classes))
@@ -161,6 +161,24 @@ class Inputs(Source):
         """Once it follows the stored selection."""
         for name, stored in state["families"].items():
             self.families[name].restore(stored)
+
+
+def _of_each_family(name: str) -> Any:
+    """Compiled: calls this function of each family that has columns. The others stay uncompiled."""
+
+    def of_one(place: int, function: Any) -> Any:
+        def call(inputs: Any, *arguments: Any) -> None:
+            if inputs.has_columns[place]:
+                function(inputs, *arguments)
+
+        call.__qualname__ = f"{FAMILIES[place]}.{name}"  # machine code is linked by name
+        return helper(call)
+
+    found = [(place, getattr(module, name, None)) for place, module in enumerate(MODULES.values())]
+    return in_turn([of_one(place, on_demand(function, Inputs)) for place, function in found if function])
+
+
+_write, learn_inputs = _of_each_family("write"), _of_each_family("learn")
 
 
 @helper

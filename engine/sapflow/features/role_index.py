@@ -6,7 +6,7 @@ seen to share an entity, so a table of cards and shops pays nothing for it.
 
 import numpy as np
 
-from sapflow.compiled import Array, Struct, array, grown, helper, integer, kernel, nested
+from sapflow.compiled import Array, Struct, array, grown, helper, integer, kernel, nested, on_demand
 from sapflow.features import histories
 from sapflow.features.columns import MOST_ROLES
 from sapflow.features.histories import ROWS, Histories, key_of
@@ -103,7 +103,7 @@ def admits(index: RoleIndex, link: int, mask: int) -> bool:
     return not index.is_stale and histories.has_room(index.histories, _MOST_A_LINK)
 
 
-@helper
+@on_demand
 def _note_roles(index: RoleIndex, entity: int, bits: int) -> None:
     if bits & ~index.roles_at[entity]:
         index.roles_at[entity] |= bits
@@ -158,7 +158,7 @@ def _give_values(index: RoleIndex, vertex: int) -> None:
         index.histories.given[place] = value_of(index.features, vertex, feature)
 
 
-@helper
+@on_demand
 def _change(index: RoleIndex, link: int, row: int, entity: int, change: int) -> None:
     bits, stamp = (
         roles_of(index.roles.masks[link], row, entity),

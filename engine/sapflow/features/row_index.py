@@ -12,7 +12,18 @@ from typing import Any
 
 import numpy as np
 
-from sapflow.compiled import Array, Struct, array, grown, helper, integer, kernel, nested, record_type
+from sapflow.compiled import (
+    Array,
+    Struct,
+    array,
+    grown,
+    helper,
+    integer,
+    kernel,
+    nested,
+    on_demand,
+    record_type,
+)
 from sapflow.events.times import DAY
 from sapflow.features import histories
 from sapflow.features.columns import Selection
@@ -233,7 +244,7 @@ def _leave_all(index: RowIndex, vertices: Array) -> None:
         _change(index, vertex, -1)
 
 
-@helper
+@on_demand
 def _change(index: RowIndex, vertex: int, step: int) -> None:
     """Enter a row with a step of 1, take it out with -1, or with 0 give it its label anew."""
     stamp, parts = (index.rows[vertex].date, index.rows[vertex].serial), index.parts

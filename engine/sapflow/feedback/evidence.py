@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sapflow.compiled import Array, Struct, array, helper, integer, record_type
+from sapflow.compiled import Array, Struct, array, integer, on_demand, record_type
 from sapflow.features.inputs import write_row
 from sapflow.models.attribution import MOST_TOPICS, Attribution, rival_of, walk_trees, write_side
 from sapflow.models.ensemble import NO_ROW
@@ -21,7 +21,7 @@ class Evidence(Struct):
     named: Array = array(np.float32, 3)  # by ticket: the features that its figures name, with their codes
 
 
-@helper
+@on_demand
 def keep_evidence(
     evidence: Evidence,
     attribution: Attribution,

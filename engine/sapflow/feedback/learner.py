@@ -45,10 +45,10 @@ class Learner(Struct):
         window = options.retrain_window if options.model == "blend" and options.retrain_every else 0
         self.graph, self.blend, self.ensemble = (
             page.graph,
-            Blend(page.graph),
+            Blend(page.graph, options.model in ("blend", "push")),
             Ensemble(page.graph, window > 0),
         )
-        self.forest_use, self.log = ForestUse(page, options), FeatureLog(options.max_waiting)
+        self.forest_use, self.log = ForestUse(page), FeatureLog(options.max_waiting)
         self.runs, self.maturity, self.files = LabelRuns(), Maturity(), SortedFiles()
         self.examples, self.replay, self.backlog = VertexExamples(window), ReplayBuffer(window), Backlog()
         self.drift, self.attribution = Drift(self.ensemble.inputs), Attribution(self.blend, self.ensemble)

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from sapflow.compiled import Array, helper, kernel
+from sapflow.compiled import Array, helper, kernel, on_demand
 from sapflow.features.inputs import learn_inputs
 from sapflow.feedback.backlog import UPDATE, add_job
 from sapflow.feedback.feature_log import (
@@ -172,7 +172,7 @@ def _keep_example(learner: Learner, vertex: int, truth: int, leaks: bool) -> Any
     return record
 
 
-@helper
+@on_demand
 def _learn_file(learner: Learner, now: float) -> None:
     """Steps of the golden ratio's share of the file spread each of its classes evenly."""
     files, step = learner.files, round(0.618 * learner.files.count)
@@ -260,7 +260,7 @@ def most_updates(learner: Learner) -> int:
     )
 
 
-@helper
+@on_demand
 def correct(learner: Learner, vertex: int, label: int, was_given: bool) -> None:
     """Give another class, or none, to all that is kept of the vertex's last label, given or assumed."""
     name_hash = learner.blend.links.name_hashes[vertex]

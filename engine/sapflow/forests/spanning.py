@@ -5,7 +5,7 @@ A change costs O(log n) amortised. Losing a forest link costs, besides, the sear
 
 import math
 
-from sapflow.compiled import Array, helper
+from sapflow.compiled import Array, helper, on_demand
 from sapflow.forests.crossing import best_crossing
 from sapflow.forests.forest import REVERSED, Forest
 from sapflow.forests.keys import key_from, key_of, pair_hash, wins_tie
@@ -114,7 +114,7 @@ def add_link(forest: Forest, link: int) -> None:
         rank(forest, left_out, key if left_out == link else worst)
 
 
-@helper
+@on_demand
 def remove_link(forest: Forest, link: int, weight: float, mend: bool, leaving: int) -> None:
     """Take out a link that entered with this weight.
 

@@ -7,7 +7,7 @@ ahead of time, while the neighbour lists move in step with the predictions.
 
 import numpy as np
 
-from sapflow.compiled import Array, Struct, array, grown, helper, integer, kernel, record_type, zeros
+from sapflow.compiled import Array, Struct, array, grown, helper, integer, kernel, real, record_type, zeros
 from sapflow.compiled.intrinsics import prefetch
 
 # `ends[0] < ends[1]`; `places` are the link's positions in their lists. A free record has weight 0.
@@ -32,6 +32,8 @@ class Links(Struct):
     neighbours: Array = array(NEIGHBOUR)
     neighbours_used: int = integer()
     spare_lists: Array = array(np.int64)  # by log2 of room, chained through the first `vertex`
+    only_weight: float = real()  # while every link in the lists has had one weight, none need be read
+    weighted: int = integer()
 
     def __init__(self) -> None:
         self.used = self.neighbours_used = 1
@@ -167,6 +169,19 @@ def newest(links: Links, vertex: int, count: int) -> range:
     """The last so many of `entries`."""
     around = links.lists[vertex]
     return range(around.start + max(0, around.degree - count), around.start + around.degree)
+
+
+@helper
+def note_weight(links: Links, link: int) -> None:
+    """It has entered the lists, or has a new weight."""
+    links.only_weight = links.only_weight or links.records[link].weight
+    links.weighted |= links.records[link].weight != links.only_weight
+
+
+@helper
+def weight_of(links: Links, entry: int) -> float:
+    """Of the link at this place in `neighbours`."""
+    return links.records[links.neighbours[entry].link].weight if links.weighted else links.only_weight
 
 
 @helper

@@ -104,10 +104,11 @@ def _quantiles(values: Array, edges: Array, takes_all: bool) -> None:
 
 @helper
 def bin_of(value: float, edges: Array, is_categorical: bool) -> int:
-    passed = np.int32(0)
-    for b in range(len(edges)):
-        passed = np.int32(passed + (value > edges[b]))
-    return len(edges) - 1 if is_categorical and passed and edges[passed] != value else passed  # type: ignore[return-value]
+    """By a binary search with no branch. The edges number a power of two."""
+    passed, step = 0, len(edges) >> 1
+    while step:
+        passed, step = passed + step * (value > edges[np.uint64(passed + step - 1)]), step >> 1
+    return len(edges) - 1 if is_categorical and passed and edges[passed] != value else passed
 
 
 @kernel

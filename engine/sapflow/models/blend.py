@@ -11,6 +11,7 @@ from sapflow.graph.names import NOBODY
 from sapflow.models import vertex_experts
 from sapflow.models.experts import Layout
 from sapflow.models.newton import Newton, softmax, softmax_step, weighted_sum
+from sapflow.models.propagation import Propagation, note_label
 from sapflow.models.vertex_experts.survey import Survey, look_at
 from sapflow.models.vertex_experts.tallies import Tallies, count_label
 
@@ -38,9 +39,10 @@ class Blend(Survey):
     situation: int = integer()  # of the vertex last consulted
     by_frequency: int = integer()  # whether it was a name never seen, which nothing learned is about
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, propagates: bool) -> None:
         self.links, self.labels, self.features = graph.links, graph.labels, graph.features
         self.tallies, (self.states, self.each) = Tallies(), LAYOUT.states()
+        self.propagation = Propagation(graph, propagates)
         self.mixer = Newton(LAYOUT.inputs, _DRIFT, len(_SITUATIONS))
 
     def reserve(self, graph: Graph, learns: bool) -> None:
@@ -48,6 +50,7 @@ class Blend(Survey):
             self.vectors = np.zeros((classes, len(LAYOUT.names)))
             self.inputs = self.vectors.view(self.inputs.dtype).ravel()
             self.votes, self.marginals, self.prior, self.around, self.scratch = np.zeros((5, classes))
+        self.propagation.reserve(graph)
         if learns:
             self.tallies.reserve(graph)
 
@@ -80,6 +83,7 @@ def relabel(blend: Blend, vertex: int, label: int, is_news: bool) -> None:
     _count(blend, vertex, -1, False)
     set_label(blend.labels, vertex, label)
     _count(blend, vertex, 1, False)
+    note_label(blend.propagation, vertex, is_news)
 
 
 @helper

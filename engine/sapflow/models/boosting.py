@@ -13,16 +13,16 @@ from typing import NamedTuple
 import numpy as np
 
 from sapflow.compiled import Array, Struct, array, helper, integer, kernel, prefetch, real
+from sapflow.compiled.intrinsics import bit_length
 from sapflow.models.binning import MOST_BINS, Binning, dense_binning
-from sapflow.models.trees import Model, child_of
+from sapflow.models.trees import Model
 
 _LEAST_GAIN = 2.0
-_AHEAD, _SEED = 4, 0
+_AHEAD, _SEED = 6, 0
 _NOTHING = 1e-9  # of a hessian: what a subtraction leaves of an empty bin
 _Split = tuple[float, complex, int]
 """Its gain, the sum of the gradients that go left, and its mask."""
-# The smaller of two nodes is summed by a pass, and the larger by subtraction. Below no cut neither need be.
-_BY_PASS, _BY_SUBTRACTION, _NONE = range(3)
+_CERTAIN = 1 << 16  # as a chance
 _LEAST_CHANCE = 1 / 16  # of an easy example to be seen by a tree
 _CATEGORY_RIDGE = 4.0  # times the ridge, for the steps that order categories
 _BY_CHANCE = 2 / math.pi  # about what each category adds to the best gain, where none of them matters
@@ -54,20 +54,23 @@ class _Growth(Struct):
     rate: float = real()
     ridge: float = real()
     easy: Array = array(np.float64)  # for a negative example, and for a positive one
-    chosen: Array = array(np.int64, 2)  # by tree: the inputs that it may read
+    chosen: Array = array(np.uint32, 2)  # by tree: the inputs that it may read
     is_categorical: Array = array(np.bool_)
     nan_apart: Array = array(np.bool_)  # whether the first bin is for NaN alone
-    bins: Array = array(np.uint8, 2)
+    widths: Array = array(np.int64)  # by input: how many bins it uses
+    bins: Array = array(np.uint8, 2)  # [example, input]
+    columns: Array = array(np.uint8, 2)  # the same by input first
     positive: Array = array(np.float64)
     weights: Array = array(np.float64)
     log_odds: Array = array(np.float64)
-    applied: Array = array(np.int64)  # by example: how many trees its log odds include
-    chances: Array = array(np.float64)  # by example: to be seen by the next tree
-    seen: Array = array(np.int64)  # the examples that the growing tree sees
-    nodes: Array = array(np.int64)  # for each of those: where it is in that tree
-    gradients: Array = array(np.complex128)  # and its gradient and hessian, which add in one instruction
-    sums: Array = array(np.complex128, 3)  # of those, by node, input and bin
-    sources: Array = array(np.int8)  # by node: how it gets its sums
+    chances: Array = array(np.uint32)  # by example: to be seen by the next tree
+    gradients: Array = array(np.complex128)  # with its hessian, so that they add in one instruction
+    reached: Array = array(np.uint8)  # its leaf
+    seen: Array = array(np.uint32)  # the examples that the growing tree sees, each node's together
+    spare: Array = array(np.uint32)
+    spans: Array = array(np.int64, 2)  # by node: where those start and stop
+    sums: Array = array(np.complex128, 3)  # of their gradients, by input and bin
+    is_open: Array = array(np.bool_)  # by node: whether all above it are cut
     wholes: Array = array(np.complex128)  # by node: the sum of all its gradients
     inputs: Array = array(np.int64, 2)
     masks: Array = array(np.int64, 2)
@@ -101,11 +104,14 @@ def boost(
     growth.is_categorical, growth.nan_apart = binning.is_categorical, binning.edges[:, 0] == -np.inf
     growth.bins, growth.positive, growth.weights = bins, positive, weights
     growth.log_odds, growth.gradients = np.array(start, np.float64), np.zeros(size)
-    growth.applied, growth.seen, growth.nodes = np.zeros((3, size), np.int64)
+    growth.columns, growth.widths = bins.T, 1 + np.int64(bins.max(axis=0))
+    growth.reached, (growth.seen, growth.spare) = np.zeros(size), np.zeros((2, size + 1))
     share = np.average(positive, weights=weights)
-    growth.easy, growth.chances = np.minimum(recipe.easy, [3 * share, 3 - 3 * share]), np.ones(size)
-    growth.sums = np.zeros((splits, growth.chosen.shape[1], recipe.bins))
-    growth.sources, growth.wholes = np.zeros((2, 2 * splits + 1))
+    growth.easy, growth.chances = np.minimum(recipe.easy, [3 * share, 3 - 3 * share]), np.full(size, _CERTAIN)
+    growth.sums = np.zeros(
+        (2 * recipe.depth, growth.chosen.shape[1], recipe.bins + 1)
+    )  # no two align in the cache
+    growth.spans, (growth.is_open, growth.wholes) = np.zeros((splits, 2)), np.zeros((2, 2 * splits + 1))
     growth.splits, growth.gains = np.zeros((recipe.trees, splits)), np.zeros(width)
     growth.inputs, growth.masks = np.zeros((2, recipe.trees, splits), np.int64)
     growth.leaves = np.zeros((recipe.trees, splits + 1))
@@ -116,114 +122,175 @@ def boost(
 
 @kernel
 def _boost(growth: _Growth, stride: int) -> None:
-    owed, chances = 0.0, growth.chances  # examples are taken in turn, as their chances add up
+    owed, chances, seen = (
+        0,
+        growth.chances,
+        growth.seen,
+    )  # examples are taken in turn, as their chances add up
     for tree in range(len(growth.leaves)):
-        count, seen = 0, growth.seen
+        owed %= _CERTAIN
         for example in range(tree % stride, len(chances), stride):
-            seen[count], owed = example, owed + chances[example]
-            count, owed = count + (owed >= 1), owed - (owed >= 1)
-        for place in range(count):
-            prefetch(growth.bins[seen[min(place + _AHEAD, count - 1)]])
-            _catch_up(growth, tree, place)
-        for depth in range(growth.depth):
-            _gather(growth, tree, depth, count)
-            for node in range((1 << depth) - 1, (2 << depth) - 1):
-                _split(growth, tree, node)
-        inputs, masks, leaves = growth.inputs[tree], growth.masks[tree], growth.leaves[tree]
-        for place, example in enumerate(seen[:count]):  # they are one step from their leaves
-            node = growth.nodes[place]
-            node = child_of(node, masks[node], growth.bins[example, inputs[node]])
-            growth.log_odds[example] += leaves[node - len(inputs)]
-            growth.applied[example] = tree + 1
-
-
-@helper
-def _catch_up(growth: _Growth, trees: int, place: int) -> None:
-    """Add the trees grown since the example was last seen, and put it at the next one's root."""
-    example = growth.seen[place]
-    bins, inputs, masks, log_odds = (
-        growth.bins[example],
-        growth.inputs,
-        growth.masks,
-        growth.log_odds[example],
-    )
-    for tree in range(growth.applied[example], trees):
+            seen[owed // _CERTAIN], owed = example, owed + chances[example]
+        growth.spans[0, 0], growth.spans[0, 1] = 0, owed // _CERTAIN
+        for example in seen[: owed // _CERTAIN]:
+            _find_gradient(growth, example)
+        _add_up(growth, tree, 0)
         node = 0
-        for _ in range(growth.depth):
-            node = child_of(node, masks[tree, node], bins[inputs[tree, node]])
-        log_odds += growth.leaves[tree, node - inputs.shape[1]]
-    growth.log_odds[example], growth.applied[example], growth.nodes[place] = log_odds, trees, 0
-    share, weight = 1 / (1 + math.exp(-log_odds)), growth.weights[example]
-    gradient, hessian = weight * (growth.positive[example] - share), weight * share * (1 - share)
-    scale = 1 / growth.chances[example]
-    growth.gradients[place] = complex(gradient * scale, hessian * scale)
-    easy = growth.easy[int(growth.positive[example])]
+        while node >= 0:
+            node = _grow_node(growth, tree, node)
+        _apply(growth, tree)
+
+
+@helper
+def _find_gradient(growth: _Growth, example: int) -> None:
+    share, positive = 1 / (1 + math.exp(-growth.log_odds[example])), growth.positive[example]
+    weight = growth.weights[example] * (_CERTAIN / growth.chances[example])
+    growth.gradients[example] = complex(weight * (positive - share), weight * share * (1 - share))
+    easy = growth.easy[int(positive)]
     if easy:
-        growth.chances[example] = max(_LEAST_CHANCE, min(1.0, abs(growth.positive[example] - share) / easy))
+        growth.chances[example] = int(_CERTAIN * max(_LEAST_CHANCE, min(1.0, abs(positive - share) / easy)))
 
 
 @helper
-def _gather(growth: _Growth, tree: int, depth: int, count: int) -> None:
-    """Sum one level's gradients."""
-    sums, bins, nodes, sources = growth.sums, growth.bins, growth.nodes, growth.sources
-    first, width, chosen = (1 << depth) - 1, sums.shape[1], growth.chosen[tree]
-    for node in range(first, 2 * first + 1):
-        if sources[node] == _BY_PASS:
-            for i in range(width):
-                for b in range(sums.shape[2]):
-                    sums[node, i, b] = 0
-    seen, gradients, inputs, masks = growth.seen, growth.gradients, growth.inputs[tree], growth.masks[tree]
-    for place in range(count):
-        node, row, gradient = nodes[place], bins[seen[place]], gradients[place]
-        if depth:
-            nodes[place] = node = child_of(node, masks[node], row[inputs[node]])
-        if sources[node] == _BY_PASS:
-            level = sums[node]
-            for i in range(width):
-                level[np.uint64(i), row[np.uint64(chosen[i])]] += (
-                    gradient  # unsigned indices need no wrapping
-                )
-    for node in range(first, 2 * first + 1):
-        parent, sibling = (node - 1) // 2, ((node - 1) ^ 1) + 1
-        if sources[node] == _BY_SUBTRACTION:
-            for i in range(width):
-                for b in range(sums.shape[2]):
-                    sums[node, i, b] = sums[parent, i, b] - sums[sibling, i, b]
+def _grow_node(growth: _Growth, tree: int, node: int) -> int:
+    """Returns the next node, or -1. Depth comes first, so that a node's sums are still in the cache."""
+    larger, child = _split(growth, tree, node), 2 * node + 1
+    if child < growth.inputs.shape[1]:
+        is_cut = growth.masks[tree, node] != 0
+        growth.is_open[child] = growth.is_open[child + 1] = is_cut
+        if is_cut:  # the smaller part is added up, and the larger found by subtraction
+            _partition(growth, tree, node)
+            _add_up(growth, tree, child + 1 - larger)
+            _subtract(growth, tree, node, child + larger, child + 1 - larger)
+        return child
+    while node and not node & 1:
+        node = (node - 1) >> 1
+    return node + 1 if node else -1
 
 
 @helper
-def _split(growth: _Growth, tree: int, node: int) -> None:
-    """Choose the node's best cut, or send everything left. On the last level, set its two leaves."""
-    sums, ridge, splits = growth.sums[node], growth.ridge, growth.inputs.shape[1]
-    is_open = growth.sources[node] != _NONE
+def _partition(growth: _Growth, tree: int, node: int) -> None:
+    """Share its span of `seen` between its children."""
+    seen, spare, spans, column = (
+        growth.seen,
+        growth.spare,
+        growth.spans,
+        growth.columns[growth.inputs[tree, node]],
+    )
+    start, stop, mask, rights = spans[node, 0], spans[node, 1], growth.masks[tree, node], 0
+    for place in range(start, stop):
+        example = seen[np.uint64(place)]
+        seen[np.uint64(place - rights)] = spare[np.uint64(rights)] = example
+        rights += mask >> column[example] & 1
+    for place in range(rights):
+        seen[np.uint64(stop - rights + place)] = spare[place]
+    spans[2 * node + 1, 0], spans[2 * node + 1, 1] = start, stop - rights
+    spans[2 * node + 2, 0], spans[2 * node + 2, 1] = stop - rights, stop
+
+
+@helper
+def _room(node: int) -> int:
+    """Its place in `sums`. There is room for two nodes of each level."""
+    return 2 * bit_length(node + 1) - 2 + (node & 1)
+
+
+@helper
+def _add_up(growth: _Growth, tree: int, node: int) -> None:
+    """Its examples' gradients, by input and bin. Unsigned indices need no wrapping."""
+    sums, chosen, seen, bins = growth.sums[_room(node)], growth.chosen[tree], growth.seen, growth.bins
+    for i in range(len(chosen)):
+        for b in range(growth.widths[chosen[i]]):
+            sums[i, b] = 0
+    start, stop = growth.spans[node, 0], growth.spans[node, 1]
+    for place in range(start, stop):
+        later, example = seen[np.uint64(min(place + _AHEAD, stop - 1))], seen[np.uint64(place)]
+        prefetch(bins[later])
+        prefetch(growth.gradients[later:])
+        gradient = growth.gradients[example]
+        for i in range(0, len(chosen) - 3, 4):  # four reads, and then four writes
+            b0, b1, b2, b3 = (
+                bins[example, chosen[i]],
+                bins[example, chosen[i + 1]],
+                bins[example, chosen[i + 2]],
+                bins[example, chosen[i + 3]],
+            )
+            sums[i, b0] += gradient
+            sums[i + 1, b1] += gradient
+            sums[i + 2, b2] += gradient
+            sums[i + 3, b3] += gradient
+        for i in range(len(chosen) & -4, len(chosen)):
+            sums[i, bins[example, chosen[i]]] += gradient
+
+
+@helper
+def _subtract(growth: _Growth, tree: int, parent: int, node: int, sibling: int) -> None:
+    whole, sums, others = growth.sums[_room(parent)], growth.sums[_room(node)], growth.sums[_room(sibling)]
+    for i, candidate in enumerate(growth.chosen[tree]):
+        for b in range(growth.widths[candidate]):
+            sums[i, b] = whole[i, b] - others[i, b]
+
+
+@helper
+def _split(growth: _Growth, tree: int, node: int) -> int:
+    """Choose the node's best cut, or send everything left. On the last level, set its two leaves.
+
+    Returns the side of the larger part.
+    """
+    sums, ridge, splits, chosen = (
+        growth.sums[_room(node)],
+        growth.ridge,
+        growth.inputs.shape[1],
+        growth.chosen[tree],
+    )
+    is_open = not node or growth.is_open[node]
     whole = 0j if is_open else growth.wholes[node]
-    if is_open:
-        for b in range(sums.shape[1]):
-            whole += sums[0, b]
+    for b in range(growth.widths[chosen[0]] * is_open):
+        whole += sums[0, b]
     unsplit = _value(whole, ridge) * whole.real
     best, best_input = (unsplit + _LEAST_GAIN, whole, 0), 0
-    if is_open and whole.imag:
-        for i, candidate in enumerate(growth.chosen[tree]):
-            if growth.is_categorical[candidate]:
-                found = _part_categories(growth, sums[i], whole, best)
-            else:
-                found = _cut(sums[i], whole, ridge, 0, best)
-                if growth.nan_apart[candidate] and sums[i, 0].imag > _NOTHING:
-                    found = _cut(sums[i], whole, ridge, 1, found)
-            if found[0] > best[0]:
-                best, best_input = found, candidate
+    for i in range(len(chosen) * (is_open and whole.imag != 0)):
+        candidate = np.int64(chosen[i])
+        own = sums[i, : growth.widths[candidate]]
+        if growth.is_categorical[candidate]:
+            found = _part_categories(growth, own, whole, best)
+        else:
+            found = _cut(own, whole, ridge, 0, best)
+            if growth.nan_apart[candidate] and own[0].imag > _NOTHING:
+                found = _cut(own, whole, ridge, 1, found)
+        if found[0] > best[0]:
+            best, best_input = found, candidate
     gain, best_left, mask = best
-    is_cut = mask != 0
     growth.inputs[tree, node], growth.masks[tree, node] = best_input, mask
     growth.splits[tree, node] = growth.rate * _value(whole, ridge)
-    growth.gains[best_input] += is_cut * (gain - unsplit)
-    child, larger = 2 * node + 1, int(2 * best_left.imag < whole.imag)
+    growth.gains[best_input] += (mask != 0) * (gain - unsplit)
+    child = 2 * node + 1
     growth.wholes[child], growth.wholes[child + 1] = best_left, whole - best_left
-    growth.sources[child + larger] = _BY_SUBTRACTION if is_cut else _NONE
-    growth.sources[child + 1 - larger] = _BY_PASS if is_cut else _NONE
     if child >= splits:
         growth.leaves[tree, child - splits] = growth.rate * _value(best_left, ridge)
         growth.leaves[tree, child - splits + 1] = growth.rate * _value(whole - best_left, ridge)
+    return int(2 * best_left.imag < whole.imag)
+
+
+@helper
+def _apply(growth: _Growth, tree: int) -> None:
+    """Add the tree to every example's log odds. Each cut sets a bit of the leaves' numbers, many at a time."""
+    reached, leaves = growth.reached, growth.leaves[tree]
+    for example in range(len(reached)):
+        reached[example] = 0
+    for node, mask in enumerate(growth.masks[tree]):
+        column, below = growth.columns[growth.inputs[tree, node]], growth.depth + 1 - bit_length(node + 1)
+        here, step = np.uint8(((node + 1) << below) - len(leaves)), np.uint8(1 << below - 1)
+        if mask and growth.is_categorical[growth.inputs[tree, node]]:
+            for example in range(len(reached)):
+                reached[example] += step if (reached[example] == here) & (mask >> column[example] & 1) else 0
+        elif mask:  # the bins that go left are a run, from `first` on
+            first, count = np.uint8(mask & 1), np.uint8(bit_length(~mask) - (mask & 1))
+            for example in range(len(reached)):
+                reached[example] += (
+                    step if (reached[example] == here) & (np.uint8(column[example] - first) >= count) else 0
+                )
+    for example in range(len(reached)):
+        growth.log_odds[example] += leaves[reached[example]]
 
 
 @helper

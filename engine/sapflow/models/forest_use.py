@@ -1,4 +1,4 @@
-"""How many forests the blend asks: all, half of them on a large graph, or none while they earn nothing.
+"""Whether the blend asks its forests, or lets them rest while they earn nothing.
 
 Only a typed stream lets them rest, since there the trees see in the entities' aggregates what they would.
 Each update is then scored twice, as it was answered and by weights that do without the forests. Those weights
@@ -11,13 +11,11 @@ from typing import Any
 import numpy as np
 
 from sapflow.compiled import Array, Struct, array, grown, helper, integer, nested, real
-from sapflow.events.options import Options
 from sapflow.models.blend import ALONE, LAYOUT, Blend, write_mix
 from sapflow.models.ensemble import Ensemble
 from sapflow.models.newton import softmax, weighted_sum
 from sapflow.tape.steps import Page
 
-LARGE, USUAL_TREES = 1 << 19, 8  # vertices; and the size of committee that is halved past them
 LEAST_EARNED = 0.005  # of the log loss
 ENOUGH_UPDATES = 4000
 REST = 20  # times `retrain_every`
@@ -30,8 +28,6 @@ _STORED = ("forests", "weighs", "updates", "loss", "loss_alone", "wakes_at", "ha
 class ForestUse(Struct):
     page: Page = nested(Page)
     forests: int = integer()  # that are asked, unless they rest
-    large: int = integer()
-    on_large: int = integer()
     weighs: int = integer()
     # Since the last verdict:
     updates: int = integer()
@@ -39,10 +35,8 @@ class ForestUse(Struct):
     loss_alone: float = real()
     scratch: Array = array(np.float64, 2)
 
-    def __init__(self, page: Page, options: Options) -> None:
-        self.page, self.forests, is_blend = page, page.asked, options.model == "blend"
-        self.on_large = self.forests // 2 if is_blend and self.forests == USUAL_TREES else self.forests
-        self.large = LARGE
+    def __init__(self, page: Page) -> None:
+        self.page, self.forests = page, page.asked
         self._rest = 0  # in labels, if they may
         self.wakes_at = 0  # in labels, while they rest
         self.has_rested = False
@@ -87,14 +81,6 @@ class ForestUse(Struct):
         for name in _STORED:
             setattr(self, name, state[name])
         self._ask()
-
-
-@helper
-def note_linked(use: ForestUse, vertex: int) -> None:
-    """Vertices are numbered as they come, so this happens at the same event in any batches."""
-    if vertex > use.large:
-        use.forests = use.on_large
-        use.page.asked = min(use.page.asked, use.forests)
 
 
 @helper

@@ -59,11 +59,6 @@ def trees_of(model: Model, chosen: Array) -> Model:
 
 
 @helper
-def child_of(node: int, mask: int, its_bin: int) -> int:
-    return 2 * node + 1 + (mask >> its_bin & 1)
-
-
-@helper
 def descend(trees: Trees, row: Array) -> None:
     """Write the leaves that the row has `reached`."""
     bins, inputs, masks, reached = trees.bins, trees.inputs, trees.masks, trees.reached

@@ -59,7 +59,14 @@ def twin_of(task: VertexTask) -> VertexModel | None:
     inputs.by_row.settle()
     facts = graph.links, graph.labels, graph.entity_labels, graph.features, graph.columns, model.blend.tallies
     indices = inputs.roles, inputs.by_role, inputs.by_row, inputs.by_role.histories, inputs.by_row.histories
-    kept = learner.examples, learner.log, learner.replay, learner.files, learner.backlog
+    kept = (
+        model.blend.propagation,
+        learner.examples,
+        learner.log,
+        learner.replay,
+        learner.files,
+        learner.backlog,
+    )
     return model.twin(*facts, *indices, *kept, learner.drift, model.evidence)
 
 

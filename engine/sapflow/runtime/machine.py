@@ -43,11 +43,11 @@ class Machine:
         lend: Lend,
         vertex_hook: Hook | None = None,
     ) -> None:
-        if options.model != "vote":
+        if options.has_forests:
             ahead.offer(compile_forests)
         self.options, self.graph, self.version = options, Graph(options), STATE_VERSION
         self.ledger, self.duplicates, self.alerts = Ledger(options.max_waiting), Duplicates(), AlertLog()
-        page = Page(self.graph, 0 if options.model == "vote" else options.trees)
+        page = Page(self.graph, options.trees * options.has_forests)
         self.committee = Committee(page, options, workers)
         self.tape = Tape(page, self.committee)
         self.sign_retraining = SignRetraining(options, LAYOUT, self.graph.names, hook, lend)

@@ -65,7 +65,7 @@ class Actors:
 @contextlib.contextmanager
 def sharded(engine: Engine, threads: int | None = None) -> Iterator[Actors | None]:
     """Within this block, actors on the connected cluster hold the engine's forests, if it has any."""
-    if engine.options.model == "vote":
+    if not engine.options.has_forests:
         yield None
         return
     with contextlib.closing(Actors(engine.options, threads)) as actors, sharding(engine, actors):

@@ -44,7 +44,7 @@ class Shards:
         """Keep this engine's forests, in place of any earlier engine's."""
         self._adoption.close()
         self._forests = None
-        if engine.options.model == "vote":
+        if not engine.options.has_forests:
             return
         actors = self._adoption.enter_context(contextlib.closing(Actors(engine.options, None)))
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from sapflow.compiled import Array, Struct, array, grown, helper, integer, nested, real
+from sapflow.compiled import Array, Struct, array, grown, helper, integer, nested, on_demand, real
 from sapflow.events.values import text_of
 from sapflow.features.columns import MOST_ROLES, role_title
 from sapflow.features.inputs import Inputs
@@ -144,7 +144,7 @@ def _series_of(column: str, kind: str) -> list[Series]:
     ]
 
 
-@helper
+@on_demand
 def note_row(drift: Drift, vertex: int, value: float) -> None:
     """It has just come, and has this value of the schema's."""
     line, number = drift.rows.line, drift.rows.count + 1
@@ -203,7 +203,7 @@ def _read_cells(drift: Drift, vertex: int, number: int) -> None:
         line[start + VALUE] = words if reading == _TEXT else index.codes[feature]
 
 
-@helper
+@on_demand
 def note_score(drift: Drift, probabilities: Array, pick: int) -> None:
     """Those of the row that came last. Before the first model they say little."""
     label = pick if drift.positive == -1 else drift.positive
@@ -211,7 +211,7 @@ def note_score(drift: Drift, probabilities: Array, pick: int) -> None:
     add_line(drift.scores)
 
 
-@helper
+@on_demand
 def note_label(drift: Drift, vertex: int, label: int, now: float) -> None:
     line, time = drift.labels.line, drift.inputs.by_row.rows[vertex].time
     line[CLASS], line[DELAY], line[GAP] = label, now - time if now and time else np.nan, drift.silence

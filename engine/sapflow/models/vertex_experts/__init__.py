@@ -18,4 +18,4 @@ a class, or 20 if it is a number that varies, and naive Bayes keeps 128 kB a cla
 """
 
 _ON_LINKS = ("majority", "degree", "recent", "shazoo", "dprop", "vote", "class_links", "two_hops")
-EXPERTS = (*_ON_LINKS, "feature_counts", "feature_regression", "nearby_features")
+EXPERTS = (*_ON_LINKS, "feature_counts", "feature_regression", "nearby_features", "push")

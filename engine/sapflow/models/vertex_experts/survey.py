@@ -13,6 +13,7 @@ from sapflow.compiled import Array, Struct, array, helper, integer, nested, real
 from sapflow.graph.features import SparseRows
 from sapflow.graph.labels import Labels, pick
 from sapflow.graph.links import Links, entries
+from sapflow.models.propagation import Propagation
 from sapflow.models.vertex_experts.tallies import FEW, HUB, Tallies
 
 SAMPLE = 64
@@ -27,6 +28,7 @@ class Survey(Struct):
     labels: Labels = nested(Labels)
     features: SparseRows = nested(SparseRows)
     tallies: Tallies = nested(Tallies)
+    propagation: Propagation = nested(Propagation)
     states: Any
     vertex: int = integer()
     reached: int = integer()  # whether a label is connected to it
@@ -43,8 +45,6 @@ class Survey(Struct):
     beyond: int = integer()  # whether a label was found two links away
     described: int = integer()  # whether features have something to say
     in_sorted_files: int = integer()  # if so, the latest labels say only which class came last
-    only_weight: float = real()  # while every link so far has had one weight, none need be read
-    weighted: int = integer()
     warmed: int = integer()  # written only so that the compiler keeps the reads in `_warm`
 
 
@@ -73,7 +73,7 @@ def walk(survey: Survey) -> range:
 @helper
 def weight_at(survey: Survey, entry: int) -> float:
     links = survey.links
-    return links.records[links.neighbours[entry].link].weight if survey.weighted else 1.0
+    return links.records[links.neighbours[entry].link].weight if links.weighted else 1.0
 
 
 @helper

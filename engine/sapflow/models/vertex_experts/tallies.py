@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from sapflow.compiled import Array, Struct, array, grown, helper, integer
+from sapflow.compiled.intrinsics import bit_length
 from sapflow.graph.graph import Graph
 from sapflow.graph.labels import UNLABELLED, Labels
 from sapflow.graph.links import Links, entries
@@ -31,7 +32,7 @@ class Tallies(Struct):
     free_row: int = integer()  # heads a chain through the first column
     pairs: Array = array(np.int64, 2)  # links by the classes of their ends, both ways round
     ends: Array = array(np.int64)  # the sums of the rows of `pairs`
-    bands: Array = array(np.int64, 2)  # labels by `band` of degree and class
+    bands: Array = array(np.int64, 2)  # labels by the length in bits of their degree, and class
     clock: int = integer()  # counts the labels given, from WINDOW up
     stamps: Array = array(np.int64)  # the clock when each vertex got its label
     latest: Array = array(np.int32)  # the vertex with each of the last stamps, modulo WINDOW
@@ -70,15 +71,6 @@ class Tallies(Struct):
 
 
 @helper
-def band(degree: int) -> int:
-    """The degree's length in bits."""
-    bits = 0
-    while degree >> bits:
-        bits += 1
-    return bits
-
-
-@helper
 def has_room(tallies: Tallies) -> bool:
     """Whether one more link can be counted. If not, call `grow_rows`."""
     return tallies.rows_used + 2 <= len(tallies.rows)
@@ -89,7 +81,7 @@ def count_label(tallies: Tallies, links: Links, labels: Labels, vertex: int, new
     """Count the label that a vertex is about to get, or lose. A label that is no news keeps its age."""
     degree, old = links.lists[vertex].degree, labels.of[vertex]
     if old != UNLABELLED:
-        tallies.bands[band(degree), old] -= 1
+        tallies.bands[bit_length(degree), old] -= 1
         tallies.recent[old] -= tallies.stamps[vertex] > tallies.clock - WINDOW
     if is_news:
         tallies.stamps[vertex] = 0
@@ -101,7 +93,7 @@ def count_label(tallies: Tallies, links: Links, labels: Labels, vertex: int, new
         tallies.stamps[vertex] = tallies.clock
         tallies.latest[tallies.clock % WINDOW] = vertex
     if new != UNLABELLED:
-        tallies.bands[band(degree), new] += 1
+        tallies.bands[bit_length(degree), new] += 1
         tallies.recent[new] += tallies.stamps[vertex] > tallies.clock - WINDOW
     if degree <= HUB:
         _show(tallies, links, vertex, new)
@@ -143,8 +135,8 @@ def count_link(tallies: Tallies, links: Links, labels: Labels, a: int, b: int, s
         if lesser == FEW:
             _toggle_row(tallies, links, vertex)
         if label != UNLABELLED and not lesser & (lesser + 1):
-            tallies.bands[band(degree - step), label] -= 1
-            tallies.bands[band(degree), label] += 1
+            tallies.bands[bit_length(degree - step), label] -= 1
+            tallies.bands[bit_length(degree), label] += 1
         if lesser == HUB:
             _show(tallies, links, vertex, label if degree == HUB else UNLABELLED)
 

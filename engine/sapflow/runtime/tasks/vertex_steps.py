@@ -1,6 +1,6 @@
 """Runs the steps about vertices and links: it predicts, scores and learns, and moves the graph along."""
 
-from sapflow.compiled import Array, helper, kernel
+from sapflow.compiled import Array, helper, kernel, on_demand
 from sapflow.events.answers import EVIDENCE, NONE, PRIOR
 from sapflow.events.options import MODELS
 from sapflow.features import row_index
@@ -22,10 +22,10 @@ from sapflow.feedback.learning import (
     release,
 )
 from sapflow.graph.labels import UNLABELLED, pick, set_label
-from sapflow.graph.links import attach, detach, entries, expect_end, move_last
+from sapflow.graph.links import attach, detach, entries, expect_end, move_last, note_weight, weight_of
 from sapflow.models.blend import Blend, consult, count_features, relabel
 from sapflow.models.ensemble import EXTERNAL, FOR_ANSWER, NO_MODEL, mix, read_inputs
-from sapflow.models.forest_use import note_linked
+from sapflow.models.propagation import clear_if_cut_off, note_label, note_link, settle, write_shares
 from sapflow.models.vertex_experts.tallies import count_link, has_room
 from sapflow.runtime.tasks.vertex_answers import finish
 from sapflow.runtime.tasks.vertex_model import VertexModel
@@ -33,7 +33,7 @@ from sapflow.tape import steps
 from sapflow.tape.steps import AGAIN, AHEAD, BLANK, ISOLATE, LINK, NO_SLOT, REWEIGH, Page
 
 _JOBS_A_STEP = 3
-_BLEND, _SHAZOO, _VOTE = map(MODELS.index, ("blend", "shazoo", "vote"))
+_BLEND, _SHAZOO, _PUSH, _VOTE = map(MODELS.index, ("blend", "shazoo", "push", "vote"))
 
 
 @kernel
@@ -75,7 +75,7 @@ def run_steps(model: VertexModel, start: int, stop: int) -> int:
     return stop
 
 
-@helper
+@on_demand
 def _note_features(model: VertexModel, vertex: int, step: int) -> None:
     """With a step of -1 before a vertex's features change, and of 1 after."""
     inputs = model.learner.ensemble.inputs
@@ -123,6 +123,7 @@ def _run_vertex(model: VertexModel, position: int) -> bool:
         note_relabelled(model.learner.ensemble.inputs, step.vertex, old)
     elif step.actions & steps.LABEL:
         set_label(blend.labels, step.vertex, step.label)
+        note_label(blend.propagation, step.vertex, not step.actions & steps.QUIET)
     return True
 
 
@@ -224,11 +225,11 @@ def _change_links(model: VertexModel, position: int) -> bool:
         roles.masks[link] |= step.row
         change_link(inputs.by_role, link, ENTER)
     if kind in (LINK, REWEIGH):
-        note_linked(model.learner.forest_use, links.records[link].ends[1])
         _note_change(model, step.vertex)
         _note_change(model, step.other)
-        blend.only_weight = blend.only_weight or links.records[link].weight
-        blend.weighted |= links.records[link].weight != blend.only_weight
+        note_weight(links, link)
+        change = links.records[link].weight - (step.weight if kind == REWEIGH else 0.0)
+        note_link(blend.propagation, step.vertex, step.other, change)
         if kind == LINK and model.kind == _BLEND:
             count_link(
                 blend.tallies,
@@ -243,10 +244,12 @@ def _change_links(model: VertexModel, position: int) -> bool:
             _remove_link(model, links.neighbours[links.lists[step.vertex].start].link, step.vertex)
     elif kind != BLANK:
         _remove_link(model, link, -1)
+    if kind != BLANK:
+        settle(blend.propagation)
     return True
 
 
-@helper
+@on_demand
 def _remove_link(model: VertexModel, link: int, leaving: int) -> None:
     """With roles, each end's latest links stay in order, unless that end is `leaving`."""
     links, inputs = model.blend.links, model.learner.ensemble.inputs
@@ -259,7 +262,12 @@ def _remove_link(model: VertexModel, link: int, leaving: int) -> None:
         _note_change(model, end)
         if inputs.roles.in_use and end != leaving:
             move_last(links, link, side, IN_ORDER)
+    weight = links.records[link].weight
     detach(links, link)
+    note_link(model.blend.propagation, a, b, weight)
+    for end in (a, b):
+        if end != leaving or not links.lists[end].degree:
+            clear_if_cut_off(model.blend.propagation, end)
     if model.kind == _BLEND:
         count_link(model.blend.tallies, links, model.blend.labels, a, b, -1)
 
@@ -282,6 +290,8 @@ def _consult(model: VertexModel, vertex: int, position: int) -> None:
     probabilities, votes, marginals = board.probabilities, blend.votes, blend.marginals
     if model.kind == _VOTE:
         reached = informed = _neighbour_shares(blend, vertex, votes)
+    elif model.kind == _PUSH:
+        reached = informed = write_shares(blend.propagation, vertex, votes)
     else:
         reached = _committee_shares(model.page, position, steps.MARGINALS, marginals)
         voted = _committee_shares(model.page, position, steps.VOTES, votes)
@@ -301,7 +311,9 @@ def _consult(model: VertexModel, vertex: int, position: int) -> None:
             board.picks[baseline] = pick(labels, probabilities, probabilities)
         if informed:
             for number in range(labels.classes):
-                probabilities[number] = votes[number] if model.kind in (_SHAZOO, _VOTE) else marginals[number]
+                probabilities[number] = (
+                    votes[number] if model.kind in (_SHAZOO, _PUSH, _VOTE) else marginals[number]
+                )
     board.picks[0] = pick(labels, probabilities, votes)
     board.basis = EVIDENCE if reached else PRIOR if labels.labelled else NONE
 
@@ -315,9 +327,7 @@ def _neighbour_shares(blend: Blend, vertex: int, shares: Array) -> bool:
     for i in entries(links, vertex):
         label = blend.labels.of[links.neighbours[i].vertex]
         if label != UNLABELLED:
-            shares[label] += (
-                links.records[links.neighbours[i].link].weight if blend.weighted else blend.only_weight
-            )
+            shares[label] += weight_of(links, i)
     return _normalise(shares)
 
 

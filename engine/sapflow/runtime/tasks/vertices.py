@@ -114,6 +114,7 @@ class VertexTask(Task):
     def _new_class(self, number: int, label: Label) -> None:
         if number < len(self.classes.names):
             self.board.forget_class(number)
+            self.blend.propagation.forget_class(number)
             self.retraining.forget_class(number)
             for kept in self.states:
                 kept.forget_class(number)
@@ -236,6 +237,7 @@ class VertexTask(Task):
         self.retraining.run_early()
 
     def end_load(self, count: int) -> None:
+        self.blend.propagation.finish()
         if self.is_stale:
             self.relearn()
         else:
@@ -273,6 +275,8 @@ class VertexTask(Task):
     def reserve(self) -> None:
         graph, board, classes = self.graph, self.board, len(self.classes.names)
         board.reserve(classes, 2 * self.tape.page.opinions.shape[1])
+        if graph.rows.schema and self.learns:  # the entities' aggregates say more, and cost less
+            self.blend.propagation.in_use = False
         self.blend.reserve(graph, self.learns)
         self.learner.forest_use.reserve(classes)
         if graph.names.types:
@@ -292,6 +296,7 @@ class VertexTask(Task):
     def state(self) -> dict[str, Any]:
         """What cannot be rebuilt from the links, the labels and the features."""
         state: dict[str, Any] = {"changed": np.flatnonzero(self.model.changed)}
+        state["propagation"] = self.blend.propagation.state(self.graph.size)
         if self.graph.rows.schema:
             state |= {name: getattr(self.board, name)[list(self.graph.rows.digests)] for name in _FIRST}
         if self.learns:
@@ -310,6 +315,7 @@ class VertexTask(Task):
         self.model.changed[state["changed"]] = True
         for name in _FIRST if self.graph.rows.schema else ():
             getattr(self.board, name)[list(self.graph.rows.digests)] = state[name]
+        self.blend.propagation.restore(state["propagation"])
         if not self.learns:
             return
         self.blend.restore(state)
