@@ -7,6 +7,7 @@ from typing import Any
 from sklearn.dummy import DummyClassifier
 
 from sapflow import Engine
+from sapflow.compiled import load_on_demand
 from sapflow.events.kinds import Update
 from sapflow.reads.reader import Reader
 
@@ -79,6 +80,7 @@ def main() -> None:
         engine.predict_frame()
         engine.drift()
         list(engine.facts())
+    load_on_demand()
 
 
 def _corrections(engine: Engine) -> list[dict[str, Any]]:

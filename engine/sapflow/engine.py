@@ -41,7 +41,7 @@ class Engine:
 
     Args:
         model: For vertices: "blend", "shazoo", "dprop", "push" or "vote".
-        trees: Spanning forests in the committee. By default 2 in the blend, and otherwise 8.
+        trees: Spanning forests in the committee. By default 1 in the blend, and otherwise 8.
         seed: Chooses the forests.
         schema: The columns of the rows that `row` takes, as in docs/tables.md. It implies `typed`.
         retrain_hook: Trains a model on a `Batch` of signs, in place of the built-in learner.

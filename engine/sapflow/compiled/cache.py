@@ -8,6 +8,7 @@ import contextlib
 import functools
 import hashlib
 import logging
+import os
 import re
 import sys
 from collections.abc import Callable
@@ -20,6 +21,7 @@ from numba.core.runtime import rtsys
 from sapflow.compiled import ahead
 
 _IMPORT = re.compile(r"^ *(?:from (\.*)([\w.]*) )?import (\([^)]*|.*)", re.MULTILINE)
+_COMPILING = "Compiling for this machine, which takes some seconds; later runs reuse the result."
 _NOWHERE = "Compiling at every start, since the result cannot be kept: set NUMBA_CACHE_DIR to a folder."
 
 
@@ -43,8 +45,8 @@ class Cache(caching.FunctionCache):
         kinds = [caching.UserProvidedCacheLocator] if config.CACHE_DIR else usual
         places = (kind(function, function.__code__.co_filename) for kind in kinds)
         self._places = [place for place in places if not place.get_cache_path().startswith("~")]  # no home
-        self._allocates, self._module = allocates, function.__module__
-        self._stamp = _stamp(self._module)
+        self._allocates, self._kernel = allocates, f"{function.__module__}.{function.__name__}"
+        self._stamp = _stamp(function.__module__)
 
     def _turn_to(self, place: Any) -> None:
         name = self._impl.filename_base
@@ -55,21 +57,28 @@ class Cache(caching.FunctionCache):
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         # Numba would first import all that it can compile, which is half of a command's start.
         rtsys.initialize(target_context)
-        ahead.wait(self._module)
+        if (found := self._find(sig, target_context)) is not None:
+            return found
+        ahead.wait(self._kernel)
+        if (found := self._find(sig, target_context)) is not None:
+            return found
+        for place in self._places:
+            self._turn_to(place)
+            with contextlib.suppress(OSError):
+                place.ensure_cache_path()
+                ahead.begin(self._kernel)
+                return _announce(logging.WARNING if _is_watched() else logging.INFO, _COMPILING)
+        self.disable()
+        return _announce(logging.WARNING, _NOWHERE)
+
+    def _find(self, sig: Any, target_context: Any) -> Any:
         load = super().load_overload if self._allocates else self._load_overload
         for place in self._places:
             self._turn_to(place)
             with contextlib.suppress(Exception):  # damaged, or not ours to read
                 if (found := load(sig, target_context)) is not None:
                     return found
-        for place in self._places:
-            self._turn_to(place)
-            with contextlib.suppress(OSError):
-                place.ensure_cache_path()
-                ahead.begin(self._module)
-                return _announce(logging.INFO, "Compiling for this machine; later runs reuse the result.")
-        self.disable()
-        return _announce(logging.WARNING, _NOWHERE)
+        return None
 
     def save_overload(self, sig: Any, data: Any) -> None:
         with contextlib.suppress(OSError):  # a full disk must not stop the work
@@ -78,6 +87,11 @@ class Cache(caching.FunctionCache):
             except Exception:  # the index is damaged
                 self.flush()
                 self._save_overload(sig, data)
+
+
+def _is_watched() -> bool:
+    """Whether a person waits, at a terminal or in a notebook. Python shows a warning there by default."""
+    return os.isatty(2) or "ipykernel" in sys.modules
 
 
 @functools.cache

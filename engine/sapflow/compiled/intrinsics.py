@@ -56,3 +56,20 @@ def bit_length(context: Any, number: Any) -> Any:
         return builder.sub(args[0].type(64), builder.ctlz(args[0], cgutils.false_bit))
 
     return types.int64(types.int64), count
+
+
+@intrinsic
+def count_below(context: Any, numbers: Any, start: Any, value: Any) -> Any:
+    """`count_below(numbers, start, value)`: how many of 32 single-precision numbers are, compared at once."""
+
+    def count(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind, word = ir.VectorType(ir.FloatType(), 32), cgutils.int32_t
+        first = builder.gep(context.make_array(numbers)(context, builder, args[0]).data, [args[1]])
+        alone = builder.insert_element(kind(None), args[2], word(0))
+        spread = builder.shuffle_vector(alone, alone, ir.VectorType(word, 32)(None))
+        below = builder.fcmp_ordered(
+            "<", builder.load(builder.bitcast(first, kind.as_pointer()), align=4), spread
+        )
+        return builder.zext(builder.ctpop(builder.bitcast(below, word)), cgutils.intp_t)
+
+    return types.intp(numbers, types.intp, types.float32), count

@@ -23,7 +23,7 @@ _PLAIN = {
     bool: types.boolean,
     Array: types.float64[::1],
 }
-_LOADERS: list[Callable[[], None]] = []
+_LOADERS: dict[str, Callable[[], None]] = {}  # by full name
 
 
 def on_demand(function: Function, *kinds: type) -> Function:
@@ -40,7 +40,7 @@ def on_demand(function: Function, *kinds: type) -> Function:
 
     cell, name = (ctypes.c_void_p * 2)(None, id(load)), f"{plain.__module__}.{plain.__qualname__}.cell"
     llvm.add_symbol(name, ctypes.addressof(cell))
-    _LOADERS.append(load)
+    _LOADERS[name] = load
 
     def call(context: Any, builder: Any, given: Any, packed: Any) -> Any:
         values = zip(cgutils.unpack_tuple(builder, packed[0]), given.args[0], signature.args, strict=True)
@@ -60,10 +60,11 @@ def on_demand(function: Function, *kinds: type) -> Function:
     return intrinsic(typed)
 
 
-def load_on_demand() -> None:
-    """All that have been imported, for a program whose events must not wait later."""
-    for load in _LOADERS:
-        load()
+def load_on_demand(*prefixes: str) -> None:
+    """Now, so that no event waits: those whose full names begin so, or else all that have been imported."""
+    for name, load in _LOADERS.items():
+        if name.startswith(prefixes or ""):
+            load()
 
 
 def _typed(kind: Any) -> Any:
@@ -77,9 +78,8 @@ def _address(context: Any, builder: Any, name: str) -> Any:
     cell = module.globals.get(name) or ir.GlobalVariable(module, ir.ArrayType(cgutils.voidptr_t, 2), name)
     address, loader = (cgutils.gep_inbounds(builder, cell, 0, place) for place in range(2))
     with cgutils.if_unlikely(builder, cgutils.is_null(builder, builder.load(address))):
-        with cgutils.if_unlikely(
-            builder, builder.call(_calls_python(context, module), [builder.load(loader)])
-        ):
+        has_failed = builder.call(_calls_python(context, module), [builder.load(loader)])
+        with cgutils.if_unlikely(builder, has_failed):
             context.call_conv.return_exc(builder)
     return builder.load(address)
 

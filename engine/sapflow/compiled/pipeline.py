@@ -5,6 +5,7 @@ in a few instructions, where Numba would write forty and have LLVM remove them a
 wait, none of this would be needed: the machine code means the same.
 """
 
+import operator
 from collections.abc import Callable
 from functools import cache
 from types import BuiltinFunctionType
@@ -19,6 +20,13 @@ from numba.core.compiler_machinery import PassManager, register_pass
 from numba.core.lowering import Lower
 
 _DATA, _SHAPE, _STRIDES = 4, 5, 6  # the fields of an array in Numba
+
+
+def _comparison(function: Any, kinds: Any) -> Any:
+    """For `min` or `max` of two numbers, for each pair of whose types Numba would compile a function."""
+    is_plain = len(kinds) == 2 and all(isinstance(kind, types.Integer | types.Float) for kind in kinds)
+    key = getattr(function, "typing_key", None) if is_plain else None
+    return operator.lt if key is min else operator.gt if key is max else None
 
 
 class _Lower(Lower):
@@ -69,6 +77,22 @@ class _Lower(Lower):
         address = cgutils.get_record_member(self.builder, start, offset, item)
         return self.builder.insert_value(ir.Constant(whole, fields), address, _DATA)
 
+    def lower_call(self, result: Any, expression: Any) -> Any:
+        kinds, builder = [self.typeof(each.name) for each in expression.args], self.builder
+        if not (compare := _comparison(self.typeof(expression.func.name), kinds)):
+            return super().lower_call(result, expression)
+        kind = self.fndesc.calltypes[expression].return_type
+        a, b = (
+            self.context.cast(builder, self.loadvar(each.name), its, kind)
+            for each, its in zip(expression.args, kinds, strict=True)
+        )
+        wins = self.context.get_function(compare, types.boolean(kind, kind))(builder, (b, a))
+        return self.context.cast(builder, builder.select(wins, b, a), kind, result)
+
+    def alloca_lltype(self, name: str, kind: Any, datamodel: Any = None) -> Any:
+        """With nothing for a debugger."""
+        return cgutils.alloca_once(self.builder, kind, name=name)
+
     def delvar(self, name: str) -> None:
         """There is no reference to release."""
 
@@ -115,9 +139,7 @@ class _Library(JITCodeLibrary):
             if function.name not in self._own:
                 function.linkage = "internal"  # so that LLVM may change how it is called
         options = llvm.create_pipeline_tuning_options(speed_level=2)
-        options.loop_vectorization, options.loop_unrolling = eval(
-            __import__("os").environ.get("PM", "True,False")
-        )
+        options.loop_vectorization, options.loop_unrolling = True, False  # most loops are short
         builder = llvm.create_pass_builder(self._codegen._tm, options)
         builder.getModulePassManager().run(self._final_module, builder)
 
@@ -146,6 +168,8 @@ class _Typing:
 
 @cache
 def _resolved(context: Any, function: Any, arguments: Any) -> Any:
+    if _comparison(function, arguments):
+        return types.unliteral(context.unify_types(*arguments))(*arguments)
     return context.resolve_function_type(function, arguments, {})
 
 

@@ -58,7 +58,8 @@ class _Reference:
         if self.dtype is None:
             words: tuple[int, ...] = (value.address,)
         else:
-            value = np.require(value, self.dtype, ("C", "W", "A"))
+            value = np.asarray(value, self.dtype, "C")
+            value = value if value.flags.behaved else value.copy()
             if value.ndim != self.kind.ndim:
                 raise ValueError(f"{self.name} must have {self.kind.ndim} dimensions, not {value.ndim}")
             # Numba's own layout of an array, with no owner and no reference count.

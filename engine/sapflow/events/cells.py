@@ -30,6 +30,8 @@ _BOOLEANS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
 
 def read_key(value: Any) -> str | None:
     """One text for 50, 50.0 and "50", for True and "true", and for both of Unicode's spellings of é."""
+    if type(value) is int and abs(value) < 1 << 63:
+        return str(value)
     if type(value) is not str:
         if is_missing(value := plain(value)):
             return None

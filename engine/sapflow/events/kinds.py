@@ -11,12 +11,13 @@ from msgspec import UNSET, UnsetType
 from sapflow.events import values
 from sapflow.events.errors import EventError, Unreadable, brief
 from sapflow.events.schema import Schema
-from sapflow.events.values import Feature, Label, Name
+from sapflow.events.values import Feature, Label, Name, as_name
 
 Pair = tuple[Name, Name]
 Number = tuple[Name | None, int | None, int | None]
 """An event's producer, with its seq or else its offset."""
 UNNUMBERED: Number = None, None, None
+_NAMES = str, int
 
 if TYPE_CHECKING:
     _Offset = int | None
@@ -151,7 +152,7 @@ class Targeted(Event, kw_only=True):
 
     def _check(self) -> None:
         if self.edge is None and self.vertex is not None:
-            self.vertex = values.as_name(self.vertex)
+            self.vertex = as_name(self.vertex)
         elif self.vertex is None and self.edge is not None:
             self.edge = values.as_pair(self.edge)
         else:
@@ -187,11 +188,16 @@ class Update(Verdict, kw_only=True):
     label: Label | float
 
     def _check(self) -> None:
-        Verdict._check(self)
-        if self.label is None:
+        if self.edge is None and self.vertex is not None and self.by is None and self.if_label is UNSET:
+            self.vertex = as_name(self.vertex)
+        else:
+            Verdict._check(self)
+        if (label := self.label) is None:
             raise EventError("label is null: send a delete event to forget a label")
-        check = values.as_label if self.edge is None else values.as_edge_label
-        self.label = check(self.label)
+        if self.edge is not None:
+            self.label = values.as_edge_label(label)
+        else:
+            self.label = as_name(label, "label") if type(label) in _NAMES else values.as_label(label)
 
 
 class Delete(Verdict, kw_only=True):
@@ -217,7 +223,10 @@ class Predict(Targeted, kw_only=True):
     fresh: bool = False
 
     def _check(self) -> None:
-        Targeted._check(self)
+        if self.edge is None and self.vertex is not None:
+            self.vertex = as_name(self.vertex)
+        else:
+            Targeted._check(self)
         if self.explain is not False or self.record is not True or self.fresh is not False:
             for flag in ("explain", "record", "fresh"):
                 setattr(self, flag, values.as_flag(getattr(self, flag), flag))

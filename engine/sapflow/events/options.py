@@ -15,7 +15,7 @@ from sapflow.events.values import Label, as_label, plain, text_of
 
 STATE_VERSION = 3
 MODELS = ("blend", "shazoo", "dprop", "push", "vote")
-BLENDED_TREES, LONE_TREES = 2, 8
+BLENDED_TREES, LONE_TREES = 1, 8
 """The default committee: beside the blend's other experts, and where it answers by itself."""
 LIMITS = ("max_classes", "max_waiting", "max_features")
 """The options that may be raised when a stored engine is opened."""

@@ -6,46 +6,33 @@ vertex `TYPE:VALUE`, with the column's name as the role. The other columns are i
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from math import isfinite
-from typing import Any, NamedTuple
+from operator import itemgetter
+from typing import Any
 
-from sapflow.events.cells import READERS, read_key, read_time
+from sapflow.events.cells import READERS, read_key
 from sapflow.events.definition import ROW, as_definition, kinds_of
 from sapflow.events.errors import EventError, brief, briefs, listed, suggestion
+from sapflow.events.records import RecordReader
 from sapflow.events.times import DAY
 from sapflow.events.values import (
     Feature,
     Label,
     Name,
     as_meta,
-    as_name,
     as_time,
     text_of,
 )
 
 MAX_WORDS, MAX_WORD_LENGTH = 64, 40
 ROW_PREFIX = f"{ROW}:"
-_WORD = re.compile(r"\w+")
-
-
-class Record(NamedTuple):
-    """A row as its schema reads it, without what is missing. `entities` has vertices by role."""
-
-    name: str
-    time: float | None
-    entities: dict[str, str]
-    cells: dict[str, Feature]
+_WORD, _SHORTENED = re.compile(r"\w+"), itemgetter(slice(MAX_WORD_LENGTH))
+_seconds = lru_cache(4096)(as_time)
 
 
 def is_row(name: Name | None) -> bool:
     return str(name).startswith(ROW_PREFIX)
-
-
-def row_name(value: Any) -> str:
-    """The vertex of the row with this id."""
-    if (key := read_key(value)) is None:
-        raise EventError("a row must have an id")
-    return str(as_name(f"{ROW}:{key}", "its vertex"))
 
 
 class Schema:
@@ -68,63 +55,29 @@ class Schema:
         self.roles_of: dict[str, list[str]] = {}  # by type
         for role, of_type in self.entities.items():
             self.roles_of.setdefault(of_type, []).append(role)
-        self._markers = frozenset(definition.get("missing", ()))
         self._aside = None if self.value in self.features else self.value  # is kept, and is no input
         self.cell_kinds = self.features | ({self._aside: "numbers"} if self._aside else {})
+        self._verbatim = [*self.dates, *self.texts, *filter(None, [self._aside])]
         self.input_columns = [*self.entities, *self.cell_kinds]
         self.columns = [*filter(None, (self.id, self.time)), *self.input_columns]
-        self._readers = [(column, READERS[kind]) for column, kind in self.cell_kinds.items()]
+        self.reader = RecordReader(
+            self.id, self.time, self.entities, self.cell_kinds, definition.get("missing", ())
+        )
 
     def to_dict(self) -> dict[str, Any]:
         return as_meta(self._definition)
 
-    def read(self, values: Mapping[str, Any]) -> Record:
-        """All of a row, or else an EventError that names the column."""
-        column, entities, cells = self.id, {}, {}
-        if self._markers:
-            values = self._unmarked(values)
-        try:
-            name = row_name(values[column])
-            time = read_time(values[column := self.time]) if self.time else None
-            for column, of_type in self.entities.items():
-                if (key := read_key(values[column])) is not None:
-                    entities[column] = as_name(f"{of_type}:{key}", "its vertex")
-            for column, read in self._readers:
-                if (cell := read(values[column])) is not None:
-                    cells[column] = cell
-        except KeyError:
-            raise self._lacking(values) from None
-        except EventError as error:
-            raise EventError(f"column {brief(column)}: {error}") from None
-        return Record(name, time, entities, cells)  # type: ignore[arg-type]
-
-    def _unmarked(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        return {
-            k: None if isinstance(v, str) and v.strip() in self._markers else v for k, v in values.items()
-        }
-
-    def _lacking(self, values: Mapping[str, Any]) -> EventError:
-        lacking = [column for column in self.columns if column not in values]
-        others = [key for key in values if key not in self.columns][:100]
-        slip = next((f"; is {brief(key)} a slip?" for key in others if suggestion(key, lacking)), "")
-        columns = f"column{'s' * (len(lacking) > 1)} {briefs(lacking, 10)}"
-        return EventError(f"the row lacks the {columns}: send null for a value that is missing{slip}")
-
     def inputs(self, cells: dict[str, Feature], time: float) -> dict[str, Feature]:
         """The features that the models get. A date is its age in days, and a text is its words."""
-        if not (self.dates or self.texts or self._aside):
+        if not self._verbatim:
             return cells
-        inputs: dict[str, Feature] = {}
-        for column, cell in cells.items():
-            if column == self._aside:
-                continue
-            if self.features[column] == "texts":
-                words = [*dict.fromkeys(_WORD.findall(str(cell).casefold()))][:MAX_WORDS]
-                inputs |= {f"{column}:{word[:MAX_WORD_LENGTH]}": True for word in words}
-            elif self.features[column] == "dates":
-                inputs[column] = ((time if isfinite(time) else 0.0) - as_time(cell)) / DAY
-            else:
-                inputs[column] = cell
+        inputs = cells.copy()
+        inputs.pop(self._aside, None)  # type: ignore[arg-type]
+        for column in filter(cells.__contains__, self.dates):
+            inputs[column] = ((time if isfinite(time) else 0.0) - _seconds(cells[column])) / DAY
+        for column in filter(cells.__contains__, sorted(self.texts)):
+            words = [*dict.fromkeys(_WORD.findall(str(inputs.pop(column)).casefold()))][:MAX_WORDS]
+            inputs |= dict.fromkeys(map(f"{column}:".__add__, map(_SHORTENED, words)), True)
         return inputs
 
     def numbers_in(self, cells: dict[str, Feature]) -> dict[str, Feature]:
@@ -133,9 +86,9 @@ class Schema:
 
     def verbatim(self, cells: dict[str, Feature]) -> dict[str, Feature]:
         """The cells that `inputs` does not pass on as they are."""
-        return {
-            column: cells[column] for column in (*self.dates, *self.texts, self._aside) if column in cells
-        }
+        return (
+            {column: cells[column] for column in self._verbatim if column in cells} if self._verbatim else {}
+        )
 
     # What `link`, `describe` and `update` may do:
 
@@ -172,13 +125,15 @@ class Schema:
 
     def cells(self, features: Mapping[str, Feature]) -> dict[str, Feature]:
         """A row's described features, each read by its column's kind."""
-        cells, features = {}, self._unmarked(features)
+        cells = {}
         for column in sorted(features):
             if column not in self.cell_kinds:
                 known = listed("features", self.features) + suggestion(column, self.features)
                 raise EventError(f"the schema has no feature {brief(column)}: {known}")
             try:
-                if (cell := READERS[self.cell_kinds[column]](features[column])) is not None:
+                if (
+                    cell := self.reader.unmarked(READERS[self.cell_kinds[column]], features[column])
+                ) is not None:
                     cells[column] = cell
             except EventError as error:
                 raise EventError(f"feature {brief(column)}: {error}") from None

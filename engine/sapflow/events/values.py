@@ -71,10 +71,10 @@ def is_missing(value: Any) -> bool:
 
 def as_name(value: Any, field: str = "vertex") -> Name:
     """Text or an integer; a whole float stands for its integer."""
-    kind = type(value)
-    if kind is str and 0 < len(value) <= MAX_NAME_LENGTH and value.isascii():
-        return value
-    if kind is int and _LEAST_INTEGER <= value <= _GREATEST_INTEGER:
+    if type(value) is int:
+        if value.bit_length() < 64:
+            return value
+    elif type(value) is str and value and value.isascii() and len(value) <= MAX_NAME_LENGTH:
         return value
     return _unusual_name(plain(value), field)
 

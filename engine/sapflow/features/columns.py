@@ -160,6 +160,8 @@ def rearranged(rows: Array, sources: Array) -> Array:
     """`sources` has each new column's old place, or -1 for a column of NaN."""
     if np.array_equal(sources, np.arange(rows.shape[1])):
         return rows.astype(np.float32, copy=False)
-    new = np.full((len(rows), len(sources)), np.nan, np.float32)
-    new[:, sources >= 0] = rows[:, sources[sources >= 0]]
+    if not rows.shape[1]:
+        return np.full((len(rows), len(sources)), np.nan, np.float32)
+    new = rows.take(sources, axis=1, mode="clip").astype(np.float32, copy=False)
+    new[:, sources < 0] = np.nan
     return new

@@ -29,7 +29,8 @@ from sapflow.features.words import (
     of_labels,
     were,
 )
-from sapflow.graph.features import CODES, clipped, value_of
+from sapflow.graph.feature_index import CODES
+from sapflow.graph.features import clipped, value_of
 
 _FLAT = 1e-6  # of a mean: a spread below this is rounding
 

@@ -11,7 +11,8 @@ from sapflow.features.columns import Block, Column, Selection
 from sapflow.features.roles import entity_of
 from sapflow.features.source import FamilyState, Source
 from sapflow.features.words import Facts, Legend, Reason, Topic, number
-from sapflow.graph.features import NUMBER, cells, clipped
+from sapflow.graph.feature_index import NUMBER
+from sapflow.graph.features import cells, clipped
 
 
 def _attributes(selection: Selection) -> list[dict[str, Any]]:

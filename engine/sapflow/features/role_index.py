@@ -55,12 +55,13 @@ class RoleIndex(Struct):
         self.histories.clear(classes, len(self.tracked))
         links = np.flatnonzero(self.roles.serials)
         links = links[np.argsort(self.roles.serials[links])]
-        _note_all(self, links)
+        if len(links):
+            _note_all(self, links)
         self.is_stale = False
         self.enter(links)
 
     def enter(self, links: Array) -> None:
-        while len(links := links[_change_all(self, links, ENTER) :]):
+        while len(links) and len(links := links[_change_all(self, links, ENTER) :]):
             self.grow()
 
     def grow(self) -> bool:
@@ -130,7 +131,7 @@ def _change_all(index: RoleIndex, links: Array, change: int) -> int:
     return len(links)
 
 
-@helper
+@on_demand
 def change_link(index: RoleIndex, link: int, change: int) -> None:
     """ENTER or LEAVE."""
     ends = index.roles.links.records[link].ends

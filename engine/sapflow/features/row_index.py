@@ -30,7 +30,8 @@ from sapflow.features.columns import Selection
 from sapflow.features.histories import FIRST_CLASS, LABELLED, ROWS, Histories, Stamp, key_of
 from sapflow.features.role_index import label_column
 from sapflow.features.roles import LinkRoles, entity_of
-from sapflow.graph.features import FeatureIndex, SparseRows, cells
+from sapflow.graph.feature_index import FeatureIndex
+from sapflow.graph.features import SparseRows, cells
 from sapflow.graph.graph import Graph
 from sapflow.graph.labels import Labels
 
@@ -96,7 +97,7 @@ class RowIndex(Struct):
         self._enter(vertices[np.argsort(self.rows["serial"][vertices])])
 
     def _enter(self, vertices: Array) -> None:
-        while len(vertices := vertices[_enter_all(self, vertices) :]):
+        while len(vertices) and len(vertices := vertices[_enter_all(self, vertices) :]):
             self.grow()
 
     def grow(self) -> bool:

@@ -10,7 +10,8 @@ from sapflow.features.columns import Column, Selection
 from sapflow.features.role_index import RoleIndex
 from sapflow.features.roles import LinkRoles
 from sapflow.features.row_index import RowIndex
-from sapflow.graph.features import FeatureIndex, SparseRows
+from sapflow.graph.feature_index import FeatureIndex
+from sapflow.graph.features import SparseRows
 from sapflow.graph.labels import Labels
 from sapflow.graph.links import Links
 

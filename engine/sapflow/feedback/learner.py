@@ -45,7 +45,7 @@ class Learner(Struct):
         window = options.retrain_window if options.model == "blend" and options.retrain_every else 0
         self.graph, self.blend, self.ensemble = (
             page.graph,
-            Blend(page.graph, options.model in ("blend", "push")),
+            Blend(page.graph, options.model),
             Ensemble(page.graph, window > 0),
         )
         self.forest_use, self.log = ForestUse(page), FeatureLog(options.max_waiting)

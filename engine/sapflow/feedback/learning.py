@@ -84,7 +84,7 @@ def mix_again(learner: Learner, place: int) -> None:
         mix(ensemble)
 
 
-@helper
+@on_demand
 def learn_label(learner: Learner, vertex: int, truth: int, sequence: int, place: int, now: float) -> None:
     """Its answer had this sequence number, or 0 if none was served, and has this place in the log.
 

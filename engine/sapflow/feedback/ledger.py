@@ -139,7 +139,10 @@ class Ledger:
 
     def erase(self, name: str) -> int:
         """Drop the predictions about a vertex and about its edges, and say how many there were."""
-        return sum([self.settle(target) != NO_SLOT for target in (name, *self._edges_at.get(name, ()))])
+        count = int(self.settle(name) != NO_SLOT)
+        for edge in [*self._edges_at[name]] if name in self._edges_at else ():
+            count += self.settle(edge) != NO_SLOT
+        return count
 
     def counts(self) -> Counts:
         return cast(Counts, {name: getattr(self, name) for name in Counts.__annotations__})

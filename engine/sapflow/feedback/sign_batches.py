@@ -9,7 +9,7 @@ import numpy as np
 from sapflow.compiled import Array
 from sapflow.events.values import Name, text_of
 from sapflow.feedback.sign_examples import UNDESCRIBED, Examples, Snapshots, distinct_snapshots, flattened
-from sapflow.graph.features import Column
+from sapflow.graph.feature_index import Column
 from sapflow.graph.names import Names
 from sapflow.models.requests import Request
 

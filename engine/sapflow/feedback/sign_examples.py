@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from sapflow.compiled import Array, Struct, array, grown, helper, integer, record_type
-from sapflow.graph.features import NO_FEATURES, Column, Snapshot
+from sapflow.graph.feature_index import Column
+from sapflow.graph.features import NO_FEATURES, Snapshot
 from sapflow.models.experts import ONLINE, Layout
 
 Snapshots = tuple[Snapshot, Snapshot, Snapshot]

@@ -31,6 +31,7 @@ from sapflow.models.training import Lend, Outcome
 
 FIRST = 200
 _LEAST_EARNED, _WELL_EARNED = 0.01, 0.03  # of the blend's log loss
+_LEAST_LOSS = 0.25  # of what the classes' frequencies alone would lose
 _CHEAP_CLASSES = 6  # each has its own trees, so more must earn more
 _IDLE_GAPS, _ENOUGH_RARE = 2, 400  # before a rest: gaps in a row, and labels outside the commonest class
 _PATIENCE = 2  # times as many gaps, and as short a rest, where there are features or roles to learn from
@@ -180,7 +181,7 @@ class VertexRetraining(Schedule):
     def fall_due(self) -> None:
         """Run, or begin or end a rest."""
         ensemble, selection, counts = self.ensemble, self.inputs.selection, self.graph.labels.counts
-        earned = 1 - ensemble.mixed_loss / ensemble.online_loss if ensemble.online_loss else 0.0
+        earned = self._earned()
         is_worth_more = self.labels < _CHEAP if selection.of_rows else earned >= _WELL_EARNED
         gap = self.labels // (8 if is_worth_more else 4)
         self.due_at = self._latest_due = self.labels + min(self.every, max(FIRST // 2, gap))
@@ -207,6 +208,16 @@ class VertexRetraining(Schedule):
             self.request()
             if self.inputs.has_roles and ensemble.source == BUILT_IN:
                 self._look_again()
+
+    def _earned(self) -> float:
+        """By the trees since the last run, as a share of the blend's loss, unless that is next to nothing."""
+        ensemble, counts = self.ensemble, self.graph.labels.counts
+        if not ensemble.online_loss:
+            return 0.0
+        by_frequency = holdout.entropy_of(np.arange(len(counts)), counts) * min(self.every, self.labels // 8)
+        return (ensemble.online_loss - ensemble.mixed_loss) / max(
+            ensemble.online_loss, _LEAST_LOSS * by_frequency
+        )
 
     def end_load(self, count: int) -> None:
         """After a load of many labels the next ones may be far off, so the last are trained on now."""

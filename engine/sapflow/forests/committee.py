@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from sapflow.compiled import Array, Struct, array, entry_point, helper, integer, kernel, nested
+from sapflow.compiled import Array, Struct, array, entry_point, helper, integer, kernel, nested, on_demand
 from sapflow.compiled.ahead import cores
 from sapflow.compiled.intrinsics import struct_at, take_next
 from sapflow.events.options import Options
@@ -20,7 +20,6 @@ from sapflow.forests.spanning import add_link, isolate, remove_link, reweigh
 from sapflow.forests.splay import refresh
 from sapflow.forests.verdict import consult
 from sapflow.forests.warming import warm
-from sapflow.graph.graph import Graph
 from sapflow.graph.names import NOBODY
 from sapflow.tape.steps import (
     CONSULT,
@@ -62,7 +61,7 @@ class Committee(Struct):
 
     def __init__(self, page: Page, options: Options, workers: int | None) -> None:
         self.page, self.graph, self.options = page, page.graph, options
-        self.workers = min(workers or cores(), options.trees)
+        self.workers = min(workers or cores(), options.trees + 1)  # the caller has other work meanwhile
         self.first_tree = 0  # a shard holds those from another on
         self.claimed = np.zeros(1, np.int64)
         self._helpers: list[Future[None]] = []
@@ -115,6 +114,10 @@ class Committee(Struct):
         """For work that needs scratch memory: a number of threads, and a `map` that runs on them."""
         threads = min(self.workers, _BUILDERS)
         return threads, _threads(threads, os.getpid()).map if threads > 1 else map
+
+    def each(self, function: Callable[..., Any], *arguments: Iterable[Any]) -> Iterator[Any]:
+        """As `map`, on those threads."""
+        return self.pool()[1](function, *arguments)
 
     def links_of(self, tree: int) -> Array:
         """The numbers of a forest's links."""
@@ -178,13 +181,7 @@ class Committee(Struct):
             build(forest, self.graph.size, numbers, hashes)
             return forest
 
-        return list((self.pool()[1] if len(numbers) >= _LINKS_WORTH_THREADS else map)(grow, trees))
-
-
-def compile_forests() -> None:
-    graph = Graph(options := Options(trees=1))
-    graph.reserve()
-    Committee(Page(graph, 1), options, 1).awake()
+        return list((self.each if len(numbers) >= _LINKS_WORTH_THREADS else map)(grow, trees))
 
 
 @cache
@@ -207,9 +204,9 @@ def _run(committee: Committee, start: int, stop: int, alone: bool) -> bool:
             if committee.warms and stop - first > _FEW_STEPS:
                 if (position - first) % _STEPS_WARMED == 0:
                     ahead = min(position + _STEPS_WARMED, stop)
-                    warm(page, forest, addresses[tree : tree + 1], position, ahead)
+                    _warm(committee, tree, 1, position, ahead)
             elif committee.warms and alone and position == first and tree % _TREES_WARMED == 0:
-                warm(page, forest, addresses[tree : tree + _TREES_WARMED], first, stop)
+                _warm(committee, tree, _TREES_WARMED, first, stop)
             if not _take_step(committee, forest, tree, position):
                 starved = True
                 break
@@ -217,6 +214,12 @@ def _run(committee: Committee, start: int, stop: int, alone: bool) -> bool:
         committee.reached[tree] = position
         tree = take_next(committee.claimed)
     return starved or page.idle_changes > _FEW_CHANGES
+
+
+@on_demand
+def _warm(committee: Committee, tree: int, trees: int, start: int, stop: int) -> None:
+    home = struct_at(committee.first, committee.addresses[tree])
+    warm(committee.page, home, committee.addresses[tree : tree + trees], start, stop)
 
 
 @helper

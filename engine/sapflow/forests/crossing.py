@@ -9,7 +9,9 @@ equal effort, and the first to end has the answer:
   those come after a link that is known to cross. It is quick where early links cross, as they do between
   large parts of most graphs.
 
-So the worst case, two large parts with a handful of links between them, costs little more than the scan.
+Neither is quick between two large parts with few links between them. That is also what is left when a few
+vertices are cut off, and a large part hangs from them by a bridge. So the *sweep* takes over once they
+have cost a part of what it will. It reads every link, but in the order of memory, which is far quicker.
 """
 
 import math
@@ -20,14 +22,15 @@ from sapflow.compiled import Array, helper
 from sapflow.compiled.intrinsics import prefetch
 from sapflow.forests.forest import Forest
 from sapflow.forests.keys import key_of, rank_of, wins_tie
-from sapflow.forests.non_tree_edges import flip_bit, has_bit, is_non_tree, link_with_hash
-from sapflow.graph.links import NO_LINK, entries
+from sapflow.forests.non_tree_edges import flip_bit, has_bit, hash_of, is_non_tree, link_with_hash
+from sapflow.graph.links import NO_LINK, entries, is_attached
 
 Choice = tuple[int, float]
 """A link and its key."""
 _NONE = NO_LINK, math.inf
 # Effort is counted in links that the scan reads.
 _HEAD_START, _CLUSTER, _LINK_AT_MOST = 64, 2, 16
+_SWEPT_FOR_ONE, _AHEAD = 128, 16
 _NEVER = 1 << 62
 
 
@@ -59,11 +62,15 @@ def _search(forest: Forest, removed: int, floor: float, leaving: int) -> Choice:
     # Each part's scan is (start, next, end, effort); the one whose turn it is comes first.
     scan, other = (0, 0, 1, 0), (half, half, half + 1, 0)
     best, efforts = _NONE, (_HEAD_START, _HEAD_START)  # the descents'
+    most, sweeps = _HEAD_START + (forest.links.used + 2 * len(forest.places)) // _SWEPT_FOR_ONE, False
     while scan[1] < scan[2]:
         if scan[3] + lists[queue[scan[1]]].degree > other[3] + lists[queue[other[1]]].degree:
             scan, other = other, scan
         start, at, end, effort = scan
         effort += lists[queue[at]].degree
+        sweeps = effort > most
+        if sweeps:
+            break
         if effort > min(efforts[0], efforts[1]):
             left, best = _descend(forest, 0, efforts[0], effort, best, removed, floor, leaving)
             right, best = _descend(forest, 1, efforts[1], effort, best, removed, floor, leaving)
@@ -88,7 +95,51 @@ def _search(forest: Forest, removed: int, floor: float, leaving: int) -> Choice:
                         best = int(np.int64(neighbours[i].link)), key
     for at in range(scan[0], scan[2]):
         flip_bit(seen, queue[at])
+    return _sweep(forest, removed, leaving) if sweeps else best
+
+
+@helper
+def _sweep(forest: Forest, removed: int, leaving: int) -> Choice:
+    links, seen, best = forest.links, forest.seen, _NONE
+    _mark_part(forest, links.records[removed].ends[0])
+    unfound = forest.non_tree[forest.places[links.records[removed].ends[0]]].sketch
+    for link in range(1, links.used):
+        record = links.records[link]
+        a, b = np.uint32(record.ends[0]), np.uint32(record.ends[1])
+        if (
+            has_bit(seen, a) != has_bit(seen, b)
+            and is_attached(links, link)
+            and link != removed
+            and leaving not in (a, b)
+        ):
+            key, unfound = key_of(links, link, forest.salt), unfound ^ hash_of(forest, link)
+            best = (link, key) if _comes_before(forest, link, key, best) else best
+            if not unfound:
+                break
+    for place in range(len(seen)):
+        seen[place] = 0
     return best
+
+
+@helper
+def _mark_part(forest: Forest, root: int) -> None:
+    """Set the bits in `seen` of the vertices in this one's top tree."""
+    nodes, queue, marks, turn, count = forest.nodes, forest.stack, forest.marks, 0, 1
+    queue[0] = forest.places[root]
+    while turn < count:
+        prefetch(nodes[queue[min(turn + _AHEAD, count - 1)]])
+        node = nodes[queue[turn]]
+        for below in (node.child[0], node.child[1], node.mid):
+            queue[count], count = below, count + (below != 0)
+        turn += 1
+    for x in queue[:count]:
+        flip_bit(marks, max(x, 0))
+    bits = 0
+    for vertex, x in enumerate(forest.places):
+        bits = (bits if vertex & 7 else 0) | has_bit(marks, np.uint32(x)) << (vertex & 7)
+        forest.seen[vertex >> 3] = bits
+    for place in range(len(marks)):
+        marks[place] = 0
 
 
 @helper

@@ -76,6 +76,7 @@ class Forest(Struct):
     climbs: Array = array(np.int32, 2)
     stack: Array = array(np.int32)
     seen: Array = array(np.uint8)  # a bit for each vertex, all clear between searches
+    marks: Array = array(np.uint8)  # the same by node
     heaps: Array = array(np.int64, 2)  # of clusters, one for each part of a cut; the size comes first
     signs: Array = array(np.float64)
 
@@ -97,7 +98,10 @@ class Forest(Struct):
             )
             self.places = np.concatenate([self.places, np.arange(len(self.places), vertices, dtype=np.int32)])
             self.heaps = np.zeros((2, min(4 * vertices, _LARGEST_HEAP)), np.int64)
-            self.stack, self.seen = zeros(np.int32, 2 * vertices), np.zeros(vertices // 8 + 1, np.uint8)
+            self.stack, (self.seen, self.marks) = (
+                zeros(np.int32, 2 * vertices),
+                np.zeros((2, vertices // 8 + 1), np.uint8),
+            )
             self.depth_limit = 3 * vertices.bit_length() + 12
 
     def _widened(self, by_node: Array, nodes: int) -> Array:

@@ -90,7 +90,7 @@ def _last_link(forest: Forest, root: int) -> tuple[int, int]:
     return last, end
 
 
-@helper
+@on_demand
 def add_link(forest: Forest, link: int) -> None:
     """If the link closes a cycle, the cycle's last link stays outside the forest."""
     links = forest.links
@@ -140,7 +140,7 @@ def remove_link(forest: Forest, link: int, weight: float, mend: bool, leaving: i
             unrank(forest, best, key, link, leaving)
 
 
-@helper
+@on_demand
 def reweigh(forest: Forest, link: int, old_weight: float) -> None:
     heavier = forest.links.records[link].weight > old_weight
     if not heavier or has_bit(forest.members, link):
@@ -156,7 +156,7 @@ def reweigh(forest: Forest, link: int, old_weight: float) -> None:
         unrank(forest, link, key, link, NOBODY)
 
 
-@helper
+@on_demand
 def isolate(forest: Forest, vertex: int) -> None:
     """Remove all of a vertex's links, the non-tree edges first."""
     links = forest.links

@@ -24,7 +24,8 @@ from sapflow.events.summaries import Sizes
 from sapflow.events.values import Feature, Label, Name
 from sapflow.graph.cases import Cases
 from sapflow.graph.clock import UNSET
-from sapflow.graph.features import NO_FEATURES, FeatureIndex, PairRows, Snapshot, SparseRows
+from sapflow.graph.feature_index import FeatureIndex
+from sapflow.graph.features import NO_FEATURES, PairRows, Snapshot, SparseRows
 from sapflow.graph.labels import UNLABELLED, Classes, Labels
 from sapflow.graph.links import Links
 from sapflow.graph.names import NOBODY, Names, hashes_of
@@ -50,11 +51,8 @@ class Graph:
             Labels(),
         )
         self.signs, self.signed_pairs = Signs(options), SignedPairs(options.undirected)
-        self.columns, self.features, self.pair_rows = (
-            FeatureIndex(options.max_features),
-            SparseRows(),
-            PairRows(),
-        )
+        self.columns = FeatureIndex(options.max_features)
+        self.features, self.pair_rows = SparseRows(self.columns), PairRows(self.columns)
         self.size, self.room = 1, 64
         self._snapshots: dict[int, Snapshot] = {}  # of vertices
 
@@ -95,6 +93,12 @@ class Graph:
                 self.rows.remove(vertex)
         self.cases.remove(vertex)
         self.names.remove(vertex, reusable)
+
+    def reuse_retired(self) -> None:
+        """With the tape settled."""
+        for vertex in self.names.retired if self._snapshots else ():
+            self._snapshots.pop(vertex, None)
+        self.names.reuse_retired()
 
     def put_features(self, rows: SparseRows, number: int, features: Mapping[str, Feature]) -> set[int]:
         """Replace a vertex's or a pair's row, and return the columns that it has lost."""

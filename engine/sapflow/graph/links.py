@@ -154,7 +154,13 @@ def _find_many(links: Links, firsts: Array, seconds: Array, numbers: Array) -> N
 def attached_link(links: Links, a: int, b: int) -> int:
     """As `find_link`, but blind to a link that has only been given its number."""
     link = find_link(links, a, b)
-    return NO_LINK if links.records[link].places[0] == _UNATTACHED else link
+    return link if is_attached(links, link) else NO_LINK
+
+
+@helper
+def is_attached(links: Links, link: int) -> bool:
+    """Whether a link of this number is in the lists."""
+    return links.records[link].weight > 0 and links.records[link].places[0] != _UNATTACHED
 
 
 @helper

@@ -7,7 +7,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from sapflow.events.schema import Record, Schema
+from sapflow.events.records import Record
+from sapflow.events.schema import Schema
 
 _encode = msgspec.msgpack.Encoder().encode
 

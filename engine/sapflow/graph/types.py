@@ -110,9 +110,9 @@ class Roles(Vocabulary):
         return [(self.texts[place >> 1], bool(place & 1)) for place in self._places(entry)]
 
     def clear(self, entry: int) -> None:
-        for place in self._places(entry):
-            self.counts[place >> 1] -= 1
-            self._bits[entry] = 0
+        while entry < len(self._bits) and (bits := self._bits[entry]):
+            self.counts[bits.bit_length() - 1 >> 1] -= 1
+            self._bits[entry] ^= 1 << bits.bit_length() - 1
 
     def _places(self, entry: int) -> Iterator[int]:
         bits = self._bits[entry] if entry < len(self._bits) else 0

@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sapflow.compiled import Array, helper, kernel
+from sapflow.compiled import Array, helper, kernel, prefetch
+from sapflow.compiled.intrinsics import count_below
 
 MOST_BINS = 64
+_AHEAD, _CACHE_LINE = 3, 16  # rows, and numbers
 _LEAST_OF_A_CATEGORY = 4  # examples in the sample
 _LEAST_COVERED = 0.5  # of a category's rows, by its commonest values, or the trees would learn a few by heart
 _TAIL = 4  # edges at each end, each with half as many values beyond it as the one before
@@ -104,10 +106,8 @@ def _quantiles(values: Array, edges: Array, takes_all: bool) -> None:
 
 @helper
 def bin_of(value: float, edges: Array, is_categorical: bool) -> int:
-    """By a binary search with no branch. The edges number a power of two."""
-    passed, step = 0, len(edges) >> 1
-    while step:
-        passed, step = passed + step * (value > edges[np.uint64(passed + step - 1)]), step >> 1
+    """There are 32 edges, or 64."""
+    passed = count_below(edges, 0, value) + (count_below(edges, 32, value) if len(edges) > 32 else 0)
     return len(edges) - 1 if is_categorical and passed and edges[passed] != value else passed
 
 
@@ -116,5 +116,8 @@ def _bin_rows(
     rows: Array, examples: Array, reads: Array, edges: Array, is_categorical: Array, bins: Array
 ) -> None:
     for place, example in enumerate(examples):
+        later = rows[examples[min(place + _AHEAD, len(examples) - 1)]]
+        for i in range(0, len(later), _CACHE_LINE):
+            prefetch(later[i:])
         for i in range(len(reads)):
             bins[place, i] = bin_of(rows[example, reads[i]], edges[i], is_categorical[i])

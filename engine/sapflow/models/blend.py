@@ -39,10 +39,10 @@ class Blend(Survey):
     situation: int = integer()  # of the vertex last consulted
     by_frequency: int = integer()  # whether it was a name never seen, which nothing learned is about
 
-    def __init__(self, graph: Graph, propagates: bool) -> None:
+    def __init__(self, graph: Graph, model: str) -> None:
         self.links, self.labels, self.features = graph.links, graph.labels, graph.features
         self.tallies, (self.states, self.each) = Tallies(), LAYOUT.states()
-        self.propagation = Propagation(graph, propagates)
+        self.propagation = Propagation(graph, model)
         self.mixer = Newton(LAYOUT.inputs, _DRIFT, len(_SITUATIONS))
 
     def reserve(self, graph: Graph, learns: bool) -> None:

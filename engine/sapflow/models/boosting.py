@@ -273,7 +273,7 @@ def _split(growth: _Growth, tree: int, node: int) -> int:
 
 @helper
 def _apply(growth: _Growth, tree: int) -> None:
-    """Add the tree to every example's log odds. Each cut sets a bit of the leaves' numbers, many at a time."""
+    """Add the tree to every example's log odds. A cut sets one bit in many leaves' numbers at once."""
     reached, leaves = growth.reached, growth.leaves[tree]
     for example in range(len(reached)):
         reached[example] = 0

@@ -12,7 +12,6 @@ A change reads about BUDGET links at most. What is left waits in the queue, for 
 """
 
 import math
-import os
 from typing import Any
 
 import numpy as np
@@ -28,17 +27,19 @@ from sapflow.compiled import (
     nested,
     on_demand,
     prefetch,
-    real,
     record_type,
 )
 from sapflow.graph.graph import Graph
 from sapflow.graph.labels import UNLABELLED, Labels
 from sapflow.graph.links import Links, entries, newest, weight_of
 
-LANES, BUDGET, LEAST_SCORE = 8, 4096, 1e-6
+DAMPING, LANES, BUDGET, LEAST_SCORE = 0.98, 8, 4096, 1e-6
 HUB = 2048
-"""A vertex takes its mean over so many of its latest links, and pushes to more neighbours than this in turns."""
-MOST_SLACK = 0.5
+"""A vertex takes its mean over so many of its latest links, and pushes to so many at a time."""
+SLACK, MOST_SLACK = 0.05, 0.5
+"""As a share of a vertex's scores: times the root of its degree, since the moves of many partly cancel."""
+_LOSS = 2 * MOST_SLACK / (1 - DAMPING)
+_CACHED, _FETCHED = 200_000, 16  # vertices that fit in the cache, and neighbours
 _UNIT = 2.0**32  # of `masses`, which are integers so that their sums are exact
 _DUES = record_type(slack="f4", unpushed="f4")
 _PLACE = record_type(first="i8", end="i8", pusher="i8", left="i8", amount="f8")
@@ -77,18 +78,11 @@ class Propagation(Struct):
     sums: Array = array(np.float64)  # by class
     seen: Array = array(np.bool_)
     found: Array = array(np.int32)
-    damping: float = real()
-    tolerance: float = real()
-    quiet: float = real()
-    loss: float = real()
-    reads: int = integer()
 
-    def __init__(self, graph: Graph, in_use: bool) -> None:
-        self.links, self.labels, self.in_use = graph.links, graph.labels, in_use
+    def __init__(self, graph: Graph, model: str) -> None:
+        self.links, self.labels, self.in_use = graph.links, graph.labels, model in ("blend", "push")
         self.scores, self.old_scores, self.place = Scores(), Scores(), np.zeros(2, _PLACE)
         self.old_vertices, self.found = np.zeros((2, _MOST_TOUCHED), np.int32)
-        self.damping, self.tolerance, self.quiet = eval(os.environ.get("PP", ".98,.05,.05"))
-        self.loss = 2 * MOST_SLACK / (1 - self.damping)
 
     def reserve(self, graph: Graph) -> None:
         if not self.in_use:
@@ -192,7 +186,7 @@ def note_link(field: Propagation, a: int, b: int, change: float) -> None:
     if field.in_use and field.has_begun:
         at_a, at_b = _mass(field.scores, a), _mass(field.scores, b)
         for vertex in (a, b) if at_a < at_b else (b, a):  # or the fuller would lose by the other's wait
-            _take_slack(field, vertex, field.loss * abs(change) * (at_a + at_b))
+            _take_slack(field, vertex, _LOSS * abs(change) * (at_a + at_b))
 
 
 @on_demand
@@ -220,17 +214,15 @@ def clear_if_cut_off(field: Propagation, vertex: int) -> None:
             dues.slack, dues.unpushed = min(dues.slack, 0.0), 0.0
 
 
-@helper
+@on_demand
 def settle(field: Propagation) -> None:
     """Work on the queue, as far as one change may."""
-    if not field.in_use:
-        return
     place, links, queue, budget = field.place[0], field.links, field.queue, BUDGET
     while budget > 0 and (place.left or place.first < place.end):
         if not place.left:
-            vertex, mask = queue[place.first & (len(queue) - 1)], len(queue) - 1
-            prefetch(links.lists[queue[(place.first + 2) & mask]])
-            prefetch(links.neighbours[links.lists[queue[(place.first + 1) & mask]].start])
+            vertex = queue[place.first & (len(queue) - 1)]
+            if len(field.seen) > _CACHED:
+                _expect(field)
             place.first += 1
             _relax(field, vertex)
             budget -= 1 + min(HUB, links.lists[vertex].degree) + field.labels.classes // LANES
@@ -241,28 +233,31 @@ def settle(field: Propagation) -> None:
             place.left = max(0, stop - HUB)
             _push(field, place.pusher, place.left, stop, place.amount)
             budget -= stop - place.left
-    field.reads += BUDGET - budget
+
+
+@helper
+def _expect(field: Propagation) -> None:
+    """Start to fetch what the next turns will read: a list's place, the list, and its vertices' scores."""
+    links, queue, first, mask = field.links, field.queue, field.place[0].first, len(field.queue) - 1
+    prefetch(links.lists[queue[first + 3 & mask]])
+    prefetch(links.neighbours[links.lists[queue[first + 2 & mask]].start :])
+    for entry in newest(links, queue[first + 1 & mask] * (first + 1 < field.place[0].end), _FETCHED):
+        prefetch(field.scores.values[links.neighbours[entry].vertex])
+        prefetch(field.scores.dues[links.neighbours[entry].vertex])
 
 
 @helper
 def _relax(field: Propagation, vertex: int) -> None:
-    """Work out its scores afresh, and make it the pusher if they have moved far enough."""
-    dues, degree, place, mass = (
-        field.scores.dues[vertex],
-        field.links.lists[vertex].degree,
-        field.place[0],
-        0.0,
-    )
+    """Work out its scores afresh, and make it the pusher if they have moved."""
+    dues, degree, place = field.scores.dues[vertex], field.links.lists[vertex].degree, field.place[0]
     if field.labels.of[vertex] == UNLABELLED:
         strength = _add_neighbours(field, vertex, field.sums)
-        mass = _take_sums(field, vertex, field.damping / strength if degree else 0.0)
-        dues.slack = (
-            min(MOST_SLACK, field.tolerance * math.sqrt(degree)) * mass * strength * max(1.0, degree / HUB)
-        )
+        mass = _take_sums(field, vertex, DAMPING / strength if degree else 0.0)
+        dues.slack = min(MOST_SLACK, SLACK * math.sqrt(degree)) * mass * strength * max(1.0, degree / HUB)
     else:
         _touch(field, vertex)
         dues.slack = np.inf
-    if dues.unpushed > field.quiet * mass:
+    if dues.unpushed > 0:
         place.pusher, place.left, place.amount, dues.unpushed = vertex, degree, dues.unpushed, 0.0
 
 
@@ -273,8 +268,6 @@ def _add_neighbours(field: Propagation, vertex: int, sums: Array) -> float:
     around = newest(links, vertex, HUB)
     for entry in around:
         strength += weight_of(links, entry)
-        prefetch(scores.values[links.neighbours[entry].vertex])
-        prefetch(scores.pages[links.neighbours[entry].vertex])
     if scores.pages.shape[1]:
         for entry in around:
             other, weight = links.neighbours[entry].vertex, weight_of(links, entry)
@@ -307,7 +300,7 @@ def _take_sums(field: Propagation, vertex: int, scale: float) -> float:
         scores.values[vertex, lane] = new
         if scores.pages.shape[1]:
             scores.pages[vertex, lane] = best // LANES
-    scores.dues[vertex].unpushed += moved + field.loss * max(0.0, had - has)
+    scores.dues[vertex].unpushed += moved + _LOSS * max(0.0, had - has)
     return has
 
 

@@ -17,6 +17,7 @@ from sapflow.events.values import Name
 from sapflow.models import training
 from sapflow.models.requests import Request
 from sapflow.models.training import Lend, Outcome
+from sapflow.models.vertex_training import Map
 
 _LOG = logging.getLogger("sapflow.retraining")
 _COUNTS = ("runs", "failures", "skipped", "models")
@@ -51,6 +52,7 @@ class Schedule(ABC):
     def __init__(self, every: int, hook: Hook | None, lend: Lend) -> None:
         self.hook, self.every, self._lend = hook, every, lend
         self.deferred = False
+        self.each: Map = map
         self.scorer: Callable[[Array], Array] | None = None
         self.clock: Callable[[], float] | None = None
         self.runs = self.failures = self.skipped = self.models = 0
@@ -107,7 +109,7 @@ class Schedule(ABC):
         if self.deferred:
             return
         start = self.clock() if self.clock else 0.0
-        outcome, model = training.train(self.pending, self.hook, self._lend)
+        outcome, model = training.train(self.pending, self.hook, self._lend, self.each)
         if self.accept({**outcome, "seconds": self.clock() - start if self.clock else None}):
             self._model = model
 

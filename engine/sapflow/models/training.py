@@ -18,7 +18,7 @@ from sapflow.models import holdout
 from sapflow.models.boosting import fit_trees
 from sapflow.models.experts import ONLINE
 from sapflow.models.requests import Request, thaw
-from sapflow.models.vertex_training import HookModel, fit_vertex_trees, thaw_vertices, weigh
+from sapflow.models.vertex_training import HookModel, Map, fit_vertex_trees, thaw_vertices, weigh
 
 Outcome = dict[str, Any]
 Lend = Callable[..., Any]
@@ -48,7 +48,9 @@ def _equal(count: int) -> Array:
     return np.full(count, 1 / count)
 
 
-def train(request: Request, hook: Hook | None = None, lend: Lend = operator.call) -> tuple[Outcome, Any]:
+def train(
+    request: Request, hook: Hook | None = None, lend: Lend = operator.call, each: Map = map
+) -> tuple[Outcome, Any]:
     """Weigh the batch and train on it. Return the outcome, and the hook's model if it gave a usable one."""
     outcome, labels = _blank(request), request["labels"]
     if len(np.unique(labels)) < 2:
@@ -63,7 +65,7 @@ def train(request: Request, hook: Hook | None = None, lend: Lend = operator.call
             doing = "the built-in learner"
             if not of_vertices:
                 trees: Any = fit_trees(request["inputs"], request["input_names"], labels, _equal(len(labels)))
-            elif (trees := fit_vertex_trees(request)) is None:
+            elif (trees := fit_vertex_trees(request, each)) is None:
                 return outcome | {"skipped": "no class has enough examples"}, None
             if held := request.get("held_out"):
                 classes = len(request["classes"])

@@ -1,5 +1,6 @@
 """Training on a request of vertices: the built-in trees, and what a vertex hook is given and gives back."""
 
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,8 +16,11 @@ from sapflow.models.boosting import Recipe, boost
 from sapflow.models.requests import Request
 from sapflow.models.trees import Model
 
+Map = Callable[..., Iterator[Any]]
+"""As `map`, which may take the classes on several threads."""
 _MOST_EXAMPLES, _SCREENED, _TESTED, _BINNED = 48_000, 12_000, 4000, 4000  # examples
 _MOST_READ = 64  # columns
+_SCREENING = 3  # runs at most, from one quick run on all columns to the next
 _REMEMBERED = 0.7  # of a column's gain, from one run to the next
 _LEAST_OF_A_CLASS = 5
 _FEW_EXAMPLES = 2000
@@ -48,7 +52,7 @@ class _Sample(NamedTuple):
         return _Sample(*(part[chosen] for part in self))
 
 
-def fit_vertex_trees(request: Request) -> Model | None:
+def fit_vertex_trees(request: Request, each: Map = map) -> Model | None:
     """Trees for each class against the rest, or for the rarer of two. None if every class is too rare.
 
     Of many columns, they read only those that gain most in a quick run on fewer examples. The first columns
@@ -74,12 +78,13 @@ def fit_vertex_trees(request: Request) -> Model | None:
     is_blends = read.reads < len(request["selected_classes"])
     if not (request["reads_blend"] or is_blends.all()):
         read = read.of(~is_blends)
-    if len(read.reads) > _MOST_READ:
+    if len(read.reads) > _MOST_READ and _is_screened(request, len(classes)):
         few = whole.thinned(_SCREENED)
         few = few._replace(weights=few.weights * sample.weights.mean() / few.weights.mean())
-        gains[read.reads] += _grow(rows, few, read, classes, recipe._replace(**_SCREEN))["gains"]  # type: ignore[arg-type]
+        gains[read.reads] += _grow(rows, few, read, classes, recipe._replace(**_SCREEN), each)["gains"]  # type: ignore[arg-type]
+    if len(read.reads) > _MOST_READ:
         read = read.of(np.sort(np.argsort(-gains[read.reads], kind="stable")[:_MOST_READ]))
-    model = _grow(rows, sample, read, classes, recipe)
+    model = _grow(rows, sample, read, classes, recipe, each)
     gains[read.reads] += model["gains"]
     return {
         **model,
@@ -94,6 +99,13 @@ def fit_vertex_trees(request: Request) -> Model | None:
     }
 
 
+def _is_screened(request: Request, classes: int) -> bool:
+    """Each class has its own run, so with several the columns sometimes go by their remembered gains."""
+    if not (previous := request["previous"]) or previous["names"] != request["input_names"]:
+        return True
+    return request["number"] % min(classes, _SCREENING) == 0
+
+
 def _classes(labels: Array, selected: list[int]) -> tuple[Array, int]:
     """Those that get trees, and the other of two, or -1."""
     sizes = np.bincount(labels)
@@ -105,14 +117,15 @@ def _classes(labels: Array, selected: list[int]) -> tuple[Array, int]:
     return np.array([rarer]), opposite
 
 
-def _grow(rows: Array, sample: _Sample, read: Binning, classes: Array, recipe: Recipe) -> Model:
+def _grow(rows: Array, sample: _Sample, read: Binning, classes: Array, recipe: Recipe, each: Map) -> Model:
     """Its `gains` sum to 1, or to 0."""
     bins, totals = read.bins(rows, sample.places), np.bincount(sample.labels, sample.weights)[classes]
     bases = np.log(totals / (sample.weights.sum() - totals))
-    models = [
-        boost(bins, read, sample.labels == label, sample.weights, np.full(len(bins), base), recipe)
-        for label, base in zip(classes, bases, strict=True)
-    ]
+
+    def against_the_rest(label: int, base: float) -> Model:
+        return boost(bins, read, sample.labels == label, sample.weights, np.full(len(bins), base), recipe)
+
+    models = list((each if len(classes) > 1 else map)(against_the_rest, classes, bases))
     gains = np.sum([model.pop("gains") for model in models], axis=0)
     trees = {field: np.concatenate([model[field] for model in models]) for field in models[0]}
     return trees | {"bases": bases, "gains": gains / max(gains.sum(), 1e-9)}

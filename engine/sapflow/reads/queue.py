@@ -104,7 +104,7 @@ class Ranking:
 
     def _losses(self, rows: Array) -> Array:
         """A row with no value, or a negative one, loses nothing."""
-        return np.fmax(0.0, self.graph.features.numbers(rows, self.graph.columns, str(self._value)))
+        return np.fmax(0.0, self.graph.features.numbers(rows, str(self._value)))
 
     def _answered(self, vertices: Array, answers: Array) -> Array:
         probabilities = answers[:, PROBABILITIES + self._number]

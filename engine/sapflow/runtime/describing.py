@@ -11,6 +11,7 @@ from sapflow.tape.steps import DESCRIBE
 from sapflow.tape.tape import Call
 
 Features = Mapping[str, Feature]
+_MOST_CALLS = 64  # that wait, since all features after one of them must wait as calls too
 
 
 class Describer:
@@ -29,7 +30,7 @@ class Describer:
             rows, row = graph.pair_rows.rows, graph.pair_rows.place(pair, bool(features))
         else:
             rows, row = graph.features, graph.names.index.get(str(target)) or graph.names.add(target)
-            if features and not self.tape.calls and (start := rows.stage(row, columns, features)) >= 0:
+            if features and self._may_stage() and (start := rows.stage(row, features)) >= 0:
                 if verbatim or rows.verbatim:
                     rows.put_verbatim(row, verbatim)
                 self.tape.write(DESCRIBE, 0, 0, row, len(features), 0, start, 0)
@@ -37,6 +38,21 @@ class Describer:
         columns.promised += len(features)
         self.tape.call(Call.DESCRIBE, self._put, rows, row, features, verbatim)
         return row
+
+    def drop(self, vertex: int) -> None:
+        """Take away the features of a vertex that is about to retire."""
+        graph, rows = self.graph, self.graph.features
+        if graph.pair_rows.numbers or not self._may_stage() or (count := rows.give_up(vertex)) < 0:
+            self.describe(graph.names[vertex], {})
+            return
+        rows.verbatim.pop(vertex, None)
+        if count:
+            self.tape.write(DESCRIBE, 0, 0, vertex, 0, 0, 0, 0)
+
+    def _may_stage(self) -> bool:
+        if len(self.tape.calls) >= _MOST_CALLS:
+            self.tape.settle()
+        return not self.tape.calls
 
     def _put(self, rows: SparseRows, row: int, features: Features, verbatim: Features | None) -> None:
         columns = self.graph.columns
@@ -49,7 +65,7 @@ class Describer:
                 features = {name: value for name, value in features.items() if name not in categories}
                 columns.evicted += len(categories)
         rows.put_verbatim(row, verbatim)
-        if rows.lengths.item(row) == len(features) and columns.spell(rows, row, features):
+        if rows.lengths.item(row) == len(features) and columns.spell(rows.get(row), features):
             return  # it must not enter the running means again
         if rows is self.graph.features:
             self.vertices.note_change(row)

@@ -11,6 +11,8 @@ _FEW_PARTNERS = 256
 def erase(machine: Machine, name: Name) -> None:
     graph, tape = machine.graph, machine.tape
     machine.ledger.erase(str(name))
+    if graph.rows.schema:
+        graph.rows.schema.reader.forget()
     if machine.watcher or machine.alerts.last:
         tape.call(Call.ERASE, machine.alerts.erase, str(name))
     if graph.timeline:

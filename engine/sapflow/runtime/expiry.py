@@ -1,25 +1,21 @@
 """Follows the clock, and does what falls due on the way as ordinary unlinks, deletes and labels."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from sapflow.events.kinds import Pair
 from sapflow.events.options import Options
 from sapflow.events.times import seconds_of
-from sapflow.events.values import Feature, Name
 from sapflow.graph.ages import Ages
 from sapflow.graph.cases import EXPIRED
 from sapflow.graph.clock import UNSET
 from sapflow.graph.names import NOBODY
 from sapflow.graph.timeline import Timeline
+from sapflow.runtime.describing import Describer
 from sapflow.runtime.tasks.assuming import AssumingTask
-from sapflow.runtime.tasks.signs import SignTask
-from sapflow.runtime.tasks.vertices import VertexTask
 from sapflow.tape.steps import END, EXPIRY, LABEL, UNLINK
 from sapflow.tape.tape import Call
 
-_Describe = Callable[[Name | Pair, Mapping[str, Feature]], object]
 _MOST_RETIRED = 1024  # reusing their numbers ends a batch, so it is done for many at once
 
 
@@ -28,13 +24,12 @@ class Expiry:
         self,
         options: Options,
         timeline: Timeline,
-        vertices: VertexTask,
-        signs: SignTask,
-        describe: _Describe,
+        describer: Describer,
         expire_alerts: Callable[[str], None],
     ) -> None:
         self._expire_alerts = expire_alerts  # of a name, where there is no watcher to do that in turn
-        self.timeline, self.vertices, self.signs, self._describe = timeline, vertices, signs, describe
+        self.vertices = vertices = describer.vertices
+        self.timeline, self.signs, self._describer = timeline, describer.signs, describer
         self.tape, self.graph, self.ledger = vertices.tape, vertices.graph, vertices.ledger
         self._for_links, self._for_labels = seconds_of(options.keep_links), seconds_of(options.keep_labels)
         self._delay = seconds_of(options.assume_after)
@@ -93,7 +88,8 @@ class Expiry:
                 touched[fact[0]] = touched[fact[1]] = None
                 yield fact
 
-        for a, b, entry in due(timeline.links, self._for_links):
+        for a, b, entry in timeline.links.take_due(self._for_links, until):
+            touched[a] = touched[b] = None
             self.tape.write_link(UNLINK, a, b)
             timeline.roles.clear(entry)
             expired["links"] += 1
@@ -104,11 +100,12 @@ class Expiry:
                 self.signs.delete((names[a], names[b]), LABEL | EXPIRY)
                 expired["signs"] += 1
             for a, b, _ in timeline.pair_features.take_due(self._for_labels, until):
-                self._describe((names[a], names[b]), {})
+                self._describer.describe((names[a], names[b]), {})
                 expired["pair_features"] += 1
         touched.update((fact[0], None) for fact in timeline.isolated.take_due(self._for_links, until))
+        holds = timeline.held.counts.data
         for vertex in touched:
-            if vertex not in timeline.held and vertex != self.spared:
+            if not (vertex < len(holds) and holds[vertex]) and vertex != self.spared:
                 self._remove(vertex)
 
     def _expire_label(self, vertex: int) -> None:
@@ -129,21 +126,22 @@ class Expiry:
                 self.watcher.reopened(vertex)
 
     def _remove(self, vertex: int) -> None:
-        timeline, names = self.timeline, self.graph.names
-        for a, b in sorted(self.graph.pair_rows.at.get(vertex, ())):
-            timeline.pair_features.drop(a, b)
-            self._describe((names[a], names[b]), {})
-            timeline.expired["pair_features"] += 1
-        if self.graph.rows.schema:
+        timeline, graph, names = self.timeline, self.graph, self.graph.names
+        if vertex in graph.pair_rows.at:
+            for a, b in sorted(graph.pair_rows.at[vertex]):
+                timeline.pair_features.drop(a, b)
+                self._describer.describe((names[a], names[b]), {})
+                timeline.expired["pair_features"] += 1
+        if graph.rows.schema:
             self.vertices.note_row(vertex, END)
-        self._describe(names[vertex], {})
-        timeline.asked.pop(names.texts[vertex], None)
-        self.ledger.dropped_predictions += self.ledger.erase(names.texts[vertex])
+        self._describer.drop(vertex)
+        timeline.asked.pop(text := names.texts[vertex], None)
+        self.ledger.dropped_predictions += self.ledger.erase(text)
         if self.watcher:
             self.watcher.removing(vertex)
         else:
-            self._expire_alerts(names.texts[vertex])
-        self.graph.remove(vertex, reusable=False)
+            self._expire_alerts(text)
+        graph.remove(vertex, reusable=False)
         timeline.expired["vertices"] += 1
         if len(names.retired) >= _MOST_RETIRED:
-            self.tape.call(Call.ERASE, names.reuse_retired)
+            self.tape.call(Call.ERASE, graph.reuse_retired)

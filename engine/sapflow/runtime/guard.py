@@ -15,7 +15,7 @@ import threading
 import weakref
 from _signal import SIGINT, getsignal
 from _signal import signal as set_handler  # `signal` wraps these in microseconds of enumerations
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from types import FrameType
 from typing import Any, NoReturn, TypeVar
@@ -23,7 +23,8 @@ from typing import Any, NoReturn, TypeVar
 from sapflow.events.errors import EventError
 
 Result = TypeVar("Result")
-_SIGNALS = [int(getattr(signal, name)) for name in ("SIGTERM", "SIGALRM", "SIGINT") if hasattr(signal, name)]
+_TERM, _ALARM = int(signal.SIGTERM), int(getattr(signal, "SIGALRM", signal.SIGTERM))  # Windows has no alarm
+_SIGNALS = _TERM, _ALARM, SIGINT
 _GRACE_SECONDS = 1.0
 _INTERRUPTED = 0  # among the held signals: Ctrl-C has stopped a user's code, and is yet to be raised
 # Not a WeakSet: that forgets a member in Python code, where the interpreter would swallow a Ctrl-C.
@@ -55,24 +56,16 @@ def _at_work() -> list["Guard"]:
     return [guard for guard in _guards() if (guard.working or guard.lent) and guard.lock._is_owned()]
 
 
-def _stand_in() -> list[int]:
-    """Returns the signals whose handlers it has replaced."""
-    replaced = []
-    for number in _SIGNALS:
-        if (
-            callable(handler := getsignal(number))
-            and handler is not abandon
-            and type(handler) is not _StandIn
-        ):
-            try:
-                set_handler(number, _StandIn(_on_signal, handler))
-            except ValueError:  # only the main thread gets signals
-                break
-            replaced.append(number)
-    return replaced
+def _stand_ins(handlers: Sequence[Any]) -> list[tuple[int, _StandIn]]:
+    """For those of these handlers of `_SIGNALS` that need one."""
+    return [
+        (number, _StandIn(_on_signal, handler))
+        for number, handler in zip(_SIGNALS, handlers, strict=True)
+        if callable(handler) and handler is not abandon and type(handler) is not _StandIn
+    ]
 
 
-def _step_down(numbers: list[int]) -> None:
+def _step_down(numbers: Sequence[int]) -> None:
     for number in numbers:
         if type(stand_in := getsignal(number)) is _StandIn:
             set_handler(number, stand_in.args[0])
@@ -87,6 +80,8 @@ class Guard:
         self.working = self.lent = self._lent_whole = False
         self.held: dict[int, Callable[[], object]] = {}  # long work ends early if this has anything
         self._is_covered = False  # in a `call` that has stood in where it can, and that is not for Ctrl-C
+        self._handlers: tuple[Any, ...] = ()  # as they were last found
+        self._stand_ins = _stand_ins([None] * len(_SIGNALS))
         _GUARDS.add(weakref.ref(self, _GUARDS.discard))
 
     def run(self, work: Callable[..., Result], *arguments: Any) -> Result:
@@ -94,7 +89,7 @@ class Guard:
         with self.lock:
             if self.working or self.failure:
                 self._refuse()
-            replaced = None if self._is_covered or type(getsignal(SIGINT)) is _StandIn else _stand_in()
+            replaced = self._stand_in()
             self.working = True
             try:
                 return work(*arguments)
@@ -105,8 +100,9 @@ class Guard:
                 raise
             finally:
                 self.working = False
-                if replaced:
-                    _step_down(replaced)
+                for number, stand_in in replaced:
+                    if getsignal(number) is stand_in:
+                        set_handler(number, stand_in.args[0])
                 if self.held:
                     self._deliver()
 
@@ -115,7 +111,7 @@ class Guard:
         with self.lock:
             replaced = None
             try:
-                replaced = _stand_in()
+                replaced = self._stand_in()
                 self._is_covered = type(getsignal(SIGINT)) is not _StandIn
                 self.run(tuple)  # so that a broken engine does not use up the caller's events
                 return function()
@@ -149,6 +145,21 @@ class Guard:
         self.held[number] = lambda: handler(number, frame)
         self._remind()
         return True
+
+    def _stand_in(self) -> Sequence[tuple[int, _StandIn]]:
+        """Returns the signals whose handlers it has replaced, and by what."""
+        if (handlers := (getsignal(_TERM), getsignal(_ALARM), getsignal(SIGINT))) != self._handlers:
+            if type(handlers[-1]) is _StandIn:
+                return ()
+            self._handlers, self._stand_ins = handlers, _stand_ins(handlers)
+        if self._is_covered:
+            return ()
+        try:
+            for number, stand_in in self._stand_ins:
+                set_handler(number, stand_in)
+        except ValueError:  # only the main thread gets signals
+            return ()
+        return self._stand_ins
 
     def _remind(self, again: bool = False) -> None:
         """If a user's code is running, and Ctrl-C is held, send it once more after the grace."""

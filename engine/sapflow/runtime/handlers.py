@@ -37,32 +37,39 @@ def apply(machine: Machine, events: Iterable[Any], answers: Answers, held: Sized
 
     A bad one raises EventError.
     """
-    ledger, vertices, signs = machine.ledger, machine.vertices, machine.signs
-    is_old = machine.version < 3
     for event in events:
-        if (kind := type(event)) not in _HANDLERS:
-            kind = type(event := parse(event))
-        if kind is Link and event.role is not None and not machine.options.typed:
-            event = event.untyped()
-        elif is_old and isinstance(event, kinds.Verdict):
-            event = event.unsigned()
-        is_marked = event.id is not None or event.producer is not None
-        if is_marked and _is_repeat(machine, event, digest := _digest(event), answers):
-            continue
-        counts = _HANDLERS[kind](machine, event, answers)
-        if is_marked:
-            machine.duplicates.remember(digest, event.producer, event.seq, event.offset)
-        if not counts:
-            continue
-        ledger.events += 1
-        if event.ignored:
-            ledger.ignored_keys += len(event.ignored)
-        if vertices.is_due or signs.is_due:
-            retrain(machine)
-        if machine.watcher:
-            machine.watcher.after(event)
-        if held:
-            return
+        if (handler := _HANDLERS.get(type(event))) is None:
+            handler = _HANDLERS[type(event := parse(event))]
+        if event.id is not None or event.producer is not None or machine.version < 3:
+            counts = _apply_once(machine, event := _as_meant(machine, event), answers)
+        else:
+            counts = handler(machine, event, answers)
+        if counts:
+            machine.ledger.events += 1
+            if event.ignored:
+                machine.ledger.ignored_keys += len(event.ignored)
+            if machine.vertices.is_due or machine.signs.is_due:
+                retrain(machine)
+            if machine.watcher:
+                machine.watcher.after(event)
+            if held:
+                return
+
+
+def _as_meant(machine: Machine, event: Any) -> Any:
+    """With the keys set aside that are the user's own to this engine, as its digest must have them."""
+    if type(event) is Link and event.role is not None and not machine.options.typed:
+        return event.untyped()
+    return event.unsigned() if machine.version < 3 and isinstance(event, kinds.Verdict) else event
+
+
+def _apply_once(machine: Machine, event: Any, answers: Answers) -> bool:
+    """Have its handler take it, unless its id or its number shows it to be a duplicate."""
+    if _is_repeat(machine, event, digest := _digest(event), answers):
+        return False
+    counts = _HANDLERS[type(event)](machine, event, answers)
+    machine.duplicates.remember(digest, event.producer, event.seq, event.offset)
+    return counts
 
 
 def apply_now(machine: Machine, event: Predict | Row) -> Prediction:
@@ -131,8 +138,8 @@ def _is_news(machine: Machine, event: Any) -> bool:
     now = machine.retention.clock.now if machine.retention else inf
     if type(event) is Row and graph.rows.schema:
         with contextlib.suppress(EventError):
-            name, time, _, _ = graph.rows.schema.read(event.values)
-            return name not in graph.names.index and (time is None or time >= now)
+            (row,) = graph.rows.schema.reader.read([event.values])
+            return row.name not in graph.names.index and (row.time is None or row.time >= now)
         return False
     return time is not None and time > now
 
@@ -150,6 +157,8 @@ def _link(machine: Machine, event: Link, answers: Answers) -> bool:
             is_new = a not in machine.graph.names.index
             machine.graph.rows.note_edit(row := machine.graph.names.add(a), is_new, (role,))
             machine.vertices.note_row(row, EDIT)
+    if event.role is not None and not machine.options.typed:
+        machine.ledger.ignored_keys += 1
     machine.linker.link(a, b, event.weight, role)
     return True
 
@@ -166,22 +175,23 @@ def _unlink(machine: Machine, event: kinds.Unlink, answers: Answers) -> bool:
 
 
 def _predict(machine: Machine, event: Any, answers: Answers) -> bool:
-    if machine.retention and event.record:
-        names = event.edge or (event.vertex,)
-        if machine.graph.rows.schema:
-            rows.check_names(machine, names)
-        machine.retention.advance(event.time, names, event.producer)
-        machine.retention.clock.hear_question(event.time)
-        if machine.graph.cases.closed and not (event.edge or machine.graph.rows.schema):
-            machine.retention.reopen(names)
-    elif machine.retention and event.time is not None:
-        check_time(event.time)
+    if retention := machine.retention:
+        if event.record:
+            names = event.edge or (event.vertex,)
+            if machine.graph.rows.schema:
+                rows.check_names(machine, names)
+            retention.advance(event.time, names, event.producer)
+            retention.clock.hear_question(event.time)
+            if machine.graph.cases.closed and not (event.edge or machine.graph.rows.schema):
+                retention.reopen(names)
+        elif event.time is not None:
+            check_time(event.time)
     answers.append(answer := Prediction(None, {}, "", event.vertex, event.edge, event.id, event.meta))
     if machine.watcher and event.record:
         machine.watcher.asking(answer, event.time)
     if event.edge:
         machine.signs.predict(answer, event.explain, event.record, event.fresh)
-    elif machine.graph.rows.schema:
+    elif retention and machine.graph.rows.schema:
         rows.predict(machine, answer, event)
     else:
         machine.vertices.predict(answer, event.explain, event.record, event.fresh)

@@ -2,18 +2,19 @@
 
 import msgspec
 
-from sapflow.compiled import ahead
 from sapflow.events.duplicates import Duplicates
 from sapflow.events.options import STATE_VERSION, Options
+from sapflow.events.records import Record
 from sapflow.events.training import Hook
 from sapflow.feedback.learner import Learner
 from sapflow.feedback.ledger import Ledger
 from sapflow.feedback.sign_retraining import SignRetraining
 from sapflow.feedback.vertex_retraining import VertexRetraining
-from sapflow.forests.committee import Committee, compile_forests
+from sapflow.forests.committee import Committee
 from sapflow.graph.graph import Graph
 from sapflow.graph.timeline import Timeline
 from sapflow.models.training import Lend
+from sapflow.runtime import first_run
 from sapflow.runtime.describing import Describer
 from sapflow.runtime.expiry import Expiry
 from sapflow.runtime.linking import Linker
@@ -43,8 +44,7 @@ class Machine:
         lend: Lend,
         vertex_hook: Hook | None = None,
     ) -> None:
-        if options.has_forests:
-            ahead.offer(compile_forests)
+        first_run.offer(options)
         self.options, self.graph, self.version = options, Graph(options), STATE_VERSION
         self.ledger, self.duplicates, self.alerts = Ledger(options.max_waiting), Duplicates(), AlertLog()
         page = Page(self.graph, options.trees * options.has_forests)
@@ -52,6 +52,7 @@ class Machine:
         self.tape = Tape(page, self.committee)
         self.sign_retraining = SignRetraining(options, LAYOUT, self.graph.names, hook, lend)
         self.vertex_retraining = VertexRetraining(options, Learner(options, page), vertex_hook, lend)
+        self.vertex_retraining.each = self.committee.each
         timeline, parts = self.graph.timeline, (self.tape, self.ledger, options, self.vertex_retraining)
         self.vertices = (
             AssumingTask(*parts, timeline) if timeline and options.assume_after else VertexTask(*parts)
@@ -62,6 +63,9 @@ class Machine:
             Linker(self.vertices, options.sum_links),
             Describer(self.vertices, self.signs),
         )
+        self.read_ahead: dict[
+            int, tuple[object, Record, int]
+        ] = {}  # by the id of a row's values, with a digest
         self.watcher: Watcher | None = None
         self.recorder: Recorder | None = None
         self.retention = self._retention(timeline) if timeline else None
@@ -78,8 +82,7 @@ class Machine:
         self.tape.reserve()
 
     def _retention(self, timeline: Timeline) -> Retention:
-        describe, expire = self.describer.describe, self.alerts.expire
-        expiry = Expiry(self.options, timeline, self.vertices, self.signs, describe, expire)
+        expiry = Expiry(self.options, timeline, self.describer, self.alerts.expire)
         expiry.watcher = self.watcher
         return Retention(expiry)
 

@@ -16,6 +16,7 @@ from sapflow.feedback.label_runs import SORTED
 from sapflow.feedback.scoreboard import EITHER, KINDS, SERVED, UNSERVED
 from sapflow.graph.names import hashes_of
 from sapflow.models.binning import MOST_BINS
+from sapflow.models.blend import LAYOUT
 from sapflow.runtime.machine import Machine
 
 State = dict[str, Any]
@@ -107,7 +108,12 @@ def _to_format_3(state: State) -> None:
         alerts["columns"] = list(zip(*rows, strict=True))
     if timeline := state.get("timeline"):
         _timeline_to_3(timeline)
-    model |= {"changed": _NONE, "withdrawn": model.get("withdrawn", {})}
+    model |= {
+        "changed": _NONE,
+        "propagation": None,
+        "settings": _NONE.reshape(0, 2),
+        "withdrawn": model.get("withdrawn", {}),
+    }
     if "assumed" in model:
         model["assumed"] = [*model["assumed"], 0]
     if "run" in model:  # only the blend learns
@@ -115,9 +121,24 @@ def _to_format_3(state: State) -> None:
         model["runs"] = {"count": model.get("lessons", 0), "label": label, "surprise": surprise}
         model["runs"]["is_new"] = surprise >= SORTED
         model |= {"in_sorted_files": False, "corrections": None, "is_stale": False}
+        _add_inputs(model)
         if model["retraining"]:
             _rename(model["forest_use"], lessons="updates")
             _retraining_to_3(model["retraining"], state)
+
+
+def _add_inputs(model: State) -> None:
+    """The blend's newer inputs start with no weight, so a stored engine answers as it did."""
+    mixer = model["mixer"]
+    old, mixer["inputs"] = mixer["inputs"], LAYOUT.names
+    places = [LAYOUT.names.index(name) for name in old]
+    for situation in mixer["situations"].values():
+        weights, covariance = np.zeros(len(LAYOUT.names)), np.diag([one.variance for one in LAYOUT.inputs])
+        weights[places], covariance[np.ix_(places, places)] = situation["weights"], situation["covariance"]
+        situation |= {"weights": weights, "covariance": covariance}
+    if log := model["retraining"] and model["retraining"]["served"]:
+        vectors = np.zeros((*log["vectors"].shape[:2], len(LAYOUT.names)))
+        vectors[..., places], log["vectors"] = log["vectors"], vectors
 
 
 def _timeline_to_3(timeline: State) -> None:

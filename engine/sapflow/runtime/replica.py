@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from sapflow.compiled import Array
+from sapflow.compiled import Array, load_on_demand
 from sapflow.events.options import Options
 from sapflow.graph.graph import Graph
 from sapflow.graph.labels import UNLABELLED
@@ -97,6 +97,7 @@ class Replica:
     def load_code(cls) -> None:
         """Load the compiled code, so that the first real question does not wait for it."""
         cls(range(1), 0, 1.0, 1).run(Shipment(1, 1, 1, _question().tobytes(), b""))
+        load_on_demand("sapflow.forests")
 
     def run(self, shipment: Shipment) -> Array:
         """These trees' opinions at each of `Page.questions`."""

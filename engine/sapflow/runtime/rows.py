@@ -1,5 +1,6 @@
 """The handlers of `row` and `schema`, and what a schema changes about questions and labels."""
 
+import contextlib
 import logging
 from collections.abc import Collection, Iterable
 from math import nan
@@ -11,6 +12,7 @@ from sapflow.events.answers import Prediction
 from sapflow.events.definition import ROW
 from sapflow.events.errors import EventError, brief, briefs
 from sapflow.events.kinds import Describe, Pair, Predict, Row, SetSchema, UseModel
+from sapflow.events.records import Record
 from sapflow.events.schema import Schema, is_row
 from sapflow.events.times import check_time
 from sapflow.events.values import Name, text_of
@@ -32,13 +34,27 @@ def _taken(name: str) -> EventError:
     )
 
 
+def _read(schema: Schema, rows: list[Any]) -> list[tuple[object, Record, int]]:
+    records = schema.reader.read(rows)
+    return [*zip(rows, records, map(digest_of, records), strict=True)]
+
+
+def read_ahead(machine: Machine, events: list[Any]) -> None:
+    """Read the rows among these events together. If any is bad, each is read in its turn."""
+    machine.read_ahead = {}
+    if schema := machine.graph.rows.schema:
+        given = (e.values if type(e) is Row else type(e) is dict and e.get("values") for e in events)
+        if rows := [values for values in given if type(values) is dict]:
+            with contextlib.suppress(EventError):
+                machine.read_ahead = dict(zip(map(id, rows), _read(schema, rows), strict=True))
+
+
 def add_row(machine: Machine, event: Row, answers: list[Prediction]) -> bool:
     graph, table, retention = machine.graph, machine.graph.rows, machine.retention
     if not ((schema := table.schema) and retention):
         raise EventError(_NO_SCHEMA)
-    record = schema.read(event.values)
-    name, time, entities, cells = record
-    digest = digest_of(record)
+    _, record, digest = machine.read_ahead.pop(id(event.values), None) or _read(schema, [event.values])[0]
+    name, time, entities, cells = record.name, record.time, record.entities, record.cells
     if vertex := graph.names.index.get(name):
         if table.digests.get(vertex) != digest:
             raise _taken(name)
@@ -114,10 +130,11 @@ def answer_again(machine: Machine, event: Row, answers: list[Prediction]) -> Non
     """A duplicate gets its row's first answer, or else a new one. A bad row is refused again."""
     if not (schema := machine.graph.rows.schema):
         raise EventError(_NO_SCHEMA)
-    name = (record := schema.read(event.values)).name
+    _, record, given = _read(schema, [event.values])[0]
+    name = record.name
     machine.tape.settle()
     digest = machine.graph.rows.digests.get(vertex := machine.graph.names.find(name))
-    if digest not in (None, digest_of(record)):
+    if digest not in (None, given):
         raise _taken(name)
     answers.append(answer := Prediction(None, {}, "", name, None, event.id, event.meta))
     if digest is None or not machine.vertices.give_first_answer(answer, vertex):
@@ -233,6 +250,7 @@ def adopt(machine: Machine, schema: Schema) -> None:
     for text in [text for text in graph.timeline.asked if not is_row(text)]:
         del graph.timeline.asked[text]
     machine.tape.settle()
+    machine.read_ahead = {}
     is_first, graph.rows.schema, graph.rows.widest = not graph.rows.schema, schema, widest
     if machine.watcher:
         machine.watcher.note_watches()

@@ -1,6 +1,6 @@
 """An engine's machine under its guard. It imports Numba only once there is a machine to make."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from operator import length_hint
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from sapflow.runtime.tasks.task import Explain
 
 OnError = Callable[[int, EventError], None]
+_READ_AHEAD = 1024  # events
 
 
 class HasRuntime(Protocol):
@@ -68,7 +69,7 @@ class Runtime:
 
         def apply_all() -> None:
             guard, apply = self.guard, self._handlers.apply
-            for done, batch in enumerate([events] if type(events) is list else zip(events)):
+            for done, batch in self._parts(events) if type(events) is list else enumerate(zip(events)):
                 left = iter(batch)
                 while length_hint(left):
                     try:
@@ -78,11 +79,20 @@ class Runtime:
                         error.index, error.predictions = done + place, answers
                         if on_error is None:
                             raise
+                        self.machine.read_ahead = {}  # `on_error` may change the values
                         self.reject(*kinds.numbering(batch[place]))
                         on_error(done + place, error)
 
         self.in_bulk(apply_all)
         return answers
+
+    def _parts(self, events: list[Any]) -> Iterator[tuple[int, Sequence[Any]]]:
+        """Each with its first place, and with its rows read."""
+        done = 0
+        while part := events[done : done + _READ_AHEAD]:
+            self._rows.read_ahead(self.machine, part)
+            yield done, part
+            done += len(part)
 
     def reject(self, producer: Name | None, seq: int | None, offset: int | None) -> None:
         self.guard.run(self._handlers.reject, self.machine, producer, seq, offset)
@@ -102,6 +112,7 @@ class Runtime:
             try:
                 many()
             finally:
+                self.machine.read_ahead = {}
                 if not self.guard.failure:
                     self.guard.run(self.machine.tape.settle)
 

@@ -41,7 +41,7 @@ EDIT, DATE, END = range(3)  # a ROW step's action: the row is about to change, w
 
 # `other` is a pair's second vertex, or a vertex's type. `slot` is a waiting prediction's number, or a link's.
 # A SIGN step has the last two: the pair's stamped sign until now, and the row of its features.
-# A DESCRIBE step shows `other` features that were staged from the place in `stamped` on.
+# A DESCRIBE step shows `other` features that were staged from the place in `stamped` on, or drops all.
 # A KEEP step keeps the answer just given as its row's first, and has the schema's value in `weight`.
 # A ROW step has a time in `stamped`. A VERTEX step's `row` is a ticket for its evidence, or 0.
 # Under --typed, a VERTEX step has the clock in `weight`. A LINK step has it in `stamped`, in milliseconds,

@@ -4,6 +4,7 @@ import functools
 import math
 from collections import deque
 from collections.abc import Iterator
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ import numpy as np
 from sapflow.compiled import Array
 from sapflow.events import Describe, Event, Row, SetSchema, Tick, Update
 from sapflow.events.cells import read_key
-from sapflow.events.schema import Schema, row_name
+from sapflow.events.records import row_name
+from sapflow.events.schema import Schema
 from sapflow.events.times import DAY, seconds_of, text_of_time
 from sapflow.events.values import text_of
 from sapflow_protocols.backtesting.checks import Truth
@@ -115,8 +117,9 @@ def _values(rows: Rows, part: Part) -> Iterator[dict[str, object]]:
     names, cells = [column.name for column in columns], [_cells(part[column.key]) for column in columns]
     for place, column in enumerate(columns):
         if (column.use, column.kind) == (FEATURE, "dates"):
-            cells[place] = [None if cell is None else text_of_time(cell) for cell in cells[place]]
-    return (dict(zip(names, row, strict=True)) for row in zip(*cells, strict=True))
+            texts = {cell: text_of_time(cell) for cell in {*cells[place]} - {None}}
+            cells[place] = [*map(texts.get, cells[place])]
+    return map(dict, map(zip, repeat(names), zip(*cells, strict=True)))
 
 
 def _descriptions(join: Join, keys: Array, columns: list[Column], part: Part) -> list[Event]:

@@ -13,6 +13,7 @@ import numpy as np
 from msgspec.structs import asdict
 
 from sapflow import Engine
+from sapflow.compiled.ahead import cores
 from sapflow.events.errors import brief
 from sapflow.events.options import Arguments, Options
 from sapflow.events.times import text_of_time
@@ -186,7 +187,8 @@ def run(
     retrain_here(engine, time.perf_counter)
     with Store(Path(outputs.state)) if outputs.state else contextlib.nullcontext() as store:
         with listener.stage("Backtesting") as progress:
-            explained = score(rows, plan, truth, engine, scores, positives if outputs.report else 0, progress)
+            explain, overlaps = positives if outputs.report else 0, (others.get("workers") or cores()) > 1
+            explained = score(rows, plan, truth, engine, scores, explain, progress, overlaps)
         start = checks.start_of(rows, plan)
         figures = Figures(scores, max(start, rows.first), rows.last, plan, explained)
         summary = engine.summary()

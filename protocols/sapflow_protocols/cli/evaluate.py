@@ -19,7 +19,7 @@ def _option(name: str, metavar: str, about: str) -> Any:
 
 
 _MODELS = (
-    "blend, shazoo, dprop, vote, wta, labprop or majority; for signs blend, troll-trust or majority;"
+    "blend, shazoo, dprop, push, vote, wta, labprop or majority; for signs blend, troll-trust or majority;"
     " with --protocol active also cccc and tree; or your own MODULE:CLASS."
     " Repeat it for several (all that fit)."
 )

@@ -66,7 +66,7 @@ def _label(text: str | None) -> Any:
 with_engine_options = flag_group(
     "engine_options",
     flag(str, "model", "NAME", "blend (the default), shazoo, dprop, push or vote."),
-    flag(int, "trees", "N", "Spanning forests in the committee (2 in the blend, and otherwise 8)."),
+    flag(int, "trees", "N", "Spanning forests in the committee (1 in the blend, and otherwise 8)."),
     flag(int, "seed", "N", "Seed of the forests (0)."),
     flag(float, "coupling", "X", "How strongly a link of weight 1 favours equal labels (2)."),
     flag(bool, "undirected", None, "Signs have no direction."),

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from sapflow import Engine
+from sapflow.compiled import load_on_demand
 from sapflow.reads.reader import Reader
 from sapflow.runtime.driver import Driver
 from sapflow.tape.steps import Page
@@ -104,3 +105,4 @@ def _warm_up(engine: Engine, has_forests: bool) -> None:
     if has_forests:
         Reader(scratch).load_batch_inference()
     scratch.state()
+    load_on_demand()

@@ -128,7 +128,7 @@ def job():
     sapflow_trial.caller.run(numpy.zeros(3, int))
 ''')
 import sapflow_trial.job
-ahead.offer(sapflow_trial.job.job)
+ahead.offer(sapflow_trial.job.job, ("sapflow_trial.caller",))
 ahead.begin("sapflow_other.kernels")
 """
 

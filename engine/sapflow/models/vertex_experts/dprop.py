@@ -5,7 +5,7 @@ from sapflow.graph.labels import pick
 from sapflow.models.experts import Input, Inputs
 from sapflow.models.vertex_experts.survey import Survey, rounded
 
-INPUTS = {"marginals": Input((0.5, 0.5, 0.3), 0.3)}
+INPUTS = {"marginals": Input((0.5, 0.5, 0.1), 0.1)}
 
 
 @helper

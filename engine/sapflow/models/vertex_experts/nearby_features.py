@@ -1,6 +1,6 @@
 """A softmax regression on the mean of the features within two links."""
 
-from sapflow.compiled import helper
+from sapflow.compiled import helper, on_demand
 from sapflow.graph.features import SparseRows
 from sapflow.graph.links import Links, entries
 from sapflow.models.experts import Input, Inputs
@@ -27,7 +27,7 @@ def learn(survey: Survey, inputs: Inputs, truth: int) -> None:
     descend(survey.states.regression, POOLED, inputs.pooled_regression, truth)
 
 
-@helper
+@on_demand
 def _pool(regression: Regression, links: Links, rows: SparseRows, vertex: int) -> None:
     """Add the features where a random walk that may stand still is after two steps."""
     if not 0 < links.lists[vertex].degree <= POOL_DEGREE:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from sapflow.compiled import Array, array, grown, helper, integer, record_type
+from sapflow.compiled import Array, array, grown, helper, integer, on_demand, record_type
 from sapflow.graph.features import SparseRows, cells
 from sapflow.graph.graph import Graph
 from sapflow.models.experts import ExpertState
@@ -129,7 +129,7 @@ def add(regression: Regression, rows: SparseRows, vertex: int, mass: float) -> N
             column.sum += mass * bounded(score, _MOST_DEVIATIONS)
 
 
-@helper
+@on_demand
 def _make_terms(regression: Regression, view: int) -> None:
     """Turn the columns' masses and sums into terms, scaled to a length of about 1."""
     squares, count = 0.0, 0

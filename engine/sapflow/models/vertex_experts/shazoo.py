@@ -7,7 +7,7 @@ from sapflow.graph.labels import pick
 from sapflow.models.experts import Input, Inputs
 from sapflow.models.vertex_experts.survey import Survey, rounded
 
-INPUTS = {"votes": Input(0.2, 0.3), "log_votes": Input(0.1, 0.05)}
+INPUTS = {"votes": Input(0.1, 0.1), "log_votes": Input(0.05, 0.01)}
 
 
 @helper

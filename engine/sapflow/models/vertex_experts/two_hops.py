@@ -13,9 +13,9 @@ from sapflow.models.vertex_experts.survey import SAMPLE, Survey, best, to_shares
 from sapflow.models.vertex_experts.tallies import FEW
 
 INPUTS = {
-    "two_hops": Input(0.5, 0.3),
-    "past_labelled": Input((0.0, 0.0, 0.3), 0.3),
-    "two_hops_lift": Input(0.25, 0.03),
+    "two_hops": Input((0.5, 0.3, 0.7), 0.3),
+    "past_labelled": Input((0.0, 0.0, 0.5), 0.3),
+    "two_hops_lift": Input(0.3, 0.015),
 }
 _STRONG = math.e  # a link this much heavier than usual is always taken; no ratio of weights lands on it
 

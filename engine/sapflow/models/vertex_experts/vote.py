@@ -9,9 +9,9 @@ from sapflow.models.vertex_experts.survey import Survey, best, to_shares, walk, 
 from sapflow.models.vertex_experts.tallies import HUB
 
 INPUTS = {
-    "neighbours": Input(0.0, 0.3),
-    "close_neighbours": Input((0.0, 0.0, 0.7), 0.3),
-    "new_neighbours": Input(0.0, 0.3),
+    "neighbours": Input(0.0, 0.6),
+    "close_neighbours": Input((0.0, 0.0, 0.7), 0.6),
+    "new_neighbours": Input(0.0, 0.2),
     "unweighted_neighbours": Input(0.0, 0.3),
 }
 

@@ -26,6 +26,7 @@ from sapflow.tape.steps import CONSULT, LABEL, LEARN, NO_SLOT, QUESTION, SCORE
 from sapflow.tape.tape import Call, Tape
 
 PRELOAD, TRIAL = CONSULT | LEARN | LABEL, CONSULT | SCORE | LEARN | LABEL
+_BASES: dict[float, str] = {float(number): basis for number, basis in enumerate(BASES)}
 Explain = Callable[[Any, Prediction, Any], None]
 """It is given the task, an answer and its subject."""
 
@@ -113,17 +114,20 @@ class Task(ABC):
             self.write(actions, subject, UNLABELLED)
 
     def deliver(self) -> None:
-        numbers, names, keys = self.board.numbers, self.classes.names, self.classes.keys.items()
-        for at in range(1, trunc(numbers[0]), 2 + len(names)):
+        numbers, names, keys = self.board.numbers, self.classes.names, self.classes.keys
+        at, stop, width = 3, numbers[0] + 3, 2 + len(names)  # where an answer's probabilities are
+        while at < stop:
             answer = self.questions.popleft()
             if self.listener:
-                self.listener(answer, numbers, at + 2)
+                self.listener(answer, numbers, at)
             if answer is not None:
-                answer.basis = BASES[trunc(numbers[at + 1])]
-                if (pick := trunc(numbers[at])) != UNLABELLED and self.answers:
-                    answer.label, probabilities = names[pick], answer.probabilities
-                    for key, number in keys:
-                        probabilities[key] = numbers[at + 2 + number]
+                answer.basis = _BASES[numbers[at - 1]]
+                if (pick := numbers[at - 2]) >= 0.0 and self.answers:
+                    answer.label, shares = names[trunc(pick)], numbers[at : at + width]
+                    if len(keys) != len(names):
+                        shares = map(shares.__getitem__, keys.values())
+                    answer.probabilities.update(zip(keys, shares))  # noqa: B905
+            at += width
         numbers[0] = 0.0
 
     def refit(self, lost: Collection[int] = ()) -> None:

@@ -55,6 +55,8 @@ def run_steps(model: VertexModel, start: int, stop: int) -> int:
                 rows.rows[step.vertex].time = step.stamped / 1000
         elif step.kind == steps.DESCRIBE:
             row_index.withdraw(rows, step.vertex)
+            if model.kind == _BLEND and not step.other:
+                _note_features(model, step.vertex, -1)
             model.blend.features.starts[step.vertex] = step.stamped
             model.blend.features.lengths[step.vertex] = step.other
             _note_change(model, step.vertex)
@@ -244,7 +246,7 @@ def _change_links(model: VertexModel, position: int) -> bool:
             _remove_link(model, links.neighbours[links.lists[step.vertex].start].link, step.vertex)
     elif kind != BLANK:
         _remove_link(model, link, -1)
-    if kind != BLANK:
+    if kind != BLANK and blend.propagation.in_use and blend.propagation.has_begun:
         settle(blend.propagation)
     return True
 

@@ -124,11 +124,12 @@ class VertexTask(Task):
         self.tape.reserve()
 
     def write(self, actions: int, subject: int, number: int, slot: int = NO_SLOT) -> None:
-        tape, names = self.tape, self._names
+        tape = self.tape
         if not actions & LABEL:
             tape.write(VERTEX, actions, number, subject, 0, slot, 0, self.ticket)
             tape.asked = subject
             return
+        names = self._names
         if tape.asked == subject or not (self.learns or (actions & SCORE and slot == NO_SLOT)):
             actions &= ~CONSULT  # the last prediction stands, or none is needed
         of_type = names.type_numbers[subject] if names.types else 0

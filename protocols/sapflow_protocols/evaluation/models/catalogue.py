@@ -15,7 +15,7 @@ from sapflow_protocols.evaluation.models.wta import WeightedTreeAlgorithm
 from sapflow_protocols.evaluation.predictor import Context, Predictor
 from sapflow_protocols.plugins import import_callable
 
-VERTEX_MODELS = ("blend", "shazoo", "dprop", "vote", "wta", "labprop", "majority")
+VERTEX_MODELS = ("blend", "shazoo", "dprop", "push", "vote", "wta", "labprop", "majority")
 SIGN_MODELS = ("blend", "troll-trust", "majority")
 COMMITTEES = ("blend", "shazoo", "dprop", "wta")
 _OWN: dict[str, type[Predictor]] = {

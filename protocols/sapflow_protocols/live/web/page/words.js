@@ -14,6 +14,7 @@ const EXPERTS = {
     vote: "its neighbours' labels",
     class_links: "which classes link to which",
     two_hops: "labels two links away",
+    push: "labels spread through the graph",
     feature_counts: "its features, one by one",
     feature_regression: "its features together",
     nearby_features: "its neighbours' features",
