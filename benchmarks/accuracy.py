@@ -1,4 +1,4 @@
-"""Online error of the four vertex models and of exact label propagation, on the public graphs."""
+"""Online error of the vertex models and of exact label propagation, on the public graphs."""
 
 import argparse
 import statistics
@@ -15,7 +15,7 @@ from sapflow_protocols.evaluation.dataset import Topology
 from sapflow_protocols.evaluation.models.labprop import exact_online
 from sapflow_protocols.evaluation.predictor import counts_by_round, decide
 
-MODELS = ("vote", "shazoo", "dprop", "blend")
+MODELS = ("vote", "shazoo", "dprop", "push", "blend")
 WITH_WORDS = ("cora", "citeseer")
 EXACT_ORDERS = {"pubmed": 1, "lastfm-asia": 3, "twitch-engb": 3}  # each takes time cubic in the vertices
 
@@ -24,8 +24,10 @@ def order_of(graph: LabelledGraph, seed: int) -> np.ndarray:
     return np.random.default_rng(seed).permutation(len(graph.labels))
 
 
-def linked(graph: LabelledGraph, model: str = "blend", seed: int = 0, weights: Any = None) -> Engine:
-    engine = Engine(model, seed=seed)
+def linked(
+    graph: LabelledGraph, model: str = "blend", seed: int = 0, weights: Any = None, trees: int | None = None
+) -> Engine:
+    engine = Engine(model, trees, seed)
     engine.load_links(range(len(graph.labels)), graph.edges[:, 0], graph.edges[:, 1], weights)
     return engine
 

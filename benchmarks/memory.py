@@ -14,8 +14,9 @@ from benchmarks.rounds import MILLION, Loaded
 FORMULA = """\
 With V vertices, L links and T trees, an engine takes about
 
-    V × (200 + T × 130) + L × 70 + T × S bytes.
+    V × (230 + T × 130) + L × 70 + T × S bytes.
 
+Each class past two adds 4 bytes a vertex, up to 40 for nine or more.
 S is a forest's summaries. It starts at 0 and grows with the part of the graph that has been asked
 about; the table gives it for each vertex. Short names are assumed. On top come 0.15 GB for Python and
 Numba, 100 bytes for each remembered `id`, the [waiting predictions](events.md#limits), the trees'
@@ -37,7 +38,7 @@ def case(graph: Path) -> Case:
     machine = loaded.engine._runtime.machine
     forests = machine.committee.forests
     summaries = sum(forest.cells_used * forest.cells.itemsize for forest in forests)
-    predicted = loaded.size * (200 + len(forests) * 130) + machine.graph.links.count * 70 + summaries
+    predicted = loaded.size * (230 + len(forests) * 130) + machine.graph.links.count * 70 + summaries
     each = summaries / max(1, len(forests)) / loaded.size
     return Case(peak_gigabytes(), predicted / 1e9, len(forests), each, round_seconds)
 

@@ -48,7 +48,7 @@ def _with_random_ids(steps: list[list[dict]]) -> list[list[dict]]:
     return [list(map(renamed, step)) for step in steps]
 
 
-def _payloads(steps: list[list[dict]], size: int) -> list[bytes]:
+def payloads_of(steps: list[list[dict]], size: int) -> list[bytes]:
     return [encode([e for step in steps[at : at + size] for e in step]) for at in range(0, len(steps), size)]
 
 
@@ -78,7 +78,7 @@ def measure(table: Table, size: int, rows: int, earlier: int, rounds: int) -> li
     steps, engine = _with_random_ids(table.stream()), Engine(schema=table.schema)
     engine.apply([event for step in steps[: table.first_scored] for event in step])
     served = steps[table.first_scored :][: rows + 20 * size]
-    payloads, count = _payloads(served, size), len(served) - 20 * size
+    payloads, count = payloads_of(served, size), len(served) - 20 * size
     turns = [[_serve(engine, payloads, keeps, earlier) for keeps in (False, True)] for _ in range(rounds)]
     without, kept = (statistics.median(turn[side][0] for turn in turns) for side in (0, 1))
     return [

@@ -20,7 +20,7 @@ ROOT = Path(__file__).resolve().parent.parent
 MARKETPLACE = ROOT / "replay_logs" / "synthetic-marketplace.jsonl.gz"
 PAYMENTS = ROOT / "replay_logs" / "synthetic-payments.csv"
 RELEASE, PACKAGES = "089baa7", ("engine", "protocols")
-TURNS = 2 if QUICK else 20
+TURNS = 2 if QUICK else 12
 Turn = Callable[[], float]
 
 
@@ -40,10 +40,13 @@ def environment(root: Path) -> dict[str, str]:
     return os.environ | {"PYTHONPATH": os.pathsep.join(str(root / package) for package in PACKAGES)}
 
 
-def rounds(model: str, large: bool = False) -> Turn:
-    graph = random_graph(MILLION, 5 * MILLION) if large else public_graph("pubmed")
+def rounds(model: str, name: str = "") -> Turn:
+    """On a quarter of the vertices. A small graph starts afresh for each turn."""
+    graph = public_graph(name) if name else random_graph(MILLION, 5 * MILLION)
+    if name:
+        return lambda: Loaded(graph, model=model).rounds(len(graph.labels) // 4).mean()
     loaded = Loaded(graph, model=model)
-    return lambda: loaded.rounds(MILLION // 100 if large else 800).mean()
+    return lambda: loaded.rounds(MILLION // 4 // (1 + TURNS)).mean()
 
 
 def sign_rounds() -> Turn:
@@ -107,10 +110,12 @@ def pubmed_log() -> Iterator[dict]:
 
 
 CASES: dict[str, Callable[[Path], Turn]] = {
-    "a round on pubmed": lambda folder: rounds("blend"),
-    "a round at a million vertices": lambda folder: rounds("blend", large=True),
-    "a round of `dprop` on pubmed": lambda folder: rounds("dprop"),
-    "a round of `vote` on pubmed": lambda folder: rounds("vote"),
+    "a round on pubmed": lambda folder: rounds("blend", "pubmed"),
+    "a round on github": lambda folder: rounds("blend", "github"),
+    "a round on lastfm-asia": lambda folder: rounds("blend", "lastfm-asia"),
+    "a round at a million vertices": lambda folder: rounds("blend"),
+    "a round of `dprop` on pubmed": lambda folder: rounds("dprop", "pubmed"),
+    "a round of `vote` on pubmed": lambda folder: rounds("vote", "pubmed"),
     "a round of signs on bitcoin-otc": lambda folder: sign_rounds(),
     "a call of `link`": lambda folder: single_links(),
     "an event of pubmed's log, replayed": lambda folder: replayed(folder / "pubmed.jsonl"),

@@ -33,11 +33,11 @@ def halves(n: int, bridges: int) -> LabelledGraph:
     return LabelledGraph(np.vstack([joins, half.edges, half.edges + n // 2]), np.tile(half.labels, 2))
 
 
-def unlinks(name: str, graph: LabelledGraph, count: int) -> tuple[str, ...]:
-    """The graph's first links go one by one, each with a round after it. A few bridges are put back."""
+def unlinks(name: str, graph: LabelledGraph, count: int, first: int = 0) -> tuple[str, ...]:
+    """Some links go one by one, each with a question after it. A few bridges are put back."""
     loaded, times = Loaded(graph, model="dprop"), []
     engine, usual = loaded.engine, loaded.rounds(UNLINKS).mean()
-    for edge in graph.edges[:count].tolist():
+    for edge in graph.edges[first : first + count].tolist():
         start = time.perf_counter()
         engine.unlink(*edge)
         engine.predict(edge[0], record=False)
@@ -67,6 +67,25 @@ def hub_of_signs(partners: int) -> float:
     return seconds(lambda: (engine.erase("hub"), engine.predict_edge(0, 2)))
 
 
+def expiry(rows: int) -> float:
+    """Of rows with two entities and a number, which all come in one day."""
+    schema = {"time": "time", "entities": {"card": "card", "shop": "shop"}, "numbers": ["amount"]}
+    engine, rng = Engine(schema=schema, keep_links="30d"), np.random.default_rng(0)
+    cells = zip(
+        range(rows),
+        np.linspace(1e9, 1e9 + 86_400, rows).tolist(),
+        *rng.integers(0, [[rows // 20], [500], [100]], (3, rows)).tolist(),
+        strict=True,
+    )
+    engine.apply(
+        [
+            {"op": "row", "values": dict(zip(("id", "time", "card", "shop", "amount"), row, strict=True))}
+            for row in cells
+        ]
+    )
+    return seconds(lambda: engine.apply([{"op": "tick", "time": 1.1e9}]))
+
+
 def hubs(name: str, erase: Callable[[int], float]) -> tuple[str, ...]:
     small, large = np.median([(erase(UNLINKS), erase(10 * UNLINKS)) for _ in range(3)], axis=0)
     return name, duration(small), duration(large), f"{large / small:.1f}"
@@ -77,14 +96,15 @@ def main() -> None:
     rows = [
         unlinks("random, five links a vertex", random_graph(MILLION, 5 * MILLION), UNLINKS),
         unlinks("the same, with a power law of degrees", with_hubs(MILLION), UNLINKS),
+        unlinks("two random halves, joined by three links", halves(MILLION, 3), 5 * UNLINKS, first=3),
         unlinks("a square grid", grid(MILLION), UNLINKS),
-        unlinks("the one bridge between two random halves", halves(MILLION, 1), 1),
+        unlinks("the one link between two such halves", halves(MILLION, 1), 1),
         unlinks("each of three links between them", halves(MILLION, 3), 3),
     ]
     print("## Removals\n")
     print(
         f"At {MILLION:,} vertices, an `unlink` and a question about its end, and in brackets the same in "
-        "rounds of `dprop` on that graph. The grid and the three links are "
+        "rounds of `dprop` on that graph. The halves and the grid are "
         "[the dear cases](algorithms.md#when-a-forest-link-goes).\n"
     )
     print_table(("graph", "unlinks", "mean", "worst"), rows)
@@ -94,6 +114,8 @@ def main() -> None:
     )
     header = ("hub of", f"{UNLINKS:,} partners", f"{10 * UNLINKS:,} partners", "growth")
     print_table(header, [hubs("links", hub_of_links), hubs("signs", hub_of_signs)])
+    taken = np.median([expiry(10 * UNLINKS) for _ in range(3)])
+    print(f"A tick at which {10 * UNLINKS:,} rows expire, each with two entities, takes {duration(taken)}.")
 
 
 if __name__ == "__main__":

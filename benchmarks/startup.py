@@ -8,11 +8,11 @@ from pathlib import Path
 from benchmarks.common import print_table, seconds
 from benchmarks.release import MARKETPLACE, RELEASE, ROOT, checked_out, environment
 
-KARATE = ROOT / "replay_logs" / "karate.jsonl"
+DEMO = ROOT / "replay_logs" / "digits.jsonl.gz"
 RUNS = {
-    "first replay, which compiles": (1, "replay", KARATE),
+    "first replay, which compiles": (1, "replay", DEMO),
     "first replay with edge signs, after that": (1, "replay", MARKETPLACE),
-    "a later replay": (5, "replay", KARATE),
+    "a later replay": (5, "replay", DEMO),
     "`--help`": (9, "--help"),
 }
 
@@ -31,7 +31,7 @@ def main() -> None:
             rows.append((title, f"{old:.2f} s", f"{new:.2f} s", f"{new / old:.2f}"))
     print(
         f"## Starting\n\nThe whole command beside that of commit `{RELEASE}`, each from an empty cache of "
-        "compiled code. The log is the karate club's, and the signs are the marketplace's.\n"
+        "compiled code. The log is that of `make demo`, and the signs are the marketplace's.\n"
     )
     print_table(("run", "release", "now", "ratio"), rows)
 

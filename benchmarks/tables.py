@@ -1,5 +1,6 @@
 """`sapflow backtest` on the public tables, beside a skilled team's LightGBM."""
 
+import compileall
 import json
 import multiprocessing
 import tempfile
@@ -16,9 +17,10 @@ import pandas as pd
 from sklearn.metrics import average_precision_score
 from threadpoolctl import threadpool_limits
 
-from benchmarks import tables_peer
+from benchmarks import tables_peer, trees_data, trees_peer
 from benchmarks.backtest import command
 from benchmarks.common import print_table
+from benchmarks.release import PACKAGES, ROOT
 from benchmarks.rounds import QUICK
 from benchmarks.tables_data import TABLES, Table, table_named
 from benchmarks.trees import leaving_out
@@ -55,6 +57,14 @@ def by_peer(name: str) -> tuple[float, float]:
     return average_precision_score(
         table.rows["bad"][table.first_scored :], scores
     ), time.process_time() - start
+
+
+def by_handbook() -> float:
+    """The CPU seconds of the Fraud Detection Handbook's recipe on cards, from reading the file on."""
+    start = time.process_time()
+    with threadpool_limits(1):
+        trees_peer.on_table(trees_data.table_named("cards"))
+    return time.process_time() - start
 
 
 def first_rows(table: Table, **outputs: Path) -> float:
@@ -98,7 +108,7 @@ def trainers(name: str) -> tuple[float, ...]:
     """On each of the engine's requests: our trees' precision, LightGBM's, and their seconds."""
     fit, seconds, scores, truths, last = training.fit_vertex_trees, np.zeros(2), [], [], []
 
-    def both(request: dict) -> dict | None:
+    def both(request: dict, *_: object) -> dict | None:
         rows, labels, start = request["inputs"][request["places"]], request["labels"], time.process_time()
         model = fit(request)
         if model is None:
@@ -135,11 +145,14 @@ def _lightgbm_in_place_of(model: dict, rows: np.ndarray, truth: np.ndarray, weig
 
 
 def main() -> None:
+    for package in PACKAGES:  # as when installed
+        compileall.compile_dir(ROOT / package, quiet=2)
     by_command(NAMES[-1] if QUICK else "customs")  # so that no timing pays for Numba
     changes = (None, RENAMED, *FAMILIES)
     with ProcessPoolExecutor(2, multiprocessing.get_context("fork")) as pool:
         sides = [(pool.submit(by_command, name), pool.submit(by_peer, name)) for name in NAMES]
         figures = np.array([[*ours.result(), *peers.result()] for ours, peers in sides])
+        handbook = None if QUICK else pool.submit(by_handbook).result()
     last = table_named(NAMES[-1])
     first_rows(last._replace(rows=last.rows[:3000]))  # so that the workers begin with compiled code
     with multiprocessing.get_context("fork").Pool(2, maxtasksperchild=1) as workers:
@@ -178,6 +191,12 @@ def main() -> None:
         "memory, MB",
     )
     print_table(("table", *titles), rows)
+    if handbook:
+        print(
+            "On cards the Fraud Detection Handbook's recipe, which is "
+            f"[the peer below](#against-boosted-trees), takes {handbook:.1f} s of CPU. "
+            f"The backtest takes {figures[NAMES.index('cards'), 2] / handbook:.2f} times that.\n"
+        )
     print(
         f"The rest is on each table's first {FIRST_ROWS:,} rows, of which two thirds are scored. New names "
         "for the entities show how much is noise, beside the loss from keeping one family of inputs from "

@@ -150,6 +150,16 @@ class _LinkOnly(_Library):
     def finalize(self) -> None:
         self._finalized = True
 
+    def _get_module_for_linking(self) -> Any:
+        """With all that it calls, for a kernel that Numba's own compiler makes."""
+        module = self._final_module.clone()
+        for library in dict.fromkeys(self._linking_libraries):
+            module.link_in(library._get_module_for_linking(), preserve=True)
+        for function in module.functions:
+            if not function.is_declaration and function.linkage == llvm.Linkage.external:
+                function.linkage = "linkonce_odr"
+        return module
+
 
 class _Typing:
     """Numba's typing context, with a memory of what each operator makes of its arguments."""

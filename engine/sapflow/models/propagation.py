@@ -39,6 +39,7 @@ HUB = 2048
 SLACK, MOST_SLACK = 0.05, 0.5
 """As a share of a vertex's scores: times the root of its degree, since the moves of many partly cancel."""
 _LOSS = 2 * MOST_SLACK / (1 - DAMPING)
+_PRIOR_MASS = 10.0
 _CACHED, _FETCHED = 200_000, 16  # vertices that fit in the cache, and neighbours
 _UNIT = 2.0**32  # of `masses`, which are integers so that their sums are exact
 _DUES = record_type(slack="f4", unpushed="f4")
@@ -185,8 +186,9 @@ def note_link(field: Propagation, a: int, b: int, change: float) -> None:
     """The weight between these two has changed by so much, in the lists too. `settle` must follow."""
     if field.in_use and field.has_begun:
         at_a, at_b = _mass(field.scores, a), _mass(field.scores, b)
+        hidden = LEAST_SCORE * (change < 0)  # a heavy link may have kept a light one's scores below that
         for vertex in (a, b) if at_a < at_b else (b, a):  # or the fuller would lose by the other's wait
-            _take_slack(field, vertex, _LOSS * abs(change) * (at_a + at_b))
+            _take_slack(field, vertex, _LOSS * abs(change) * (at_a + at_b + hidden))
 
 
 @on_demand
@@ -306,11 +308,27 @@ def _take_sums(field: Propagation, vertex: int, scale: float) -> float:
 
 @helper
 def _push(field: Propagation, vertex: int, start: int, stop: int, amount: float) -> None:
-    links, first = field.links, field.links.lists[vertex].start
+    links, first, end = field.links, field.links.lists[vertex].start, field.place[0].end
     for entry in range(first + start, first + stop * field.is_aside):
         _keep(field, links.neighbours[entry].vertex)
     for entry in range(first + start, first + stop):
         _take_slack(field, links.neighbours[entry].vertex, amount * weight_of(links, entry))
+    if field.place[0].end > end + 1:
+        _sort_from(field, end)
+
+
+@helper
+def _sort_from(field: Propagation, start: int) -> None:
+    """Shell's sort of the queue's end, by names' hashes, so that the links' order plays no part."""
+    queue, hashes, end, mask = field.queue, field.links.name_hashes, field.place[0].end, len(field.queue) - 1
+    gap = (end - start) // 8 + 1
+    while gap:
+        for turn in range(start + gap, end):
+            vertex, hole = queue[turn & mask], turn
+            while hole - gap >= start and hashes[queue[hole - gap & mask]] > hashes[vertex]:
+                queue[hole & mask], hole = queue[hole - gap & mask], hole - gap
+            queue[hole & mask] = vertex
+        gap = (gap + 1) // 3
 
 
 @helper
@@ -369,9 +387,13 @@ def _mass(scores: Scores, vertex: int) -> float:
 
 @helper
 def class_scale(field: Propagation, number: int) -> float:
-    """What brings a class's scores, over the unlabelled vertices, to the number of its labels."""
+    """What brings a class's scores, over the unlabelled vertices, to the number of its labels.
+
+    A few more vertices with the classes' frequencies count too, or else the last ones would all get those.
+    """
     count = field.labels.counts[number]
-    return count / max(field.masses[number] / _UNIT - count, LEAST_SCORE)
+    assumed = _PRIOR_MASS * max(count, 1) / max(field.labels.labelled, 1)
+    return count / (field.masses[number] / _UNIT - count + assumed)
 
 
 @helper

@@ -11,7 +11,6 @@ from sapflow.tape.steps import DESCRIBE
 from sapflow.tape.tape import Call
 
 Features = Mapping[str, Feature]
-_MOST_CALLS = 64  # that wait, since all features after one of them must wait as calls too
 
 
 class Describer:
@@ -50,7 +49,8 @@ class Describer:
             self.tape.write(DESCRIBE, 0, 0, vertex, 0, 0, 0, 0)
 
     def _may_stage(self) -> bool:
-        if len(self.tape.calls) >= _MOST_CALLS:
+        """After a call that waits, all features must wait as calls. That need not go on to the next page."""
+        if self.tape.calls and self.tape.page.length:
             self.tape.settle()
         return not self.tape.calls
 

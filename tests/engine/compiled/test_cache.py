@@ -136,3 +136,34 @@ ahead.begin("sapflow_other.kernels")
 @pytest.mark.parametrize("fault, said", [("", None), ("raise SystemExit(1)", "once")])
 def test_a_second_process_compiles_a_package_and_its_failure_costs_nothing(run, fault, said):
     assert run(first=AHEAD.format(fault)) == (1, said)
+
+
+ON_DEMAND = """
+from sapflow.compiled import kernel, on_demand
+
+@on_demand
+def rare(number: int) -> int:
+    return {}
+
+@kernel
+def run(numbers):
+    return rare(numbers[0]) if numbers[0] else 7
+"""
+
+
+def test_a_helper_on_demand_is_compiled_only_once_it_is_called(run, tmp_path):
+    (tmp_path / "sapflow_trial" / "caller.py").write_text(ON_DEMAND.format("10 * number"))
+    assert [run(at=0), run(at=0), run(at=4), run(at=5)] == [(7, "once"), (7, None), (40, "once"), (50, None)]
+
+
+def test_a_helper_on_demand_that_cannot_be_compiled_raises_through_its_caller(run, tmp_path):
+    (tmp_path / "sapflow_trial" / "caller.py").write_text(ON_DEMAND.format("number.no_such_thing"))
+    assert run(at=0) == (7, "once")
+    assert run(
+        at=1, first="import sys; sys.excepthook = lambda kind, *_: print(kind, file=sys.stderr)"
+    ).endswith("TypingError'>")
+
+
+def test_a_person_at_a_terminal_is_told_of_the_wait(run):
+    assert run(first="os.isatty = lambda _: True; logging.root.setLevel('WARNING')") == (1, "once")
+    assert run(2, first="logging.root.setLevel('WARNING')") == (2, None)

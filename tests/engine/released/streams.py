@@ -16,9 +16,9 @@ from tests.engine.streams import all_events
 
 RECORDED = Path(__file__).with_name("answers-0.1.0.json.gz")
 CASES = {
-    "blend": ({}, 40),
+    "blend": ({"trees": 8}, 40),
     "blend, sparse": ({"trees": 3, "undirected": True, "retrain_every": 0}, 300),
-    "blend, at its limits": ({"max_classes": 2, "max_features": 11, "max_waiting": 7}, 8),
+    "blend, at its limits": ({"trees": 8, "max_classes": 2, "max_features": 11, "max_waiting": 7}, 8),
     "shazoo": ({"model": "shazoo", "undirected": True}, 60),
     "dprop": ({"model": "dprop", "coupling": 0.7, "seed": 5}, 60),
     "vote, with a hook": ({"model": "vote", "retrain_hook": lambda batch: Centroids(batch)}, 30),

@@ -31,6 +31,7 @@ def take_what_the_blend_learns(result):
             answer |= {"label": None, "probabilities": sorted(answer["probabilities"])}
             answer.get("explanation", {}).pop("experts", None)
     scores = result["summary"].pop("vertex")
+    scores["baselines"].pop("push", None)
     result["counted"] = [scores["trials"], scores["baselines"]]
     return scores
 

@@ -34,7 +34,7 @@ def numberless(engine):
     state["links"] = {field: values[order] for field, values in state["links"].items()}
     if engine.options.typed and engine.options.model == "blend":
         links = state["vertices"]["model"]["retraining"]["inputs"]["links"]
-        links["dates"] = links["dates"][order]
+        links |= {field: links[field][order] for field in ("dates", "serials")}
     return state
 
 

@@ -51,7 +51,7 @@ def names(engine, after=0):
 @pytest.mark.parametrize("timed", [False, True])
 @pytest.mark.parametrize("model", MODELS)
 def test_each_alert_was_true_and_came_once_and_none_was_late(model, timed):
-    options, watch, events = stream(MODELS.index(model), timed, 1500 if timed else 900)
+    options, watch, events = stream(MODELS.index(model), timed, 1800 if timed else 900)
     engine, last, most_vertices = Engine(model, 3, **options), 0, 0
     alerted, above_since = set(), {}  # both since the vertex was last clearly below, or not open
     for event in events:

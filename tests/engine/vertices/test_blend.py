@@ -77,9 +77,10 @@ def test_the_baselines_are_the_other_models():
     graph = random_graph(400, 700, 3)
     order, weights = accuracy.order_of(graph, 0), np.random.default_rng(0).uniform(0.1, 2, len(graph.edges))
     scores = {
-        m: accuracy.online(accuracy.linked(graph, m, 0, weights), graph, order) for m in accuracy.MODELS
+        m: accuracy.online(accuracy.linked(graph, m, 0, weights, trees=3), graph, order)
+        for m in accuracy.MODELS
     }
-    for model in ("vote", "shazoo", "dprop"):
+    for model in ("vote", "push", "shazoo", "dprop"):
         assert scores["blend"]["baselines"][model]["mistakes"] == scores[model]["mistakes"]
         assert scores["blend"]["baselines"]["majority"] == scores[model]["baselines"]["majority"]
 

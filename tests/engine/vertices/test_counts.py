@@ -125,4 +125,6 @@ def test_two_classes_are_learned_by_exact_newton_steps():
             np.eye(len(x)) + share * (1 - share) * covariance @ np.outer(x, x), covariance
         )
         assert mixer.weights[blend.situation] == pytest.approx(weights + after @ x * (1 - v % 2 - share))
-        assert mixer.covariances[blend.situation] == pytest.approx(after, abs=1e-5)
+        regained = mixer.drift * mixer.variances[0] * (np.diag(after) < mixer.variances[0])
+        error = mixer.covariances[blend.situation] - after - np.diag(regained)
+        assert error[np.ix_(x != 0, x != 0)] == pytest.approx(0, abs=1e-5)

@@ -71,19 +71,12 @@ def test_forests_stay_where_labels_are_far_apart_and_in_any_untyped_stream(typed
     assert set(asked[asked.index(2) :]) == {2}
 
 
-@pytest.mark.parametrize("options, kept", [({}, 4), ({"trees": 6}, 6), ({"model": "dprop"}, 8)])
-def test_the_usual_blend_keeps_half_of_its_forests_on_a_large_graph(options, kept, monkeypatch):
-    monkeypatch.setattr(forest_use, "LARGE", 100)
-    events = list(random_events(0, 1500, 200, erase=0))
-    answers, asked = asked_after(engine := Engine(**options), events, 7)
-    assert (asked[0], asked[-1], len(engine._runtime.machine.committee.forests)) == (
-        engine.options.trees,
-        kept,
-        kept,
-    )
-    assert Engine(**options).apply(events) == answers
-    assert copy.deepcopy(engine)._runtime.machine.tape.page.asked == kept
-    assert engine.forest(5) == Engine.from_state(engine.state()).forest(5) != engine.forest(0)
+@pytest.mark.parametrize("options, trees", [({}, 1), ({"trees": 6}, 6), ({"model": "dprop"}, 8)])
+def test_the_number_of_forests_goes_by_the_model_unless_it_is_given(options, trees):
+    engine = Engine(**options)
+    engine.apply(random_events(0, 300, 50))
+    assert (engine.options.trees, len(engine._runtime.machine.committee.awake())) == (trees, trees)
+    assert copy.deepcopy(engine).options.trees == trees
 
 
 def test_doing_without_inputs_is_conditioning_a_gaussian():

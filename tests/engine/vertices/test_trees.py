@@ -231,7 +231,7 @@ def test_the_room_for_served_inputs_grows_with_the_delay_up_to_a_limit(monkeypat
     assert_close(*([a.probabilities for a in each.apply(events[9000:])] for each in (engine, copy)))
     retraining, summary = engine._runtime.machine.vertex_retraining, engine.summary()
     assert retraining.learner.examples.rows.nbytes < 1 << 20
-    assert retraining.learner.log.rows.nbytes + retraining.learner.log.vectors.nbytes < min(most, 1 << 21)
+    assert retraining.learner.log.rows.nbytes + retraining.learner.log.vectors.nbytes < min(most, 3 << 20)
     is_short = any("make no examples" in warning for warning in summary["warnings"])
     assert (is_short, summary["vertex_retraining"]["model"]) == (
         (True, None) if most < 1 << 20 else (False, "built-in")

@@ -54,13 +54,13 @@ STATE = Settings
 
 @helper
 def read(survey: Survey, inputs: Inputs) -> int:
-    settings, (own, around) = survey.states.settings, _setting(survey)
-    write_lifts(
-        survey, survey.tallies.bands[bit_length(survey.links.lists[survey.vertex].degree)], inputs.degree_lift
-    )
-    write_lifts(survey, settings.counts[_band(own), _band(around)], inputs.setting_lift)
-    _write_trends(settings.sums, 0, own, inputs.degree_trend)
-    _write_trends(settings.sums, 1, around, inputs.neighbours_degree_trend)
+    band = bit_length(survey.links.lists[survey.vertex].degree)
+    write_lifts(survey, survey.tallies.bands[band], inputs.degree_lift)
+    if not survey.of_rows:
+        settings, (own, around) = survey.states.settings, _setting(survey)
+        write_lifts(survey, settings.counts[_band(own), _band(around)], inputs.setting_lift)
+        _write_trends(settings.sums, 0, own, inputs.degree_trend)
+        _write_trends(settings.sums, 1, around, inputs.neighbours_degree_trend)
     return best(survey, inputs, inputs.degree_lift, True)
 
 
@@ -87,7 +87,7 @@ def _write_trends(sums: Array, which: int, size: int, lifts: Array) -> None:
 @helper
 def learn(survey: Survey, inputs: Inputs, truth: int) -> None:
     sizes = survey.states.settings.of[survey.vertex]
-    sizes[0], sizes[1] = _setting(survey)
+    sizes[0], sizes[1] = (0, 0) if survey.of_rows else _setting(survey)
 
 
 @helper

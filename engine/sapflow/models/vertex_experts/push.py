@@ -12,9 +12,9 @@ from sapflow.models.propagation import Scores, class_in, class_scale, write_shar
 from sapflow.models.vertex_experts.survey import Survey, walk, weight_at
 
 INPUTS = {
-    "propagated": Input(0.5, 0.3),
-    "log_propagated": Input(0.2, 0.05),
-    "propagated_vote": Input((0.3, 0.3, 0.2), 0.1),
+    "propagated": Input(0.8, 0.3),
+    "log_propagated": Input(0.35, 0.05),
+    "propagated_vote": Input((0.5, 0.5, 0.3), 0.1),
 }
 _FLOOR, _DOUBT = 0.01, 0.3
 

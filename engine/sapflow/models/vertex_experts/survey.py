@@ -44,6 +44,7 @@ class Survey(Struct):
     near: int = integer()  # whether there is any
     beyond: int = integer()  # whether a label was found two links away
     described: int = integer()  # whether features have something to say
+    of_rows: int = integer()  # under a schema, where a neighbour's degree mostly tells the time
     in_sorted_files: int = integer()  # if so, the latest labels say only which class came last
     warmed: int = integer()  # written only so that the compiler keeps the reads in `_warm`
 

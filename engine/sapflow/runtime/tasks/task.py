@@ -124,9 +124,7 @@ class Task(ABC):
                 answer.basis = _BASES[numbers[at - 1]]
                 if (pick := numbers[at - 2]) >= 0.0 and self.answers:
                     answer.label, shares = names[trunc(pick)], numbers[at : at + width]
-                    if len(keys) != len(names):
-                        shares = map(shares.__getitem__, keys.values())
-                    answer.probabilities.update(zip(keys, shares))  # noqa: B905
+                    answer.probabilities.update(zip(keys, map(shares.__getitem__, keys.values())))  # noqa: B905
             at += width
         numbers[0] = 0.0
 

@@ -266,7 +266,7 @@ def _remove_link(model: VertexModel, link: int, leaving: int) -> None:
             move_last(links, link, side, IN_ORDER)
     weight = links.records[link].weight
     detach(links, link)
-    note_link(model.blend.propagation, a, b, weight)
+    note_link(model.blend.propagation, a, b, -weight)
     for end in (a, b):
         if end != leaving or not links.lists[end].degree:
             clear_if_cut_off(model.blend.propagation, end)

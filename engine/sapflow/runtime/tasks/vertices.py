@@ -277,7 +277,7 @@ class VertexTask(Task):
         graph, board, classes = self.graph, self.board, len(self.classes.names)
         board.reserve(classes, 2 * self.tape.page.opinions.shape[1])
         if graph.rows.schema and self.learns:  # the entities' aggregates say more, and cost less
-            self.blend.propagation.in_use = False
+            self.blend.propagation.in_use, self.blend.of_rows = False, True
         self.blend.reserve(graph, self.learns)
         self.learner.forest_use.reserve(classes)
         if graph.names.types:
