@@ -81,6 +81,9 @@ def main() -> None:
         engine.drift()
         list(engine.facts())
     load_on_demand()
+    state = Engine.from_edges([(n, n + 1) for n in range(9000)], {0: "good"}).state()
+    state["vertices"]["model"]["propagation"] = None  # as in an earlier release's
+    Engine.from_state(state)
 
 
 def _corrections(engine: Engine) -> list[dict[str, Any]]:

@@ -162,6 +162,7 @@ class Arguments(Choices, total=False):
 
 def reopened(stored: Mapping[str, Any], given: Mapping[str, Any]) -> Options:
     """The options of a stored engine that is opened with `given`, which may only raise its limits."""
+    given = {name: value for name, value in given.items() if name != "trees" or value is not None}
     old, new = Options.of(**stored), Options.of(**{**stored, **given})
     for name in given:
         before, after = getattr(old, name), getattr(new, name)

@@ -46,7 +46,7 @@ _GOES_BY = {
     **dict.fromkeys(("feature_counts", "feature_regression"), OWN),
     "nearby_features": NEARBY,
     "degree": DEGREE,
-    **dict.fromkeys(("two_hops", "push"), TWO_HOPS),
+    "two_hops": TWO_HOPS,
 }
 _EXPERTS = [*dict.fromkeys(one.expert for one in LAYOUT.inputs)]
 _EXPERT_OF = tuple(_EXPERTS.index(one.expert) for one in LAYOUT.inputs)

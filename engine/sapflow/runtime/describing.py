@@ -51,7 +51,7 @@ class Describer:
     def _may_stage(self) -> bool:
         """After a call that waits, all features must wait as calls. That need not go on to the next page."""
         if self.tape.calls and self.tape.page.length:
-            self.tape.settle()
+            self.tape.finish_begun()
         return not self.tape.calls
 
     def _put(self, rows: SparseRows, row: int, features: Features, verbatim: Features | None) -> None:

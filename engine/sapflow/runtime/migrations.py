@@ -122,6 +122,9 @@ def _to_format_3(state: State) -> None:
         model["runs"]["is_new"] = surprise >= SORTED
         model |= {"in_sorted_files": False, "corrections": None, "is_stale": False}
         _add_inputs(model)
+        board = state["ledger"]["vertex"]  # an expert with nothing to go by answers as `majority` does
+        for by_expert in filter(None, (board["baselines"], board["kept_picks"], model["withdrawn"])):
+            by_expert["push"] = by_expert["majority"]
         if model["retraining"]:
             _rename(model["forest_use"], lessons="updates")
             _retraining_to_3(model["retraining"], state)

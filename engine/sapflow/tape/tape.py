@@ -153,10 +153,8 @@ class Tape:
 
     def settle(self, wait: bool = True) -> None:
         """Run all that waits, and fill in the answers. Without `wait`, the last page is only begun."""
-        page = self.page
-        if page.length:
-            self._finish_page()
-            self._onto_page[: self._length * _BYTES] = self._aside[: self._length * _BYTES]
+        if (page := self.page).length:
+            self.finish_begun()
         if self.graph.names.unhashed and self.graph.admit():
             self.reserve()
         page.length, page.changes_links = self._length, self._changes_links
@@ -165,6 +163,12 @@ class Tape:
         for task in self._tasks:  # last, so that the forests have work meanwhile
             if task.questions:
                 task.deliver()
+
+    def finish_begun(self) -> None:
+        """The page that has been begun, and no later step."""
+        self._finish_page()
+        self._onto_page[: self._length * _BYTES] = self._aside[: self._length * _BYTES]
+        self._written = self._onto_page
 
     def _finish_page(self) -> None:
         page, runners, start, stop = self.page, self._runners, 0, 0

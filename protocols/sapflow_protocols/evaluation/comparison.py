@@ -81,7 +81,9 @@ def _studies(
     middle, usual = shares[len(shares) // 2], settings.options.trees
     by_size: dict[str, Study] = {
         name: {
-            size: [Trial(name, run, middle, None if size == usual else size) for run in runs]
+            size: [
+                Trial(name, run, middle, None if size == usual and name != "blend" else size) for run in runs
+            ]
             for size in sorted({*COMMITTEE_SIZES, usual})
         }
         for name in models

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sapflow.events.errors import brief
-from sapflow.events.options import Options
+from sapflow.events.options import BLENDED_TREES, LONE_TREES, Options
 from sapflow.events.values import GivenFeatures, NetworkxGraph, SparseMatrix
 from sapflow.loading import graphs
 from sapflow_protocols.errors import InputError
@@ -79,12 +79,16 @@ def evaluate(
 
 def settings_of(protocol: str = "online", models: Any = (), train: Any = (), **choices: Any) -> Settings:
     choose("protocol", protocol, PROTOCOLS)
-    settable = {*Settings.__dataclass_fields__} - {"options", "charts"}
+    settable = {*Settings.__dataclass_fields__} - {"options", "charts", "blend_trees"}
     if unknown := choices.keys() - settable - {*Options.__struct_fields__}:
         raise TypeError(f"evaluate() got an unexpected keyword argument {min(unknown)!r}")
     models = _several(models) + _several(choices.pop("model", None))
+    blend_trees = BLENDED_TREES if choices.get("trees") is None else None
+    choices |= {"trees": LONE_TREES} if blend_trees else {}
     options = Options.of(**{name: choices.pop(name) for name in choices.keys() - settable})
-    return Settings(protocol, models, train=_several(train), options=options, **choices)
+    return Settings(
+        protocol, models, train=_several(train), options=options, blend_trees=blend_trees, **choices
+    )
 
 
 def reading_for(settings: Settings, reading: Reading) -> Reading:

@@ -8,7 +8,7 @@ from typing import Any
 
 from sapflow.events.checks import count
 from sapflow.events.errors import brief
-from sapflow.events.options import Options
+from sapflow.events.options import LONE_TREES, Options
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.evaluation.forests import TREE_KINDS
 
@@ -38,7 +38,8 @@ class Settings:
     rho: float | None = None
     tree_kind: str = "engine"
     exact: bool = False
-    options: Options = field(default_factory=Options)
+    options: Options = field(default_factory=lambda: Options(trees=LONE_TREES))
+    blend_trees: int | None = None  # where the blend does not have as many as the committees
     retrain_hook: Callable[..., Any] | None = None
     vertex_hook: Callable[..., Any] | None = None
     charts: bool = False

@@ -76,8 +76,8 @@ class Trial(NamedTuple):
         if self.train is not None and settings.protocol != "batch":  # a side study for the report
             settings = replace(settings, protocol="batch", order="random", delay=0, budget=None)
         context, targets, labels, _, coins = plan_of(dataset, settings, self.run)
-        if self.trees is not None:
-            context = replace(context, options=replace_fields(context.options, trees=self.trees))
+        if trees := self.trees or (self.model == "blend" and settings.blend_trees):
+            context = replace(context, options=replace_fields(context.options, trees=trees))
         if is_built_in(self.model):
             _warm_up(self.model, context.signed, context.tree_kind, self.train is None)
         known = 0 if self.train is None else training_size(self.train, len(labels))

@@ -69,7 +69,7 @@ def test_strict_stops_at_the_first_bad_line_and_keeps_the_answers_before_it(run_
     [
         (["log.jsonl", "absent.jsonl"], "absent.jsonl: no such file"),
         (["log.jsonl", "--out", "log.jsonl"], "also an input"),
-        (["log.jsonl", "--model", "best"], "blend, shazoo, dprop, vote"),
+        (["log.jsonl", "--model", "best"], "blend, shazoo, dprop, push, vote"),
     ],
 )
 def test_a_command_that_cannot_run_says_why_in_one_line(run_sapflow, files, tmp_path, arguments, cause):

@@ -90,7 +90,7 @@ def node_of(handle):
 
 
 def test_a_killed_actor_is_rebuilt_and_no_answer_changes(cluster, capfd):
-    engine, alone = Engine(), Engine()
+    engine, alone = Engine(trees=8), Engine(trees=8)
     with sharded(engine) as actors:
         assert_same(engine.apply(EVENTS[:1500]), alone.apply(EVENTS[:1500]))
         assert len({node_of(handle) for handle in actors.handles.values()}) == 2
@@ -254,6 +254,7 @@ def test_local_stays_on_loopback_and_leaves_nothing_behind(tmp_path):
     import psutil  # Ray brings it
 
     command = [sys.executable, "-m", "sapflow_protocols", "replay", "-", "--out", "-", "--ray", "local"]
+    command += ["--trees", "2"]
     karate = Path(__file__).parents[3] / "replay_logs" / "karate.jsonl"
     pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
     environment = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
@@ -272,7 +273,7 @@ def test_local_stays_on_loopback_and_leaves_nothing_behind(tmp_path):
     assert hosts and all((getattr(host, "ipv4_mapped", None) or host).is_loopback for host in hosts)
     _, alive = psutil.wait_procs(family[1:], timeout=10)
     assert not [process for process in alive if process.status() != psutil.STATUS_ZOMBIE]
-    expected = Engine().apply(map(json.loads, karate.read_text().splitlines()))
+    expected = Engine(trees=2).apply(map(json.loads, karate.read_text().splitlines()))
     assert list(map(json.loads, answers)) == [answer.to_dict() for answer in expected]
 
 

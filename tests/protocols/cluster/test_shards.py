@@ -133,23 +133,23 @@ def test_an_engine_can_be_sharded_in_mid_stream_and_taken_back(monkeypatch):
     monkeypatch.setattr(forests, "COPIED_AT_ONCE", 7)
     events = list(random_events(5, 1500, 60, classes=3))
     events[700:700] = [{"op": "predict", "vertex": v, "explain": True} for v in range(60)]
-    engine = Engine()
+    engine = Engine(trees=8)
     answers = engine.apply(events[:500])
     with sharding(engine, Nearby(engine.options, [0, 4, 8])):
         answers += engine.apply(events[500:1000])
     answers += engine.apply(events[1000:])
-    assert_same(answers, Engine().apply(events), rebuilt=True)
+    assert_same(answers, Engine(trees=8).apply(events), rebuilt=True)
 
 
 def test_a_graph_longer_than_a_tape_is_copied():
-    engine, alone = ring(Engine(), 10_000), ring(Engine(), 10_000)
+    engine, alone = ring(Engine(trees=8), 10_000), ring(Engine(trees=8), 10_000)
     events = [{"op": "predict", "vertex": v} for v in range(10_000)]
     with sharding(engine, Nearby(engine.options, [0, 3, 8])):
         assert_same(engine.apply(events), alone.apply(events))
 
 
 def test_a_tape_costs_one_round_trip_if_it_asks_and_none_if_not():
-    engine = Engine()
+    engine = Engine(trees=8)
     hosts = Nearby(engine.options, [0, 8])
     with sharding(engine, hosts):
         engine.apply({"op": "link", "edge": [v, v + 1]} for v in range(9000))
@@ -168,7 +168,7 @@ def test_a_tape_costs_one_round_trip_if_it_asks_and_none_if_not():
 @pytest.mark.parametrize("lost", [(), (1,), (1, 2)])
 def test_steps_without_a_question_do_not_pile_up(monkeypatch, lost):
     monkeypatch.setattr(forests, "MOST_HELD", 100)
-    engine, alone = ring(Engine(), 50), ring(Engine(), 50)
+    engine, alone = ring(Engine(trees=8), 50), ring(Engine(trees=8), 50)
     hosts = Nearby(engine.options, [0, 4, 8])
     changes = list(random_events(1, 2000, 50, update=0, predict=0, delete=0, erase=0, describe=0))
     questions = [{"op": "predict", "vertex": v} for v in range(50)]
@@ -186,7 +186,7 @@ def test_steps_without_a_question_do_not_pile_up(monkeypatch, lost):
 @pytest.mark.parametrize("asked", [False, True])
 @pytest.mark.parametrize("lost", [(), (1,), (1, 2), (2, 3), (1, 4)])
 def test_mending_rebuilds_a_lost_shard_without_a_question(lost, asked):
-    engine, alone = ring(Engine(), 50), ring(Engine(), 50)
+    engine, alone = ring(Engine(trees=8), 50), ring(Engine(trees=8), 50)
     hosts = Nearby(engine.options, [0, 4, 8])
     changes = list(random_events(1, 100, 50, update=0, predict=0, delete=0, erase=0, describe=0))
     questions = [{"op": "predict", "vertex": v} for v in range(50)]
@@ -207,7 +207,7 @@ def test_mending_rebuilds_a_lost_shard_without_a_question(lost, asked):
 
 
 def test_a_shard_that_keeps_dying_ends_the_run():
-    engine = ring(Engine(), 20)
+    engine = ring(Engine(trees=8), 20)
     hosts = Nearby(engine.options, [0, 8], losses=range(100))
     with pytest.raises(InputError, match=r"shard 0 was lost 3 times.*add nodes"), sharding(engine, hosts):
         engine.predict(5)

@@ -29,6 +29,8 @@ def without_probabilities(value):
 
 
 def assert_alike_for_vertices(found, recorded):
+    if baselines := found.get("baselines"):
+        assert 0 < baselines.pop("push")["mistakes"] <= baselines["majority"]["mistakes"]
     assert_close(without_probabilities(found), without_probabilities(recorded))
     assert_close(found, recorded, _NEAR)
 

@@ -10,7 +10,7 @@ from sapflow.graph.graph import Graph
 from sapflow.graph.labels import UNLABELLED
 from sapflow.models.experts import ExpertState, Input, Inputs
 from sapflow.models.newton import bounded
-from sapflow.models.vertex_experts.survey import LEAST_COUNT, SAMPLE, Survey, best, walk, write_lifts
+from sapflow.models.vertex_experts.survey import LEAST_COUNT, Survey, best, walk, write_lifts
 
 INPUTS = {
     "degree_lift": Input((0.65, 0.2, 0.2, 0.2, 0.2, 0.2), 0.05),
@@ -105,10 +105,9 @@ def count(survey: Survey, vertex: int, step: int, features: bool) -> None:
 @helper
 def _setting(survey: Survey) -> tuple[int, int]:
     lists, around, total = survey.links.lists, walk(survey), 0
-    read = min(around.stop - around.start, SAMPLE)
-    for i in range(around.start, around.start + read):
+    for i in around:
         total += _size(lists[survey.links.neighbours[i].vertex].degree)
-    return _size(lists[survey.vertex].degree), max(1, total // max(1, read))
+    return _size(lists[survey.vertex].degree), max(1, total // max(1, around.stop - around.start))
 
 
 @helper
