@@ -55,7 +55,7 @@ def on_demand(function: Function, *kinds: type) -> Function:
         return value
 
     def typed(context: Any, *given: Any) -> Any:
-        return signature.return_type(types.StarArgTuple.from_types(given)), call
+        return signature.return_type(types.containers.StarArgTuple.from_types(given)), call
 
     return intrinsic(typed)
 
@@ -70,7 +70,9 @@ def load_on_demand(*prefixes: str) -> None:
 def _typed(kind: Any) -> Any:
     if kind in _PLAIN:
         return _PLAIN[kind]
-    return types.Tuple(tuple(map(_typed, parts))) if (parts := get_args(kind)) else kind._numba_type_
+    return (
+        types.containers.Tuple(tuple(map(_typed, parts))) if (parts := get_args(kind)) else kind._numba_type_
+    )
 
 
 def _address(context: Any, builder: Any, name: str) -> Any:

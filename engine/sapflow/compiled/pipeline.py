@@ -33,7 +33,7 @@ class _Lower(Lower):
     def _element(self, array: Any, index: Any) -> Any:
         """Its address, or None unless the index is an integer for each dimension."""
         kind, index_kind, builder = self.typeof(array.name), self.typeof(index.name), self.builder
-        is_tuple = isinstance(index_kind, types.BaseTuple)
+        is_tuple = isinstance(index_kind, types.containers.BaseTuple)
         kinds = list(index_kind) if is_tuple else [index_kind]
         if self.context.enable_boundscheck or not isinstance(kind, types.Array) or kind.layout != "C":
             return None
@@ -122,6 +122,8 @@ class _Library(JITCodeLibrary):
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
+    _linking_libraries: list[Any]
+
     def finalize(self) -> None:
         own, found = (
             {each.name for each in self.get_defined_functions()},
@@ -179,7 +181,7 @@ class _Typing:
 @cache
 def _resolved(context: Any, function: Any, arguments: Any) -> Any:
     if _comparison(function, arguments):
-        return types.unliteral(context.unify_types(*arguments))(*arguments)
+        return types.misc.unliteral(context.unify_types(*arguments))(*arguments)
     return context.resolve_function_type(function, arguments, {})
 
 

@@ -60,7 +60,8 @@ class RecordReader:
         markers: Collection[str],
     ) -> None:
         self._roles, self._features, self._markers = [*entities], [*kinds], frozenset(markers)
-        reads = [(key, row_name), (time, read_time) if time else (key, lambda _: None)]
+        reads: list[tuple[str, Callable[[Any], Any]]] = [(key, row_name)]
+        reads += [(time, read_time) if time else (key, lambda _: None)]
         reads += [(column, partial(_entity, of_type)) for column, of_type in entities.items()]
         reads += [(column, READERS[kind]) for column, kind in kinds.items()]
         self._reads = [(column, partial(self.unmarked, read) if markers else read) for column, read in reads]

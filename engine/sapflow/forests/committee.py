@@ -9,8 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from sapflow.compiled import Array, Struct, array, entry_point, helper, integer, kernel, nested, on_demand
-from sapflow.compiled.ahead import cores
+from sapflow.compiled import (
+    Array,
+    Struct,
+    array,
+    cores,
+    entry_point,
+    helper,
+    integer,
+    kernel,
+    nested,
+    on_demand,
+)
 from sapflow.compiled.intrinsics import struct_at, take_next
 from sapflow.events.options import Options
 from sapflow.forests.build import build, pair_hashes

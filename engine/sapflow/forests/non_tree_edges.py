@@ -17,7 +17,7 @@ from sapflow.graph.links import entries, scramble
 
 
 @helper
-def has_bit(bits: Array, index: int) -> bool:
+def has_bit(bits: Array, index: int | np.uint32) -> bool:
     return bits[index >> 3] >> (index & 7) & 1 != 0
 
 

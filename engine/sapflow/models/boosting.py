@@ -247,7 +247,7 @@ def _split(growth: _Growth, tree: int, node: int) -> int:
     for b in range(growth.widths[chosen[0]] * is_open):
         whole += sums[0, b]
     unsplit = _value(whole, ridge) * whole.real
-    best, best_input = (unsplit + _LEAST_GAIN, whole, 0), 0
+    best, best_input = (unsplit + _LEAST_GAIN, whole, 0), np.int64(0)
     for i in range(len(chosen) * (is_open and whole.imag != 0)):
         candidate = np.int64(chosen[i])
         own = sums[i, : growth.widths[candidate]]

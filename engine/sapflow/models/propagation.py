@@ -295,7 +295,7 @@ def _take_sums(field: Propagation, vertex: int, scale: float) -> float:
             best, most = (number, sums[number]) if sums[number] > most else (best, most)
             sums[number] = 0.0
         before, old = class_in(scores, vertex, lane), scores.values[vertex, lane]
-        new = np.float32(most * scale if most * scale >= LEAST_SCORE else 0.0)
+        new: Any = np.float32(most * scale if most * scale >= LEAST_SCORE else 0.0)
         masses[before] -= int(_UNIT * old)
         masses[best] += int(_UNIT * new)
         moved, had, has = moved + (abs(new - old) if best == before else new + old), had + old, has + new

@@ -135,8 +135,10 @@ def _add_inputs(model: State) -> None:
     mixer = model["mixer"]
     old, mixer["inputs"] = mixer["inputs"], LAYOUT.names
     places = [LAYOUT.names.index(name) for name in old]
+    variances = np.array([one.variance for one in LAYOUT.inputs])
     for situation in mixer["situations"].values():
-        weights, covariance = np.zeros(len(LAYOUT.names)), np.diag([one.variance for one in LAYOUT.inputs])
+        left = np.min(np.diag(situation["covariance"]) / variances[places])  # so they move as slowly as any
+        weights, covariance = np.zeros(len(variances)), np.diag(left * variances)
         weights[places], covariance[np.ix_(places, places)] = situation["weights"], situation["covariance"]
         situation |= {"weights": weights, "covariance": covariance}
     if log := model["retraining"] and model["retraining"]["served"]:

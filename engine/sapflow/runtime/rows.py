@@ -53,7 +53,8 @@ def add_row(machine: Machine, event: Row, answers: list[Prediction]) -> bool:
     graph, table, retention = machine.graph, machine.graph.rows, machine.retention
     if not ((schema := table.schema) and retention):
         raise EventError(_NO_SCHEMA)
-    _, record, digest = machine.read_ahead.pop(id(event.values), None) or _read(schema, [event.values])[0]
+    ahead = machine.read_ahead.pop(id(event.values), None)
+    _, record, digest = ahead or _read(schema, [event.values])[0]
     name, time, entities, cells = record.name, record.time, record.entities, record.cells
     if vertex := graph.names.index.get(name):
         if table.digests.get(vertex) != digest:

@@ -13,7 +13,7 @@ import numpy as np
 from msgspec.structs import asdict
 
 from sapflow import Engine
-from sapflow.compiled.ahead import cores
+from sapflow.compiled import cores
 from sapflow.events.errors import brief
 from sapflow.events.options import Arguments, Options
 from sapflow.events.times import text_of_time

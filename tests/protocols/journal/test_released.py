@@ -19,20 +19,21 @@ from tests.engine.streams import assert_close
 HERE = Path(__file__).parent
 LOG = HERE.parents[2] / "replay_logs" / "synthetic-marketplace.jsonl.gz"
 _OF_PROBABILITIES = {"probabilities", "log_loss", "calibration_error", "average_precision", "thresholds"}
-_NEAR = 0.05
+_STEPWISE = {"thresholds"}  # whose figures jump when one probability crosses
+_NEAR = 0.05  # the blend's newer inputs learn from the journal's events too
 
 
-def without_probabilities(value):
+def without(keys, value):
     if not isinstance(value, dict):
         return value
-    return {key: without_probabilities(item) for key, item in value.items() if key not in _OF_PROBABILITIES}
+    return {key: without(keys, item) for key, item in value.items() if key not in keys}
 
 
 def assert_alike_for_vertices(found, recorded):
     if baselines := found.get("baselines"):
         assert 0 < baselines.pop("push")["mistakes"] <= baselines["majority"]["mistakes"]
-    assert_close(without_probabilities(found), without_probabilities(recorded))
-    assert_close(found, recorded, _NEAR)
+    assert_close(without(_OF_PROBABILITIES, found), without(_OF_PROBABILITIES, recorded))
+    assert_close(without(_STEPWISE, found), without(_STEPWISE, recorded), _NEAR)
 
 
 def assert_same_summary(found, recorded):

@@ -52,10 +52,13 @@ def test_the_page_follows_the_stream_and_explains_without_a_trace(serve, page, p
     expect(page.locator("#answer")).to_contain_text("Nothing has this name")
 
     service.post(mixed_events(1000))
-    marked = [{"op": "link", "edge": [MARKUP, "new"]}, {"op": "update", "vertex": MARKUP, "label": MARKUP}]
-    service.post([*marked, {"op": MARKUP}])
+    marked = [MARKUP + "!" * more for more in range(6)]
+    service.post([{"op": "link", "edge": [vertex, "new"]} for vertex in marked])
+    service.post(
+        [*({"op": "update", "vertex": vertex, "label": MARKUP} for vertex in marked), {"op": MARKUP}]
+    )
     summary = service.summary()
-    expect(page.locator("#events")).to_have_text("1,002")
+    expect(page.locator("#events")).to_have_text("1,012")
     for kind in ("vertex", "edge"):
         expect(page.locator(f"#{kind}-chart path")).to_have_count(4 if kind == "vertex" else 3)
         shown = page.locator(f"#{kind}-error").inner_text()
@@ -70,7 +73,7 @@ def test_the_page_follows_the_stream_and_explains_without_a_trace(serve, page, p
     expect(page.locator("#answer .verdict")).to_contain_text("new: ")
     expect(page.locator("#answer")).to_contain_text(MARKUP)
     assert page.locator("#answer h3").count() > 1
-    expect(page.locator("#answer .why").first).to_contain_text("<img")
+    expect(page.locator("#answer .why", has_text="<img").first).to_be_visible()
     ask(page, MARKUP, "v1")
     expect(page.locator("#answer .verdict")).to_contain_text(f"{MARKUP} → v1: ")
     ask(page, "x" * 2000)

@@ -56,7 +56,7 @@ STATE = Settings
 def read(survey: Survey, inputs: Inputs) -> int:
     band = bit_length(survey.links.lists[survey.vertex].degree)
     write_lifts(survey, survey.tallies.bands[band], inputs.degree_lift)
-    if not survey.of_rows:
+    if band and not survey.of_rows:
         settings, (own, around) = survey.states.settings, _setting(survey)
         write_lifts(survey, settings.counts[_band(own), _band(around)], inputs.setting_lift)
         _write_trends(settings.sums, 0, own, inputs.degree_trend)
