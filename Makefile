@@ -10,7 +10,7 @@ test: .venv/has-test
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile $(PYTEST_ARGS)
 
 # The engine's property tests again, with every index in compiled code checked.
-BOUNDED := compiled graph forests retention reads rows runtime/test_watches.py signs released vertices/test_counts.py vertices/test_corrections.py models/test_boosting.py
+BOUNDED := compiled graph forests retention reads rows runtime/test_watches.py signs released vertices/test_counts.py vertices/test_corrections.py vertices/test_propagation.py models/test_boosting.py
 SLOW := cache.py or million or test_leaps.py or test_scans.py or test_watches.py
 YET := exactly_when_asked or in_slices or closed_a_cycle or the_search or its_budget
 test-bounds: .venv/has-test
