@@ -60,8 +60,7 @@ def main() -> None:
     print(f"## Memory\n\n{FORMULA}")
     print(
         "The peak is that of a whole process with the default model. It loads five links a vertex from "
-        "arrays, which it then lets go, and 5% of the labels, and runs rounds on another 5%. T counts the "
-        "forests in use at the end.\n"
+        "arrays, which it then lets go, and 5% of the labels, and runs rounds on another 5%.\n"
     )
     print_table(
         ("vertices", "classes", "peak", "by the formula", "T", "S ÷ V"),

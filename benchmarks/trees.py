@@ -83,15 +83,15 @@ def leaving_out(family: str | None) -> AbstractContextManager:
     return mock.patch.object(training, "fit_vertex_trees", partial(fit_without, family))
 
 
-def fit_without(family: str, request: dict) -> dict | None:
+def fit_without(family: str, request: dict, each: vertex_training.Map) -> dict | None:
     is_read = [key.partition("/")[0] != family for key in request["input_names"]]
     inputs = np.where(is_read, request["inputs"][: request["places"].max() + 1], 0)
-    return vertex_training.fit_vertex_trees(request | {"inputs": inputs})
+    return vertex_training.fit_vertex_trees(request | {"inputs": inputs}, each)
 
 
-def fit_with_fptas_weights(request: dict) -> dict | None:
+def fit_with_fptas_weights(request: dict, each: vertex_training.Map) -> dict | None:
     weights = vertex_training.weigh(request)[0] * request["stands_for"].sum()
-    return vertex_training.fit_vertex_trees(request | {"stands_for": weights})
+    return vertex_training.fit_vertex_trees(request | {"stands_for": weights}, each)
 
 
 def calibration_error(answers: np.ndarray, labels: np.ndarray) -> float:
