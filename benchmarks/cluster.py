@@ -24,7 +24,7 @@ class Stream:
         graph = random_graph(vertices, 5 * vertices)
         self.labels = graph.labels.tolist()
         self.unseen = np.random.default_rng(0).permutation(vertices).tolist()
-        self.engine = Engine()
+        self.engine = Engine(trees=8)
         self.engine.load_links(range(vertices), *graph.edges.T)
         self.engine.load_labels((v, self.labels[v]) for v in self.take(vertices // 20))
 
