@@ -96,7 +96,7 @@ def main(quick: bool) -> None:
     print(
         f"Two Ray nodes of one CPU each on this machine, against one process that uses the same cores. "
         f"The graph is random, with {vertices:,} vertices, five links a vertex and 5% labelled; the model is "
-        "the default. No core is added, so a ratio above 1 is Ray's overhead.\n"
+        "the blend, with eight forests. No core is added, so a ratio above 1 is Ray's overhead.\n"
     )
     start = time.perf_counter()
     with two_nodes() as cluster, connected(cluster.address):
