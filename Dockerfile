@@ -1,4 +1,4 @@
-# docs/kafka.md says how to run this image.
+# docs/guides/containers.md says how to run this image.
 FROM python:3.11-slim
 
 # Numba's cache is keyed on the CPU. With one baseline for the build and every run, no start compiles.

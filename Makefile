@@ -1,13 +1,29 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-bounds check benchmarks kafka
+.PHONY: demo test test-quick test-bounds check docs site benchmarks kafka
 
 demo: .venv/has-core
-	$(BIN)/sapflow replay replay_logs/digits.jsonl.gz
+	@printf '\n== 1. A stream: two links, two labels and a question\n\n'
+	@cat replay_logs/first-events.jsonl
+	@printf '\n== The answer\n\n'
+	@$(BIN)/sapflow replay replay_logs/first-events.jsonl --out /dev/fd/3 3>&1 >/dev/null
+	@printf '\n== 2. A backtest of 6,000 synthetic payments, whose labels come three days late\n\n'
+	@$(BIN)/sapflow backtest replay_logs/synthetic-payments.csv --entity card --entity shop --feature amount \
+		--time-column time --label-column outcome --positive fraud --delay 3d --budget 5/1d
+	@printf '\n== What to try next\n\n'
+	@echo 'Run ". .venv/bin/activate" to get the sapflow command, and follow a tutorial:'
+	@echo '  docs/tutorials/graph.md          label a graph that changes'
+	@echo '  docs/tutorials/table.md          take a table from its backtest to a live service'
+	@echo '  docs/tutorials/mistake-bound.md  hold mistakes against a proven bound'
 
 test: .venv/has-test
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile $(PYTEST_ARGS)
+
+# What most changes can break. It needs no other program, and no data.
+QUICK := tests/manual/test_pages.py
+test-quick: .venv/has-test
+	$(BIN)/python -m pytest -q $(QUICK) $(PYTEST_ARGS)
 
 # The engine's property tests again, with every index in compiled code checked.
 BOUNDED := compiled graph forests retention reads rows runtime/test_watches.py signs released vertices/test_counts.py vertices/test_corrections.py vertices/test_propagation.py models/test_boosting.py
@@ -22,6 +38,14 @@ check: .venv/has-checks
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The reference pages that come from the source.
+docs: .venv/has-docs
+	$(BIN)/python -m docgen
+
+# The manual as a site, in site/. Any broken link fails it.
+site: .venv/has-docs
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 
 benchmarks: .venv/has-benchmarks
 	$(BIN)/python -m benchmarks $(ONLY)

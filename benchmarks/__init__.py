@@ -1,1 +1,1 @@
-"""Measurements. Each module prints its section of docs/benchmarks.md; `python -m benchmarks` runs them."""
+"""Measurements. Each module prints its section of the manual, and `python -m benchmarks` runs them."""

@@ -1,21 +1,19 @@
 """Run the named benchmarks, or all, each in its own process, and rewrite their sections of the page.
 
-A section of docs/benchmarks.md runs from `<!-- NAME -->` to `<!-- end -->`, and holds what
+A section of docs/benchmarks/tables.md runs from `<!-- NAME -->` to `<!-- end -->`, and holds what
 `python -m benchmarks.NAME` prints. One that fails keeps its old text, and does not stop the others.
 """
 
 import os
-import re
 import subprocess
 import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
-PAGE = ROOT / "docs" / "benchmarks.md"
-SECTION = re.compile(r"<!-- (\w+) -->\n(.*?)<!-- end -->", re.DOTALL)
+from benchmarks import plots
+from benchmarks.common import PAGE, ROOT, SECTION
+
 IN_PAIRS = ("drift", "active", "decisions", "accuracy", "weighting", "claims", "retraining", "blend")
 """These measure no wall time, and run two at a time, the longest first."""
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -45,6 +43,7 @@ def main(wanted: list[str]) -> None:
     with ThreadPoolExecutor(2) as threads:
         ended_well = dict(zip(paired, threads.map(rerun, paired), strict=True))
     ended_well |= {name: rerun(name) for name in wanted or known if name not in paired}
+    plots.main()
     if failed := [name for name, is_well in ended_well.items() if not is_well]:
         raise SystemExit(f"These failed, and keep their old figures: {', '.join(failed)}")
 

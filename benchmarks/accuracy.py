@@ -76,7 +76,6 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="two orders, on three small graphs")
     quick = parser.parse_args().quick
     orders, names = (2, ("cora", "polblogs", "chameleon-filtered")) if quick else (10, GRAPHS)
-    print("## Accuracy on vertices\n")
     print(
         "The error in % when every vertex is predicted once, just before its label comes, in "
         f"{orders} random orders. Exact label propagation is solved again for every label, in cubic time, so "

@@ -72,7 +72,6 @@ def sign_row(name: str) -> list[str]:
 
 def main(quick: bool, more: list[str]) -> None:
     graphs, signed, runs = (GRAPHS[:1], SIGNED[:1], 1) if quick else ([*GRAPHS, *more], SIGNED, 5)
-    print("## Active learning\n")
     print(
         "The default model's mean error in % on the labels not bought, after 1% / 5% of them. "
         f"`uncertainty` buys in rounds that end at {', '.join(f'{s:.1%}' for s in SHARES)}. The last "

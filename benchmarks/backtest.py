@@ -92,7 +92,6 @@ def tenfold(folder: Path) -> tuple[str, ...]:
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         lengths = [*growth(Path(name)), tenfold(Path(name))]
-    print("## Backtests\n")
     print(
         f"The command on a synthetic CSV file of {ROWS_A_DAY:,} payments a day, with `{WINDOWS}`, two runs "
         "at a time. The stores of waiting answers and of examples take longer than 30 days to fill. The "

@@ -78,7 +78,6 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="small graphs")
     quick = parser.parse_args().quick
     large = ("polblogs",) if quick else ("pubmed", "github")
-    print("## The blend\n")
     print(
         "Every vertex is predicted once, in one random order. The calibration error is that of the answered "
         "class's probability, in ten bins. The blend's cost is under [Speed](#speed).\n"

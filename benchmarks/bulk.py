@@ -92,7 +92,6 @@ def loading(graph: LabelledGraph, folder: Path) -> dict[str, float]:
 def main() -> None:
     large = random_graph(MILLION, 5 * MILLION)
     rows = [cores("pubmed", public_graph("pubmed"), 3), cores(f"{MILLION:,} vertices", large, 1)]
-    print("## In bulk\n")
     print("A round of the default model within one `apply` of dicts, the best of three runs on pubmed.\n")
     print_table(("graph", "one core", "two cores", "times faster", "same answers"), rows)
     with tempfile.TemporaryDirectory() as folder:

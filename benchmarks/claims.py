@@ -88,7 +88,6 @@ def troll_trust(shares: list[float], runs: int) -> None:
 
 def main(quick: bool) -> None:
     names, runs = (["digits", "cora"], 2) if quick else (["digits", *GRAPHS], 10)
-    print("## The papers' claims\n")
     print(
         f"Batch error in %, the mean of {runs} random splits that all models share. A verdict is yes or no"
         " where the paired difference passes two standard errors, and level otherwise. Digits is"

@@ -92,7 +92,6 @@ def evaluation(vertices: int) -> None:
 
 def main(quick: bool) -> None:
     vertices = 20_000 if quick else 200_000
-    print("## Ray\n")
     print(
         f"Two Ray nodes of one CPU each on this machine, against one process that uses the same cores. "
         f"The graph is random, with {vertices:,} vertices, five links a vertex and 5% labelled; the model is "

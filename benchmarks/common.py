@@ -1,6 +1,7 @@
 """Data, peers and timing that the benchmarks share."""
 
 import os
+import re
 import statistics
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -13,6 +14,10 @@ if TYPE_CHECKING:  # imported where they are used, so that they are not in a mea
     import pandas as pd
     from scipy import sparse
 
+ROOT = Path(__file__).resolve().parent.parent
+SAMPLES, IMAGES = ROOT / "replay_logs", ROOT / "docs" / "images"
+PAGE = ROOT / "docs" / "benchmarks" / "tables.md"
+SECTION = re.compile(r"<!-- (\w+) -->\n(.*?)<!-- end -->", re.DOTALL)
 GRAPHS = ("cora", "citeseer", "pubmed", "polblogs", "lastfm-asia", "twitch-engb", "chameleon-filtered")
 SIGNED = ("bitcoin-otc", "wiki-rfa", "slashdot")
 
@@ -33,7 +38,7 @@ class LabelledGraph(NamedTuple):
 
 def data_folder(name: str) -> Path:
     if "SAPFLOW_DATA" not in os.environ:
-        raise SystemExit("Set SAPFLOW_DATA to the folder of public data sets: see docs/data.md")
+        raise SystemExit("Set SAPFLOW_DATA to the folder of public data sets: see docs/benchmarks/data.md")
     return Path(os.environ["SAPFLOW_DATA"]) / name
 
 

@@ -119,7 +119,6 @@ def entities(table: Table) -> pd.DataFrame:
 
 def main() -> None:
     tables = {"the sample": sample_table()} | ({} if QUICK else {"cards": table_named("cards")})
-    print("## Blocking, and entities\n")
     print(
         f"The engine blocks what it scores above {ABOVE}, under `--assume`. A fraud that went through is "
         "reported three days later on the sample, and seven on cards; a blocked row never gets a label. "

@@ -107,7 +107,6 @@ def pinning(table: Table) -> Iterator[float]:
 def main() -> None:
     tables = {"sample": sample_table()} if QUICK else {name: table_named(name) for name in TABLES}
     watched = {name: watch(table) for name, table in tables.items()}
-    print("## Drift, and pinning\n")
     print(
         "Each table is streamed with its labels. A quarter, a half and three quarters of the way in, "
         f"a copy of the engine gets {PATIENCE} broken rows. The cells count the columns that a warning "

@@ -4,11 +4,10 @@ import json
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import numpy as np
 
-from benchmarks.common import data_folder, print_table, public_graph, refit_seconds
+from benchmarks.common import IMAGES, data_folder, print_table, public_graph, refit_seconds
 from sapflow_protocols.evaluation import comparison, loading
 from sapflow_protocols.evaluation.models import labprop
 from sapflow_protocols.evaluation.predictor import counts_by_round, decide
@@ -16,7 +15,7 @@ from sapflow_protocols.evaluation.settings import Settings
 from sapflow_protocols.evaluation.tasks import Runner
 from sapflow_protocols.pages import plots
 
-PLOT = Path(__file__).resolve().parent.parent / "docs" / "images" / "mistakes.png"
+PLOT = IMAGES / "mistakes.png"
 
 
 def whole_command(name: str, *flags: str) -> tuple[dict, float]:
@@ -75,7 +74,6 @@ def draw_plot() -> None:
 
 
 def main(quick: bool) -> None:
-    print("## The evaluation harness\n")
     print(
         "The default `sapflow evaluate` (seven models, online, three runs, with the bounds) is timed from"
         " process start to exit, against one fit of scikit-network's `DiffusionClassifier` with 5% of the"

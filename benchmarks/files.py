@@ -128,7 +128,6 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="a small smoke run")
     quick = parser.parse_args().quick
     rows, graphs = (200_000, GRAPHS[:2]) if quick else (5_000_000, GRAPHS)
-    print("## Files\n")
     print(
         f"Reading a CSV file of {rows:,} rows: medians of {ROUNDS} turns, with sapflow's time over the "
         f"peer's in brackets. The first three files are random edges over {rows // 5:,} vertices, for which "

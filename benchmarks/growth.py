@@ -38,7 +38,6 @@ def main() -> None:
         graph = random_graph(n, 5 * n)
         link, asked, unlink = grow(Loaded(graph), graph, min(n // 5, 10_000))
         rows.append((f"{n:,}", *(f"{duration(each)} ({each / asked:.2f})" for each in (link, unlink))))
-    print("## A changing graph\n")
     print(
         "On a random graph with the default model, a vertex arrives with five links, is asked about and "
         "labelled, and one old link goes. In brackets is the time in such rounds.\n"

@@ -197,7 +197,6 @@ def main() -> None:
     )
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
         stack.callback((kafka := start_kafka(Path(folder), quick_start=QUICK)).kill)
-        print("## Kafka\n")
         print(
             "One broker, the services and the client share the two cores. A service starts from a table's "
             "first part and is warmed up, as the replay is. It is timed until the answers to the next rows "

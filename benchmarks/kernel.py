@@ -108,7 +108,7 @@ def certificates(m: int, runs: int) -> None:
 
 
 def picture(path: str) -> None:
-    """The figure of docs/guarantees.md."""
+    """The figure of docs/guides/certificates.md."""
     from matplotlib.figure import Figure
 
     figure, colours = Figure((12, 3.4), layout="constrained"), np.array(["#0072b2", "#e69f00"])
@@ -149,7 +149,6 @@ def picture(path: str) -> None:
 
 def main(quick: bool) -> None:
     runs = 2 if quick else 3
-    print("## Kernel and risk bounds\n")
     print("`DataDependentKernel` with its defaults (200 landmarks) feeds a linear `SVC`; the peer is")
     print(f"`SVC` with its default RBF kernel. Errors are means ± standard errors over {runs} fits, with")
     print("five draws of the labels each.\n")

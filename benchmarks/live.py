@@ -214,7 +214,6 @@ def restart(folder: Path, sizes: Sizes) -> Iterator[list[str]]:
 
 
 def main(sizes: Sizes) -> None:
-    print("## The live service\n")
     print(
         f"The default engine on a random graph of {VERTICES:,} vertices, with the service, Mosquitto and "
         f"the client on one machine. The stream is {sizes.rate_events:,} events (forget a label, ask, reveal "

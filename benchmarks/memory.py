@@ -19,8 +19,9 @@ With V vertices, L links and T trees, an engine takes about
 Each class past two adds 4 bytes a vertex, up to 40 for nine or more.
 S is a forest's summaries. It starts at 0 and grows with the part of the graph that has been asked
 about; the table gives it for each vertex. Short names are assumed. On top come 0.15 GB for Python and
-Numba, 100 bytes for each remembered `id`, the [waiting predictions](events.md#limits), the trees'
-[examples](blend.md#examples), and with a [clock](time.md) about 60 bytes for each link, label and sign.
+Numba, 100 bytes for each remembered `id`, the [waiting answers](../reference/limits.md#the-engine), the
+trees' [examples](../theory/blend.md#the-examples), and with a [clock](../guides/time.md#the-clock)
+about 60 bytes for each link, label and sign.
 """
 
 
@@ -57,7 +58,7 @@ def main() -> None:
     cases = ((MILLION // 4, 2), (MILLION, 2), (MILLION, 18))
     results = [measured(*arguments) for arguments in cases]
     two, many = (result.round_seconds for result in results[1:])
-    print(f"## Memory\n\n{FORMULA}")
+    print(FORMULA)
     print(
         "The peak is that of a whole process with the default model. It loads five links a vertex from "
         "arrays, which it then lets go, and 5% of the labels, and runs rounds on another 5%.\n"

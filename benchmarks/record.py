@@ -91,7 +91,6 @@ def measure(table: Table, size: int, rows: int, earlier: int, rounds: int) -> li
 
 def main() -> None:
     rounds = 1 if QUICK else ROUNDS
-    print("## The cost of the record\n")
     print(
         "A service starts from a table's first quarter, and is sent its next rows and their labels "
         "over HTTP, one request at a time. The ids are UUIDs. It is timed until the record has all of them, "

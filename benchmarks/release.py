@@ -1,4 +1,7 @@
-"""This checkout against the last release. Each has a process, and they take turns at short pieces of work."""
+"""This checkout against the last release. Each has a process, and they take turns at short pieces of work.
+
+Run it to see what a change has done to the speed. The manual describes the present, and has no such section.
+"""
 
 import compileall
 import contextlib
@@ -13,12 +16,10 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.common import print_table, public_graph, public_ratings, random_graph, seconds
+from benchmarks.common import ROOT, print_table, public_graph, public_ratings, random_graph, seconds
 from benchmarks.rounds import MILLION, QUICK, Loaded, duration
+from benchmarks.startup import MARKETPLACE, PAYMENTS, from_an_empty_cache
 
-ROOT = Path(__file__).resolve().parent.parent
-MARKETPLACE = ROOT / "replay_logs" / "synthetic-marketplace.jsonl.gz"
-PAYMENTS = ROOT / "replay_logs" / "synthetic-payments.csv"
 RELEASE, PACKAGES = "089baa7", ("engine", "protocols")
 TURNS = 2 if QUICK else 12
 Turn = Callable[[], float]
@@ -165,8 +166,12 @@ def main() -> None:
     with checked_out() as folder:
         (folder / "pubmed.jsonl").write_text("".join(f"{json.dumps(event)}\n" for event in pubmed_log()))
         rows = [compare(case, folder) for case in CASES]
+        old, new = (from_an_empty_cache(environment(root)) for root in (folder, ROOT))
+        rows += [
+            (run, duration(old[run]), duration(new[run]), f"{new[run] / old[run]:.2f}", "") for run in new
+        ]
     print(
-        f"## Against the last release\n\nThis code and that of commit `{RELEASE}` each have a process, "
+        f"This code and that of commit `{RELEASE}` each have a process, "
         f"and take {TURNS} turns at the same work. The times and the ratio cover all the turns, "
         "retraining included. The model is the default unless one is named.\n"
     )

@@ -101,11 +101,10 @@ def main() -> None:
         unlinks("the one link between two such halves", halves(MILLION, 1), 1),
         unlinks("each of three links between them", halves(MILLION, 3), 3),
     ]
-    print("## Removals\n")
     print(
         f"At {MILLION:,} vertices, an `unlink` and a question about its end, and in brackets the same in "
         "rounds of `dprop` on that graph. The halves and the grid are "
-        "[the dear cases](algorithms.md#when-a-forest-link-goes).\n"
+        "[the slow cases](../theory/algorithms.md#when-a-forests-link-is-removed).\n"
     )
     print_table(("graph", "unlinks", "mean", "worst"), rows)
     print(

@@ -45,7 +45,6 @@ def main(quick: bool) -> None:
         last = summary["last"]
         figures = (f"{last['examples']:,}", f"{last['seconds']:.2f}", f"{last['gap']:.2%}")
         costs.append((name, summary["runs"], *figures, f"{built_in.micros / base.micros:.1f}"))
-    print("## Retraining\n")
     print(
         f"The streams of [Edge signs](#edge-signs), retrained after every {every:,} labels. Changes are in "
         "points of error against no retraining, with the standard error of the paired difference. The "

@@ -119,7 +119,6 @@ def reported_at_once(loaded: Loaded, label: int, as_confirmations: bool) -> list
 
 
 def main() -> None:
-    print("## The review queue\n")
     print(
         "The default model, with 5% of the labels known. The large graph is that of [Speed](#speed). "
         "`top` uses both cores.\n"

@@ -95,7 +95,6 @@ def main() -> None:
         {"sample": sample_table()} if QUICK else {name: table_named(name) for name in ("cards", "customs")}
     )
     print(
-        "## Rows through the service\n\n"
         f"A service with its default options starts from a table's warm-up. It is sent the next {ROWS:,} "
         "rows and their labels over HTTP, one request at a time, and keeps its journal and its record. "
         "The replay takes the same events from a file, retrains, and encodes its answers. A cell is rows "

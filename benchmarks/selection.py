@@ -69,7 +69,6 @@ def main(quick: bool) -> None:
         ("100 centres at p = 2", labelled, graph, lambda g: k_centers(g, 100)),
         ("a first 100 by `uncertainty`", labelled, graph, lambda g: suggest(g, 100)),
     ]
-    print("## Choosing what to label\n")
     print(
         "Each time runs from arrays of edges to the choice. A refit is one fit of scikit-network's "
         f"`DiffusionClassifier` on the same graph. The larger graph is a random lift: {times} copies of "

@@ -53,7 +53,6 @@ def main() -> None:
     for name in (*PARENTS, "random"):
         times = zip(round_seconds(name, small), round_seconds(name, MILLION), strict=True)
         rows.append((name, *(f"{duration(a)} → {duration(b)} ({b / a:.1f})" for a, b in times)))
-    print("## Shapes of graph\n")
     print(
         f"How the default model's mean round grows from {small:,} vertices to {MILLION:,}. With 10 labels, "
         "each round also deletes its label again, so that labels stay few and far away.\n"

@@ -178,7 +178,6 @@ def camps_table(vertices: int) -> None:
 
 def main(quick: bool) -> None:
     warm_up()
-    print("## Edge signs\n")
     print(
         "Every sign is asked for before it is revealed, with default options. bitcoin-otc runs in time "
         "order, and the others in one random order, slashdot as a sample. River runs logistic regression "

@@ -14,12 +14,12 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 from sknetwork.classification import DiffusionClassifier
 
-from benchmarks.common import LabelledGraph, print_table, public_graph, random_graph, seconds
+from benchmarks.common import IMAGES, LabelledGraph, print_table, public_graph, random_graph, seconds
 from benchmarks.pushes import Pushes
 from benchmarks.rounds import LABELLED, MILLION, QUICK, Loaded, duration, round_times
 from sapflow.events import parse
 
-PLOT = Path(__file__).resolve().parent.parent / "docs" / "images" / "error-and-time.png"
+PLOT = IMAGES / "error-and-time.png"
 PUBLIC = ("pubmed", "github", "lastfm-asia")
 MODELS = BLEND, PUSH, *_ = "`blend`", "`push`", "`shazoo`", "`dprop`", "`vote`"
 IN_BATCHES = {f"{name}, in `apply`": name for name in (BLEND, PUSH)}
@@ -159,7 +159,6 @@ def main() -> None:
     if not QUICK:
         draw(graphs)
     print(
-        "## Speed\n\n"
         "A round is one `predict` and one `update` from Python, or the same two events in a list for "
         "`apply`. From 5% of the labels, all methods take turns at the same rounds, on a quarter of the "
         "vertices. A cell is the mean round, retraining included, and the error in %. The large graph "
@@ -170,8 +169,7 @@ def main() -> None:
         "alone. River is its `LogisticRegression` on three numbers. The refit is scikit-network's "
         f"`DiffusionClassifier`, whose error is that of {TURNS} fits at even steps. The warm refit is "
         "SciPy's conjugate gradients on one class's harmonic system, from the last solution, with a Jacobi "
-        "preconditioner, to 1e-5, at 5% of the labels.\n\n"
-        "![Each method's error against the time of its round, on four graphs](images/error-and-time.png)\n"
+        "preconditioner, to 1e-5, at 5% of the labels.\n"
     )
     rows = [(name, *(costs.cell(name) for costs in graphs.values())) for name in large.times]
     others: dict[str, Callable[[Costs], object]] = {

@@ -159,7 +159,6 @@ def main() -> None:
         by_trainer, leaks = workers.map(trainers, EARLY, 1), workers.map(leak, EARLY[:3], 1)
         found = workers.starmap(changed, [(name, change) for change in changes for name in EARLY], 1)
 
-    print("## Against a skilled team\n")
     print(
         "The peer has exact aggregates over entities, categories and pairs, and twelve fits of LightGBM on "
         "one thread, all in `benchmarks/tables_peer.py`. The first quarter of the time is not scored, or "

@@ -174,7 +174,7 @@ def compare(results: Results, heading: str, wanted: Iterable[tuple[str, str]]) -
 
 
 def print_section(results: Results) -> None:
-    print(f"## Against boosted trees\n\n{METHOD}")
+    print(METHOD)
     print(
         f"Every vertex is predicted once, just before its label comes, in {DRAWS} random orders. The second "
         "half of each is scored, and LightGBM's CPU time covers only the fits that answer there.\n"

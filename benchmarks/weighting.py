@@ -90,7 +90,6 @@ def networks(most: int) -> None:
 
 
 def main(quick: bool) -> None:
-    print("## What weighting buys\n")
     print("A logistic regression is fitted with each method's weights. Figures are its test error in % and")
     print("paired differences in points; a negative difference favours the first method.\n")
     simulation(5 if quick else 100)

@@ -65,7 +65,6 @@ def whole_command(path: Path, m: int) -> None:
 
 
 def main(quick: bool) -> None:
-    print("## Example weights\n")
     print("Both ends of each pair follow Zipf's law with exponent 0.9; β is 0.5 and δ is 0.05. Algorithm 1's")
     print(
         f"time is estimated from an even sample of {SAMPLED} points of its grid. The second table solves to"

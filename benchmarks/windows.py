@@ -72,7 +72,6 @@ def main() -> None:
     with ProcessPoolExecutor(2, spawn, max_tasks_per_child=1) as processes:
         processes.submit(compile_all).result()
         rows = list(processes.map(case, CASES))
-    print("## Windows\n")
     print(
         f"A window is {DAYS} days and {ROWS:,} rows. Each row is linked to a card and a terminal, described, "
         "asked about, and labelled a week later; the cards change too. A cell is the process's peak memory "

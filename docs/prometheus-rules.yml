@@ -1,5 +1,5 @@
 # Alert rules for a sapflow service. Name this file under `rule_files` in prometheus.yml.
-# monitoring.md says what each warning means, and what to do about it.
+# guides/monitoring.md says what each warning means, and what to do about it.
 groups:
   - name: sapflow-drift
     rules:

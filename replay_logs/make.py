@@ -35,6 +35,14 @@ def digits() -> Iterator[Event]:
     return ask_then_tell(links, dict(enumerate(images.target.tolist())))
 
 
+def first_events() -> Iterator[Event]:
+    yield from ({"op": "link", "edge": edge} for edge in (["ann", "bob"], ["cy", "dee"]))
+    yield from (
+        {"op": "update", "vertex": v, "label": label} for v, label in (("ann", "spam"), ("dee", "ok"))
+    )
+    yield {"op": "predict", "vertex": "bob"}
+
+
 def karate() -> Iterator[Event]:
     club = nx.karate_club_graph()
     return ask_then_tell(club.edges(data="weight"), nx.get_node_attributes(club, "club"))
@@ -121,6 +129,7 @@ def payments(days: int = 60, a_day: int = 100) -> Iterator[tuple[str, str, int, 
 
 def main(folder: Path) -> None:
     logs = {
+        "first-events.jsonl": first_events(),
         "digits.jsonl.gz": digits(),
         "karate.jsonl": karate(),
         "synthetic-marketplace.jsonl.gz": Marketplace().events(3000),
@@ -128,6 +137,16 @@ def main(folder: Path) -> None:
     for name, events in logs.items():
         with open_output(folder / name) as stream:
             stream.write(encode_maps(events))
+    club = nx.karate_club_graph()
+    write_csv(folder / "karate-edges.csv", ("source", "target"), club.edges)
+    write_csv(folder / "karate-labels.csv", ("vertex", "label"), club.nodes(data="club"))
+    write_csv(folder / "karate-few-labels.csv", ("vertex", "label"), list(club.nodes(data="club"))[::3])
+    ratings = (e for e in Marketplace().events(1000) if e["op"] == "update" and "edge" in e)
+    write_csv(
+        folder / "synthetic-ratings.csv",
+        ("source", "target", "rating", "time"),
+        ((*rating["edge"], rating["label"], rating["time"]) for rating in ratings),
+    )
     write_csv(
         folder / "synthetic-payments.csv", ("id", "time", "card", "shop", "amount", "outcome"), payments()
     )

@@ -18,7 +18,7 @@ settings.load_profile("seeded")
 def data():
     """The folder of public data sets."""
     if not os.environ.get("SAPFLOW_DATA"):
-        pytest.skip("SAPFLOW_DATA does not name the folder of public data sets (see docs/data.md)")
+        pytest.skip("SAPFLOW_DATA does not name the folder of public data sets (see docs/benchmarks/data.md)")
     return Path(os.environ["SAPFLOW_DATA"])
 
 

@@ -40,28 +40,34 @@ class Engine:
     other error stops it in mid-work, every later call raises `RuntimeError`.
 
     Args:
-        model: For vertices: "blend", "shazoo", "dprop", "push" or "vote".
-        trees: Spanning forests in the committee. By default 1 in the blend, and otherwise 8.
-        seed: Chooses the forests.
-        schema: The columns of the rows that `row` takes, as in docs/tables.md. It implies `typed`.
-        retrain_hook: Trains a model on a `Batch` of signs, in place of the built-in learner.
-        vertex_hook: The same for a batch of vertices.
-        workers: Threads for a large batch; by default one for each core. It changes no answer.
-        coupling: A link of weight w favours equal labels by exp(coupling * w). By default 2.
-        undirected: Whether the sign that a gives b is also the one that b gives a.
-        edge_labels: The names of the two signs, the negative first. By default -1 and 1.
-        retrain_every: Labels between retraining runs, or 0 for none. By default 10,000.
-        retrain_window: The latest examples that a run trains on. By default 100,000.
-        max_classes: The limit on classes. By default 256.
-        max_waiting: The limit on predictions that wait for a label. By default 1,000,000.
-        max_features: The limit on distinct features. By default 65,536.
-        typed: Whether a name's text up to its first colon is its type, and links have roles.
-        sum_links: Whether a repeated link adds its weight.
-        keep_links: How long a link lasts after its last `link`: a timedelta, or text such as "90d".
-        keep_labels: The same for labels, signs and pairs' features.
-        max_leap: The longest step of the clock that is believed at once. By default the pace decides.
-        assume: The label of a vertex that was asked about, and has had none for `assume_after`.
-        assume_after: That delay, from the first question.
+        model: The model for vertices: "blend", "shazoo", "dprop", "push" or "vote".
+        trees: The number of spanning forests. Time and memory grow with it. The default is 1 for the blend,
+            and 8 for the other models.
+        seed: The seed from which the forests are drawn.
+        schema: Says which column of a table is what, so that the engine can take rows. It implies `typed`.
+        retrain_hook: Your function that trains a model for signs, in place of the built-in trees.
+        vertex_hook: Your function that trains a model for vertices, in place of the built-in trees.
+        workers: The threads for a large batch of events, by default one for each core. No answer depends
+            on it.
+        coupling: How strongly D-propagation expects linked vertices to agree. A link of weight w favours
+            equal labels by the factor exp(coupling × w).
+        undirected: The sign that a gives b is also the sign that b gives a.
+        edge_labels: Your names for the two signs, the negative one first. Without them they are -1 and 1.
+        retrain_every: The most labels between two retraining runs. With 0 the engine never retrains, and
+            keeps no examples.
+        retrain_window: The most examples that a run trains on.
+        max_classes: The limit on classes. It stops a column of free text from exhausting memory.
+        max_waiting: The limit on answers that wait for their label. Past it, the oldest is dropped.
+        max_features: The limit on distinct features, where each value of a category counts as one.
+        typed: A name's text up to its first colon is its type, as in `card:927`, and links have roles.
+        sum_links: A repeated link adds its weight to the link's, up to 1e12, and does not replace it.
+        keep_links: A link is removed when this long has passed since it was last sent.
+        keep_labels: A label, a sign or a pair's features are removed when this long has passed since they
+            were last sent.
+        max_leap: The longest step of the clock that is believed at once. Without it, the stream's own pace
+            decides.
+        assume: The label to give a vertex that was asked about, if no label has come for `assume_after`.
+        assume_after: How long `assume` waits for a label, from the first question about the vertex.
 
     Example:
         >>> engine = Engine()
@@ -238,7 +244,7 @@ class Engine:
         Args:
             a: One end. It is created if it is new.
             b: The other end. A vertex's link to itself is ignored.
-            weight: Above 0, and at most 1e12.
+            weight: How strong the link is. It must be above 0, and at most 1e12.
             role: With `typed`, what b is to a. By default b's type.
             time: When it happened, for the clock.
 
@@ -278,7 +284,7 @@ class Engine:
         """Reveal a vertex's label, which is a trial, or correct it.
 
         Args:
-            vertex: It is created if it is new.
+            vertex: The vertex, which is created if it is new.
             label: Its class.
             by: Who says so.
             if_label: Refuse the event unless the vertex exists and has this label, or with None has none.
@@ -303,7 +309,7 @@ class Engine:
         """Forget a vertex's label. If it has none, and is closed, it is open again.
 
         Args:
-            vertex: It stays, with its links and features.
+            vertex: The vertex. It stays, with its links and features.
             by: Who says so.
             if_label: As for `update`.
             time: When it happened, for the clock.
@@ -328,8 +334,8 @@ class Engine:
         """Say that a vertex's outcome will not be known. It leaves the queue, and is never assumed.
 
         Args:
-            vertex: It must exist. It can still get a label.
-            reason: Such as "blocked".
+            vertex: The vertex, which must exist. It can still get a label later.
+            reason: Any text that says why, such as "blocked".
             by: Who says so.
             if_label: As for `update`.
             time: When it happened, for the clock.
@@ -354,10 +360,10 @@ class Engine:
         """Answer for a vertex.
 
         Args:
-            vertex: One that is unknown is not created.
-            explain: Add the experts' shares and the nearest labelled vertices.
+            vertex: The vertex to ask about. If it is unknown, it is not created.
+            explain: Add the reasons, the experts' shares and the nearest labelled vertices.
             record: Keep the answer, to be scored when the label comes. False leaves no trace.
-            fresh: Set aside the label that the vertex has.
+            fresh: Answer as if the vertex had no label, and make its next label a new trial.
             time: When it happened, for the clock.
 
         Example:
@@ -420,7 +426,7 @@ class Engine:
             b: The vertex that gets it.
             explain: Add the experts' shares and the nearest signs.
             record: Keep the answer, to be scored when the sign comes. False leaves no trace.
-            fresh: Set aside the sign that the pair has.
+            fresh: Answer as if the pair had no sign, and make its next sign a new trial.
             time: When it happened, for the clock.
 
         Example:
@@ -437,7 +443,7 @@ class Engine:
         """Replace a vertex's features.
 
         Args:
-            vertex: It is created if it is new.
+            vertex: The vertex, which is created if it is new.
             features: Numbers, booleans or categories, by name. None, NaN and `pd.NA` are absent.
             time: When it happened, for the clock.
 
@@ -472,7 +478,7 @@ class Engine:
         """Remove a vertex and everything that names it.
 
         Args:
-            vertex: Its links, label, features, signs and training examples go too.
+            vertex: The vertex. Its links, label, features, signs and training examples go with it.
             time: When it happened, for the clock.
 
         Example:
@@ -540,7 +546,7 @@ class Engine:
         """Apply events in order, and return the answer to each `predict` and `row`. It is the fastest way in.
 
         Args:
-            events: Dicts as in docs/events.md, or the events of `facts`.
+            events: The events, as dicts with an `op`, or as `facts` gives them.
             on_error: Is given each bad event's index and error; the event is counted as rejected, and
                 skipped. Without it a bad event raises `EventError`, and the earlier ones stand.
 
@@ -557,7 +563,7 @@ class Engine:
         Args:
             producer: Its producer, if it has one.
             seq: Its number, which is then used up.
-            offset: Or else its offset, which is used up likewise.
+            offset: Its offset, if it has one in place of a `seq`. That is used up too.
 
         Example:
             >>> engine = Engine()
@@ -571,7 +577,7 @@ class Engine:
         """A producer's last `seq` with no gap before it, or 0.
 
         Args:
-            producer: As its events name it.
+            producer: The producer, as its events name it.
 
         Example:
             >>> Engine().confirmed("shop")
@@ -583,7 +589,7 @@ class Engine:
         """A producer's greatest `offset`, or None if it has sent none.
 
         Args:
-            producer: As its events name it.
+            producer: The producer, as its events name it.
 
         Example:
             >>> engine = Engine()
@@ -664,7 +670,7 @@ class Engine:
         load_signs(self._runtime, signs, times)
 
     def summary(self) -> Summary:
-        """The counts and scores that docs/events.md lists, as a dict.
+        """The engine's counts of events and its scores, as a dict.
 
         Example:
             >>> Engine.from_edges([("a", "b")]).summary()["graph"]["links"]
@@ -673,14 +679,14 @@ class Engine:
         return Reader(self).summary()
 
     def top(self, label: Given, k: int = 100, type: str | None = None, by: Order = "probability") -> Top:
-        """The open cases that are likeliest to have a label, with the scores that `predict` gives.
+        """The unlabelled vertices that are likeliest to have this label, as `predict` scores them.
 
         Args:
             label: A class that some vertex has.
-            k: How many, up to 10,000.
+            k: How many to list, up to 10,000.
             type: With `typed`, only vertices of this type. Under a schema it is "row" by default, and
                 entities are ranked by their recent rows.
-            by: Or "value", for the expected loss by the schema's `value`.
+            by: The order: "probability", or "value" for the probability times the schema's `value`.
 
         Example:
             >>> engine = Engine.from_edges([("a", "b"), ("c", "d")], {"a": "spam", "c": "ham"})
@@ -705,7 +711,7 @@ class Engine:
         """A vertex's type, label, features, neighbours and explained answer, and an entity's rows.
 
         Args:
-            name: One that no vertex has is a KeyError.
+            name: The vertex. If there is none of this name, `KeyError` is raised.
             offset: The neighbours to skip: the last page's `next`.
             limit: The most neighbours to give, up to 1,000.
 
@@ -788,7 +794,7 @@ class Engine:
         """The links of one of the committee's spanning forests, with their weights.
 
         Args:
-            tree: Which one, from 0.
+            tree: Which forest, counted from 0.
 
         Example:
             >>> len(Engine.from_edges([("a", "b"), ("b", "c"), ("c", "a")]).forest())
@@ -802,7 +808,7 @@ class Engine:
         Each hinge tree is a dict of its `vertices` and its `connection_nodes`.
 
         Args:
-            tree: Which forest, from 0.
+            tree: Which forest, counted from 0.
 
         Example:
             >>> Engine.from_edges([("hub", v) for v in "abc"], dict.fromkeys("abc", 1)).partition()["forks"]
@@ -854,10 +860,10 @@ class Engine:
 
         Args:
             state: What `state` returned, in this release or an earlier one.
-            retrain_hook: A hook is code, and is not in the state.
+            retrain_hook: A hook is code and is not in the state, so pass it again.
             workers: As for `Engine`.
-            vertex_hook: Likewise.
-            schema: It replaces the stored one, as an event would, unless it was given so last time too.
+            vertex_hook: The same, for vertices.
+            schema: It replaces the stored schema, unless the same one was given here last time.
             options: They must match the stored ones, but limits may be raised.
 
         Example:

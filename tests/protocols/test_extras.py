@@ -9,7 +9,7 @@ BY_NAME = re.compile(r"""pip3? install (-\S+ )*['"]?sapflow\b""")
 
 
 def test_no_page_or_message_installs_by_name():
-    files = [ROOT / "README.md", *(ROOT / "docs").glob("*.md"), *SOURCES]
+    files = [*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md"), *SOURCES]
     assert [file.name for file in files if BY_NAME.search(file.read_text())] == []
 
 

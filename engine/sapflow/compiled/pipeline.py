@@ -19,7 +19,7 @@ from numba.core.compiler import CompilerBase
 from numba.core.compiler_machinery import PassManager, register_pass
 from numba.core.lowering import Lower
 
-_DATA, _SHAPE, _STRIDES = 4, 5, 6  # the fields of an array in Numba
+_DATA, _SHAPE = 4, 5  # the fields of an array in Numba
 
 
 def _comparison(function: Any, kinds: Any) -> Any:

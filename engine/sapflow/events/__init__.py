@@ -15,8 +15,8 @@ from sapflow.events.kinds import (
     Update,
     UseModel,
     Watch,
-    parse,
 )
+from sapflow.events.parsing import parse
 
 __all__ = [
     "Close",

@@ -13,15 +13,15 @@ NONE, PRIOR, EVIDENCE, KNOWN = range(4)
 class Prediction(msgspec.Struct, repr_omit_defaults=True, gc=False):
     """The answer about one vertex or one edge.
 
-    `basis` is "known" (the label is revealed), "evidence", "prior" (no label reaches the target)
-    or "none" (no label exists, and `label` is None).
-
     Attributes:
-        label: The likeliest class.
-        probabilities: Of every class that exists, by its label.
-        vertex: What was asked about; or else `edge`.
-        id: The question's, as is `meta`.
-        explanation: If the question asked for one.
+        label: The likeliest class, or None if the basis is "none".
+        probabilities: The probability of each class that exists, by its label.
+        basis: What the answer rests on: "known", "evidence", "prior" or "none".
+        vertex: The vertex that was asked about, or None for an edge.
+        edge: The pair that was asked about, or None for a vertex.
+        id: The question's `id`, if it had one.
+        meta: The question's `meta`, if it had any.
+        explanation: How the answer came about, if the question asked for that.
         missing: Under a schema, the columns that a row built by hand still lacks, if there are any.
         model: Under a schema, the number of the model that gave it, or 0 before the first is trained.
 

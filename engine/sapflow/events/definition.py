@@ -19,7 +19,28 @@ _LONGEST_NOUN = 40
 
 
 class Definition(TypedDict, total=False):
-    """A schema as it is given. docs/tables.md describes the keys."""
+    """A schema as it is given.
+
+    Attributes:
+        id: The column that names each row. The default is `id`. Its values are read as categories are.
+        time: The column that says when the row came, in ISO 8601 or Unix seconds. An integer such as
+            `20250430` could be either, and is refused. Without this key, the event's own `time` is used.
+        entities: The columns that name things which many rows share, each with the type of those things. The
+            row is linked to the vertex `TYPE:VALUE`, in the role of the column. Give two columns one type if
+            they name the same things, as a payer and a payee do. Their values are read as categories are.
+        numbers: The columns of quantities. A value is a number, or the text of one.
+        categories: The columns of codes and kinds, which have no order. A value is text, a number or a
+            boolean. `50`, `50.0` and `"50"` are one value, and `"050"` is another.
+        dates: The columns of dates, in ISO 8601, as `20241201`, or in Unix seconds. The models read how many
+            days before the row's time each date lies, and its place in the calendar.
+        texts: The columns of free text. The models read the first 64 different words of each value.
+        labels: The labels that a row may have. Without this key, any label is taken.
+        positive: The label that a backtest and the review queue look for, such as `fraud`.
+        value: The column of numbers that says how much a positive row loses. The models read it only if it is
+            among the `numbers` too.
+        noun: What the reasons and the dashboard call a row, such as `payment`.
+        missing: Texts that mean a missing value, such as `NA`.
+    """
 
     id: str
     time: str

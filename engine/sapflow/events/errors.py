@@ -12,9 +12,11 @@ _BRIEF.maxstring = _BRIEF.maxother = 60
 
 
 class EventError(ValueError):
-    """An event was refused, and changed nothing.
+    """A `ValueError` that says why an event was refused. The event has changed nothing.
 
-    From `Engine.apply`, `index` is the event's position and `predictions` the answers before it.
+    Attributes:
+        index: If `Engine.apply` raised it, the position of the event. The events before it were applied.
+        predictions: The answers to those earlier events.
     """
 
     def __init__(self, cause: str) -> None:

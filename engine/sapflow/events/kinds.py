@@ -1,7 +1,9 @@
-"""The events. Each checks itself when it is made, and puts its values in their plain form."""
+"""The events. Each checks itself when it is made, and puts its values in their plain form.
 
-import contextlib
-from collections.abc import Iterable, Iterator, Mapping
+The docstrings of the kinds are the manual's reference of events, so they speak to users.
+"""
+
+from collections.abc import Iterable, Iterator
 from math import inf, isfinite
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -9,14 +11,11 @@ import msgspec
 from msgspec import UNSET, UnsetType
 
 from sapflow.events import values
-from sapflow.events.errors import EventError, Unreadable, brief
+from sapflow.events.errors import EventError, brief
 from sapflow.events.schema import Schema
 from sapflow.events.values import Feature, Label, Name, as_name
 
 Pair = tuple[Name, Name]
-Number = tuple[Name | None, int | None, int | None]
-"""An event's producer, with its seq or else its offset."""
-UNNUMBERED: Number = None, None, None
 _NAMES = str, int
 
 if TYPE_CHECKING:
@@ -37,7 +36,19 @@ class Event(
     tag_field="op",
     tag=str.lower,
 ):
-    """What any event may carry. `ignored` names the keys that it came with and has no use for."""
+    """Any event may carry these keys, except that a schema has no `id` or `time` of its own.
+
+    Attributes:
+        id: Your name for the event, as text or an integer. The answer repeats it. An event that equals an
+            earlier one with the same `id` is a duplicate, and changes nothing.
+        time: When it happened, in Unix seconds or ISO 8601. A time with no zone is in UTC. It moves the
+            engine's clock, if there is one, and never changes the order of events.
+        meta: Any data of your own. The answer repeats it.
+        producer: The name of the sender, or of the log that the event comes from. It needs `seq` or `offset`.
+        seq: The event's number among those of its producer, counted from 1.
+        offset: The event's place in its producer's log, counted from 0. It is ignored beside a `seq`, and
+            without a `producer`.
+    """
 
     id: Name | None = None
     time: _Time = None
@@ -45,7 +56,7 @@ class Event(
     producer: Name | None = None
     seq: int | None = None
     offset: _Offset = None
-    ignored: tuple[str, ...] = ()
+    ignored: tuple[str, ...] = ()  # the keys that it came with and has no use for
 
     def __post_init__(self) -> None:
         self._check()
@@ -81,11 +92,24 @@ class Event(
 
 
 class Link(Event):
-    """Only a typed engine looks at `role`, and refuses a bad one."""
+    """Joins two vertices, or changes the weight of their link.
+
+    A link has no direction. Vertices that do not exist yet are created. A link from a vertex to itself does
+    nothing, and is no error.
+
+    Attributes:
+        edge: The names of the two vertices.
+        weight: How strong the link is. It must be above 0.
+        role: Under `--typed`, what the second vertex is to the first, such as `payer`. The default is the
+            second vertex's type. Other engines ignore it.
+
+    Example:
+        {"op":"link","edge":["ann","bob"],"weight":2.5}
+    """
 
     edge: Pair
     weight: float = 1.0
-    role: _Role = None
+    role: _Role = None  # only a typed engine looks at it, and refuses a bad one
 
     def _check(self) -> None:
         self.edge = values.as_pair(self.edge)
@@ -103,6 +127,15 @@ class Link(Event):
 
 
 class Unlink(Event):
+    """Removes a link. Its two vertices stay. If there is no such link, nothing happens.
+
+    Attributes:
+        edge: The names of the two vertices, in either order.
+
+    Example:
+        {"op":"unlink","edge":["ann","bob"]}
+    """
+
     edge: Pair
 
     def _check(self) -> None:
@@ -110,6 +143,15 @@ class Unlink(Event):
 
 
 class Erase(Event):
+    """Removes a vertex with its links, label, features, signs and training examples.
+
+    Attributes:
+        vertex: The vertex's name.
+
+    Example:
+        {"op":"erase","vertex":"ann"}
+    """
+
     vertex: Name
 
     def _check(self) -> None:
@@ -117,13 +159,32 @@ class Erase(Event):
 
 
 class Tick(Event):
+    """Moves the engine's clock forward to the event's `time`, however far that is.
+
+    Send it when the stream is quiet and old facts should still expire. An engine with no clock ignores it.
+
+    Example:
+        {"op":"tick","time":"2025-06-01"}
+    """
+
     def _check(self) -> None:
         if self.time is None:
             raise EventError('tick needs the field "time"')
 
 
 class Watch(Event, kw_only=True):
-    """An `above` of None removes the watch."""
+    """Asks for an alert whenever an unlabelled vertex is found likely to have a label.
+
+    There is one watch for each label and type, so a second event replaces the first.
+
+    Attributes:
+        label: The class to watch for.
+        above: The probability that a vertex must pass. Null removes the watch.
+        type: Under `--typed`, watch only the vertices of this type.
+
+    Example:
+        {"op":"watch","label":"spam","above":0.8}
+    """
 
     label: Label
     above: float | None
@@ -145,7 +206,12 @@ class Watch(Event, kw_only=True):
 
 
 class Targeted(Event, kw_only=True):
-    """An event about either one vertex or one edge."""
+    """An event about either one vertex or one edge.
+
+    Attributes:
+        vertex: The vertex's name.
+        edge: In place of `vertex`, the names of the vertex that gives a sign and of the one that gets it.
+    """
 
     vertex: Name | None = None
     edge: Pair | None = None
@@ -161,7 +227,13 @@ class Targeted(Event, kw_only=True):
 
 
 class Verdict(Targeted, kw_only=True):
-    """It settles a case, or takes that back. With `if_label`, the vertex must exist and have that label."""
+    """An event that settles a case, or takes that back.
+
+    Attributes:
+        by: Who says so. A value that is neither text nor an integer is ignored.
+        if_label: The event is refused unless the vertex exists and has this label now. Null means that it
+            must have none. An assumed label counts as none.
+    """
 
     by: Name | None = None
     if_label: Label | UnsetType | None = UNSET
@@ -185,6 +257,19 @@ class Verdict(Targeted, kw_only=True):
 
 
 class Update(Verdict, kw_only=True):
+    """Reveals the label of a vertex or the sign of a pair, or corrects it.
+
+    The first label is a trial: the engine scores its last answer against it, and then learns from it.
+    Vertices that do not exist yet are created. A sign makes no link.
+
+    Attributes:
+        label: The vertex's class. For an edge, a number other than 0, a boolean, or one of `--edge-labels`.
+
+    Example:
+        {"op":"update","vertex":"ann","label":"spam"}
+        {"op":"update","edge":["ann","bob"],"label":-1}
+    """
+
     label: Label | float
 
     def _check(self) -> None:
@@ -201,11 +286,27 @@ class Update(Verdict, kw_only=True):
 
 
 class Delete(Verdict, kw_only=True):
-    pass
+    """Forgets the label of a vertex or the sign of a pair. The links and features stay.
+
+    If the vertex has no label and was closed, it is open again. Otherwise, if there is nothing to forget,
+    nothing happens.
+
+    Example:
+        {"op":"delete","vertex":"ann"}
+    """
 
 
 class Close(Verdict, kw_only=True):
-    """The vertex's outcome will not be known."""
+    """Says that a vertex will never get a label, as when a payment was blocked.
+
+    The vertex must exist. It leaves the review queue, raises no alert, and is never given an assumed label.
+
+    Attributes:
+        reason: Any text that says why.
+
+    Example:
+        {"op":"close","vertex":"bob","reason":"blocked"}
+    """
 
     reason: str | None = None
 
@@ -218,6 +319,19 @@ class Close(Verdict, kw_only=True):
 
 
 class Predict(Targeted, kw_only=True):
+    """Asks for the label of a vertex or the sign of a pair. It creates no vertex.
+
+    Attributes:
+        explain: If true, the answer says how it came about.
+        record: If false, the question leaves no trace: its answer is not kept to be scored, and it is not
+            counted as an event.
+        fresh: If true, the answer is given as if the target had no label, and its next `update` is a trial.
+
+    Example:
+        {"op":"predict","vertex":"bob","id":"q1"}
+        {"op":"predict","edge":["ann","bob"]}
+    """
+
     explain: bool = False
     record: bool = True
     fresh: bool = False
@@ -233,6 +347,15 @@ class Predict(Targeted, kw_only=True):
 
 
 class Describe(Targeted, kw_only=True):
+    """Replaces all the features of a vertex or of a pair. Vertices that do not exist yet are created.
+
+    Attributes:
+        features: An object of numbers and categories, by name. Text and booleans are categories.
+
+    Example:
+        {"op":"describe","vertex":"ann","features":{"age":3,"country":"NL"}}
+    """
+
     features: dict[str, Feature]
 
     def _check(self) -> None:
@@ -241,7 +364,17 @@ class Describe(Targeted, kw_only=True):
 
 
 class Row(Event):
-    """The engine's schema reads the `values`."""
+    """Adds one row of a table as the vertex `row:ID`, and answers for it. The engine must have a schema.
+
+    Attributes:
+        values: The row, as an object with every column of the schema. Null and empty text mean a missing
+            value. Other keys are ignored.
+        explain: If true, the answer says how it came about.
+        record: A row is always recorded, so false is refused.
+
+    Example:
+        {"op":"row","values":{"id":"p7","time":"2025-04-30T04:00:00Z","card":50,"amount":480}}
+    """
 
     values: dict[Any, Any]
     explain: bool = False
@@ -262,7 +395,14 @@ class Row(Event):
 
 
 class UseModel(Event, tag="model"):
-    """`use` is the number of a model to pin, "current" to freeze the one in use, or None to learn again."""
+    """Pins a model so that new labels do not change it, or resumes learning. It needs a schema.
+
+    Attributes:
+        use: The number of an earlier model, `"current"` to freeze the model in use, or null to learn again.
+
+    Example:
+        {"op":"model","use":"current"}
+    """
 
     use: int | Literal["current"] | None
 
@@ -275,7 +415,13 @@ class UseModel(Event, tag="model"):
 
 
 class SetSchema(Event, tag="schema"):
-    """As it is sent, the schema's keys stand beside `op`. So its `id` and `time` are names of columns."""
+    """Says which column of a table is what, so that the engine can take `row` events.
+
+    The keys stand directly beside `op`, and any of them may be left out. Here `id` and `time` name columns.
+
+    Example:
+        {"op":"schema","time":"time","entities":{"card":"card"},"numbers":["amount"],"labels":["ok","fraud"]}
+    """
 
     schema: dict[str, Any]
 
@@ -305,50 +451,6 @@ KINDS: dict[str, type[Event]] = {
         UseModel,
     )
 }
-# Some keys may be the user's own. The handlers look for slips of `role` and `if_label`.
-_LATER = {"ignored", "offset", "role", "by", "if_label"}
-_KEYS = {op: frozenset(kind.__struct_fields__) - _LATER for op, kind in KINDS.items()}
-_REQUIRED = {
-    op: [field.name for field in msgspec.structs.fields(kind) if field.required] for op, kind in KINDS.items()
-}
-
-
-def parse(given: object) -> Event:
-    """Turn a decoded map into its event, or raise `EventError` with the cause.
-
-    A decoder passes an `EventError` in the place of what it could not read, and that is raised here.
-    """
-    if type(given) is dict:
-        fields = given.copy()
-    elif isinstance(given, Event):
-        return given
-    elif isinstance(given, Mapping):
-        fields = dict(given)
-    elif isinstance(given, EventError):
-        raise EventError(str(given))
-    else:
-        raise EventError(f'an event must be an object with an "op", not {brief(given)}')
-    op = fields.pop("op", None)
-    if not isinstance(op, str) or op not in KINDS:
-        problem = 'the event has no "op"' if op is None else f"unknown op {brief(op)}"
-        raise EventError(f"{problem}: expected one of {', '.join(KINDS)}")
-    if op == "schema":
-        common = {key: fields.pop(key) for key in ("meta", "producer", "seq", "offset") if key in fields}
-        return SetSchema(schema=fields, **common)
-    if not fields.keys() <= _KEYS[op]:
-        later = {"offset": fields.pop("offset")} if _has_offset(fields) else {}
-        if op == "link" and fields.get("role") is not None:
-            later["role"] = fields.pop("role")
-        if issubclass(KINDS[op], Verdict):
-            keys = ["if_label", "by"] if _may_be_name(fields.get("by")) else ["if_label"]
-            later |= {key: fields.pop(key) for key in keys if key in fields}
-        if not fields.keys() <= _KEYS[op]:
-            fields = _set_aside_unknown(fields, _KEYS[op])
-        fields |= later
-    for name in _REQUIRED[op]:
-        if name not in fields:
-            raise EventError(f'{op} needs the field "{name}"')
-    return KINDS[op](**fields)
 
 
 def with_ticks(events: Iterable[Event], gap: float, until: float = inf) -> Iterator[Event]:
@@ -360,55 +462,3 @@ def with_ticks(events: Iterable[Event], gap: float, until: float = inf) -> Itera
                 yield Tick(time=event.time)
             last = event.time
         yield event
-
-
-def numbering(given: object) -> Number:
-    """The number of an event that may be bad, if that number is good."""
-    if isinstance(given, Event):
-        return given.producer, given.seq, given.offset
-    if isinstance(given, Unreadable):
-        return given.number
-    if isinstance(given, Mapping):
-        with contextlib.suppress(EventError):
-            producer = values.as_name(given.get("producer"))
-            if _has_offset(given):
-                return producer, None, values.as_offset(given["offset"])
-            return producer, values.as_seq(given.get("seq")), None
-    return UNNUMBERED
-
-
-def _has_offset(fields: Mapping[Any, Any]) -> bool:
-    """Beside a seq, or with no producer, `offset` is a key of the user's own."""
-    return (
-        fields.get("offset") is not None and fields.get("producer") is not None and fields.get("seq") is None
-    )
-
-
-def _may_be_name(value: Any) -> bool:
-    """Any other `by` is a key of the user's own."""
-    with contextlib.suppress(EventError):
-        return value is None or values.as_name(value) is not None
-    return False
-
-
-def _set_aside_unknown(fields: dict[Any, Any], keys: frozenset[str]) -> dict[str, Any]:
-    ignored = sorted({values.as_meta(str(key)) for key in fields.keys() - keys})
-    check_slips(ignored, sorted(keys - fields.keys()))
-    return {key: value for key, value in fields.items() if key in keys} | {"ignored": tuple(ignored)}
-
-
-def check_slips(ignored: Iterable[str], lacking: list[str]) -> None:
-    """Refuse an event if a key that it has no use for is probably meant to be one that it lacks."""
-    for key in ignored:
-        for wanted in lacking:
-            if len(key) >= 4 and _is_slip(key.lower(), wanted):
-                raise EventError(f'unknown key {brief(key)}: did you mean "{wanted}"?')
-
-
-def _is_slip(a: str, b: str) -> bool:
-    """Whether at most one insertion, deletion, replacement or swap of neighbours turns a into b."""
-    if abs(len(a) - len(b)) > 1:
-        return False
-    same = next((i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
-    a, b = a[same:], b[same:]
-    return a[1:] in (b, b[1:]) or a == b[1:] or (a[:2] == b[1::-1] and a[2:] == b[2:])

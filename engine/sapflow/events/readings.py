@@ -1,4 +1,4 @@
-"""The shapes of what the reads give, and their limits. docs/queue.md describes the reads."""
+"""The shapes of what the reads give, and their limits."""
 
 from typing import Any, Literal, NotRequired, TypedDict, get_args
 

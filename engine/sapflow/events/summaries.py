@@ -1,4 +1,4 @@
-"""The shapes of the dicts that an engine reports. docs/events.md says what each key means."""
+"""The shapes of the dicts that an engine reports. docs/reference/summary.md says what each key means."""
 
 from typing import NotRequired, TypedDict
 
@@ -128,7 +128,7 @@ class LeftOut(TypedDict, total=False):
 
 
 class Summary(Counts, Timed):
-    """What `Engine.summary` returns: a plain dict, with these keys."""
+    """What `Engine.summary` returns. It is a plain dict, and this class declares its keys."""
 
     waiting_predictions: int
     model: str

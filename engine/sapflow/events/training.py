@@ -26,7 +26,18 @@ class _Examples:
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Batch(_Examples):
-    """The examples of one retraining run, oldest first. docs/retraining.md describes each field."""
+    """The training examples that a hook for signs is given, the oldest first.
+
+    Attributes:
+        number: The number of the retraining run, counted from 1.
+        edges: Each example's pair of vertices.
+        features: A matrix with a row for each example. It holds the experts' inputs just before the sign
+            came, `online_log_odds`, and the 256 commonest described features, such as `pair.amount` or
+            `target.country=NL`. An absent feature is 0.
+        feature_names: The names of the matrix's columns.
+        labels: Each example's sign as -1 or 1, whatever `edge_labels` calls them.
+        weights: The FPTAS weights, which sum to 1 and keep the pairs of a few hubs from dominating.
+    """
 
     number: int
     edges: list[tuple[Name, Name]]
@@ -43,16 +54,19 @@ class Batch(_Examples):
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class VertexBatch(_Examples):
-    """The examples of one retraining run for vertices, oldest first.
+    """The training examples that a hook for vertices is given, the oldest first.
 
-    Args:
-        number: 1 for the first run.
-        vertices: Their names, or None for one that has expired.
-        features: A row for each, as it stood when its answer was served. NaN is for what it had none of.
-        feature_names: The columns, as in `Engine.inputs`.
-        labels: Their classes.
-        weights: They sum to 1, and include the FPTAS weights of rows between two entities.
-        sample_weight: What the built-in trees use, to pass to `fit`: it only undoes the thinning.
+    Attributes:
+        number: The number of the retraining run, counted from 1.
+        vertices: Each example's vertex, or None if that has expired.
+        features: A matrix with a row for each example, as it stood when its answer was served. A missing
+            value is NaN.
+        feature_names: The names of the matrix's columns, as in `Engine.inputs`.
+        labels: Each example's class. If the classes are of several types, they are all given as text.
+        weights: Like `sample_weight`, but they sum to 1. Under `typed`, rows with exactly two links also
+            get the FPTAS weights of their pairs of entities.
+        sample_weight: The weights to pass to `fit`, which the built-in trees use too. They have a mean of
+            1, and only make up for old examples of the common classes that were dropped to save room.
 
     Example:
         >>> from sapflow import Engine

@@ -127,6 +127,10 @@ def under_schema(selection: Selection) -> list[dict[str, Any]]:
     return [{}] * selection.of_rows
 
 
+def without_schema(selection: Selection) -> list[dict[str, Any]]:
+    return [{}] * (not selection.of_rows)
+
+
 class Block:
     """Columns with these names, repeated along some axes.
 

@@ -20,6 +20,7 @@ from sapflow.features.columns import (
     Column,
     Selection,
     each,
+    without_schema,
 )
 from sapflow.features.source import AHEAD, NO_PLACE, FamilyState, Source
 from sapflow.features.words import Facts, Legend, Reason, Topic, counted, number
@@ -41,9 +42,7 @@ def _ways(selection: Selection) -> list[dict[str, Any]]:
 
 _OPPOSITE = 1.5  # times as often as another class links to itself
 BLOCKS = {
-    "degrees": Block(
-        "degree hop1.least hop1.most hop1.inflow", lambda selection: [{}] * (not selection.of_rows)
-    ),
+    "degrees": Block("degree hop1.least hop1.most hop1.inflow", without_schema),
     "hops": Block("log_degree labelled features", _hops),
     "hop_labels": Block("count share", _hops, each("label", "classes")),
     "ways": Block("log_degree labelled", _ways),

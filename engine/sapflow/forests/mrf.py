@@ -17,14 +17,14 @@ from sapflow.forests.mrf_pieces import NOTHING, Pieces
 
 
 class TreeMRF:
-    """A tree on the vertices 0..n-1, each in one of K states.
+    """A Markov random field on a tree with the vertices 0 to n-1, each in one of K states.
 
     Building costs O(n K³), `update` and `delete` O(height K³), and `predict` O(height K²), at worst.
 
     Args:
-        edges: Of shape (n-1, 2).
-        potentials: [e, i, j] weighs state i at `edges[e, 0]` together with state j at `edges[e, 1]`. Any
-            finite number from 0 up will do.
+        edges: The tree's edges, as an array of shape (n-1, 2).
+        potentials: `potentials[e, i, j]` weighs state i at `edges[e, 0]` together with state j at
+            `edges[e, 1]`. Any finite number from 0 up will do.
 
     Example:
         >>> tree = TreeMRF([[0, 1]], [[[3, 1], [1, 3]]])

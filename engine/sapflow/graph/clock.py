@@ -11,6 +11,12 @@ Facts expire and labels are assumed only up to `confirmed`, since neither can be
 
 A new stream has no pace yet, and little to lose. Its first rows are believed up to --max-leap, and if most
 of them then turn out to keep another time, the clock changes to that.
+
+`Pace` says which steps are leaps. It takes 64 different rows to confirm one, or 10 while the stream is new.
+They must be spread over a typical step, so that one batch with one date is not believed. They must also span
+an hour, unless they number a twentieth of the links and labels. If they all come from one producer while the
+others are silent, it takes 512. Meanwhile they are scored at their own times, except that the first few are
+scored at the clock if the leap is beyond the upper limit, or if the last leap was wrong.
 """
 
 import logging
@@ -286,7 +292,8 @@ class Clock:
         if self._behind >= FEW_ROWS:
             found.append(
                 f"The last {self._behind:,} times were more than {self._max_leap} behind the clock, "
-                f"{text_of_time(self.confirmed)}. If the clock is wrong, nothing expires: see docs/time.md."
+                f"{text_of_time(self.confirmed)}. If the clock is wrong, nothing expires: "
+                "see docs/guides/time.md."
             )
         elif self.lag:
             found.append(

@@ -42,12 +42,12 @@ class DataDependentKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
     After `fit`: `landmark_indices_`, `graph_`, `gamma_`, `eta_` and `scale_`.
 
     Args:
-        landmarks: Their number: by default 200, or every point if there are fewer.
+        landmarks: How many points the features are built on: by default 200, or all if there are fewer.
         neighbours: The k of the nearest-neighbour graph.
         gamma: The base kernel is exp(-gamma d²). None sets it from the points, as for `eta` and `scale`.
         eta: Weighs the graph against the base kernel.
-        power: 1 or 2: of the graph's Laplacian, in the regulariser Q.
-        ridge: Added to that Laplacian.
+        power: The power of the graph's Laplacian in the regulariser: 1 or 2.
+        ridge: A constant that is added to the diagonal of that Laplacian.
         scale: Multiplies the kernel.
         random_state: Chooses the landmarks.
 

@@ -16,7 +16,8 @@ from sapflow.events import kinds
 from sapflow.events.answers import Prediction
 from sapflow.events.duplicates import digest_of
 from sapflow.events.errors import EventError, brief
-from sapflow.events.kinds import Link, Predict, Row, check_slips, parse
+from sapflow.events.kinds import Link, Predict, Row
+from sapflow.events.parsing import check_slips, parse
 from sapflow.events.schema import is_row
 from sapflow.events.times import check_time
 from sapflow.events.values import Name

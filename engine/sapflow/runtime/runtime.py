@@ -10,6 +10,7 @@ from sapflow.events import kinds
 from sapflow.events.answers import Prediction
 from sapflow.events.errors import EventError, brief
 from sapflow.events.options import STATE_VERSION, Options, reopened
+from sapflow.events.parsing import numbering
 from sapflow.events.training import Hook
 from sapflow.events.values import Name, plain
 from sapflow.runtime.guard import Guard, Result
@@ -80,7 +81,7 @@ class Runtime:
                         if on_error is None:
                             raise
                         self.machine.read_ahead = {}  # `on_error` may change the values
-                        self.reject(*kinds.numbering(batch[place]))
+                        self.reject(*numbering(batch[place]))
                         on_error(done + place, error)
 
         self.in_bulk(apply_all)

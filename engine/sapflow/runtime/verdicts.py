@@ -15,7 +15,8 @@ from msgspec import UNSET
 
 from sapflow.events.answers import Prediction
 from sapflow.events.errors import EventError, brief
-from sapflow.events.kinds import Close, check_slips
+from sapflow.events.kinds import Close
+from sapflow.events.parsing import check_slips
 from sapflow.events.schema import is_row
 from sapflow.events.values import Name, text_of
 from sapflow.graph.cases import Closure

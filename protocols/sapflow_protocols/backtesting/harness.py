@@ -102,7 +102,7 @@ def backtest(
         label_column: What it turned out to be.
         positive: The label to look for.
         delay: How long each label took, such as "7d".
-        label_time_column: Or else when each label came.
+        label_time_column: In place of `delay`, the column that says when each label came.
         features: The columns that describe a row, whose kinds their cells tell. No other is read.
         numbers: Those that are known to be quantities; and likewise `categories`, `dates` and `texts`.
         id_column: Names the rows, which are otherwise numbered from 1.

@@ -36,7 +36,9 @@ def command(
     write_schema: WriteSchema = None,
     as_json: console.AsJson = False,
     strict: console.Strict = False,
-    workers: Annotated[int | None, _output("N", "Threads for the forests (one a core).")] = None,
+    workers: Annotated[
+        int | None, _output("N", "Threads for the forests. Default: one for each core.")
+    ] = None,
     table_options: dict[str, Any],
     reading_options: dict[str, Any],
     engine_options: dict[str, Any],

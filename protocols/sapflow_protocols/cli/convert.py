@@ -59,7 +59,7 @@ def command(
         str | None,
         typer.Option(
             metavar="DURATION",
-            help="Write a tick across each longer gap in the times (30d).",
+            help="Write a tick across each longer gap in the times. Default: 30d.",
             show_default=False,
         ),
     ] = None,

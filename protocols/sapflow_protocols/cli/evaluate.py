@@ -9,7 +9,7 @@ import typer
 
 from sapflow_protocols.cli import console
 from sapflow_protocols.cli.cluster import RayAddress, mapper_on
-from sapflow_protocols.cli.options import flag, flag_group, with_engine_options
+from sapflow_protocols.cli.options import OWN_SECTION, flag, flag_group, with_engine_options
 from sapflow_protocols.cli.reading import GraphFile, LabelsFile, SignsFile, with_reading_options
 from sapflow_protocols.formats.output import is_standard_output
 
@@ -19,22 +19,31 @@ def _option(name: str, metavar: str, about: str) -> Any:
 
 
 _MODELS = (
-    "blend, shazoo, dprop, push, vote, wta, labprop or majority; for signs blend, troll-trust or majority;"
-    " with --protocol active also cccc and tree; or your own MODULE:CLASS."
-    " Repeat it for several (all that fit)."
+    "A model to run: blend, shazoo, dprop, push, vote, wta, labprop, majority, or your own MODULE:CLASS."
+    " Signs have blend, troll-trust and majority, and under the active protocol cccc and tree."
+    " Repeat it for several. Default: all that fit the data."
 )
 _with_choices = flag_group(
     "choices",
-    flag(str, "protocol", "NAME", "online (the default), batch, adversarial or active."),
-    flag(int, "runs", "N", "Runs, each with its own order and trees (3)."),
-    flag(str, "order", "NAME", "The examples' order: random (the default), file, time or hostile."),
-    flag(int, "delay", "N", "Online: each label comes N questions late (0)."),
-    flag(float, "budget", "WEIGHT", "Adversarial: the most that the cut may weigh (the labels' own cut)."),
+    OWN_SECTION,
+    flag(str, "protocol", "NAME", "online, batch, adversarial or active. Default: online."),
+    flag(int, "runs", "N", "How many runs, each with its own order and forests. Default: 3."),
+    flag(str, "order", "NAME", "The order of the examples: random, file, time or hostile. Default: random."),
+    flag(int, "delay", "N", "Online, reveal each label N questions late. Default: 0."),
     flag(
-        str, "tree_kind", "NAME", "The committees' trees: engine (the default), wilson, uniform or heaviest."
+        float,
+        "budget",
+        "WEIGHT",
+        "The most that the adversary's cut may weigh. Default: the weight of your labels' cut.",
     ),
-    flag(float, "rho", "R", "Active, with signs: ask about at most 3/R of the edges (4)."),
-    flag(bool, "exact", None, "Exact online labprop above 10,000 vertices too."),
+    flag(
+        str,
+        "tree_kind",
+        "NAME",
+        "How the forests are drawn: engine, wilson, uniform or heaviest. Default: engine.",
+    ),
+    flag(float, "rho", "R", "Under the active protocol, ask about at most 3/R of the signs. Default: 4."),
+    flag(bool, "exact", None, "Solve online labprop exactly, even above 10,000 vertices."),
 )
 
 
@@ -47,12 +56,16 @@ def command(
     labels: LabelsFile = None,
     signs: SignsFile = None,
     points: Annotated[Path | None, _option("--points", "FILE", "A table of numbers, a point a row.")] = None,
-    neighbours: Annotated[int | None, _option("--neighbours", "K", "Join a point to K others (10).")] = None,
+    neighbours: Annotated[
+        int | None, _option("--neighbours", "K", "Join each point to its K nearest. Default: 10.")
+    ] = None,
     features: Annotated[Path | None, _option("--features", "FILE", "Vertex features, for blend.")] = None,
     model: Annotated[list[str] | None, _option("--model", "NAME", _MODELS)] = None,
     train: Annotated[
         list[float] | None,
-        _option("--train", "FRACTION", "Batch: the share to train on (0.05, 0.1 and 0.25)."),
+        _option(
+            "--train", "FRACTION", "The share of labels to train on, in batch. Default: 0.05, 0.1 and 0.25."
+        ),
     ] = None,
     report: Annotated[Path | None, _option("--report", "FILE", "Write an HTML page with plots.")] = None,
     csv: Annotated[Path | None, _option("--csv", "FILE", "Write the models' figures as CSV.")] = None,

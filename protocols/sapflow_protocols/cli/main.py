@@ -16,6 +16,7 @@ import typer
 
 from sapflow.runtime.guard import abandon
 from sapflow_protocols.cli.console import showing_notices, warn
+from sapflow_protocols.cli.options import by_section
 from sapflow_protocols.errors import InputError
 
 COMMANDS = (
@@ -57,9 +58,13 @@ def _about(
 
 
 class _Command(typer.core.TyperCommand):
-    """Of a flag that takes one value and is given several, the parser would keep the last in silence."""
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        for section, flags in by_section(self).items():
+            with formatter.section(section):
+                formatter.write_dl([entry for flag in flags if (entry := flag.get_help_record(ctx))])
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Of a flag that takes one value and is given several, the parser would keep the last in silence."""
         words = [word for arg in args for word in (arg.split("=", 1) if arg.startswith("--") else [arg])]
         for flag in self.params:
             values = [value for name, value in itertools.pairwise(words) if name in flag.opts]
@@ -71,7 +76,7 @@ class _Command(typer.core.TyperCommand):
         return super().parse_args(ctx, args)
 
 
-def _application() -> typer.Typer:
+def application() -> typer.Typer:
     app = typer.Typer(
         callback=_about,
         add_completion=False,
@@ -96,7 +101,7 @@ def main() -> None:
     try:
         try:
             with showing_notices("sapflow.compiling"):
-                _application()(prog_name="sapflow")
+                application()(prog_name="sapflow")
         finally:
             sys.stdout.flush()
     except BrokenPipeError:

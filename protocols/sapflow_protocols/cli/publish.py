@@ -15,12 +15,14 @@ def command(
     kafka_config: KafkaConfig = None,
     topic: Topic = "sapflow",
     producer: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Whose numbers these are (a hash of the file).")
+        str | None, typer.Option(metavar="NAME", help="The producer's name. Default: a hash of the file.")
     ] = None,
     batch: Annotated[int, typer.Option(metavar="N", min=1, max=100_000, help="Events in a message.")] = 100,
     timeout: Annotated[
         float | None,
-        typer.Option(metavar="SECONDS", min=0, help="Give up after so long with no progress (never)."),
+        typer.Option(
+            metavar="SECONDS", min=0, help="Give up after so long with no progress. Default: never."
+        ),
     ] = None,
     as_json: AsJson = False,
 ) -> None:

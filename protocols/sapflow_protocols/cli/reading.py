@@ -33,51 +33,103 @@ EdgeLabels = Annotated[
     ),
 ]
 
+_SECTION = "Reading files"
 _FORM_FLAGS = (
-    flag(str, "header", "yes|no", "Whether the files have a header; or by file: graph=no,labels=yes."),
-    flag(str, "delimiter", "NAME", "comma, semicolon, tab, space or a character."),
-    flag(str, "comments", "MARKS", "Skip every line that begins with one of these characters, or none."),
-    flag(str, "encoding", "NAME", "The files' encoding (UTF-8 or UTF-16, else Windows-1252)."),
+    flag(str, "header", "yes|no", "Whether the files have a header. For each file: graph=no,labels=yes."),
     flag(
-        str, "sheet", "NAME", "A workbook's sheet, by name or number; or by file: graph=Edges,labels=Nodes."
+        str,
+        "delimiter",
+        "NAME",
+        "What separates the cells: comma, semicolon, tab, space, or any one character.",
     ),
-    flag(int, "max_megabytes", "N", "Limit on a file's size once unpacked (1024)."),
+    flag(
+        str,
+        "comments",
+        "MARKS",
+        "Skip every line that begins with one of these characters. With none, skip no line.",
+    ),
+    flag(
+        str, "encoding", "NAME", "The files' encoding. Default: UTF-8 or UTF-16, and otherwise Windows-1252."
+    ),
+    flag(
+        str,
+        "sheet",
+        "NAME",
+        "A workbook's sheet, by name or number. For each file: graph=Edges,labels=Nodes.",
+    ),
+    flag(int, "max_megabytes", "N", "The limit on a file's size once it is unpacked. Default: 1024."),
 )
 _CELL_FLAGS = (
     flag(str, "decimal", "point|comma", "The decimal mark."),
     flag(str, "date_order", "dmy|mdy", "Whether 01/02/2024 puts the day or the month first."),
-    flag(str, "time_format", "FORMAT", "How the times are spelled, as for strptime: %y%m%d."),
-    flag(str, "time_unit", "DURATION", "What a time that is a number counts, from 1970: 1h."),
-    flag(str, "time_zone", "NAME", "The zone of times with no offset (UTC): Europe/London."),
-    flag(bool, "keep_missing", None, "NA, NaN and - are labels, not marks of a missing one."),
+    flag(str, "time_format", "FORMAT", "How the times are spelled, as for strptime, such as %y%m%d."),
+    flag(
+        str,
+        "time_unit",
+        "DURATION",
+        "Times are numbers that count steps of this length from 1970, such as 1h.",
+    ),
+    flag(
+        str,
+        "time_zone",
+        "NAME",
+        "The zone of times that have no offset, such as Europe/London. Default: UTC.",
+    ),
+    flag(
+        bool, "keep_missing", None, "Take NA, NaN and - for real values, and not for marks of a missing one."
+    ),
 )
 _TEXT_FLAGS = (
-    flag(str, "source_column", "COLUMN", "The edges' first vertex: a title, or a number from 1."),
-    flag(str, "target_column", "COLUMN", "The edges' second vertex."),
+    flag(
+        str,
+        "source_column",
+        "COLUMN",
+        "The column of each edge's first vertex, by its title or its number from 1.",
+    ),
+    flag(str, "target_column", "COLUMN", "The column of each edge's second vertex."),
     flag(str, "name_attribute", "NAME", "The attribute that names a graph file's vertices."),
     *_FORM_FLAGS,
-    flag(bool, "keep_apart", None, "The ends are two kinds of thing: name them by column, as in card:7."),
+    flag(
+        bool,
+        "keep_apart",
+        None,
+        "The two ends are different kinds of thing, so name them by their columns, as in card:7.",
+    ),
 )
-with_pair_reading_options = flag_group("reading_options", *_TEXT_FLAGS)
+with_pair_reading_options = flag_group("reading_options", _SECTION, *_TEXT_FLAGS)
 """For a command that reads only a list of pairs."""
 
-with_table_reading_options = flag_group("reading_options", *_FORM_FLAGS, *_CELL_FLAGS)
+with_table_reading_options = flag_group("reading_options", _SECTION, *_FORM_FLAGS, *_CELL_FLAGS)
 """For a table whose columns are all named by other flags."""
 
 with_reading_options = flag_group(
     "reading_options",
+    _SECTION,
     flag(str, "label_attribute", "NAME", "Take the labels from this attribute of the graph file."),
-    flag(str, "label_column", "COLUMN", "The class, in the labels file."),
+    flag(str, "label_column", "COLUMN", "The column of the labels file that has the class."),
     flag(
-        str, "vertex_column", "COLUMN", "The vertex, in the labels or features file; none numbers the rows."
+        str,
+        "vertex_column",
+        "COLUMN",
+        "The column of a labels or features file that has the vertex. With none, the rows are numbered.",
     ),
-    flag(str, "weight_column", "COLUMN", "The links' weight, or none."),
-    flag(str, "sign_column", "COLUMN", "The rating, in the signs file."),
-    flag(str, "time_column", "COLUMN", "The time of a link, label or rating, or none."),
+    flag(str, "weight_column", "COLUMN", "The column of the links' weights, or none to ignore them."),
+    flag(str, "sign_column", "COLUMN", "The column of the signs file that has the rating."),
+    flag(
+        str,
+        "time_column",
+        "COLUMN",
+        "The column that has the time of a link, a label or a rating, or none to ignore it.",
+    ),
     *_TEXT_FLAGS,
     *_CELL_FLAGS,
-    flag(str, "repeats", "last|sum|max", "The weight of a pair that is listed again (last)."),
-    flag(bool, "drop_zero_weights", None, "Weight 0 means no link, not the weakest link."),
+    flag(str, "repeats", "last|sum|max", "Which weight a pair gets if it is listed again. Default: last."),
+    flag(
+        bool,
+        "drop_zero_weights",
+        None,
+        "A weight of 0 means no link. Without this, it means the weakest link.",
+    ),
 )
 
 

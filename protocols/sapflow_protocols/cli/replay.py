@@ -63,7 +63,7 @@ def command(
     strict: Strict = False,
     as_json: AsJson = False,
     workers: Annotated[
-        int | None, typer.Option(metavar="N", help="Threads for the forests (one a core).")
+        int | None, typer.Option(metavar="N", help="Threads for the forests. Default: one for each core.")
     ] = None,
     ray: RayAddress = None,
     *,

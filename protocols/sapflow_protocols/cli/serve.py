@@ -38,7 +38,7 @@ def command(
     http: Annotated[
         str | None,
         typer.Option(
-            metavar="[HOST:]PORT", help="Where to listen (127.0.0.1:8765; port 0 takes a free one)."
+            metavar="[HOST:]PORT", help="Where to listen. Port 0 takes a free one. Default: 127.0.0.1:8765."
         ),
     ] = None,
     tokens: Annotated[
@@ -77,8 +77,8 @@ def command(
         str | None,
         typer.Option(
             metavar="DURATION",
-            help="How long the record keeps answers and labels (400d; 0 keeps none). "
-            "The state remembers this.",
+            help="How long the record keeps answers and labels, or 0 to keep none. "
+            "The state remembers this. Default: 400d.",
         ),
     ] = None,
     snapshot_every: Annotated[

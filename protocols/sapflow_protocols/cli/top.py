@@ -18,7 +18,9 @@ def command(
     label: Annotated[
         str | None,
         typer.Option(
-            "--label", metavar="LABEL", help="The class (the schema's positive one, or else the rarest)."
+            "--label",
+            metavar="LABEL",
+            help="The class. Default: the schema's positive one, or else the rarest.",
         ),
     ] = None,
     k: Annotated[int, typer.Option("--k", "-k", metavar="N", help="How many, up to 10,000.")] = 100,

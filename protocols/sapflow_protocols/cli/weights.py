@@ -30,7 +30,10 @@ def command(
     ] = 0.05,
     epsilon: Annotated[float, typer.Option(metavar="E", help="The gap to prove: above 0 to 1.")] = 0.01,
     max_sweeps: Annotated[
-        int | None, typer.Option(metavar="N", help="Limit on passes over the pairs (set by their number).")
+        int | None,
+        typer.Option(
+            metavar="N", help="The limit on passes over the pairs. By default their number sets it."
+        ),
     ] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write CSV of source,target,weight.")

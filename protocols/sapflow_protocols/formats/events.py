@@ -33,7 +33,7 @@ from sapflow.events import (
 )
 from sapflow.events.answers import Prediction
 from sapflow.events.errors import EventError, Unreadable, brief
-from sapflow.events.kinds import numbering
+from sapflow.events.parsing import numbering
 from sapflow.events.values import MAX_NESTING
 from sapflow_protocols.formats.nesting import ARRAYS, MAPS, Cursor, pruned_json, pruned_record
 

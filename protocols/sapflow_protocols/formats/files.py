@@ -1,4 +1,4 @@
-"""Read users' graph, label, rating and feature files, in any of the forms that docs/files.md lists.
+"""Read users' graph, label, rating and feature files, in the forms of docs/reference/file-formats.md.
 
 A file that cannot be read raises `InputError`. Every result has a `report`, with notes on the choices
 that were made and the rows that were refused.

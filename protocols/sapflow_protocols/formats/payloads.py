@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from sapflow.events.errors import EventError
-from sapflow.events.kinds import UNNUMBERED, numbering
+from sapflow.events.parsing import UNNUMBERED, numbering
 from sapflow_protocols.formats.events import (
     CUT_RECORD,
     READ_DEPTH,

@@ -1,4 +1,4 @@
-"""The state directory: snapshots, the journal, and recovery from them. See docs/storage.md.
+"""The state directory: snapshots, the journal, and recovery from them. See docs/reference/storage.md.
 
 The format, version 3. Integers are little-endian, and a file's generation has eight digits. The lock is an
 `flock` on the directory itself. A draft, `.NAME.*.part`, becomes NAME once it is synced; one that a crash

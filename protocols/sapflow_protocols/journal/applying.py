@@ -11,7 +11,8 @@ import msgspec
 from sapflow import Engine
 from sapflow.events.answers import Prediction
 from sapflow.events.errors import EventError, Unreadable, brief
-from sapflow.events.kinds import Erase, Event, Number, Predict, Row, Verdict, numbering
+from sapflow.events.kinds import Erase, Event, Predict, Row, Verdict
+from sapflow.events.parsing import Number, numbering
 from sapflow.events.values import Name, as_meta
 from sapflow.runtime.driver import Driver
 from sapflow_protocols.formats.events import Decoded

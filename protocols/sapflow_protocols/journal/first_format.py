@@ -13,7 +13,7 @@ import msgspec
 
 from sapflow.events import Event, Tick, Watch
 from sapflow.events.errors import EventError, Unreadable
-from sapflow.events.kinds import UNNUMBERED, numbering
+from sapflow.events.parsing import UNNUMBERED, numbering
 from sapflow_protocols.formats import events
 from sapflow_protocols.formats.events import READ_DEPTH, TOO_DEEP, Decoded
 from sapflow_protocols.formats.nesting import ARRAYS, json_levels, pruned_json, pruned_record

@@ -1,1 +1,1 @@
-"""The live service, and the producer that feeds it. See docs/operations.md."""
+"""The live service, and the producer that feeds it. See docs/guides/serve.md."""

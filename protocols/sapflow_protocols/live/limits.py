@@ -1,4 +1,4 @@
-"""The service's limits. docs/operations.md states them."""
+"""The service's limits. docs/reference/limits.md states them."""
 
 from sapflow_protocols.journal.records import Refused
 

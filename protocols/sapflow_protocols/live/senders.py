@@ -7,7 +7,8 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 
 from sapflow.events.errors import EventError, brief
-from sapflow.events.kinds import UNNUMBERED, Event, Predict, Verdict, numbering
+from sapflow.events.kinds import Event, Predict, Verdict
+from sapflow.events.parsing import UNNUMBERED, numbering
 from sapflow.events.values import as_name
 from sapflow_protocols.errors import InputError
 

@@ -1,4 +1,4 @@
-"""The hooks in docs/guarantees.md, run as printed, through the real engine."""
+"""The hooks in docs/guides/certificates.md, run as printed, through the real engine."""
 
 import re
 from pathlib import Path
@@ -9,7 +9,7 @@ from sklearn.datasets import make_moons
 
 from sapflow import Engine
 
-PAGE = Path(__file__).parents[3] / "docs" / "guarantees.md"
+PAGE = Path(__file__).parents[3] / "docs" / "guides" / "certificates.md"
 
 
 @pytest.fixture(scope="module")

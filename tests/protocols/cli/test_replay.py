@@ -98,7 +98,7 @@ def test_a_pipe_is_answered_as_it_goes_and_may_end_without_a_traceback(ending):
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys; from sapflow_protocols.cli import main; main._application(); print(*sys.modules)"
+    code = "import sys; from sapflow_protocols.cli import main; main.application(); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert not {"numba", "numpy", "pandas", "scipy", "aiohttp"} & set(loaded.split())
 
@@ -115,10 +115,12 @@ def test_the_marketplace_uses_every_event_and_beats_the_majority():
 
 def test_the_script_makes_the_sample_logs(tmp_path):
     runpy.run_path(str(LOGS / "make.py"))["main"](tmp_path)
-    for name in ("karate.jsonl", "synthetic-marketplace.jsonl.gz"):
+    for name in ("first-events.jsonl", "karate.jsonl", "synthetic-marketplace.jsonl.gz"):
         made, kept = (
             [e for batch in read_log(folder / name) for e in batch.items] for folder in (tmp_path, LOGS)
         )
         assert made == kept
-    assert (tmp_path / "synthetic-payments.csv").read_text() == (LOGS / "synthetic-payments.csv").read_text()
+    assert {file.name: file.read_text() for file in tmp_path.glob("*.csv")} == {
+        file.name: file.read_text() for file in LOGS.glob("*.csv")
+    }
     assert sum(file.stat().st_size for file in LOGS.glob("*.jsonl*")) < 2_000_000

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from sapflow import Engine
 from sapflow_protocols import evaluate
-from sapflow_protocols.cli.main import _application
+from sapflow_protocols.cli.main import application
 from sapflow_protocols.evaluation import bounds
 from sapflow_protocols.evaluation.metrics import quality
 from sapflow_protocols.evaluation.models.catalogue import SIGN_MODELS, VERTEX_MODELS
@@ -50,7 +50,7 @@ def sapflow(tmp_path, monkeypatch):
     (tmp_path / "g.csv").write_text("source,target\n" + "".join(f"{a},{b}\n" for a, b in KARATE.edges))
     (tmp_path / "l.csv").write_text("vertex,label\n" + "".join(f"{v},{c}\n" for v, c in CLUBS.items()))
     return lambda flags: CliRunner().invoke(
-        _application(), ["evaluate", *flags.split()], catch_exceptions=False
+        application(), ["evaluate", *flags.split()], catch_exceptions=False
     )
 
 

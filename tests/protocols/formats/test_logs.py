@@ -9,7 +9,7 @@ import pytest
 
 from sapflow import EventError
 from sapflow.events import Event, parse
-from sapflow.events.kinds import numbering
+from sapflow.events.parsing import numbering
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.formats import logs
 from sapflow_protocols.formats.events import MAX_EVENT_BYTES, MAX_NUMBERED_BYTES

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sapflow.events import Event
-from sapflow.events.kinds import numbering
+from sapflow.events.parsing import numbering
 from sapflow_protocols.formats.events import MAX_EVENT_BYTES
 from sapflow_protocols.formats.nesting import pruned_json, pruned_record
 from sapflow_protocols.formats.payloads import split_payload

@@ -4,13 +4,16 @@ import asyncio
 import contextlib
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 
+from sapflow_protocols import load
 from sapflow_protocols.errors import InputError
 from sapflow_protocols.live.mqtt.broker import Broker, Topics
 from sapflow_protocols.live.mqtt.connection import Connection, ConnectionLost, delays
+from tests.manual.reader import ROOT, Reader
+
+GUIDE = ROOT / "docs" / "guides" / "mqtt.md"
 
 
 @contextlib.asynccontextmanager
@@ -83,8 +86,13 @@ def test_properties_that_paho_cannot_read_do_not_block_the_stream(broker, connec
     asyncio.run(scenario())
 
 
+def test_a_reader_can_follow_the_manual(broker, monkeypatch, tmp_path):
+    Reader(monkeypatch, tmp_path).follow(GUIDE, {1883: broker.port})
+    assert load("state").summary()["vertex"]["trials"] == 34
+
+
 def test_the_documented_configuration_drops_nothing(start_broker, connect, tmp_path):
-    page = (Path(__file__).parents[3] / "docs" / "operations.md").read_text()
+    page = GUIDE.read_text()
     lines = page.partition("```conf\n")[2].partition("```")[0].replace("/var/lib/mosquitto", str(tmp_path))
     broker = start_broker(
         *(line for line in lines.splitlines() if not line.startswith("listener")), bare=True

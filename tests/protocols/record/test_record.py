@@ -259,7 +259,7 @@ def test_why_prints_users_text_as_text_and_names_what_is_wrong(state, cli):
 def test_the_manuals_query_gives_each_models_mean_score(state):
     with serving(state) as send:
         answers = send(payments.rows(0, 900))
-    manual = (Path(__file__).parents[3] / "docs" / "record.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs" / "guides" / "record.md").read_text()
     waiting = payments.waiting(900)
     frauds = [a for a in answers if payments.TRUTH[a.vertex] == "fraud" and a.vertex not in waiting]
     scores = [answer.probabilities["fraud"] for answer in frauds if "fraud" in answer.probabilities]

@@ -17,5 +17,17 @@ These limits keep a round short at and around hubs. At a vertex with more than:
 a class, or 20 if it is a number that varies, and naive Bayes keeps 128 kB a class for the sizes of numbers.
 """
 
-_ON_LINKS = ("majority", "degree", "recent", "shazoo", "dprop", "vote", "class_links", "two_hops")
-EXPERTS = (*_ON_LINKS, "feature_counts", "feature_regression", "nearby_features", "push")
+EXPERTS = (
+    "majority",
+    "degree",
+    "recent",
+    "shazoo",
+    "dprop",
+    "vote",
+    "class_links",
+    "two_hops",
+    "feature_counts",
+    "feature_regression",
+    "nearby_features",
+    "push",
+)

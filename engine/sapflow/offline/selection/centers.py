@@ -43,7 +43,7 @@ def k_centers(
     seed: int = 0,
     progress: Progress | None = None,
 ) -> Vertices:
-    """k more centres, each the farthest from those before it and from `chosen`.
+    """Choose k more centres, each the farthest from those before it and from `chosen`.
 
     Components with no centre are infinitely far, so they come first, from the largest down, each by its
     vertex of most weight.
@@ -51,10 +51,10 @@ def k_centers(
     Args:
         graph: A networkx graph whose `weight` is a conductance.
         k: How many to choose.
-        p: Of the p-resistance.
+        p: Distances are p-resistances with this p.
         chosen: The centres so far.
         exact: Whether resistances are exact or estimated. By default they are exact on small graphs.
-        seed: For the estimates.
+        seed: The seed of the estimates.
         progress: Is called with the number chosen so far, and k.
 
     Example:

@@ -39,7 +39,7 @@ _SINK, _SOURCE = 0, 1
 
 
 def p_resistance(graph: NetworkxGraph, a: Hashable, b: Hashable, p: float = 2, *, log: bool = False) -> float:
-    """1 / min{Σ w |u_i - u_j|^p : u_a = 1, u_b = 0}, to a relative error of 1e-6.
+    """The p-resistance `1 / min{Σ w |u_i - u_j|^p : u_a = 1, u_b = 0}`, to a relative error of 1e-6.
 
     p = 2 gives the effective resistance, and p = 1 one over the minimum cut.
 
@@ -47,7 +47,7 @@ def p_resistance(graph: NetworkxGraph, a: Hashable, b: Hashable, p: float = 2, *
         graph: A networkx graph whose `weight` is a conductance.
         a: One vertex.
         b: Another. In another component, the result is infinite.
-        p: From 1 up.
+        p: The exponent, which is at least 1.
         log: Return the natural logarithm, which does not overflow at large p.
 
     Example:

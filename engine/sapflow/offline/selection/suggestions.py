@@ -49,7 +49,7 @@ def suggest(
         p: For the centres. By default 2.
         edges: Choose edges instead.
         seed: For any random choice.
-        edge_settings: `rho`, `method`, `randomised` and `theta`, as in docs/suggest.md.
+        edge_settings: `rho`, `method`, `randomised` and `theta`, as for `sapflow suggest --edges`.
 
     Example:
         >>> import networkx

@@ -42,25 +42,25 @@ OF_SCANS = {429: f"{limits.MAX_SCANS} scans are under way.", 503: "The service i
 
 class TopQuery(msgspec.Struct, forbid_unknown_fields=True):
     label: Annotated[str, Meta(description="A class that some vertex has.")]
-    k: Annotated[int, Meta(ge=1, le=MAX_TOP)] = 100
+    k: Annotated[int, Meta(ge=1, le=MAX_TOP, description="How many cases to list.")] = 100
     type: _Type = ""
     by: Annotated[Order, Meta(description="With `value`, the order is by expected loss.")] = "probability"
 
 
 class _PredictionsQuery(msgspec.Struct, forbid_unknown_fields=True):
     after: Annotated[_Number, Meta(description="The last page's `next`.")] = 0
-    limit: Annotated[int, Meta(ge=1, le=MAX_TOP)] = 1000
+    limit: Annotated[int, Meta(ge=1, le=MAX_TOP, description="The most answers to give.")] = 1000
     type: _Type = ""
 
 
 class _VertexQuery(msgspec.Struct, forbid_unknown_fields=True):
     offset: Annotated[_Number, Meta(description="The neighbours to skip: the last page's `next`.")] = 0
-    limit: Annotated[int, Meta(ge=0, le=MAX_PAGE)] = 100
+    limit: Annotated[int, Meta(ge=0, le=MAX_PAGE, description="The most neighbours to give.")] = 100
 
 
 class _AlertsQuery(msgspec.Struct, forbid_unknown_fields=True):
     after: Annotated[_Number, Meta(description="The last number that you have seen.")] = 0
-    limit: Annotated[int, Meta(ge=1, le=MAX_PAGE)] = MAX_PAGE
+    limit: Annotated[int, Meta(ge=1, le=MAX_PAGE, description="The most alerts to give.")] = MAX_PAGE
 
 
 class Predictions(TypedDict):
@@ -73,7 +73,7 @@ class Reads:
         self._status, self._scans = status, 0
 
     def table(self) -> list[Route]:
-        top = "The open cases that are likeliest to have a label."
+        top = "The review queue: the open cases that are likeliest to have the given label."
         every, page = "A page of answers for the unlabelled vertices.", "All that is known of a vertex."
         past = "The answers that were served about a row, and its labels."
         return [

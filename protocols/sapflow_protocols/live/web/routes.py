@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections import Counter
 from functools import partial
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from aiohttp import web
@@ -39,10 +39,11 @@ _OF_EVENTS = {
     504: "The service lost the lead while it replicated the events, which may or may not have been applied.",
     507: "The journal cannot be written.",
 }
+_ROLE = "With `leader` or `standby`, the status is 200 only if the service has that role."
 
 
 class HealthQuery(msgspec.Struct):
-    role: Literal["", "leader", "standby"] = ""
+    role: Annotated[Literal["", "leader", "standby"], msgspec.Meta(description=_ROLE)] = ""
 
 
 class Routes:
@@ -51,19 +52,25 @@ class Routes:
         self._status = status
         self._listener = listener
         self._uploads = Uploads()
-        reads, unready = Reads(status), {404: "It has another role.", 503: "It is not, as the status says."}
+        reads, unready = Reads(status), {404: "It has another role.", 503: "It is not ready."}
         self._table = [
             Route(
                 "POST",
                 "/events",
                 self._events,
-                "Journal events, and apply them.",
+                "Write events to the journal, apply them, and answer their questions.",
                 Applied,
                 refusals=_OF_EVENTS,
                 alike=413,
             ),
             *reads.table(),
-            Route("GET", "/producers/{name}", self._producer, "How far a producer has got.", Standing),
+            Route(
+                "GET",
+                "/producers/{name}",
+                self._producer,
+                "The last `seq` or `offset` of a producer.",
+                Standing,
+            ),
             Route("GET", "/summary", self._summary, "The engine's counts and scores.", ServedSummary),
             Route("GET", "/metrics", self._metrics, "Prometheus metrics.", "text/plain"),
             Route(
@@ -76,7 +83,7 @@ class Routes:
                 refusals=unready,
                 alike=503,
             ),
-            Route("GET", "/openapi.json", self._description, "This description.", dict[str, Any]),
+            Route("GET", "/openapi.json", self._description, "All routes, in OpenAPI.", dict[str, Any]),
             *Dashboard(status, listener, reads).table(),
         ]
 
@@ -87,6 +94,10 @@ class Routes:
             )
             for route in self._table
         ]
+
+    def description(self) -> dict[str, Any]:
+        """In OpenAPI."""
+        return describe(self._table, bool(self._listener.tokens))
 
     @web.middleware
     async def guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -177,7 +188,7 @@ class Routes:
         return as_json({"status": status, **role}, 200 if status == "ready" else 503)
 
     async def _description(self, request: web.Request) -> web.Response:
-        return as_json(describe(self._table, bool(self._listener.tokens)))
+        return as_json(self.description())
 
 
 async def _handle(route: Route, request: web.Request) -> web.Response:
