@@ -77,11 +77,17 @@ def main() -> None:
     quick = parser.parse_args().quick
     orders, names = (2, ("cora", "polblogs", "chameleon-filtered")) if quick else (10, GRAPHS)
     print(
-        "The error in % when every vertex is predicted once, just before its label comes, in "
-        f"{orders} random orders. Exact label propagation is solved again for every label, in cubic time, so "
-        "the larger graphs get fewer orders; the last column compares the two on the same ones.\n"
+        f"The error in % when every vertex is predicted once, just before its label comes, in {orders} "
+        "random orders. Exact label propagation is solved again for every label, in cubic time, so the "
+        "larger graphs get fewer orders, whose number is in brackets. The last column compares the two on "
+        "the same orders.\n"
     )
-    header = ("graph", *(f"`{model}`" for model in MODELS), "label propagation (orders)", "`blend` less that")
+    header = (
+        "graph",
+        *(f"`{model}`" for model in MODELS),
+        "label propagation (orders)",
+        "`blend` minus label propagation",
+    )
     print_table(header, [graph_row(name, orders) for name in names])
     found = {
         n: errors(public_graph(n), "blend", orders, list(descriptions(n))) for n in WITH_WORDS if n in names

@@ -69,7 +69,13 @@ def rare_class(name: str) -> None:
         at = next(entry for entry in own["thresholds"] if entry["threshold"] == 0.1)
         figures = (own["trials"] / scores["trials"], own["average_precision"], at["precision"], at["recall"])
         rows.append((f"`{model}`", *(f"{figure or 0:.3f}" for figure in figures)))
-    header = (f"{name}, thinned", "positive share", "average precision", "precision at 0.1", "recall at 0.1")
+    header = (
+        f"{name}, with one class made rare",
+        "positive share",
+        "average precision",
+        "precision at 0.1",
+        "recall at 0.1",
+    )
     print_table(header, rows)
 
 

@@ -102,7 +102,7 @@ def main() -> None:
         f"msgspec only decodes it into dicts, a line or {BLOCK >> 10} kB a call, and keeps nothing.\n"
     )
     rows = [(name, duration(taken), f"{taken / times[DECODE]:.2f}") for name, taken in times.items()]
-    print_table(("way", "time", "times `decode`"), rows)
+    print_table(("way", "time", "ratio to msgspec's `decode`"), rows)
 
 
 if __name__ == "__main__":

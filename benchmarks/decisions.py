@@ -121,12 +121,18 @@ def main() -> None:
     tables = {"the sample": sample_table()} | ({} if QUICK else {"cards": table_named("cards")})
     print(
         f"The engine blocks what it scores above {ABOVE}, under `--assume`. A fraud that went through is "
-        "reported three days later on the sample, and seven on cards; a blocked row never gets a label. "
-        "A team sees only the rows that went through, so it would compute the last column.\n"
+        "reported three days later on the sample of synthetic payments, and seven on cards. A blocked row "
+        "never gets a label. A team sees only the rows that went through, so it would compute the last "
+        "column.\n"
     )
-    header = ("frauds above", "good rows above", "precision there", "among those let through")
+    header = (
+        "frauds over the threshold",
+        "good rows over it",
+        "true precision over it",
+        "precision among those let through",
+    )
     print_table(
-        ("table", "policy", *header, "average precision", "on the rows with labels"),
+        ("table", "policy", *header, "average precision", "average precision on the labelled rows"),
         [
             _blocking_row(name, title, blocking(table, policy))
             for name, table in tables.items()

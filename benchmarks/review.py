@@ -32,7 +32,7 @@ def scan(loaded: Loaded) -> None:
     rows = {"`top`": seconds(lambda: engine.top(0)), "`predict_frame`": seconds(engine.predict_frame)}
     rows[f"`predict` on each, estimated from {len(sample):,}"] = each
     print_table(
-        (f"{loaded.size:,} vertices", "time", "against asking each"),
+        (f"{loaded.size:,} vertices", "time", "ratio to `predict` on each"),
         [(name, duration(cost), f"{cost / each:.2f}") for name, cost in rows.items()],
     )
 
@@ -142,14 +142,15 @@ def main() -> None:
     ]
     print_table(("graph", "by calls", "within `apply`"), [*rows, at_a_million])
     print(
-        f"Crossings that the label's own event reports, over {TRIED} labels, with every vertex scored before "
-        "and after each. A jump starts clearly below. Other crossings can be anywhere in the graph, since "
-        "each label also moves the learned weights. The sweep finds the rest. "
-        "Confirmations are labels of the watched class, 200 events apart; in rounds, every second event is "
-        "a label. Labels that set off a retraining are left out.\n"
+        "A crossing is a vertex that rises past the threshold when a label comes, and a jump is a crossing"
+        " that starts clearly below it. A cell is the share of those that raised an alert at once, over "
+        f"{TRIED} labels, with every vertex scored before and after each. Crossings other than jumps can be"
+        " anywhere in the graph, since each label also moves the learned weights. The sweep finds the rest"
+        " later. Confirmations are labels of the watched class, 200 events apart. In a flood, every second"
+        " event is a label. Labels that set off a retraining are left out.\n"
     )
     print_table(
-        ("graph", "confirmations: jumps", "all crossings", "rounds: jumps", "all crossings"),
+        ("graph", "confirmations: jumps", "all crossings", "a flood: jumps", "all crossings"),
         [
             (
                 name,

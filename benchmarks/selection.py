@@ -78,7 +78,7 @@ def main(quick: bool) -> None:
         "job",
         "seconds",
         "refits",
-        "MB (an n × n matrix)",
+        "MB (and that of a dense n × n matrix)",
         f"seconds at {times}×",
         "growth",
         f"refits at {times}×",

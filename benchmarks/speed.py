@@ -160,23 +160,24 @@ def main() -> None:
         draw(graphs)
     print(
         "A round is one `predict` and one `update` from Python, or the same two events in a list for "
-        "`apply`. From 5% of the labels, all methods take turns at the same rounds, on a quarter of the "
-        "vertices. A cell is the mean round, retraining included, and the error in %. The large graph "
-        "is random, with five links a vertex and two classes; four links in five are drawn inside a class."
-        "\n\n"
-        "The bare pushes keep label propagation up to date in Numba, with class-mass normalisation, until no "
-        "residual passes a tolerance. They take a fixed graph of numbered vertices, and answer with a class "
-        "alone. River is its `LogisticRegression` on three numbers. The refit is scikit-network's "
-        f"`DiffusionClassifier`, whose error is that of {TURNS} fits at even steps. The warm refit is "
-        "SciPy's conjugate gradients on one class's harmonic system, from the last solution, with a Jacobi "
-        "preconditioner, to 1e-5, at 5% of the labels.\n"
+        "`apply`. All methods start with 5% of the labels, and take turns at the same rounds on a quarter "
+        "of the vertices. A cell is the mean time of a round, retraining included, with the error in % in "
+        "brackets. The large graph is random, with five links a vertex and two classes; four links in five"
+        " are drawn inside a class.\n\nThe bare pushes keep label propagation up to date in Numba, with "
+        "class-mass normalisation, until no residual passes a tolerance. They take a fixed graph of "
+        "numbered vertices, and answer with a class alone. River is its `LogisticRegression` on three "
+        f"numbers. The refit is scikit-network's `DiffusionClassifier`, whose error is that of {TURNS} fits"
+        " at even steps. The warm refit is SciPy's conjugate gradients on one class's harmonic system, "
+        "from the last solution, with a Jacobi preconditioner, to 1e-5, at 5% of the labels.\n"
     )
     rows = [(name, *(costs.cell(name) for costs in graphs.values())) for name in large.times]
     others: dict[str, Callable[[Costs], object]] = {
-        "`push` in `apply`, over the quickest bare pushes that err no more": Costs.against_pushes,
-        "`blend`'s 99th percentile": lambda costs: duration(np.quantile(costs.times[BLEND], 0.99)),
-        "its worst": lambda costs: duration(costs.times[BLEND].max()),
-        "its retrainings": lambda costs: costs.runs,
+        "ratio of `push` in `apply` to the quickest bare pushes that err no more": Costs.against_pushes,
+        "`blend`: the 99th percentile of a round": lambda costs: duration(
+            np.quantile(costs.times[BLEND], 0.99)
+        ),
+        "`blend`: the slowest round": lambda costs: duration(costs.times[BLEND].max()),
+        "`blend`: the number of retraining runs": lambda costs: costs.runs,
     }
     rows += [(title, *map(figure, graphs.values())) for title, figure in others.items()]
     print_table(("method", *graphs), rows)

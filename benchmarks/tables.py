@@ -197,10 +197,12 @@ def main() -> None:
             f"The backtest takes {figures[NAMES.index('cards'), 2] / handbook:.2f} times that.\n"
         )
     print(
-        f"The rest is on each table's first {FIRST_ROWS:,} rows, of which two thirds are scored. New names "
-        "for the entities show how much is noise, beside the loss from keeping one family of inputs from "
-        "the trees. Flipping the labels after some moment moves no earlier score by more than "
-        f"{max(leaks):g} on {', '.join(NAMES[:3])}.\n"
+        f"The rest is on each table's first {FIRST_ROWS:,} rows, of which two thirds are scored. The row "
+        "'renamed' gives the entities other names, so its change is pure noise. Each row below it hides "
+        "one family of [inputs](../reference/inputs.md) from the trees: the first stage's answer, the "
+        "row's own features, its time, its entities' histories, the whole table's, the categories', or the"
+        " pairs'. As a check for leaks, all labels after some moment were flipped. The largest change in "
+        f"an earlier score was {max(leaks):g} on {', '.join(NAMES[:3])}.\n"
     )
     cells = np.reshape(["-" if np.isnan(each) else f"{each:.3f}" for each in found], (len(changes), -1))
     labels = [f"without `{change}`" if change in FAMILIES else change or "as it is" for change in changes]

@@ -188,13 +188,14 @@ def print_section(results: Results) -> None:
     compare(results, "graph", [(name, AUC) for name in SPLITS])
     print(
         "Under `typed`, a table's row is a vertex with a link in a role to each of its entities, and is "
-        "scored by the answer that it got on arrival. On cards the labels come 7 days late and the first 28 "
-        "days are not scored. On bitcoin-otc, where a negative rating is bad, those are 3 days and a year. "
-        f"In {NIGHTLY} each label waits on until midnight, when the cleared payments come first and then the "
-        "frauds. In cards-early good rows are cleared after 14 days and frauds reported after 1 to 14; in "
-        "cards-late those are 1, and 3 to 14. There LightGBM trains on rows at least 14 days old, and "
-        "has columns for their labels and for the later reports, in the best of four forms tried for each. "
-        "The calibration error is that of the answered class's probability, in ten bins.\n"
+        "scored by the answer that it got on arrival. On cards the labels come 7 days late and the first "
+        "28 days are not scored. On bitcoin-otc, where a negative rating is bad, those are 3 days and a "
+        f"year. In {NIGHTLY} each label waits on until midnight, when the cleared payments come first and "
+        "then the frauds. In cards-early good rows are cleared after 14 days and frauds reported after 1 "
+        "to 14; in cards-late, good rows are cleared after 1 day and frauds reported after 3 to 14. On "
+        "these two, LightGBM trains on rows at least 14 days old, and has columns for their labels and for"
+        " the later reports. We tried four forms of those columns on each, and kept the best. The "
+        "calibration error is that of the answered class's probability, in ten bins.\n"
     )
     usual = [(n, title) for n in TABLES if n != NIGHTLY for title in (PRECISION, CALIBRATION)]
     nightly = [(NIGHTLY, title) for title in (PRECISION, CALIBRATION, RATE, MEAN, WORST_DAY)]
@@ -204,7 +205,11 @@ def print_section(results: Results) -> None:
         f"and {GRAPH_NOISE} on a graph. LightGBM is still told which column to aggregate on the table.\n"
     )
     compare(results, "set", [(name, PRECISION) for name in NOISY])
-    print("Average precision in one order, with one family of inputs kept from sapflow's trees:\n")
+    print(
+        "Average precision in one order, with one family of inputs hidden from sapflow's trees. The "
+        "families are the vertex's own features, the `hop` columns, the `hint` columns, and the "
+        "entities' histories.\n"
+    )
     rows = [
         (
             f"without `{family}`" if family else "all",

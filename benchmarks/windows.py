@@ -73,9 +73,11 @@ def main() -> None:
         processes.submit(compile_all).result()
         rows = list(processes.map(case, CASES))
     print(
-        f"A window is {DAYS} days and {ROWS:,} rows. Each row is linked to a card and a terminal, described, "
-        "asked about, and labelled a week later; the cards change too. A cell is the process's peak memory "
-        "and the snapshot's size, in MB. The CPU time is that of the last window, with the default model.\n"
+        f"A window is {DAYS} days and {ROWS:,} rows. Each row is linked to a card and a terminal, "
+        "described, asked about, and labelled a week later; the cards change too. In the first stream, "
+        "`--keep-links` and `--keep-labels` remove what is older than one window. The second sends those "
+        "removals as events, and the third keeps everything. A cell is the process's peak memory and the "
+        "snapshot's size, in MB. The CPU time is that of the last window, with the default model.\n"
     )
     print_table(("stream", *(f"after {number} windows" for number in SHOWN), "a row"), rows)
 

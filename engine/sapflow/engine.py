@@ -47,8 +47,8 @@ class Engine:
         schema: Says which column of a table is what, so that the engine can take rows. It implies `typed`.
         retrain_hook: Your function that trains a model for signs, in place of the built-in trees.
         vertex_hook: Your function that trains a model for vertices, in place of the built-in trees.
-        workers: The threads for a large batch of events, by default one for each core. No answer depends
-            on it.
+        workers: The threads that run the forests on a large batch of events, by default one for each core.
+            No answer depends on it.
         coupling: How strongly D-propagation expects linked vertices to agree. A link of weight w favours
             equal labels by the factor exp(coupling × w).
         undirected: The sign that a gives b is also the sign that b gives a.
@@ -331,7 +331,7 @@ class Engine:
         if_label: Condition = UNSET,
         time: GivenTime | None = None,
     ) -> None:
-        """Say that a vertex's outcome will not be known. It leaves the queue, and is never assumed.
+        """Say that a vertex's outcome will not be known. It leaves the queue, and gets no assumed label.
 
         Args:
             vertex: The vertex, which must exist. It can still get a label later.
@@ -475,7 +475,7 @@ class Engine:
         self._runtime.send(kinds.Describe(edge=(a, b), features=features, time=time))
 
     def erase(self, vertex: Given, *, time: GivenTime | None = None) -> None:
-        """Remove a vertex and everything that names it.
+        """Remove a vertex. Some of its influence stays in what was learned, and saved states are not changed.
 
         Args:
             vertex: The vertex. Its links, label, features, signs and training examples go with it.
@@ -507,7 +507,7 @@ class Engine:
     def watch(
         self, label: Given, above: float | None, type: str | None = None, *, time: GivenTime | None = None
     ) -> None:
-        """Have an unlabelled vertex raise an alert when it is found likely to have a label.
+        """Have an unlabelled vertex raise an alert when it is found likely to be of this class.
 
         Args:
             label: The class.
@@ -558,7 +558,7 @@ class Engine:
         return self._runtime.apply(events, on_error)
 
     def reject(self, producer: Name | None = None, seq: int | None = None, offset: int | None = None) -> None:
-        """Count an event that was refused before it got here.
+        """Count an event that your own code has refused, such as one that it could not decode.
 
         Args:
             producer: Its producer, if it has one.
@@ -636,7 +636,7 @@ class Engine:
         """Learn from labels without counting trials, in a seeded random order: files are often sorted.
 
         Args:
-            labels: A mapping from vertex to label, such pairs, or a frame. A vertex's last label holds.
+            labels: A mapping from vertex to label, pairs of the two, or a frame. A vertex's last one holds.
             times: With a clock, when each vertex got its label. By default a frame's times, or now.
 
         Example:
@@ -679,7 +679,7 @@ class Engine:
         return Reader(self).summary()
 
     def top(self, label: Given, k: int = 100, type: str | None = None, by: Order = "probability") -> Top:
-        """The unlabelled vertices that are likeliest to have this label, as `predict` scores them.
+        """The unlabelled vertices that are likeliest to be of this class, as `predict` scores them.
 
         Args:
             label: A class that some vertex has.
@@ -722,7 +722,9 @@ class Engine:
         return Reader(self).vertex(name, offset, limit)
 
     def alerts(self, after: int = 0, limit: int = MAX_PAGE) -> Alerts:
-        """A page of the watches' alerts, the oldest first. Ask after its last number until one is empty.
+        """A page of the watches' alerts, the oldest first.
+
+        To get them all, call it again with `after` set to the last number, until the list is empty.
 
         Args:
             after: Only those with a greater number. They count from 1.
@@ -764,7 +766,7 @@ class Engine:
     def inputs(self, vertices: Iterable[Given]) -> DataFrame:
         """The columns that a vertex hook gets, for these `vertices` as they stand, as a pandas frame.
 
-        A vertex's own label is set aside, and NaN is for what it has none of. Asking leaves no trace.
+        A vertex's own label is set aside, and a missing value is NaN. Asking leaves no trace.
 
         Example:
             >>> Engine.from_edges([("a", "b"), ("a", "c")]).inputs(["a", "b"])["degree"].tolist()
@@ -829,7 +831,8 @@ class Engine:
     def facts(self) -> Iterator[kinds.Event]:
         """Events that rebuild the schema, links, features, labels, signs and watches.
 
-        With a clock they come in the order in which they were known. Change nothing meanwhile.
+        With a clock they come in the order in which they were known. Do not change the engine
+        while you iterate.
 
         Example:
             >>> [event.to_dict() for event in Engine.from_edges([("a", "b")]).facts()]

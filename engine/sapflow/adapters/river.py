@@ -33,7 +33,7 @@ class RiverClassifier(Classifier):
     `"neighbours"` to be linked to. Every other key is a feature, unless it holds a date: the first
     date is the sample's time, for an engine with a clock. A sample's links
     and features enter the engine when it is first seen, since they are known before its label is.
-    The class is no feature: neither "label" nor "class", nor a key that has held every label so far.
+    The keys "label" and "class" are not used as features, nor is a key that has always equalled the label.
 
     Args:
         engine: The engine to drive. By default a new one.

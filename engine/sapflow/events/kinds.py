@@ -173,7 +173,7 @@ class Tick(Event):
 
 
 class Watch(Event, kw_only=True):
-    """Asks for an alert whenever an unlabelled vertex is found likely to have a label.
+    """Asks for an alert whenever an unlabelled vertex is found likely to belong to a class.
 
     There is one watch for each label and type, so a second event replaces the first.
 
@@ -232,7 +232,7 @@ class Verdict(Targeted, kw_only=True):
     Attributes:
         by: Who says so. A value that is neither text nor an integer is ignored.
         if_label: The event is refused unless the vertex exists and has this label now. Null means that it
-            must have none. An assumed label counts as none.
+            must have none. An assumed label counts as none. It is not allowed with an `edge`.
     """
 
     by: Name | None = None
@@ -259,7 +259,7 @@ class Verdict(Targeted, kw_only=True):
 class Update(Verdict, kw_only=True):
     """Reveals the label of a vertex or the sign of a pair, or corrects it.
 
-    The first label is a trial: the engine scores its last answer against it, and then learns from it.
+    The first label is a trial: the engine scores its earlier answer against it, and then learns from it.
     Vertices that do not exist yet are created. A sign makes no link.
 
     Attributes:
@@ -297,11 +297,14 @@ class Delete(Verdict, kw_only=True):
 
 
 class Close(Verdict, kw_only=True):
-    """Says that a vertex will never get a label, as when a payment was blocked.
+    """Says that a vertex's outcome will not be known, as when a payment was blocked.
 
     The vertex must exist. It leaves the review queue, raises no alert, and is never given an assumed label.
+    If a real label does come, it counts as usual.
 
     Attributes:
+        vertex: The vertex's name. Required.
+        edge: Not allowed, since a pair cannot be closed.
         reason: Any text that says why.
 
     Example:

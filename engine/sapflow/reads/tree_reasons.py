@@ -1,4 +1,7 @@
-"""Why a vertex got its answer, in words. They need no engine, so they can be made long after the answer."""
+"""Why a vertex got its answer, in words. They need no engine, so they can be made long after the answer.
+
+To put reasons into words takes several times as long as an answer, so it is done only when someone asks.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator

@@ -53,9 +53,7 @@ def time_column(table: Columns, taken: Taken) -> int | None:
     timed = [column for column in free[:20] if mostly(test, table.sample(column))]
     if len(timed) != 1 or len(free) > 3:
         return None
-    table.note(
-        f"took column {table.title(timed[0])} as the time; {table.option('time')} names another, or none"
-    )
+    table.note(f"took column {table.title(timed[0])} as the time; {table.option('time')} names another")
     return timed[0]
 
 

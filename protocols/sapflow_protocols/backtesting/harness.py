@@ -120,8 +120,8 @@ def backtest(
         write_schema: Where to write the schema, as TOML. With too few columns named, it is a proposal.
         progress: Is called with the rows done, and their number.
         choices: The arguments of `Engine`, and the flags that say how to read a file, such as `date_order`.
-            A flag's own spelling, such as `entity` or `number`, stands for its plural. A `schema` takes the
-            place of those, and of `time_column`, `id_column` and `positive`.
+            `entity` is accepted for `entities`, and likewise for the other plurals. A `schema` takes the
+            place of all of those, and of `time_column`, `id_column` and `positive`.
 
     Example:
         >>> import pandas

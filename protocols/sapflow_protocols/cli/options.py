@@ -198,13 +198,18 @@ with_table_options = flag_group(
 with_selection_options = flag_group(
     "selection_options",
     "Choosing edges",
-    flag(float, "rho", "R", "Ask about at most 3/R of the edges. R must be above 3. Default: 4."),
+    flag(
+        float,
+        "rho",
+        "R",
+        "Ask about at most 3/R of the edges. Except for scccc, R must be above 3. Default: 4.",
+    ),
     flag(str, "method", "NAME", "How to choose the edges: cccc, scccc or tree. Default: cccc."),
     flag(bool, "randomised", None, "Of each group of edges, ask about a random one and not the middle one."),
     flag(
         float,
         "theta",
         "X",
-        "For scccc, how many edges must leave a subtree. Default: the root of their number.",
+        "For scccc, the edges that must lead out of a subtree. Default: the square root of all edges.",
     ),
 )

@@ -28,7 +28,7 @@ def command(
 ) -> None:
     """Send a log to the live service, numbered, until it confirms every event or Kafka has them all.
 
-    Run again after an interruption, it has no event applied twice.
+    You may run it again after an interruption: no event is applied twice.
     """
     import asyncio
     import dataclasses

@@ -42,7 +42,7 @@ def command(
         list[Path] | None,
         typer.Argument(
             metavar="LOG...",
-            help="JSON Lines or MessagePack, plain or gzipped; - is standard input. "
+            help="JSON Lines or MessagePack, plain or compressed; - is standard input. "
             "The first may be a state directory, whose journal is replayed.",
         ),
     ] = None,

@@ -50,7 +50,8 @@ def command(
         str | None, typer.Option(metavar="NAME", help="uncertainty (the default), centres or random.")
     ] = None,
     p: Annotated[
-        float | None, typer.Option("--p", metavar="P", help="Centres in p-resistance, P from 1 up.")
+        float | None,
+        typer.Option("--p", metavar="P", help="Choose centres by p-resistance with this p, from 1 up."),
     ] = None,
     edges: Annotated[
         bool, typer.Option("--edges", help="Suggest the edges whose signs predict the rest.")

@@ -38,7 +38,7 @@ def command(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """List a state's open cases that are likeliest to have a label. The service may be running."""
+    """List a state's open cases that are likeliest to be of one class. The service may be running."""
     from sapflow.events.values import text_of
     from sapflow.reads.reader import Reader
     from sapflow.runtime.driver import Driver

@@ -43,6 +43,12 @@ def test_a_list_of_bad_rows_needs_no_column_of_labels():
     assert found == events(TABLE.assign(label=TABLE["label"].where(bad)), **flags | DATED)
 
 
+def test_a_guess_at_the_labels_time_names_the_flag_that_changes_it():
+    labels = LABELS.assign(known=pd.to_datetime(LABELS["known"], unit="s")).rename(columns={"known": "heard"})
+    notes = read(ROWS, label_file=labels, delay=None, id_column="id").label_file.report.notes
+    assert notes == ["the frame: took column 'heard' as the time; --label-time-column names another"]
+
+
 def test_a_corrected_label_comes_twice_and_the_last_is_the_truth(monkeypatch):
     monkeypatch.setattr(spool, "_PART_ROWS", 16)
     first = LABELS[:99].assign(label="ok", known=TABLE["time"][:99] + 1)

@@ -45,8 +45,8 @@ def k_centers(
 ) -> Vertices:
     """Choose k more centres, each the farthest from those before it and from `chosen`.
 
-    Components with no centre are infinitely far, so they come first, from the largest down, each by its
-    vertex of most weight.
+    Components with no centre are infinitely far, so they come first, the largest first. In each, the
+    vertex whose links weigh most is chosen.
 
     Args:
         graph: A networkx graph whose `weight` is a conductance.

@@ -107,6 +107,7 @@ def read_label_file(plan: Plan, id_name: str, reading: Reading) -> Sheet:
     """Columns that the flags do not name are taken only where there is no other choice."""
 
     def choose(table: Table) -> list[Column]:
+        table.flags = {"vertex": "--id-column", "time": "--label-time-column"}
         columns = label_columns(table, plan)
         taken = [column.places[0] for column in columns]
         ids = table.find(id_name)

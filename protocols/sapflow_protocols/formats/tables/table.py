@@ -30,7 +30,7 @@ class Table(Columns):
     Among objects, a float is a number that the file itself typed as one. `stored` has what a column's own
     type says: "number", "short float", "duration", "text", "category", "time" or, with a zone, "instant".
     In a block of a longer table, `elsewhere` has cells of other blocks that show how a column spells numbers
-    and dates.
+    and dates. `flags` has the flag that names a role's column, where that is not the usual one.
     """
 
     report: Report
@@ -40,6 +40,7 @@ class Table(Columns):
     stored: Mapping[int, str] = field(default_factory=dict)
     good: np.ndarray = field(init=False)
     elsewhere: Mapping[int, list[str]] = field(default_factory=dict)
+    flags: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.good = np.ones(len(self.lines), bool)
@@ -65,7 +66,7 @@ class Table(Columns):
         return self.report.error(cause)
 
     def option(self, role: str) -> str:
-        return f"--{role}-column"
+        return self.flags.get(role, f"--{role}-column")
 
     def fact(self, column: int) -> str | int:
         """How a report refers to a column."""

@@ -73,7 +73,7 @@ class Reads:
         self._status, self._scans = status, 0
 
     def table(self) -> list[Route]:
-        top = "The review queue: the open cases that are likeliest to have the given label."
+        top = "The review queue: the open cases that are likeliest to be of the given class."
         every, page = "A page of answers for the unlabelled vertices.", "All that is known of a vertex."
         past = "The answers that were served about a row, and its labels."
         return [
