@@ -20,10 +20,15 @@ demo: .venv/has-core
 test: .venv/has-test
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile $(PYTEST_ARGS)
 
-# What most changes can break. It needs no other program, and no data.
-QUICK := tests/manual/test_pages.py
+# The twins of the fast structures, the release's answers and states, and the manual's pages.
+QUICK := $(addprefix tests/engine/,test_events.py test_scoreboard.py graph forests/test_twins.py released \
+	models/test_experts.py runtime/test_batches.py signs/test_inputs.py retention/test_types.py \
+	rows/test_schema.py rows/test_aggregates.py vertices/test_counts.py vertices/test_inputs.py \
+	vertices/test_explain.py vertices/test_reasons.py) \
+	$(addprefix tests/protocols/,formats/test_logs.py journal/test_applying.py journal/test_released.py) \
+	tests/manual/test_pages.py
 test-quick: .venv/has-test
-	$(BIN)/python -m pytest -q $(QUICK) $(PYTEST_ARGS)
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile $(QUICK) $(PYTEST_ARGS)
 
 # The engine's property tests again, with every index in compiled code checked.
 BOUNDED := compiled graph forests retention reads rows runtime/test_watches.py signs released vertices/test_counts.py vertices/test_corrections.py vertices/test_propagation.py models/test_boosting.py
