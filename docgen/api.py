@@ -1,6 +1,7 @@
 """The reference of the Python API, from the signatures and docstrings of the public names."""
 
 import inspect
+import textwrap
 from collections.abc import Iterator
 from typing import Any
 
@@ -41,7 +42,9 @@ def _entry(level: str, name: str, thing: Any) -> Iterator[str]:
     has_attributes = "Attributes:" in thing.__doc__
     yield f"{level} `{name}`"
     if callable(thing) and not has_attributes and thing is not sapflow.Summary:
-        yield fenced("py", name.rpartition(".")[2] + _parameters(thing))
+        yield fenced(
+            "py", textwrap.fill(name.rpartition(".")[2] + _parameters(thing), 80, subsequent_indent="    ")
+        )
     yield doc.text
     if thing is sapflow.Engine:
         yield "[Engine options](options.md) explains its keywords."

@@ -24,15 +24,14 @@ def take_what_is_new(summary):
     summary["warnings"] = [warning for warning in summary["warnings"] if "served_scores" not in warning]
 
 
-def take_what_the_blend_learns(result):
+def take_what_the_blend_learns(result, experts):
     """Its weights now learn from served inputs, and trees join them. Returns the scores that are taken."""
     for answer in result["answers"]:
         if "vertex" in answer and answer["basis"] in ("evidence", "prior"):
             answer |= {"label": None, "probabilities": sorted(answer["probabilities"])}
             answer.get("explanation", {}).pop("experts", None)
     scores = result["summary"].pop("vertex")
-    scores["baselines"].pop("push", None)
-    result["counted"] = [scores["trials"], scores["baselines"]]
+    result["counted"] = [scores["trials"], {name: scores["baselines"][name] for name in experts}]
     return scores
 
 
@@ -48,6 +47,7 @@ def test_the_answers_are_the_releases_in_batches_of_any_size(case, size):
         if "vertex" in answer and "explanation" in answer:
             del answer["explanation"]["reasons"]
     if case.startswith("blend"):
-        ours, theirs = take_what_the_blend_learns(found), take_what_the_blend_learns(expected)
+        experts = [*expected["summary"]["vertex"]["baselines"]]
+        ours, theirs = (take_what_the_blend_learns(result, experts) for result in (found, expected))
         assert ours["log_loss"] == pytest.approx(theirs["log_loss"], rel=0.05)
     assert_close(found, expected)

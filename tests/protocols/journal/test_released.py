@@ -31,7 +31,8 @@ def without(keys, value):
 
 def assert_alike_for_vertices(found, recorded):
     if baselines := found.get("baselines"):
-        assert 0 < baselines.pop("push")["mistakes"] <= baselines["majority"]["mistakes"]
+        assert 0 < baselines["push"]["mistakes"] <= baselines["majority"]["mistakes"]
+        found["baselines"] = {expert: baselines[expert] for expert in recorded["baselines"]}
     assert_close(without(_OF_PROBABILITIES, found), without(_OF_PROBABILITIES, recorded))
     assert_close(without(_STEPWISE, found), without(_STEPWISE, recorded), _NEAR)
 
