@@ -1,6 +1,7 @@
 """Write the reference pages that come from the source."""
 
 from pathlib import Path
+from types import ModuleType
 
 from docgen import api, commands, events, options, routes
 
@@ -9,16 +10,15 @@ _WRITERS = {"events": events, "options": options, "commands": commands, "routes"
 
 
 def pages() -> dict[Path, str]:
-    return {
-        FOLDER / f"{name}.md": "\n\n".join(
-            [
-                f"<!-- `make docs` writes this page, by {writer.__name__}. Edit the source. -->",
-                *writer.blocks(),
-            ]
-        )
-        + "\n"
-        for name, writer in _WRITERS.items()
-    }
+    return {FOLDER / f"{name}.md": _page(writer) for name, writer in _WRITERS.items()}
+
+
+def _page(writer: ModuleType) -> str:
+    """The title must come first, for the site's menu."""
+    title, text = "\n\n".join(writer.blocks()).split("\n", 1)
+    return (
+        f"{title}\n\n<!-- `make docs` writes this page, by {writer.__name__}. Edit the source. -->\n{text}\n"
+    )
 
 
 if __name__ == "__main__":

@@ -17,15 +17,17 @@ since the submodules may change. [Use sapflow from Python](../guides/python.md) 
 
 
 def blocks() -> Iterator[str]:
-    public = [(package, name) for package in (sapflow, sapflow_protocols) for name in package.__all__]
-    public.sort(key=lambda pair: (pair[1] != "Engine", pair[0].__name__, pair[1].lower()))
+    packages = {
+        package: sorted(package.__all__, key=lambda name: (name != "Engine", name.lower()))
+        for package in (sapflow, sapflow_protocols)
+    }
     yield _INTRODUCTION
-    yield table(
-        ("Name", "Import it from"),
-        [(link_to(f"`{name}`"), f"`{package.__name__}`") for package, name in public],
+    yield "\n".join(
+        f"- In `{package.__name__}`: {', '.join(link_to(f'`{name}`') for name in names)}"
+        for package, names in packages.items()
     )
-    for package, name in public:
-        yield from _entry("##", name, thing := getattr(package, name))
+    for name, thing in ((n, getattr(package, n)) for package, names in packages.items() for n in names):
+        yield from _entry("##", name, thing)
         for member in vars(thing) if inspect.isclass(thing) else ():
             if not member.startswith("_") and _is_documented(getattr(thing, member)):
                 yield from _entry("###", f"{name}.{member}", getattr(thing, member))

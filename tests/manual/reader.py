@@ -48,6 +48,8 @@ class Reader:
 
     def __init__(self, monkeypatch, folder):
         shutil.copytree(ROOT / "replay_logs", folder / "replay_logs")
+        (folder / ".venv" / "bin").mkdir(parents=True)
+        (folder / ".venv" / "bin" / "activate").touch()  # the tests' own environment is on the path
         monkeypatch.chdir(folder)
         monkeypatch.syspath_prepend(folder)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
@@ -101,7 +103,7 @@ class Reader:
             self._services.append(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
             self.printed = self._services[-1].stdout.readline()
             assert self.printed, f"{block.code} did not start"
-        elif block.code.startswith("mkdir"):
+        elif "&& cd " in block.code:
             os.chdir(self._run(f"{block.code}pwd", 0).splitlines()[-1])
         else:
             self.printed = self._run(block.code, 2 if block.note == "status 2" else 0)
