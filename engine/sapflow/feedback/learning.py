@@ -101,7 +101,10 @@ def learn_label(learner: Learner, vertex: int, truth: int, sequence: int, place:
     if sequence:
         age = min(log.last - sequence, 2 * log.limit)  # one straggler must not stall all learning
         of_class = learner.ensemble.inputs.class_places[truth]
+        was_uneven = is_uneven(maturity, log.last)
         note_delay(maturity, of_class, age, log.last, is_late and runs.surprise >= _SUSPECT)
+        if is_uneven(maturity, log.last) and not was_uneven:
+            _blind_one_sided(learner)
 
     mixed = learner.ensemble.vectors[: learner.ensemble.size]
     if is_held:
@@ -170,6 +173,21 @@ def _keep_example(learner: Learner, vertex: int, truth: int, leaks: bool) -> Any
     record.row = learner.drift.vertices_seen[vertex] if inputs.of_rows else 0
     learn_inputs(inputs, vertex, truth)
     return record
+
+
+@helper
+def _blind_one_sided(learner: Learner) -> None:
+    """The quickest class's first examples were kept before it was known to be the quickest.
+
+    If they alone had the columns that read labels, the trees would take those columns for that class.
+    """
+    examples, log = learner.examples, learner.log
+    for place in range(examples.count):
+        sequence = examples.records[place].sequence
+        logged = log.records[sequence % len(log.records)]
+        if sequence and logged.sequence == sequence and logged.one_sided:
+            for column in learner.ensemble.inputs.of_labels:
+                examples.rows[place, column] = np.nan
 
 
 @on_demand

@@ -159,6 +159,15 @@ def test_assumed_labels_that_are_overturned_teach_nearly_as_those_that_come_in_t
     assert early.summary()["assumed"]["overturned"] > 300
 
 
+@pytest.mark.parametrize("assumed", [True, False])
+def test_the_scores_are_true_from_the_start_when_good_rows_are_cleared_long_after_bad_ones(assumed):
+    events, truths = stream(hacked_shops, 4500, delay=lambda cells, is_bad: DAY if is_bad else 14 * DAY)
+    events = [event for event in events if not assumed or event.get("label") != "ok"]
+    engine = Engine(schema=PAYMENTS, **({"assume": "ok", "assume_after": "14d"} if assumed else {}))
+    cleared = slice(17 * 144, None)  # while all that has matured was answered with only bad labels known
+    assert scores_of(engine, events)[cleared].mean() == pytest.approx(np.mean(truths[cleared]), rel=0.5)
+
+
 def test_rows_whose_date_has_passed_are_trained_on_however_young_they_are():
     def booking(rng, number, time):
         return {"due": time + int(rng.expovariate(1 / 6) * DAY)}, rng.random() < 0.3
