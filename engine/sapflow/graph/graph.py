@@ -173,6 +173,11 @@ class Graph:
         """The vertices whose label is only assumed."""
         return self.timeline.assumed if self.timeline else ()
 
+    @property
+    def assumed_cases(self) -> Collection[int]:
+        """Those of them that stay open cases. An account may yet turn bad, but a row's outcome is past."""
+        return () if self.rows.schema else self.assumed
+
     def named_vertex(self, vertex: int) -> dict[str, Any]:
         """As a read lists one: the `vertex`, its `label` or None, `assumed` if that is, and any `closed`."""
         named: dict[str, Any] = {"vertex": self.names[vertex], "label": self.label_of(vertex)}

@@ -13,6 +13,7 @@ from sapflow.events.errors import EventError, brief
 from sapflow.events.readings import MAX_TOP, ORDERS, Ranked, Top
 from sapflow.features.entity_risk import RecentRows
 from sapflow.forests.committee import Committee
+from sapflow.graph.labels import UNLABELLED
 from sapflow.reads.bulk import BASIS, PROBABILITIES
 from sapflow.reads.scans import Run, Scorer, check_type, class_named, unlabelled
 from sapflow.runtime.tasks.vertices import VertexTask
@@ -94,6 +95,8 @@ class Ranking:
 
     def _open(self, numbers: Array) -> Array:
         vertices = unlabelled(self.graph, numbers, self._type)
+        if not self.graph.assumed_cases:
+            vertices = vertices[self.graph.labels.of[vertices] == UNLABELLED]
         if closed := self.graph.cases.closed:
             return vertices[~np.fromiter(map(closed.__contains__, vertices.tolist()), bool)]
         return vertices

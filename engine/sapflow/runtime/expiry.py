@@ -78,6 +78,8 @@ class Expiry:
         while next(iter(asked.values()), math.inf) + self._delay <= moment:
             if vertex := self.vertices.assume_oldest():
                 self.timeline.labels.date(vertex, vertex, moment)
+                if self.watcher and vertex not in self.graph.assumed_cases:
+                    self.watcher.labelled(self.graph.names[vertex], counted=False)
 
     def _expire(self, until: float) -> None:
         timeline, names, expired = self.timeline, self.graph.names, self.timeline.expired
@@ -110,7 +112,7 @@ class Expiry:
 
     def _expire_label(self, vertex: int) -> None:
         cases = self.graph.cases
-        if self.closes_cases and vertex not in self.timeline.assumed:
+        if self.closes_cases and vertex not in self.graph.assumed_cases:
             cases.closed.setdefault(vertex, EXPIRED)
         cases.labellers.pop(vertex, None)
         self.vertices.delete(self.graph.names[vertex], LABEL | EXPIRY)

@@ -42,8 +42,8 @@ def test_a_closed_row_leaves_the_queue_raises_no_alert_and_is_never_assumed():
     engine.close("row:2", "blocked", by="rules")
     engine.watch("fraud", 0.0)
     engine.predict("row:2")
-    engine.tick(START + 9 * DAY)
     assert alerted(engine) == set(queue(engine)) == {"row:3", "row:4", "row:5"}
+    engine.tick(START + 9 * DAY)
     summary = engine.summary()
     assert (summary["vertex"]["trials"], summary["assumed"]["total"], summary["closed"]) == (5, 3, 1)
     for each in (engine, Engine.from_state(engine.state()), rebuilt(engine, assume="ok", assume_after="2d")):
@@ -62,6 +62,25 @@ def test_a_closed_row_leaves_the_queue_raises_no_alert_and_is_never_assumed():
     engine.delete("row:2")
     engine.watch("fraud", 0.0)
     assert "row:2" in set(queue(engine)) & alerted(engine)
+
+
+@pytest.mark.parametrize("reopened", [False, True])
+def test_a_row_leaves_the_queue_for_good_when_it_is_assumed_to_be_good(reopened):
+    engine = small(assume="ok", assume_after="2d", keep_labels="20d")
+    engine.watch("fraud", 0.0)
+    engine.tick(START + 3 * DAY)
+    engine = Engine.from_state(engine.state()) if reopened else engine
+    seen = engine.alerts()["alerts"][-1]["number"]
+    for number, day in ((6, 3), (9, 30)):
+        engine.tick(START + day * DAY)
+        engine.apply(row(n, day) for n in range(number, number + 3))
+        engine.apply([payments.label(f"row:{number}", "fraud"), payments.label(f"row:{number + 1}", "ok")])
+        engine.watch("fraud", 0.0)
+        assert queue(engine) == [f"row:{number + 2}"]
+        assert [each["vertex"] for each in engine.watches()["watches"][0]["vertices"]] == queue(engine)
+    assert {alert["vertex"] for alert in engine.alerts(seen)["alerts"]}.isdisjoint(
+        f"row:{n}" for n in range(6)
+    )
 
 
 def test_a_late_close_takes_back_the_assumed_label_and_its_trial():
@@ -207,7 +226,10 @@ def test_the_queue_and_the_conditions_follow_a_plain_record_of_the_cases(seed):
             labels[name] = label if op == "update" else None
         if number % 50 == 0:
             engine = Engine.from_state(engine.state())
-    assert set(queue(engine)) == {name for name, label in labels.items() if label is None} - closed
+    unlabelled = {name for name, label in labels.items() if label is None}
+    assert set(queue(engine)) == {
+        name for name in unlabelled - closed if "assumed" not in engine.vertex(name)
+    }
     assert not any("assumed" in engine.vertex(name) for name in closed & labels.keys())
 
 

@@ -74,7 +74,7 @@ class Watcher:
         self.affected.reserve(len(self.graph.names.texts))
         graph = self.graph
         self.affected.is_known[
-            [*graph.classes.of.keys() - graph.assumed, *graph.entity_classes.of, *graph.cases.closed]
+            [*graph.classes.of.keys() - graph.assumed_cases, *graph.entity_classes.of, *graph.cases.closed]
         ] = True
 
     def watch(self, watch: Watch) -> None:
@@ -139,7 +139,8 @@ class Watcher:
         ):
             self._judge([v for text, v in graph.names.index.items() if text.startswith(f"{event.type}:")])
         elif kind is Watch and event.above is not None:
-            for _ in range(min(FIRST_SWEEP, len(graph.names) - len(graph.classes.of) + len(graph.assumed))):
+            open_cases = len(graph.names) - len(graph.classes.of) + len(graph.assumed_cases)
+            for _ in range(min(FIRST_SWEEP, open_cases)):
                 self._sweep()
 
     def _linked(self, a: Name, b: Name) -> None:
