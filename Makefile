@@ -63,9 +63,11 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/has-core: pyproject.toml | $(BIN)/python
+	@echo 'Installing into .venv, which can take a few minutes.'
 	$(BIN)/python -m pip install --quiet $(PIP_ARGS) --editable .
 	touch $@
 
 .venv/has-%: pyproject.toml | $(BIN)/python
+	@echo 'Installing into .venv, which can take a few minutes.'
 	$(BIN)/python -m pip install --quiet $(PIP_ARGS) --editable '.[$*]'
 	touch $@

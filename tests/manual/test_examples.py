@@ -53,6 +53,6 @@ def test_the_readme_shows_the_events_of_the_demo_and_their_answer():
         (ROOT / "replay_logs" / "first-events.jsonl").read_text(),
     )
     (answer,) = Engine().apply(map(json.loads, events.splitlines()))
-    shown = json.loads(re.search(r"It answers:\s+```text\n(.*)", readme)[1])
+    shown = json.loads(re.search(r"It answers.*:\s+```text\n(.*)", readme)[1])
     assert events in readme
     assert shown == answer.to_dict() | {"probabilities": pytest.approx(answer.probabilities, abs=0.005)}

@@ -100,7 +100,7 @@ class Schema:
             raise EventError(
                 f"{brief(name)} is of no type in the schema: a name is TYPE:VALUE, and "
                 + listed("types", types)
-                + suggestion(of_type, types)
+                + (suggestion(of_type, types) if key else f"; a row's is {brief(f'{ROW}:{of_type}')}")
             )
         if (usual := read_key(key)) != key:
             raise EventError(

@@ -5,7 +5,7 @@ which labels came does not show. Around a hub a sample is read, so the work for 
 
 A family of columns is one module here, and its name in `FAMILIES`. The module holds:
 
-    BLOCKS   its columns, as `Block`s by name
+    BLOCKS   its columns, as `Block`s of `columns.py`, by name
     write    compiled: `write(source, vertex, now)` fills `source.out.BLOCK`. What it skips is NaN.
     topic    `topic(column)`: the same for all columns that make one reason
     subject  `subject(legend, topic)`: what kind of evidence that is, in a few words

@@ -249,8 +249,8 @@ def _of_rows(facts: Facts, topic: Topic, entity: str, where: str) -> str:
     text = f"{entity}: it has {counted(rows, f'{facts.other} {facts.row}')}{where}"
     if lead == "waiting":
         return f"{text}, {facts.read(topic, lead):,.0f} of them without a label"
-    which = "first" if lead == "since_first" else "last"
-    age = facts.read(topic, f"since_{which}")
+    which, column = ("first", lead) if lead == "since_first" else ("latest", "since_last")
+    age = facts.read(topic, column)
     return text + f", the {which} {ago(age)}" * (age > 0)
 
 

@@ -69,7 +69,7 @@ def subject(legend: Legend, topic: Topic) -> str:
 def reason(facts: Facts, topic: Topic) -> Reason | None:
     if topic.what == "rows":
         earlier, window = facts.read(topic, facts.lead(topic)), WINDOWS[facts.lead(topic).rpartition("_")[2]]
-        return Reason(f"the table has {counted(earlier, f'earlier {facts.row}')} in the last {window}")
+        return Reason(f"in all, {counted(earlier, f'other {facts.row}')} came in the last {window}")
     share, latest = facts.share(topic, "all.share_last_64"), min(LATEST, facts.labelled)
     if not share >= 0:
         return None

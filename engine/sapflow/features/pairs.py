@@ -116,5 +116,5 @@ def reason(facts: Facts, topic: Topic) -> Reason | None:
         fact = f"they have no {facts.row}" if topic.others else f"this is their first {facts.row}"
     elif not fact:
         rows = counted(figure, f"earlier {facts.row}")
-        fact = f"they have {rows}, the last {ago(facts.read(topic, 'since_last'))}"
+        fact = f"they have {rows}, the latest {ago(facts.read(topic, 'since_last'))}"
     return Reason(f"{entity} with {partner}{', the other way round' * topic.others}: {fact}", entity)

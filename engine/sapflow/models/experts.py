@@ -1,6 +1,6 @@
 """A task's inputs, gathered from its experts.
 
-An expert is a module in its task's `experts` folder, with:
+An expert is a module in `vertex_experts/` or `sign_experts/`, with:
 
     INPUTS   its inputs by name. Each is an `Input`, or a table of them in nested lists.
     read     compiled: `read(survey, inputs)` writes them by name, and returns its answer by itself.
@@ -9,7 +9,7 @@ And if it needs them:
 
     STATE    a subclass of `ExpertState`, which compiled code finds in `survey.states` by its lower-case name.
     learn    compiled: `learn(survey, inputs, truth)` follows `read` when the label is known.
-    count    compiled, for vertices: see `Blend`.
+    count    compiled, for vertices: it keeps the expert's counts as labels come and go, as in `degree.py`.
 
 Experts run in the order of their task's list, so each may read the inputs of those before it. Inputs start
 at zero. Weights are stored by their inputs' names, so a stored engine opens under another list.

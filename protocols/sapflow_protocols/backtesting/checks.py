@@ -6,7 +6,7 @@ import numpy as np
 
 from sapflow.compiled import Array
 from sapflow.events.errors import brief, briefs
-from sapflow.events.times import text_of_time
+from sapflow.events.times import seconds_of, text_of_time
 from sapflow.events.values import Label, text_of
 from sapflow_protocols.backtesting.plan import Plan
 from sapflow_protocols.backtesting.reading.columns import COMPARED, LABEL, VALUE
@@ -97,6 +97,11 @@ def check_scored(rows: Rows, plan: Plan, truth: Truth) -> int:
     if not arrived[1]:
         rows.report.note(
             f"no label {brief(truth.positive)} comes before the table ends, so none is learned; {span}"
+        )
+    if assumes and start < (learned := rows.first + 2 * seconds_of(plan.options.assume_after)):
+        rows.report.note(
+            "the model needs twice --assume-after to learn, which is until "
+            f"{text_of_time(learned)}, so the figures include its start; --from leaves that out"
         )
     return int(scored[1])
 

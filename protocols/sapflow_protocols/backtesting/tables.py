@@ -152,7 +152,7 @@ def by_period(result: dict[str, Any]) -> Table:
         ]
         for period in result["periods"]
     ]
-    remark = "Under each baseline is its average precision."
+    remark = "The last columns give each baseline's average precision."
     return Table("By period", header + rivals, rows, [remark])
 
 

@@ -17,6 +17,8 @@ from sapflow_protocols.cli.reading import (
 
 _SHOWN_CLASSES = 20
 
+_TITLES = {"labelled_edges": "signs", "links_between_labels": "links with both ends labelled"}
+
 
 @with_reading_options
 def command(
@@ -52,7 +54,8 @@ def _show(found: dict[str, Any]) -> None:
     counts = found["graph"] | found["structure"] | {"rejected_rows": found["rejected"]}
     if signs := found["files"].get("signs"):
         counts |= {"positive_ratings": signs["positive"], "negative_ratings": signs["negative"]}
-    print("\n" + table(("", "count"), [(name.replace("_", " "), f"{n:,}") for name, n in counts.items()]))
+    rows = [(_TITLES.get(key, key.replace("_", " ")), f"{count:,}") for key, count in counts.items()]
+    print("\n" + table(("", "count"), rows))
     if classes := [(name[:60], f"{size:,}") for name, size in found["classes"].items()]:
         print("\n" + table(("class", "vertices"), classes[:_SHOWN_CLASSES]))
         if len(classes) > _SHOWN_CLASSES:

@@ -113,7 +113,8 @@ def command(
         if as_json:
             print_json({"http": url, "mqtt": mqtt, "state": str(state)} | ({"kafka": kafka} if kafka else {}))
         else:
-            token = ' -H "Authorization: Bearer $SAPFLOW_TOKEN"' if settings.listener.tokens else ""
+            secret = "YOUR-TOKEN" if tokens else "$SAPFLOW_TOKEN"
+            token = f' -H "Authorization: Bearer {secret}"' if settings.listener.tokens else ""
             print(f"The dashboard is at {url}/ and Ctrl-C stops the service.")
             print("This question changes nothing:\n")
             print(f"  curl{token} {url}/events -d '{_HARMLESS}'\n")

@@ -65,8 +65,8 @@ def _scores(title: str, model: str, block: dict[str, Any]) -> Iterator[str]:
     yield (
         f"{title}: {block['mistakes']:,} mistakes in {block['trials']:,} trials "
         f"({_percent(block['error'])}), {block['corrections']:,} corrections\n"
-        f"  asked before the label came: {served['mistakes']:,} in {served['trials']:,}; "
-        f"not asked: {unserved['mistakes']:,} in {unserved['trials']:,}\n"
+        f"  asked about before the label came: {served['mistakes']:,} wrong of {served['trials']:,}; "
+        f"not asked about: {unserved['mistakes']:,} wrong of {unserved['trials']:,}\n"
         f"  error over the last {block['recent_trials']:,}: {_percent(block['recent_error'])}"
     )
     rivals = sorted(block["baselines"].items(), key=lambda item: item[1]["mistakes"])

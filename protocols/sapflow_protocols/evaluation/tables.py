@@ -15,7 +15,7 @@ _SCALES = {
 }
 _CUT = (
     "The cut is the links that join different labels. ξ is the most links of a tree that fit in a cut of"
-    " that weight, lightest first; where all links weigh the same, it is the cut's size."
+    " that weight, lightest first. Under the adversary, it is the most that fit in the budget."
 )
 
 
@@ -30,7 +30,9 @@ def describe(result: dict[str, Any]) -> str:
     if result["delay"]:
         how.append(f"labels {result['delay']:,} questions late")
     if not data["signed"]:
-        how.append(f"committees of {result['trees']} ({result['tree_kind']})")
+        how.append(
+            f"{counted(result['trees'], 'forest')} ({result['tree_kind']}), coupling {result['coupling']:g}"
+        )
     how += ["1 run" if runs == 1 else f"mean ± standard deviation of {runs} runs", f"seed {result['seed']}"]
     return f"{data['vertices']:,} vertices, {what}; {', '.join(how)}."
 

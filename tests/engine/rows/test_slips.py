@@ -55,7 +55,10 @@ REFUSED = {
     "swapped roles": (CARD | {"role": "shop"}, "'shop' is not a role for 'card:50'"),
     "the type Card": (CARD | {"edge": ["row:new", "Card:50"]}, "no type in the schema.*did you mean 'card'"),
     "an entity with no type": (CARD | {"edge": ["row:new", 50]}, "no type in the schema"),
-    "a label for a bare id": (LABEL | {"vertex": "synthetic-1000"}, "no type in the schema"),
+    "a label for a bare id": (
+        LABEL | {"vertex": "synthetic-1000"},
+        "no type.*a row's is 'row:synthetic-1000'",
+    ),
     "a label for a row that never came": (LABEL | {"vertex": "row:1000"}, "there is no 'row:1000'"),
     "features for a bare id": (AMOUNT | {"vertex": "new"}, "no type in the schema"),
     "an amount with its currency": (AMOUNT | {"features": {"amount": "$480"}}, "must be a number"),

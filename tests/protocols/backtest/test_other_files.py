@@ -43,6 +43,14 @@ def test_a_list_of_bad_rows_needs_no_column_of_labels():
     assert found == events(TABLE.assign(label=TABLE["label"].where(bad)), **flags | DATED)
 
 
+@pytest.mark.parametrize(("after", "is_noted"), [("1h", False), ("6d", True)])
+def test_figures_that_include_the_start_of_an_assuming_model_say_so(cli, write, after, is_noted):
+    write(TABLE.assign(label=TABLE["label"].where(TABLE["label"] == "fraud")).to_csv(index=False), "t.csv")
+    flags = "--entity card --time-column time --label-column label --positive fraud --delay 1h --assume ok"
+    status, _, notes = cli(f"backtest t.csv {flags} --assume-after {after}")
+    assert (status, "needs twice --assume-after" in notes) == (0, is_noted)
+
+
 def test_a_guess_at_the_labels_time_names_the_flag_that_changes_it():
     labels = LABELS.assign(known=pd.to_datetime(LABELS["known"], unit="s")).rename(columns={"known": "heard"})
     notes = read(ROWS, label_file=labels, delay=None, id_column="id").label_file.report.notes
