@@ -21,7 +21,7 @@ from numba.core.runtime import rtsys
 from sapflow.compiled import ahead
 
 _IMPORT = re.compile(r"^ *(?:from (\.*)([\w.]*) )?import (\([^)]*|.*)", re.MULTILINE)
-_COMPILING = "Compiling a part of the engine that has not been used here before. Later runs reuse it."
+_COMPILING = "Compiling a part of the engine that has not been used here before; later runs reuse it."
 _NOWHERE = "Compiling at every start, since the result cannot be kept: set NUMBA_CACHE_DIR to a folder."
 
 

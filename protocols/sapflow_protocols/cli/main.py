@@ -97,6 +97,7 @@ def main() -> None:
     if heeds := signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, abandon)  # a command stores nothing after Ctrl-C, and need not wait
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own reserves a gigabyte of addresses
+    os.environ.setdefault("NUMBA_DISABLE_ERROR_MESSAGE_HIGHLIGHTING", "1")  # or colorama writes at the exit
     gc.set_threshold(_YOUNG_OBJECTS)
     try:
         try:
