@@ -254,6 +254,7 @@ def adopt(machine: Machine, schema: Schema) -> None:
     machine.read_ahead = {}
     is_first, graph.rows.schema, graph.rows.widest = not graph.rows.schema, schema, widest
     if machine.watcher:
+        machine.watcher.note_settled()
         machine.watcher.note_watches()
     graph.columns.add_fields(schema.features)
     graph.columns.hold(schema.features)

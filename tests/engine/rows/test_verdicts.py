@@ -44,6 +44,7 @@ def test_a_closed_row_leaves_the_queue_raises_no_alert_and_is_never_assumed():
     engine.predict("row:2")
     assert alerted(engine) == set(queue(engine)) == {"row:3", "row:4", "row:5"}
     engine.tick(START + 9 * DAY)
+    assert alerted(engine) == {"row:3", "row:4", "row:5"} and queue(engine) == []
     summary = engine.summary()
     assert (summary["vertex"]["trials"], summary["assumed"]["total"], summary["closed"]) == (5, 3, 1)
     for each in (engine, Engine.from_state(engine.state()), rebuilt(engine, assume="ok", assume_after="2d")):
@@ -81,6 +82,20 @@ def test_a_row_leaves_the_queue_for_good_when_it_is_assumed_to_be_good(reopened)
     assert {alert["vertex"] for alert in engine.alerts(seen)["alerts"]}.isdisjoint(
         f"row:{n}" for n in range(6)
     )
+
+
+def test_a_first_schema_settles_the_rows_that_were_assumed_before_it_as_a_restart_would():
+    engine = Engine(typed=True, assume="ok", assume_after="2d")
+    for number in range(4):
+        engine.link(f"row:{number}", "card:1", role="card", time=START)
+        engine.predict(f"row:{number}")
+    engine.update("row:0", "fraud")
+    engine.watch("fraud", 0.999)
+    engine.tick(START + 3 * DAY)
+    engine.apply([{"op": "schema", **SCHEMA}])
+    for each in (Engine.from_state(engine.state()), engine):
+        each.watch("fraud", 0.0)
+        assert alerted(each) == set() and each.summary()["assumed"]["labels"] == 3
 
 
 def test_a_late_close_takes_back_the_assumed_label_and_its_trial():

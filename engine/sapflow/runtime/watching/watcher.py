@@ -71,8 +71,12 @@ class Watcher:
         self._prefixes: tuple[str, ...] = ()
         self._of_entities: list[Flags] = []
         self._time: float | None = None
-        self.affected.reserve(len(self.graph.names.texts))
+        self.note_settled()
+
+    def note_settled(self) -> None:
+        """Mark the vertices that are no open cases. A first schema adds the assumed rows to them."""
         graph = self.graph
+        self.affected.reserve(len(graph.names.texts))
         self.affected.is_known[
             [*graph.classes.of.keys() - graph.assumed_cases, *graph.entity_classes.of, *graph.cases.closed]
         ] = True
