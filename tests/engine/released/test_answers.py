@@ -6,6 +6,7 @@ import json
 import pytest
 
 from sapflow.models.training import fit_to
+from sapflow.models.vertex_experts import EXPERTS
 from tests.engine.released.streams import CASES, RECORDED, outcome
 from tests.engine.streams import assert_close
 
@@ -47,6 +48,7 @@ def test_the_answers_are_the_releases_in_batches_of_any_size(case, size):
         if "vertex" in answer and "explanation" in answer:
             del answer["explanation"]["reasons"]
     if case.startswith("blend"):
+        assert found["summary"]["vertex"]["baselines"].keys() == {*EXPERTS}
         experts = [*expected["summary"]["vertex"]["baselines"]]
         ours, theirs = (take_what_the_blend_learns(result, experts) for result in (found, expected))
         assert ours["log_loss"] == pytest.approx(theirs["log_loss"], rel=0.05)

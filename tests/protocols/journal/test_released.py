@@ -11,6 +11,7 @@ import json
 from pathlib import Path
 
 from sapflow import Engine
+from sapflow.models.vertex_experts import EXPERTS
 from sapflow_protocols import load
 from sapflow_protocols.formats.logs import read_log
 from tests.engine.released.test_answers import take_what_is_new, weighted_trees
@@ -32,6 +33,7 @@ def without(keys, value):
 def assert_alike_for_vertices(found, recorded):
     if baselines := found.get("baselines"):
         assert 0 < baselines["push"]["mistakes"] <= baselines["majority"]["mistakes"]
+        assert baselines.keys() == {*EXPERTS}
         found["baselines"] = {expert: baselines[expert] for expert in recorded["baselines"]}
     assert_close(without(_OF_PROBABILITIES, found), without(_OF_PROBABILITIES, recorded))
     assert_close(without(_STEPWISE, found), without(_STEPWISE, recorded), _NEAR)
