@@ -2,13 +2,12 @@
 
 import json
 from functools import cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.common import data_folder, public_ratings
+from benchmarks.common import SAMPLES, data_folder, public_ratings
 
 HOUR, DAY = 3600.0, 86_400.0
 PUBLIC = ("edits", "customs", "hotel", "flights", "transfers")
@@ -80,9 +79,7 @@ def table_named(name: str) -> Table:
 
 def sample_table() -> Table:
     """The synthetic payments of the README."""
-    rows = _in_seconds(
-        pd.read_csv(Path(__file__).parent.parent / "replay_logs/synthetic-payments.csv"), ["time"]
-    )
+    rows = _in_seconds(pd.read_csv(SAMPLES / "synthetic-payments.csv"), ["time"])
     rows = rows.drop(columns="id").assign(label_time=rows["time"] + 3 * DAY)
     rows["bad"] = (rows.pop("outcome") == "fraud") * 1
     kinds = {"entities": {"card": "card", "shop": "shop"}, "numbers": ["amount"]}

@@ -41,7 +41,7 @@ def blocks() -> Iterator[str]:
         yield _flags([*sections.pop("Arguments", ()), *sections.pop(OWN_SECTION)])
         if sections:
             yield "It also takes these shared flags:"
-            yield "\n".join(_mention(title, flags, shared[title]) for title, flags in sections.items())
+            yield "\n".join(_mention(title, command, shared[title]) for title in sections)
     for title, named in shared.items():
         if title != ENGINE_SECTION:
             yield from (f"## {title}", _flags(named.values()))
@@ -51,10 +51,12 @@ def _help(command: Any) -> str:
     return with_code(inspect.cleandoc(command.help))
 
 
-def _mention(title: str, flags: list[Any], shared: dict[str, Any]) -> str:
+def _mention(title: str, command: Any, shared: dict[str, Any]) -> str:
+    """A command may have one of these flags under another title."""
     link = f"[{title}](options.md)" if title == ENGINE_SECTION else link_to(title)
-    has = [f"`{flag.opts[0]}`" for flag in flags]
-    lacks = [name for flag in shared.values() if (name := f"`{flag.opts[0]}`") not in has]
+    taken = {flag.name for flag in command.params}
+    has = [f"`{flag.opts[0]}`" for name, flag in shared.items() if name in taken]
+    lacks = [f"`{flag.opts[0]}`" for name, flag in shared.items() if name not in taken]
     if len(has) <= len(lacks):
         return f"- {link}: {', '.join(has)}"
     return f"- {link}, except {', '.join(lacks)}" if lacks else f"- {link}"

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from docstring_parser.google import DEFAULT_SECTIONS, GoogleParser
+from docstring_parser.google import parse
 
 
 class Doc(NamedTuple):
@@ -17,7 +17,7 @@ class Doc(NamedTuple):
 
 
 def doc_of(thing: object) -> Doc:
-    parsed = GoogleParser(DEFAULT_SECTIONS).parse(inspect.getdoc(thing) or "")
+    parsed = parse(inspect.getdoc(thing) or "")
     return Doc(
         (parsed.description or "").strip(),
         {entry.arg_name: entry.description or "" for entry in parsed.params},
@@ -34,10 +34,14 @@ def fenced(language: str, code: str) -> str:
     return f"```{language}\n{code}\n```"
 
 
+def anchor_of(heading: str) -> str:
+    """As GitHub makes it."""
+    return re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-")
+
+
 def link_to(heading: str) -> str:
     """A link within the page."""
-    anchor = re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-")
-    return f"[{heading}](#{anchor})"
+    return f"[{heading}](#{anchor_of(heading)})"
 
 
 def with_code(text: str) -> str:

@@ -6,6 +6,7 @@ import pytest
 
 from docgen.__main__ import pages
 from docgen.commands import commands
+from docgen.markdown import anchor_of
 from sapflow import Summary
 from sapflow.events.summaries import Scores
 from sapflow.models.vertex_experts import EXPERTS
@@ -16,7 +17,7 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.rel
 
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
-    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+    return set(map(anchor_of, headings))
 
 
 def links(page):

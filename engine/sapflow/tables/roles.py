@@ -43,7 +43,7 @@ def sign_column(table: Columns, ends: Taken) -> int | None:
     return likely[0]
 
 
-def time_column(table: Columns, taken: Taken) -> int | None:
+def time_column(table: Columns, taken: Taken, is_optional: bool = True) -> int | None:
     """The column that its title names; failing that, one that holds times."""
     if named := table.with_role("time", taken):
         after_date = holds_times_of_day(table, named[0]) and mostly(is_date, table.sample(named[0] - 1))
@@ -53,7 +53,8 @@ def time_column(table: Columns, taken: Taken) -> int | None:
     timed = [column for column in free[:20] if mostly(test, table.sample(column))]
     if len(timed) != 1 or len(free) > 3:
         return None
-    table.note(f"took column {table.title(timed[0])} as the time; {table.option('time')} names another")
+    instead = f"{table.option('time')} names another" + ", or none" * is_optional
+    table.note(f"took column {table.title(timed[0])} as the time; {instead}")
     return timed[0]
 
 

@@ -115,7 +115,7 @@ def read_label_file(plan: Plan, id_name: str, reading: Reading) -> Sheet:
         columns.append(named(table, ID, str((ids or 0) + 1), "--id-column"))
         if (
             plan.label_time_column is None
-            and (time := roles.time_column(table, [*taken, ids or 0])) is not None
+            and (time := roles.time_column(table, [*taken, ids or 0], is_optional=False)) is not None
         ):
             taken.append(time)
             columns += [named(table, LABEL_TIME, str(time + 1), "--label-time-column")] * (plan.delay is None)
